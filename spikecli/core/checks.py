@@ -1,0 +1,103 @@
+"""Annotations that say which values a setting takes, and the check that enforces them."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from spikecli.core.errors import SettingError
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A condition on a number, with the words that complete "it must be ..."."""
+
+    allowed: str
+    accepts: Callable[[float], bool]
+
+
+Positive = Annotated[float, Rule("a positive number", lambda value: value > 0)]
+NonNegative = Annotated[float, Rule("a number that is 0 or more", lambda value: value >= 0)]
+Count = Annotated[int, Rule("a whole number that is 1 or more", lambda value: value >= 1)]
+Index = Annotated[int, Rule("a whole number that is 0 or more", lambda value: value >= 0)]
+TwoOrMore = Annotated[int, Rule("a whole number that is 2 or more", lambda value: value >= 2)]
+
+_PLAIN_TYPES = {
+    float: "a finite number",
+    int: "a whole number",
+    bool: "true or false",
+    str: "text",
+    NoneType: "null",
+}
+_REFUSED = object()
+
+
+def conform(key: str, value: object, annotation: Any) -> Any:
+    """Return `value` as the annotated type (1e4 as 10000, a list as a tuple), or refuse it."""
+    converted = _convert(value, annotation)
+    if converted is _REFUSED:
+        raise SettingError(key, value, _describe(annotation))
+    return converted
+
+
+def one_of(options: list[str]) -> str:
+    """Join alternatives as a sentence does: "a, b or c"."""
+    return " or ".join(filter(None, [", ".join(options[:-1]), options[-1]]))
+
+
+def _convert(value: Any, annotation: Any) -> Any:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        number = _convert(value, arguments[0])
+        return number if number is not _REFUSED and arguments[1].accepts(number) else _REFUSED
+    if origin in (Union, UnionType):
+        attempts = (_convert(value, option) for option in arguments)
+        return next((attempt for attempt in attempts if attempt is not _REFUSED), _REFUSED)
+    if origin is Literal:
+        return value if isinstance(value, str) and value in arguments else _REFUSED
+    if origin is tuple and arguments[-1] is Ellipsis:
+        if not isinstance(value, list | tuple):
+            return _REFUSED
+        items = tuple(_convert(item, arguments[0]) for item in value)
+        return _REFUSED if any(item is _REFUSED for item in items) else items
+    if origin is dict:
+        if not isinstance(value, Mapping):
+            return _REFUSED
+        entries = {str(name): _convert(item, arguments[1]) for name, item in value.items()}
+        return _REFUSED if any(item is _REFUSED for item in entries.values()) else entries
+    if origin is None and isinstance(annotation, type) and annotation is not Any:
+        return _convert_plain(value, annotation)
+    return value
+
+
+def _convert_plain(value: Any, kind: type) -> Any:
+    if isinstance(value, bool):
+        return value if kind is bool else _REFUSED
+    if kind in (int, float):
+        is_number = isinstance(value, Real) and math.isfinite(value)
+        return kind(value) if is_number and (kind is float or value % 1 == 0) else _REFUSED
+    if kind is str and isinstance(value, Integral):
+        return str(value)  # A column or a folder may be named 2024.
+    return value if isinstance(value, kind) else _REFUSED
+
+
+def _describe(annotation: Any) -> str:
+    return one_of(_alternatives(annotation))
+
+
+def _alternatives(annotation: Any) -> list[str]:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return [arguments[1].allowed]
+    if origin in (Union, UnionType):
+        return [words for option in arguments for words in _alternatives(option)]
+    if origin is Literal:
+        return [f"'{word}'" for word in arguments]
+    if origin is tuple:
+        return [f"a list [a,b,...] in which each item is {_describe(arguments[0])}"]
+    if origin is dict:
+        return [f"a mapping {{name:value,...}} in which each value is {_describe(arguments[1])}"]
+    name = getattr(annotation, "__name__", annotation)
+    return [_PLAIN_TYPES.get(annotation, f"an instance of {name}")]

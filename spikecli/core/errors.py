@@ -1,0 +1,40 @@
+"""The errors and warnings that are meant for users, and so are shown without a traceback."""
+
+import warnings
+
+
+class SpikeError(Exception):
+    """A failure whose message names its cause."""
+
+
+class InputError(SpikeError, ValueError):
+    """Settings or data that cannot be used."""
+
+
+class SettingError(InputError):
+    """One key has a value that is not allowed."""
+
+    def __init__(self, key: str, value: object, allowed: str) -> None:
+        super().__init__(key, value, allowed)
+        self.key, self.value, self.allowed = key, value, allowed
+
+    def __str__(self) -> str:
+        shown = "null" if self.value is None else self.value
+        return f"{self.key}={shown} is not allowed: it must be {self.allowed}."
+
+
+class NumericalError(SpikeError, ArithmeticError):
+    """A computation diverged or did not converge, so there is no answer to show."""
+
+
+class CapacityError(SpikeError, MemoryError):
+    """The work does not fit in memory."""
+
+
+class SpikeWarning(UserWarning):
+    """The result stands, but its reader must know something about it."""
+
+
+def warn(message: str) -> None:
+    """Issue a `SpikeWarning`. The command line prints it, and records it in run.json."""
+    warnings.warn(message, SpikeWarning, stacklevel=2)

@@ -1,0 +1,61 @@
+"""The device and the threads that a job computes on."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from spikecli.core.errors import InputError, SettingError
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+CPU = torch.device("cpu")
+
+
+def find_device(name: str) -> torch.device:
+    """The device called `auto`, `cpu`, `cuda` or `cuda:<index>`, if this machine has it."""
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name):
+        raise SettingError("device", name, "'auto', 'cpu', 'cuda' or 'cuda:<index>'")
+    device, gpus = torch.device(name), torch.cuda.device_count()
+    if device.type == "cuda" and (device.index or 0) >= gpus:
+        raise InputError(
+            f"device={name} is not available: torch {torch.__version__} finds {gpus} CUDA "
+            "devices here. Use device=cpu or device=auto."
+        )
+    return device
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, which under Slurm are those of its allocation."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def use_threads(count: int) -> Iterator[None]:
+    """Within this context torch, BLAS and `map_threads` all use `count` threads."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """Apply `work`, which should release the GIL, on as many threads as torch uses."""
+    pool = ThreadPoolExecutor(torch.get_num_threads())
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)  # An error or Ctrl-C must not wait for the queue.

@@ -1,0 +1,65 @@
+"""Row blocks that keep memory bounded, and the refusal of work that cannot fit."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+import psutil
+import torch
+
+from spikecli.core.errors import CapacityError
+
+# A CPU block should stay in cache; a GPU block should outweigh the cost of launching it.
+_BLOCK_ENTRIES = {"cpu": 2**18, "cuda": 2**25}
+_block_entries: ContextVar[int | None] = ContextVar("block_entries", default=None)
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+@contextmanager
+def block_entries(entries: int) -> Iterator[None]:
+    """Within this context, a block has at most this many entries (but one row at least)."""
+    token = _block_entries.set(entries)
+    try:
+        yield
+    finally:
+        _block_entries.reset(token)
+
+
+def row_blocks(rows: int, columns: int, device: torch.device) -> Iterator[slice]:
+    """Cut the rows of a (rows, columns) matrix into slices of bounded size."""
+    entries = _block_entries.get() or _BLOCK_ENTRIES[device.type]
+    step = max(1, entries // max(1, columns))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def free_bytes(device: torch.device) -> int:
+    """The memory that new arrays on this device can take."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    free = psutil.virtual_memory().available
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    return free if limit == "max" else min(free, int(limit) - psutil.Process().memory_info().rss)
+
+
+def require_bytes(needed: float, device: torch.device, what: str, advice: str) -> None:
+    """Refuse `what` if it needs more memory than is free."""
+    free = free_bytes(device)
+    if needed > free:
+        raise CapacityError(
+            f"{what} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free "
+            f"on {device}. {advice}"
+        )
+
+
+def largest_order(copies: float, device: torch.device) -> int:
+    """The largest n for which this many float64 matrices of shape (n, n) fit."""
+    return math.isqrt(int(free_bytes(device) / (8 * copies)))
+
+
+def require_matrices(n: int, copies: float, device: torch.device, what: str, advice: str) -> None:
+    """Refuse `what` if this many float64 matrices of shape (n, n) do not fit."""
+    fits = f"The largest n that fits is about {largest_order(copies, device):,}."
+    require_bytes(8 * copies * n * n, device, f"{what} at n={n:,}", f"{fits} {advice}".strip())

@@ -1,0 +1,47 @@
+"""The base of every declarative piece: kernels, activations, estimators and fitted models."""
+
+import inspect
+from functools import cache
+from typing import Any, Self, get_type_hints
+
+from spikecli.core.checks import conform
+from spikecli.core.errors import InputError
+
+
+class Part:
+    """An object that its constructor's arguments describe completely.
+
+    Write a part as a frozen dataclass. Its fields are then checked against their annotations
+    (see `spikecli.core.checks`), it can be built from YAML, and it can be saved without pickle.
+    A plain class works too, if it keeps each argument in an attribute of the same name.
+    """
+
+    def __post_init__(self) -> None:
+        annotations = _annotations(type(self))
+        for name, value in self.arguments().items():
+            object.__setattr__(self, name, conform(name, value, annotations.get(name, Any)))
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments that would build this part again."""
+        try:
+            return {name: getattr(self, name) for name in parameters(type(self))}
+        except AttributeError as error:
+            raise InputError(
+                f"{type(self).__name__} must keep its argument '{error.name}' in an attribute "
+                "of that name, so that it can be copied and saved."
+            ) from error
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some arguments changed."""
+        return type(self)(**self.arguments() | changes)
+
+
+@cache
+def parameters(kind: type) -> tuple[str, ...]:
+    """The names of the arguments that a class takes."""
+    return tuple(inspect.signature(kind).parameters)
+
+
+@cache
+def _annotations(kind: type) -> dict[str, Any]:
+    return get_type_hints(kind, include_extras=True)

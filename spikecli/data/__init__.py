@@ -1,0 +1,34 @@
+"""Where data come from: domains, targets and noise, or a file."""
+
+from spikecli.data.dataset import Dataset, Sample, Source
+from spikecli.data.domains import Ball, BallToCap, Cap, Domain, Sphere
+from spikecli.data.noise import GaussianNoise, HeteroscedasticNoise, Noise, StudentNoise
+from spikecli.data.synthetic import Synthetic
+from spikecli.data.targets import Bump, Linear, RoughMix, SmoothMix, Target, Zero
+from spikecli.data.units import Encoder, Identity, Predictor, Units
+
+__all__ = [
+    "Ball",
+    "BallToCap",
+    "Bump",
+    "Cap",
+    "Dataset",
+    "Domain",
+    "Encoder",
+    "GaussianNoise",
+    "HeteroscedasticNoise",
+    "Identity",
+    "Linear",
+    "Noise",
+    "Predictor",
+    "RoughMix",
+    "Sample",
+    "SmoothMix",
+    "Source",
+    "Sphere",
+    "StudentNoise",
+    "Synthetic",
+    "Target",
+    "Units",
+    "Zero",
+]

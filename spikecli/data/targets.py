@@ -1,0 +1,70 @@
+"""The noiseless functions f* that synthetic labels come from."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from spikecli.core.checks import Positive
+from spikecli.core.parts import Part
+from spikecli.data.domains import Domain
+
+
+class Target(Part, ABC):
+    """A regression function. One that has a `domain` argument is given the run's domain."""
+
+    least_coordinates: ClassVar[int] = 1
+
+    @abstractmethod
+    def __call__(self, x: Tensor) -> Tensor:
+        """f*(x), from (m, D) to (m,)."""
+
+
+@dataclass(frozen=True)
+class Linear(Target):
+    """x₁."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x[:, 0].clone()
+
+
+@dataclass(frozen=True)
+class SmoothMix(Target):
+    """x₁ + x₂² + sin(x₃) + Πxᵢ."""
+
+    least_coordinates = 3
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x[:, 0] + x[:, 1] ** 2 + torch.sin(x[:, 2]) + x.prod(dim=1)
+
+
+@dataclass(frozen=True)
+class RoughMix(Target):
+    """|x₁| + x₂² + sin(2πx₃) + Πxᵢ."""
+
+    least_coordinates = 3
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x[:, 0].abs() + x[:, 1] ** 2 + torch.sin(2 * torch.pi * x[:, 2]) + x.prod(dim=1)
+
+
+@dataclass(frozen=True)
+class Bump(Target):
+    """exp(1 − 1/(1 − u²)) for u = ‖x − centre‖/radius < 1, else 0: smooth, of compact support."""
+
+    domain: Domain
+    radius: Positive = 0.8
+
+    def __call__(self, x: Tensor) -> Tensor:
+        u_squared = (x - self.domain.centre).square().sum(dim=1) / self.radius**2
+        return torch.where(u_squared < 1, torch.exp(1 - 1 / (1 - u_squared)), 0.0)
+
+
+@dataclass(frozen=True)
+class Zero(Target):
+    """0, so that the labels are pure noise."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x.new_zeros(len(x))

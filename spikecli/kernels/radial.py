@@ -1,0 +1,103 @@
+"""Kernels that depend on the Euclidean distance r = ‖x − z‖ alone."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import torch
+from scipy import special
+from torch import Tensor
+
+from spikecli.core.checks import Positive
+from spikecli.kernels.base import Kernel
+
+
+def distances(x: Tensor, z: Tensor) -> Tensor:
+    """‖xᵢ − zⱼ‖, from (m, D) and (n, D) to (m, n).
+
+    Taken from differences: ‖x‖² + ‖z‖² − 2x·z errs by 1e-8, which is wider than a thin spike.
+    """
+    return torch.cdist(x, z, compute_mode="donot_use_mm_for_euclid_dist")
+
+
+class Radial(Kernel):
+    """k(x, z) = profile(‖x − z‖). A subclass needs `profile` alone."""
+
+    @abstractmethod
+    def profile(self, r: Tensor) -> Tensor:
+        """The kernel's value at the distances r, of any shape."""
+
+    def __call__(self, x: Tensor, z: Tensor) -> Tensor:
+        return self.profile(distances(x, z))
+
+
+@dataclass(frozen=True)
+class Laplace(Radial):
+    """exp(−r/h), with h the bandwidth."""
+
+    bandwidth: Positive = 1.0
+
+    def profile(self, r: Tensor) -> Tensor:
+        return torch.exp(r / -self.bandwidth)
+
+    def sobolev_order(self, d: int) -> float:
+        return (d + 1) / 2
+
+
+@dataclass(frozen=True)
+class Gaussian(Radial):
+    """exp(−r²/h). As in the paper the bandwidth is h itself, not h² or 2h²."""
+
+    bandwidth: Positive = 1.0
+
+    def profile(self, r: Tensor) -> Tensor:
+        return torch.exp(r.square() / -self.bandwidth)
+
+
+@dataclass(frozen=True)
+class Matern(Radial):
+    """M_ν(z) = 2^(1−ν)/Γ(ν) · z^ν K_ν(z), with z = √(2ν)·r/h and h the bandwidth."""
+
+    bandwidth: Positive = 1.0
+    nu: Positive = 1.5
+
+    def profile(self, r: Tensor) -> Tensor:
+        # z^ν K_ν(z) is 0·∞ in float64 for large ν. So start from an order a ≤ 1, and climb in
+        # logarithms by M_(a+1) = M_a + z²·M_(a−1)/(4a(a − 1)), whose terms are all positive.
+        z = (math.sqrt(2 * self.nu) * r / self.bandwidth).clamp(max=_MATERN_VANISHES)
+        climbs = math.ceil(self.nu) - 1
+        order = self.nu - climbs
+        log_value, ratio = (-z, 1 + z) if order == 0.5 else _bessel_start(order, z)
+        for step in range(climbs):
+            if step:
+                ratio = 1 + z.square() / (4 * (order + step) * (order + step - 1) * ratio)
+            log_value = log_value + ratio.log()
+        return log_value.exp()
+
+    def sobolev_order(self, d: int) -> float:
+        return self.nu + d / 2
+
+
+@dataclass(frozen=True)
+class Dirac(Radial):
+    """1 where r = 0, else 0: the limit of ever thinner spikes (Remark G.3)."""
+
+    def profile(self, r: Tensor) -> Tensor:
+        return (r == 0).to(r.dtype)
+
+
+# SciPy's K_ν is NaN beyond 1e9, long after the kernel has underflowed to 0.
+_MATERN_VANISHES = 1e8
+
+
+def _bessel_start(order: float, z: Tensor) -> tuple[Tensor, Tensor]:
+    """log M_a(z) and M_(a+1)(z)/M_a(z) for a = order. Torch has no K_ν, so SciPy computes it."""
+    is_apart = z > 0
+    z = torch.where(is_apart, z, 1.0)
+    bessel, next_bessel = (
+        torch.as_tensor(special.kve(a, z.cpu().numpy()), device=z.device)
+        for a in (order, order + 1)
+    )
+    log_value = torch.log(2 ** (1 - order) / math.gamma(order) * z**order * bessel) - z
+    ratio = z * next_bessel / (2 * order * bessel)
+    return torch.where(is_apart, log_value, 0.0), torch.where(is_apart, ratio, 1.0)

@@ -1,0 +1,7 @@
+"""Whole learning methods: a data set goes in, and a fitted model in the user's units comes out."""
+
+from spikecli.methods.base import Fit, Method, Scalar
+from spikecli.methods.baselines import Nearest, Singular
+from spikecli.methods.kernel import KernelMethod
+
+__all__ = ["Fit", "KernelMethod", "Method", "Nearest", "Scalar", "Singular"]

@@ -1,0 +1,49 @@
+"""The local interpolating rules, as methods."""
+
+import time
+from dataclasses import dataclass
+
+import torch
+
+from spikecli.core.checks import Positive
+from spikecli.core.hardware import CPU
+from spikecli.core.model import Model
+from spikecli.data import Dataset, Predictor
+from spikecli.methods.base import Fit, Method, Scalar
+from spikecli.solvers import NearestNeighbour, SingularAverage, System
+
+
+@dataclass(frozen=True)
+class Nearest(Method):
+    """The 1-nearest-neighbour rule. Its excess risk tends to σ²."""
+
+    def fit(self, data: Dataset) -> Fit:
+        start = time.perf_counter()
+        system = System.merge(data.x_train, data.y_train)
+        return _local_fit(NearestNeighbour(system.x, system.y), system, data, start, {})
+
+
+@dataclass(frozen=True)
+class Singular(Method):
+    """The average of the targets, weighted by r^(−β).
+
+    β defaults to the domain's dimension, or for a file to the number of coordinates. That is the
+    Hilbert kernel, which is consistent, but only logarithmically fast.
+    """
+
+    beta: Positive | None = None
+    device: torch.device = CPU
+
+    def fit(self, data: Dataset) -> Fit:
+        start = time.perf_counter()
+        system = System.merge(data.x_train.to(self.device), data.y_train.to(self.device))
+        beta = self.beta or float(data.dimension or system.x.shape[1])
+        model = SingularAverage(system.x, system.y, system.counts, beta)
+        return _local_fit(model, system, data, start, {"beta": beta})
+
+
+def _local_fit(
+    model: Model, system: System, data: Dataset, start: float, details: dict[str, Scalar]
+) -> Fit:
+    fitted = data.units.decode_target(system.y[system.rows].cpu())
+    return Fit(Predictor(model, data.units), fitted, time.perf_counter() - start, details)

@@ -1,0 +1,150 @@
+"""Kernel regression, from settings such as `rho=auto` to a fitted machine."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+
+from spikecli.core.checks import NonNegative, Positive
+from spikecli.core.errors import InputError, SettingError
+from spikecli.core.hardware import CPU
+from spikecli.data import Dataset, Predictor, Source
+from spikecli.kernels import Kernel, Spike
+from spikecli.methods.base import Fit, Method, Scalar
+from spikecli.solvers import (
+    AutoSolver,
+    Filter,
+    KernelMachine,
+    Ridge,
+    Solution,
+    Solver,
+    System,
+    Theory,
+)
+from spikecli.solvers.spacing import thin_bandwidth
+from spikecli.solvers.tuning import tune
+
+Height = NonNegative | Literal["auto", "theory"]
+Width = Positive | Literal["auto", "theory"]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A kernel method made definite for one data set: every `auto` and `theory` is a number."""
+
+    data: Dataset
+    system: System
+    kernel: Kernel
+    estimator: Filter
+    choices: dict[str, Scalar]
+
+    def finish(self, solution: Solution, seconds: float) -> Fit:
+        """The fit that a solution of this problem amounts to."""
+        units = self.data.units
+        machine = KernelMachine(self.kernel, self.system.x, solution.coefficients)
+        details: dict[str, Scalar] = {
+            "rkhs_norm": units.target_scale * solution.rkhs_norm,
+            **self.choices,
+            "solver": solution.solver,
+            "residual": solution.residual,
+            **solution.details,
+        }
+        fitted = units.decode_target(solution.fitted[self.system.rows].cpu())
+        return Fit(Predictor(machine, units), fitted, seconds, details)
+
+
+@dataclass(frozen=True)
+class KernelMethod(Method):
+    """A filter of the kernel `smooth + rho * spike`, where the spike has the bandwidth `gamma`.
+
+    `rho` is what lands on the diagonal: the spike's height or, with `rho_is_ridge`, the
+    estimator's ridge. `auto` is the best ridge for the smooth part alone; `tune_bandwidth`
+    searches that part's bandwidth along with it.
+    """
+
+    smooth: Kernel
+    spike: Kernel | None = None
+    rho: Height = "auto"
+    gamma: Width = "auto"
+    estimator: Filter = field(default_factory=Ridge)
+    rho_is_ridge: bool = False
+    tune_bandwidth: bool = False
+    solver: Solver = field(default_factory=AutoSolver)
+    theory: Theory = field(default_factory=Theory)
+    device: torch.device = CPU
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rho_is_ridge and self.spike is not None:
+            raise InputError(
+                "estimator=ridge with a spiky kernel would count rho twice, as the spike's height "
+                "and as the ridge. Choose a kernel without a spike, such as kernel=laplace, or "
+                "give the ridge a number of its own as estimator.ridge."
+            )
+        if self.tune_bandwidth and not has_bandwidth(self.smooth):
+            raise SettingError("kernel.bandwidth", "auto", "left out: this kernel has none")
+        self.solver.check(self.estimator)
+
+    @property
+    def uses_rho(self) -> bool:
+        return self.spike is not None or self.rho_is_ridge
+
+    def check(self, source: Source) -> None:
+        some_n = 2
+        if self.uses_rho and self.rho == "theory":
+            self.theory.rho(some_n, self.smooth, source.dimension)
+        if self.spike is not None and has_bandwidth(self.spike) and self.gamma == "theory":
+            self.theory.gamma(some_n, self.spike, source.dimension)
+
+    def fit(self, data: Dataset) -> Fit:
+        start = time.perf_counter()
+        problem = self.pose(data)
+        solution = self.solver.solve(problem.system, problem.kernel, problem.estimator)
+        return problem.finish(solution, time.perf_counter() - start)
+
+    def pose(self, data: Dataset) -> Problem:
+        """Settle rho, gamma and the bandwidth for these data."""
+        system = System.merge(data.x_train.to(self.device), data.y_train.to(self.device))
+        smooth, rho, tuning = self._choose_smooth_and_rho(system, data.dimension)
+        gamma = self._choose_gamma(system, data.dimension)
+        estimator = self.estimator.replace(ridge=rho) if self.rho_is_ridge else self.estimator
+        choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **tuning}
+        kernel = spiky_smooth(smooth, self.spike, rho, gamma)
+        return Problem(data, system, kernel, estimator, choices)
+
+    def _choose_smooth_and_rho(
+        self, system: System, d: int | None
+    ) -> tuple[Kernel, float | None, dict[str, Scalar]]:
+        rho = self.rho if self.uses_rho else None
+        if rho == "theory":
+            rho = self.theory.rho(system.n, self.smooth, d)
+        if rho != "auto" and not self.tune_bandwidth:
+            return self.smooth, rho, {}
+        own_ridge = 0.0 if self.rho_is_ridge else self.estimator.ridge
+        diagonal = None if rho == "auto" else (rho or 0.0) + own_ridge
+        tuned = tune(system, self.smooth, diagonal, self.tune_bandwidth)
+        tuning: dict[str, Scalar] = {"tuning": tuned.method}
+        if self.tune_bandwidth:
+            tuning["bandwidth"] = tuned.kernel.arguments()["bandwidth"]
+        return tuned.kernel, tuned.ridge if rho == "auto" else rho, tuning
+
+    def _choose_gamma(self, system: System, d: int | None) -> float | None:
+        if self.spike is None or not has_bandwidth(self.spike):
+            return None
+        if self.gamma == "auto":
+            return thin_bandwidth(self.spike, system.x)
+        return self.theory.gamma(system.n, self.spike, d) if self.gamma == "theory" else self.gamma
+
+
+def has_bandwidth(kernel: Kernel) -> bool:
+    return "bandwidth" in kernel.arguments()
+
+
+def spiky_smooth(
+    smooth: Kernel, spike: Kernel | None, rho: float | None, gamma: float | None
+) -> Kernel:
+    """smooth + rho·spike, the spike with the bandwidth gamma if it has one (Definition 7)."""
+    if spike is None or not rho:
+        return smooth
+    return smooth + rho * Spike(spike.replace(bandwidth=gamma) if has_bandwidth(spike) else spike)

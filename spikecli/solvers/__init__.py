@@ -1,0 +1,26 @@
+"""Kernel estimators: what to compute (a filter), and how (a solver)."""
+
+from spikecli.solvers.baselines import NearestNeighbour, SingularAverage
+from spikecli.solvers.choice import AutoSolver
+from spikecli.solvers.dense import DenseSolver, Spectrum
+from spikecli.solvers.filters import Filter, GradientDescent, GradientFlow, Ridge
+from spikecli.solvers.machine import KernelMachine
+from spikecli.solvers.system import Solution, Solver, System
+from spikecli.solvers.theory import Theory
+
+__all__ = [
+    "AutoSolver",
+    "DenseSolver",
+    "Filter",
+    "GradientDescent",
+    "GradientFlow",
+    "KernelMachine",
+    "NearestNeighbour",
+    "Ridge",
+    "SingularAverage",
+    "Solution",
+    "Solver",
+    "Spectrum",
+    "System",
+    "Theory",
+]

@@ -1,0 +1,83 @@
+"""Kernel estimators as filters of one spectrum.
+
+Each is f(x) = k(x, X)·c with c = U g(μ) Uᵀ y, where K = U diag(λ) Uᵀ and μ = λ + ridge. The ridge
+is what lands on the diagonal: a theorem's ρₙ, which weighs a mean loss, is ridge/n.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from spikecli.core.checks import Count, NonNegative, Positive
+from spikecli.core.errors import SettingError
+from spikecli.core.parts import Part
+
+
+@dataclass(frozen=True)
+class Filter(Part, ABC):
+    ridge: NonNegative = 0.0
+
+    @abstractmethod
+    def gain(self, mu: Tensor, n: int) -> Tensor:
+        """g(μ) for the whole spectrum μ ≥ 0 of K + ridge·I, with n training points."""
+
+    def details(self, mu: Tensor, n: int) -> dict[str, float]:
+        """The settings that were chosen from the spectrum, for a run's metrics."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Ridge(Filter):
+    """g = 1/μ, and 0 below `cutoff`. With no ridge, this is the minimum-norm interpolant."""
+
+    def gain(self, mu: Tensor, n: int) -> Tensor:
+        return torch.where(mu > cutoff(mu), 1 / mu, 0.0)
+
+
+@dataclass(frozen=True)
+class GradientFlow(Filter):
+    """g = (1 − exp(−2tμ/n))/μ: gradient flow on the mean squared error, from 0 to time t."""
+
+    t: NonNegative = 100.0
+
+    def gain(self, mu: Tensor, n: int) -> Tensor:
+        speed = 2 * self.t / n
+        return torch.where(mu > 0, -torch.expm1(-speed * mu) / mu, speed)
+
+
+@dataclass(frozen=True)
+class GradientDescent(Filter):
+    """g = (1 − (1 − 2ημ/n)^T)/μ: T = `steps` steps of rate η = `lr`.
+
+    It is stable for η < n/μ_max. Without `lr` the rate is half that limit, the largest for which
+    the norm never exceeds the interpolant's (Proposition 2).
+    """
+
+    lr: Positive | None = None
+    steps: Count = 1000
+
+    def gain(self, mu: Tensor, n: int) -> Tensor:
+        speed = 2 * self._rate(mu, n) / n
+        step = speed * mu
+        # Where 1 − step rounds to 1, the plain power would lose the small eigenvalues.
+        fitted = torch.where(
+            step < 0.5, -torch.expm1(self.steps * torch.log1p(-step)), 1 - (1 - step) ** self.steps
+        )
+        return torch.where(mu > 0, fitted / mu, speed * self.steps)
+
+    def details(self, mu: Tensor, n: int) -> dict[str, float]:
+        return {"lr": self._rate(mu, n)}
+
+    def _rate(self, mu: Tensor, n: int) -> float:
+        limit = float(n / mu.max())
+        if self.lr is not None and self.lr >= limit:
+            allowed = f"below n/μ_max = {limit:.6g} on these data, or gradient descent is unstable"
+            raise SettingError("estimator.lr", self.lr, allowed)
+        return limit / 2 if self.lr is None else self.lr
+
+
+def cutoff(mu: Tensor) -> float:
+    """n·ε·μ_max, below which float64 cannot tell an eigenvalue from 0."""
+    return len(mu) * torch.finfo(torch.float64).eps * float(mu.abs().max())

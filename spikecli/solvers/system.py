@@ -1,0 +1,111 @@
+"""The linear system behind a kernel estimator, and what a solver makes of it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spikecli.core.checks import Rule
+from spikecli.core.errors import InputError
+from spikecli.core.parts import Part
+from spikecli.kernels import Kernel, kernel_matrix
+from spikecli.solvers.filters import Filter
+
+Tolerance = Annotated[float, Rule("a number strictly between 0 and 1", lambda tol: 0 < tol < 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Training data with equal inputs merged, since they would make K singular.
+
+    `x` (m, D) holds the distinct inputs in their first order, `y` (m,) their mean targets and
+    `counts` (m,) how often each occurs. Original row i became row `rows[i]`. With W = diag(counts),
+    every filter gives the same function from c = W^½ g(W^½ K W^½ + ridge·I) W^½ y as it does from
+    the original rows.
+    """
+
+    x: Tensor
+    y: Tensor
+    counts: Tensor
+    rows: Tensor
+
+    @classmethod
+    def merge(cls, x: Tensor, y: Tensor) -> Self:
+        """The system of inputs (n, D) and targets (n,), on their device."""
+        if x.ndim != 2 or y.shape != (len(x),) or not len(x):
+            raise InputError(
+                "Training needs inputs of shape (n, D) and targets of shape (n,) with n ≥ 1, "
+                f"not {tuple(x.shape)} and {tuple(y.shape)}."
+            )
+        if not (x.isfinite().all() and y.isfinite().all()):
+            raise InputError("The training data contain NaN or infinity.")
+        _, first, sorted_rows = np.unique(
+            x.cpu().numpy(), axis=0, return_index=True, return_inverse=True
+        )
+        rows = first.argsort().argsort()[sorted_rows.ravel()]
+        counts = np.bincount(rows).astype(float)
+        means = np.bincount(rows, weights=y.cpu().numpy()) / counts
+        merged = (torch.as_tensor(array, device=x.device) for array in (means, counts, rows))
+        return cls(x[np.sort(first)].double(), *merged)
+
+    @property
+    def n(self) -> int:
+        """The number of original rows."""
+        return len(self.rows)
+
+    @cached_property
+    def root_counts(self) -> Tensor:
+        return self.counts.sqrt()
+
+    def matrix(self, kernel: Kernel) -> Tensor:
+        """W^½ K W^½, of shape (m, m)."""
+        return self.weigh(kernel_matrix(kernel, self.x, self.x))
+
+    def weigh(self, matrix: Tensor) -> Tensor:
+        """Turn K = k(x, x) into W^½ K W^½, in place."""
+        if len(self.x) < self.n:
+            matrix.mul_(self.root_counts).mul_(self.root_counts[:, None])
+        return matrix
+
+    def residual(self, coefficients: Tensor, fitted: Tensor, ridge: float) -> float:
+        """‖W^½(Kc + ridge·W⁻¹c − y)‖/‖W^½y‖, given `fitted` = Kc. It is absolute where y = 0."""
+        miss = fitted + ridge * coefficients / self.counts - self.y
+        size = float((self.root_counts * self.y).norm())
+        return float((self.root_counts * miss).norm()) / (size or 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Coefficients c (m,), the values Kc (m,) at the distinct inputs, and how they were found.
+
+    `residual` is `System.residual`, computed from c and never taken from a recurrence.
+    """
+
+    coefficients: Tensor
+    fitted: Tensor
+    solver: str
+    residual: float
+    details: dict[str, float | int | str] = field(default_factory=dict)
+
+    @property
+    def rkhs_norm(self) -> float:
+        """√(cᵀKc)."""
+        return float((self.coefficients @ self.fitted).clamp(min=0).sqrt())
+
+
+@dataclass(frozen=True)
+class Solver(Part, ABC):
+    """A way to compute a filter's coefficients, to a relative residual of `tol`."""
+
+    tol: Tolerance = 1e-6
+
+    def check(self, estimator: Filter) -> None:
+        """Refuse an estimator that this solver cannot compute."""
+
+    @abstractmethod
+    def solve(self, system: System, kernel: Kernel, estimator: Filter) -> Solution:
+        """Fit on the system's device."""

@@ -2,6 +2,8 @@
 
 from spikecli.data.dataset import Dataset, Sample, Source
 from spikecli.data.domains import Ball, BallToCap, Cap, Domain, Sphere
+from spikecli.data.encoders import LatLon, Standardize, fit_units
+from spikecli.data.file import File
 from spikecli.data.noise import GaussianNoise, HeteroscedasticNoise, Noise, StudentNoise
 from spikecli.data.synthetic import Synthetic
 from spikecli.data.targets import Bump, Linear, RoughMix, SmoothMix, Target, Zero
@@ -15,9 +17,11 @@ __all__ = [
     "Dataset",
     "Domain",
     "Encoder",
+    "File",
     "GaussianNoise",
     "HeteroscedasticNoise",
     "Identity",
+    "LatLon",
     "Linear",
     "Noise",
     "Predictor",
@@ -26,9 +30,11 @@ __all__ = [
     "SmoothMix",
     "Source",
     "Sphere",
+    "Standardize",
     "StudentNoise",
     "Synthetic",
     "Target",
     "Units",
     "Zero",
+    "fit_units",
 ]

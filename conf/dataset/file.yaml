@@ -1,0 +1,17 @@
+_target_: spikecli.data.File
+path: null # a CSV, TSV, Parquet or NPZ file
+target: null # the column to predict
+features: null # the input columns, as [a,b]; null takes all others, or none beside latlon
+ignore: [] # columns to leave out when features is null
+latlon: null # [latitude,longitude]: columns in degrees, mapped onto the sphere
+test_path: null # a file of test rows, in place of a random split
+test_fraction: 0.2 # the share of rows held out; 0 trains on all rows
+standardize: true # inputs and target to mean 0 and variance 1; results keep the file's units
+encoding: utf-8 # or cp1252, utf-16, ...
+separator: auto # comma, semicolon, tab, pipe or space
+decimal: auto # point or comma
+header: auto # the line with the column names, or none
+skip_lines: [] # lines of path to leave out, counted from 1
+test_skip_lines: [] # the same for test_path
+missing: refuse # drop leaves out the rows that lack a used value
+check_totals: true # refuse a last row that looks like a total

@@ -1,0 +1,195 @@
+"""The cells of a file, and the checks that turn chosen columns into numbers."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from spikecli.core.errors import InputError, warn
+from spikecli.data import numerals
+from spikecli.data.names import listed, loose, option
+
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\b.*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """The lines to leave out of one file, and the key that lists them."""
+
+    key: str
+    lines: tuple[int, ...]
+
+    def adding(self, line: int) -> str:
+        """The override that leaves out this line too."""
+        return option(self.key, sorted({*self.lines, line}))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`cells` has the columns 0, 1, … of `header`, and the rows' line numbers as its index.
+
+    A text file has `separator`, and `layout` says how it was read, for messages.
+    """
+
+    path: Path
+    header: list[str]
+    cells: pd.DataFrame
+    skipped: Skipped
+    separator: str | None = None
+    layout: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        """The header, with column<position> where it is empty."""
+        return [name or f"column{index + 1}" for index, name in enumerate(self.header)]
+
+    @property
+    def columns(self) -> list[int]:
+        """Every column that has a name or any content."""
+        return [i for i, name in enumerate(self.header) if name or (self.cells[i] != "").any()]
+
+    def overview(self) -> str:
+        """The sentences that tell a user which columns there are."""
+        names = self.names
+        return f"Its columns are {listed([names[i] for i in self.columns])}.{self.layout}"
+
+    def place(self, line: int) -> str:
+        return f"{self.path}, {'line' if self.separator else 'row'} {line}"
+
+    def matches(self, name: str) -> list[int]:
+        """The columns of exactly this name or, failing that, of loosely this name."""
+        names = self.names
+        exact = [index for index, other in enumerate(names) if other == name]
+        return exact or [index for index, other in enumerate(names) if loose(other) == loose(name)]
+
+    def require(self, name: str, role: str) -> list[int]:
+        """The columns that match a name, of which there must be one at least."""
+        if found := self.matches(name):
+            return found
+        close = difflib.get_close_matches(name, self.names, n=1)
+        guess = f" Did you mean {close[0]!r}?" if close else ""
+        raise InputError(f"{self.path} has no column {name!r} ({role}).{guess} {self.overview()}")
+
+    def find(self, name: str, role: str) -> int:
+        """The one column of this name. `role` says who asks for it."""
+        found = self.require(name, role)
+        if len(found) > 1:
+            raise InputError(
+                f"In {self.path}, columns {listed([index + 1 for index in found])} all have the "
+                f"name {name!r} ({role}). Give them different names in the file."
+            )
+        return found[0]
+
+    def is_empty(self, column: int) -> bool:
+        return bool(_is_missing(self.cells[column]).all())
+
+    def numbers(
+        self,
+        columns: Sequence[int],
+        decimal: numerals.Mark | Literal["auto"],
+        drop_missing: bool,
+        leave_out: dict[int, str],
+    ) -> pd.DataFrame:
+        """These columns as finite float64, indexed by line.
+
+        `leave_out` gives the override that does without a column, where there is one.
+        """
+        written = [column for column in columns if self.cells[column].dtype.kind not in "fiu"]
+        mark = self._mark(written) if decimal == "auto" else decimal
+        values = pd.DataFrame(
+            {
+                column: numerals.parse(_text(self.cells[column]), mark)
+                if column in written
+                else self.cells[column].to_numpy(np.float64, na_value=np.nan)
+                for column in columns
+            },
+            index=self.cells.index,
+        )
+        bad = ~np.isfinite(values.to_numpy())
+        if drop_missing and bad.any():
+            keep = self._complete_rows(columns)
+            values, bad = values[keep], bad[keep]
+        if bad.any():
+            raise InputError(self._explain(values, bad, leave_out))
+        return values
+
+    def refuse_totals(self, values: pd.DataFrame) -> None:
+        """Refuse a last row that is labelled as a total, or that is the sum of the others."""
+        line, array = int(values.index[-1]), values.to_numpy()
+        labels = [
+            cell
+            for column, cell in enumerate(self.cells.loc[line].tolist())
+            if _TOTAL.fullmatch(str(cell)) and (self.cells[column] == cell).sum() == 1
+        ]
+        with np.errstate(over="ignore", invalid="ignore"):
+            adds_up = np.allclose(array[:-1].sum(axis=0), array[-1], rtol=1e-4, atol=0)
+        if labels or (adds_up and len(array) > 3 and array[-1].any()):
+            reason = f"is labelled {labels[0]!r}" if labels else "is the sum of the rows above it"
+            raise InputError(
+                f"{self.place(line)} {reason}, so it does not look like data. Leave it out with "
+                f"{self.skipped.adding(line)}, or keep it with dataset.check_totals=false."
+            )
+
+    def _mark(self, columns: list[int]) -> numerals.Mark:
+        if not columns:
+            return "point"
+        cells = pd.concat([_text(self.cells[column]) for column in columns])
+        # Semicolons come from places where 1.234 is a whole number.
+        mark, doubt = numerals.find_mark(cells, trust_points=self.separator != "semicolon")
+        if doubt is not None:
+            name = self.names[columns[doubt // len(self.cells)]]
+            cell = cells.iloc[[doubt]]
+            point, comma = numerals.parse(cell, "point")[0], numerals.parse(cell, "comma")[0]
+            raise InputError(
+                f"{self.place(cell.index[0])}, column {name!r}: {cell.iloc[0]!r} is {point:.12g} "
+                f"with dataset.decimal=point and {comma:.12g} with dataset.decimal=comma. "
+                "Choose one."
+            )
+        return mark
+
+    def _complete_rows(self, columns: Sequence[int]) -> np.ndarray:
+        missing = np.any([_is_missing(self.cells[column]) for column in columns], axis=0)
+        if missing.all():
+            raise InputError(f"{self.path} has no row with a value in every used column.")
+        if missing.any():
+            warn(
+                f"Left out {missing.sum():,} of the {len(missing):,} rows of {self.path} for "
+                f"missing values: {'line' if self.separator else 'row'} "
+                f"{listed(self.cells.index[missing].tolist())}."
+            )
+        return ~missing
+
+    def _explain(self, values: pd.DataFrame, bad: np.ndarray, leave_out: dict[int, str]) -> str:
+        """Name the first cell that is not a finite number, and the ways around it."""
+        row, position = np.argwhere(bad)[0]
+        line, column = int(values.index[row]), int(values.columns[position])
+        cell = self.cells[column].loc[[line]]
+        text, count = _text(cell).iloc[0], int(bad[:, position].sum())
+        fault = f"{text[:60]!r} is not a finite number" if text else "the cell is empty"
+        others = f" ({count:,} of the column's {len(bad):,} cells are unusable)" * (count > 1)
+        remedies = ["Correct the file"]
+        if numerals.is_number(text) and np.isnan(values.iloc[row, position]):
+            fault = f"{text!r} does not have the decimal mark in use"
+            remedies.append("set dataset.decimal=point or dataset.decimal=comma")
+        if count < len(bad):
+            remedies.append(f"leave the row out with {self.skipped.adding(line)}")
+            if _is_missing(cell).all():
+                remedies.append("leave out all rows with missing values with dataset.missing=drop")
+        if column in leave_out and (count > 1 or not bad[row].all()):
+            remedies.append(f"leave the column out with {leave_out[column]}")
+        where = f"{self.place(line)}, column {self.names[column]!r}"
+        return f"{where}: {fault}{others}. {', or '.join(remedies)}."
+
+
+def _text(cells: pd.Series) -> pd.Series:
+    return cells.astype("string[pyarrow]").fillna("").str.strip()
+
+
+def _is_missing(cells: pd.Series) -> np.ndarray:
+    return _text(cells).str.lower().isin(_MISSING).to_numpy(bool)

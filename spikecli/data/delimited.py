@@ -33,7 +33,11 @@ class _Row(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """How the top of the file reads with one separator."""
+    """How the top of the file reads with one separator.
+
+    `above` are the lines of any title. `merit` says whether there are several columns, and
+    whether the header holds a wanted name.
+    """
 
     separator: str
     header: _Row
@@ -54,7 +58,11 @@ def read_delimited(
     names = {loose(name) for name in wanted if not is_number(name)}
     options = list(_SEPARATORS) if separator == "auto" else [separator]
     layouts = [_inspect(path, lines, option, header, skipped, names) for option in options]
-    separator_name, top, above, _ = max(layouts, key=lambda layout: layout.merit)
+    if not any(layouts):
+        if isinstance(header, int):
+            raise InputError(f"dataset.header={header} names a blank or absent line of {path}.")
+        raise InputError(f"{path} has no rows of data.")
+    separator_name, top, above, _ = max(filter(None, layouts), key=lambda layout: layout.merit)
     if header == "auto":
         _check_header(path, top, above)
     rows = list(_rows(path, lines, separator_name, top.line, skipped, strict=True))
@@ -92,7 +100,7 @@ def _decode(path: Path, encoding: str) -> list[str]:
         text = path.read_text(encoding)
     except UnicodeError as error:
         raise InputError(f"{path} is not {encoding} text: {error}. {advice}") from error
-    if "\0" in text:
+    if "\0" in text.partition("\n")[0]:
         raise InputError(f"{path} is not {encoding} text: it holds zero bytes. {advice}")
     return text.removeprefix("\ufeff").split("\n")
 
@@ -116,6 +124,8 @@ def _rows(
                 yield _Row(line, cells)
             line = start + reader.line_num
     except csv.Error as error:
+        if not strict:
+            return  # The wrong separator can make any file look broken.
         raise InputError(
             f"{path}, line {line} cannot be split into cells: {error}. Look for a quotation mark "
             "that is not closed, or set dataset.separator."
@@ -124,7 +134,7 @@ def _rows(
 
 def _inspect(
     path: Path, lines: list[str], separator: str, header: Header, skipped: Skipped, names: set[str]
-) -> _Layout:
+) -> _Layout | None:
     """The header is the first row that is as wide as the table, if possible with a wanted name."""
 
     def has_name(row: _Row) -> bool:
@@ -132,10 +142,8 @@ def _inspect(
 
     start = header if isinstance(header, int) else 1
     rows = list(islice(_rows(path, lines, separator, start, skipped, False), _ROWS_INSPECTED))
-    if isinstance(header, int) and (not rows or rows[0].line != header):
-        raise InputError(f"dataset.header={header} names a blank or absent line of {path}.")
-    if not rows:
-        raise InputError(f"{path} is empty.")
+    if not rows or (isinstance(header, int) and rows[0].line != header):
+        return None
     width = max(multimode(row.extent for row in rows[len(rows) // 2 :]))
     top = rows[0]
     if header == "auto":

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,9 +19,9 @@ from spikecli.data.dataset import Dataset, Sample, Source
 from spikecli.data.delimited import Separator, read_delimited
 from spikecli.data.encoders import LatLon, fit_units
 from spikecli.data.formats import read_table
-from spikecli.data.names import listed, option
+from spikecli.data.names import listed, loose, option
 from spikecli.data.splitting import choose_test_rows, group_equal_rows
-from spikecli.data.table import Skipped, Table
+from spikecli.data.table import LeaveOut, Skipped, Table
 from spikecli.data.units import Units
 
 Fraction = Annotated[float, Rule("at least 0 and below 1", lambda value: 0 <= value < 1)]
@@ -83,7 +83,8 @@ class File(Source):
 
     @property
     def dimension(self) -> int | None:
-        return 2 if self.latlon and not self.features else None
+        others = set(map(loose, self.features or ())) - set(map(loose, self.latlon or ()))
+        return 2 if self.latlon and not others else None
 
     def files(self) -> list[str]:
         return [str(Path(path).expanduser()) for path in (self.path, self.test_path) if path]
@@ -108,11 +109,9 @@ class File(Source):
         table = self._read(0, [*units.input_names, target])
         columns = [table.find(name, "an input of the model") for name in units.input_names]
         candidates = set(table.matches(target)) - {*columns, *self._ignored(table)}
-        leave_out = {}
         if self.target or not all(map(table.is_empty, candidates)):
             columns.append(table.find(target, "the model's target"))
-            if not self.target:
-                leave_out[columns[-1]] = option("ignore", [*self.ignore, target])
+        leave_out = partial(self._ignoring, table, [] if self.target else candidates)
         values = self._numbers(table, columns, isinstance(units.encoder, LatLon), leave_out)
         count = len(units.input_names)
         y = values[:, count].contiguous() if len(columns) > count else None
@@ -130,12 +129,13 @@ class File(Source):
         target = table.find(self.target, "dataset.target")
         inputs = self._choose_inputs(table, target)
         *names, target_name = used = [table.names[column] for column in (*inputs, target)]
-        rows = self._sample(table, [*inputs, target], self._ways_to_leave_out(table, inputs))
+        rows = self._sample(table, [*inputs, target], partial(self._without, table, inputs))
         self._warn_of_counters(table, names, rows)
         if self.test_path is None:
             return _Contents(names, target_name, rows, self._groups(rows.inputs), None)
         other = self._read(1, used)
-        test = self._sample(other, [other.find(name, "used in training") for name in used], {})
+        columns = [other.find(name, "used in training") for name in used]
+        test = self._sample(other, columns, lambda _: None)
         groups, test_groups = np.split(
             self._groups(torch.cat([rows.inputs, test.inputs])), [len(rows)]
         )
@@ -178,17 +178,24 @@ class File(Source):
                 raise InputError(
                     f"Column {column + 1} of {table.path} has no name, like the row labels that "
                     f"pandas and R write. Leave it out with "
-                    f"{option('ignore', [*self.ignore, name])}, or list the inputs in "
+                    f"{self._ignoring(table, others, [column])}, or list the inputs in "
                     f"dataset.features, where its name is {name!r}."
                 )
         return [table.find(name, "an input") for name in names]
 
-    def _ways_to_leave_out(self, table: Table, inputs: list[int]) -> dict[int, str]:
-        names = table.names
-        features = inputs[2 if self.latlon else 0 :] if len(inputs) > 1 else []
+    def _ignoring(self, table: Table, optional: Collection[int], columns: list[int]) -> str | None:
+        """The override that ignores these columns too, if they are all optional."""
+        names = [*self.ignore, *(table.names[column] for column in columns)]
+        return option("ignore", names) if set(columns) <= set(optional) else None
+
+    def _without(self, table: Table, inputs: list[int], columns: list[int]) -> str | None:
+        """The override that trains without these columns, if it can be done."""
+        features = inputs[2 if self.latlon else 0 :]
+        if not set(columns) <= set(features) or len(columns) == len(inputs):
+            return None
         if self.features is None:
-            return {column: option("ignore", [*self.ignore, names[column]]) for column in features}
-        return dict.fromkeys(features, "a shorter dataset.features")
+            return self._ignoring(table, features, columns)
+        return option("features", [table.names[kept] for kept in features if kept not in columns])
 
     def _warn_of_counters(self, table: Table, names: list[str], rows: Sample) -> None:
         if self.features is not None or self.latlon or len(names) == 1 or len(rows) < 10:
@@ -200,12 +207,12 @@ class File(Source):
                     f"an input. {option('ignore', [*self.ignore, name])} leaves it out."
                 )
 
-    def _sample(self, table: Table, columns: list[int], leave_out: dict[int, str]) -> Sample:
+    def _sample(self, table: Table, columns: list[int], leave_out: LeaveOut) -> Sample:
         values = self._numbers(table, columns, bool(self.latlon), leave_out)
         return Sample(values[:, :-1].contiguous(), values[:, -1].contiguous())
 
     def _numbers(
-        self, table: Table, columns: list[int], latlon: bool, leave_out: dict[int, str]
+        self, table: Table, columns: list[int], latlon: bool, leave_out: LeaveOut
     ) -> Tensor:
         if len(set(columns)) < len(columns):
             name = table.names[max(columns, key=columns.count)]

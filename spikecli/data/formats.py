@@ -1,6 +1,7 @@
 """The kinds of file that can be read, and the limits on their size."""
 
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def _read_binary(path: Path, skipped: Skipped, reader: Callable[[Path], Columns]
         columns = list(reader(path))
     except InputError:
         raise
-    except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} cannot be read as a {path.suffix} file: {error}") from error
     cells = pd.DataFrame({index: column for index, (_, column) in enumerate(columns)})
     cells.index = pd.RangeIndex(1, len(cells) + 1)
@@ -67,10 +68,12 @@ def _parquet_columns(path: Path) -> Columns:
     metadata = read_metadata(path)
     _require_size(path, metadata.num_rows * metadata.num_columns, MOST_CELLS, "cells", 40)
     frame = pd.read_parquet(path)
-    # An index with a name is a column to its owner; one without only numbers the rows.
-    named = [name for name in frame.index.names if name is not None]
-    frame = frame.reset_index(named, allow_duplicates=True) if named else frame
-    return ((str(name), column) for name, column in frame.reset_index(drop=True).items())
+    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
+        # An index is a column too, unless it only numbers the rows.
+        if level.name is not None or level.dtype.kind not in "iu":
+            yield "" if level.name is None else str(level.name), pd.Series(level)
+    for name, column in frame.reset_index(drop=True).items():
+        yield str(name), column
 
 
 def _npz_columns(path: Path) -> Columns:

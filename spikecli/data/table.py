@@ -2,8 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +18,9 @@ from spikecli.data.names import listed, loose, option
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\b.*", re.IGNORECASE)
+
+# Gives the override that does without some columns, or None if they are needed.
+LeaveOut = Callable[[list[int]], str | None]
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Table:
     separator: str | None = None
     layout: str = ""
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The header, with column<position> where it is empty."""
         return [name or f"column{index + 1}" for index, name in enumerate(self.header)]
@@ -56,17 +61,15 @@ class Table:
 
     def overview(self) -> str:
         """The sentences that tell a user which columns there are."""
-        names = self.names
-        return f"Its columns are {listed([names[i] for i in self.columns])}.{self.layout}"
+        return f"Its columns are {listed([self.names[i] for i in self.columns])}.{self.layout}"
 
     def place(self, line: int) -> str:
         return f"{self.path}, {'line' if self.separator else 'row'} {line}"
 
     def matches(self, name: str) -> list[int]:
         """The columns of exactly this name or, failing that, of loosely this name."""
-        names = self.names
-        exact = [index for index, other in enumerate(names) if other == name]
-        return exact or [index for index, other in enumerate(names) if loose(other) == loose(name)]
+        alike = self._by_loose_name[loose(name)]
+        return [column for column in alike if self.names[column] == name] or alike
 
     def require(self, name: str, role: str) -> list[int]:
         """The columns that match a name, of which there must be one at least."""
@@ -94,17 +97,18 @@ class Table:
         columns: Sequence[int],
         decimal: numerals.Mark | Literal["auto"],
         drop_missing: bool,
-        leave_out: dict[int, str],
+        leave_out: LeaveOut,
     ) -> pd.DataFrame:
-        """These columns as finite float64, indexed by line.
-
-        `leave_out` gives the override that does without a column, where there is one.
-        """
-        written = [column for column in columns if self.cells[column].dtype.kind not in "fiu"]
+        """These columns as finite float64, indexed by line."""
+        written = {
+            column: _text(self.cells[column])
+            for column in columns
+            if self.cells[column].dtype.kind not in "fiu"
+        }
         mark = self._mark(written) if decimal == "auto" else decimal
         values = pd.DataFrame(
             {
-                column: numerals.parse(_text(self.cells[column]), mark)
+                column: numerals.parse(written[column], mark)
                 if column in written
                 else self.cells[column].to_numpy(np.float64, na_value=np.nan)
                 for column in columns
@@ -124,7 +128,7 @@ class Table:
         line, array = int(values.index[-1]), values.to_numpy()
         labels = [
             cell
-            for column, cell in enumerate(self.cells.loc[line].tolist())
+            for column, cell in enumerate(self.cells.loc[[line]].to_numpy()[0])
             if _TOTAL.fullmatch(str(cell)) and (self.cells[column] == cell).sum() == 1
         ]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -136,14 +140,21 @@ class Table:
                 f"{self.skipped.adding(line)}, or keep it with dataset.check_totals=false."
             )
 
-    def _mark(self, columns: list[int]) -> numerals.Mark:
-        if not columns:
+    @cached_property
+    def _by_loose_name(self) -> dict[str, list[int]]:
+        columns = defaultdict(list)
+        for column, name in enumerate(self.names):
+            columns[loose(name)].append(column)
+        return columns
+
+    def _mark(self, written: dict[int, pd.Series]) -> numerals.Mark:
+        if not written:
             return "point"
-        cells = pd.concat([_text(self.cells[column]) for column in columns])
+        cells = pd.concat(written.values())
         # Semicolons come from places where 1.234 is a whole number.
         mark, doubt = numerals.find_mark(cells, trust_points=self.separator != "semicolon")
         if doubt is not None:
-            name = self.names[columns[doubt // len(self.cells)]]
+            name = self.names[list(written)[doubt // len(self.cells)]]
             cell = cells.iloc[[doubt]]
             point, comma = numerals.parse(cell, "point")[0], numerals.parse(cell, "comma")[0]
             raise InputError(
@@ -165,7 +176,7 @@ class Table:
             )
         return ~missing
 
-    def _explain(self, values: pd.DataFrame, bad: np.ndarray, leave_out: dict[int, str]) -> str:
+    def _explain(self, values: pd.DataFrame, bad: np.ndarray, leave_out: LeaveOut) -> str:
         """Name the first cell that is not a finite number, and the ways around it."""
         row, position = np.argwhere(bad)[0]
         line, column = int(values.index[row]), int(values.columns[position])
@@ -181,14 +192,18 @@ class Table:
             remedies.append(f"leave the row out with {self.skipped.adding(line)}")
             if _is_missing(cell).all():
                 remedies.append("leave out all rows with missing values with dataset.missing=drop")
-        if column in leave_out and (count > 1 or not bad[row].all()):
-            remedies.append(f"leave the column out with {leave_out[column]}")
+        wholly_bad = [int(values.columns[index]) for index in np.flatnonzero(bad.all(axis=0))]
+        unusable = wholly_bad if column in wholly_bad else [column]
+        is_one_bad_row = count == 1 and bad[row].all()
+        if not is_one_bad_row and (override := leave_out(unusable)):
+            remedies.append(f"leave the column{'s' * (len(unusable) > 1)} out with {override}")
         where = f"{self.place(line)}, column {self.names[column]!r}"
         return f"{where}: {fault}{others}. {', or '.join(remedies)}."
 
 
 def _text(cells: pd.Series) -> pd.Series:
-    return cells.astype("string[pyarrow]").fillna("").str.strip()
+    text = cells.astype(object).map(str).where(cells.notna(), "")
+    return text.astype("string[pyarrow]").str.strip()
 
 
 def _is_missing(cells: pd.Series) -> np.ndarray:

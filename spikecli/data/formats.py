@@ -13,7 +13,7 @@ from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.data.table import Skipped, Table
 
-MOST_TEXT_BYTES = 500_000_000
+MOST_TEXT_BYTES = 250_000_000
 MOST_CELLS = 200_000_000
 
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".npy", ".pkl", ".zip", ".gz", ".bz2", ".xz"}
@@ -34,7 +34,7 @@ def read_table(path: Path, skipped: Skipped, read_text: Callable[[], Table]) -> 
         if suffix in _BINARY_READERS:
             table = _read_binary(path, skipped, _BINARY_READERS[suffix])
         else:
-            _require_size(path, path.stat().st_size, MOST_TEXT_BYTES, "bytes of text", 20)
+            _require_size(path, path.stat().st_size, MOST_TEXT_BYTES, "bytes of text", 40)
             table = read_text()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error

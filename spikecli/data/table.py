@@ -100,21 +100,13 @@ class Table:
         leave_out: LeaveOut,
     ) -> pd.DataFrame:
         """These columns as finite float64, indexed by line."""
-        written = {
-            column: _text(self.cells[column])
-            for column in columns
-            if self.cells[column].dtype.kind not in "fiu"
-        }
-        mark = self._mark(written) if decimal == "auto" else decimal
-        values = pd.DataFrame(
-            {
-                column: numerals.parse(written[column], mark)
-                if column in written
-                else self.cells[column].to_numpy(np.float64, na_value=np.nan)
-                for column in columns
-            },
-            index=self.cells.index,
-        )
+        chosen = self.cells[list(columns)]
+        is_number = np.array([dtype.kind in "fiu" for dtype in chosen.dtypes])
+        array = np.empty(chosen.shape)
+        array[:, is_number] = chosen.loc[:, is_number].to_numpy(np.float64, na_value=np.nan)
+        if not is_number.all():
+            array[:, ~is_number] = self._parse(chosen.loc[:, ~is_number], decimal)
+        values = pd.DataFrame(array, chosen.index, chosen.columns)
         bad = ~np.isfinite(values.to_numpy())
         if drop_missing and bad.any():
             keep = self._complete_rows(columns)
@@ -147,22 +139,22 @@ class Table:
             columns[loose(name)].append(column)
         return columns
 
-    def _mark(self, written: dict[int, pd.Series]) -> numerals.Mark:
-        if not written:
-            return "point"
-        cells = pd.concat(written.values())
-        # Semicolons come from places where 1.234 is a whole number.
-        mark, doubt = numerals.find_mark(cells, trust_points=self.separator != "semicolon")
-        if doubt is not None:
-            name = self.names[list(written)[doubt // len(self.cells)]]
-            cell = cells.iloc[[doubt]]
-            point, comma = numerals.parse(cell, "point")[0], numerals.parse(cell, "comma")[0]
-            raise InputError(
-                f"{self.place(cell.index[0])}, column {name!r}: {cell.iloc[0]!r} is {point:.12g} "
-                f"with dataset.decimal=point and {comma:.12g} with dataset.decimal=comma. "
-                "Choose one."
-            )
-        return mark
+    def _parse(self, written: pd.DataFrame, decimal: numerals.Mark | Literal["auto"]) -> np.ndarray:
+        # All cells in one series: a pass for each column would make wide files slow.
+        cells = _text(pd.Series(written.to_numpy(object).ravel(), dtype=object))
+        if decimal == "auto":
+            # Semicolons come from places where 1.234 is a whole number.
+            decimal, doubt = numerals.find_mark(cells, trust_points=self.separator != "semicolon")
+            if doubt is not None:
+                row, position = divmod(doubt, written.shape[1])
+                name, cell = self.names[int(written.columns[position])], cells.iloc[[doubt]]
+                point, comma = numerals.parse(cell, "point")[0], numerals.parse(cell, "comma")[0]
+                raise InputError(
+                    f"{self.place(written.index[row])}, column {name!r}: {cell.iloc[0]!r} is "
+                    f"{point:.12g} with dataset.decimal=point and {comma:.12g} with "
+                    "dataset.decimal=comma. Choose one."
+                )
+        return numerals.parse(cells, decimal).reshape(written.shape)
 
     def _complete_rows(self, columns: Sequence[int]) -> np.ndarray:
         missing = np.any([_is_missing(self.cells[column]) for column in columns], axis=0)
@@ -192,7 +184,7 @@ class Table:
             remedies.append(f"leave the row out with {self.skipped.adding(line)}")
             if _is_missing(cell).all():
                 remedies.append("leave out all rows with missing values with dataset.missing=drop")
-        wholly_bad = [int(values.columns[index]) for index in np.flatnonzero(bad.all(axis=0))]
+        wholly_bad = values.columns.to_numpy()[bad.all(axis=0)].tolist()
         unusable = wholly_bad if column in wholly_bad else [column]
         is_one_bad_row = count == 1 and bad[row].all()
         if not is_one_bad_row and (override := leave_out(unusable)):

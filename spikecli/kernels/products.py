@@ -1,33 +1,130 @@
-"""Kernel matrices and their products with vectors, in blocks of bounded memory."""
+"""Kernel matrices and their products with vectors, each term by the fastest way that is exact.
 
+A thin spike is a sparse matrix, a built-in kernel is fused (numba on the CPU, Triton on CUDA), and
+everything else goes through blocks of torch. The choice depends on the arguments alone.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError
 from spikecli.core.memory import row_blocks
 from spikecli.kernels.base import Kernel
+from spikecli.kernels.blocked import block, blocked_product, require_finite
+from spikecli.kernels.formulas import Formula, formula_of
+from spikecli.kernels.sparse import sparse_matrix, sparse_product
+
+# Below these amounts of work, counted in Laplace kernel values from torch, it does not pay to
+# build a tree, to load numba, or to compile with Triton.
+SPARSE_FROM = 2**18
+FUSED_FROM = {"cpu": 2**21, "cuda": 2**28}
+# Points are taken this many at a time, which bounds the copies that are made of them.
+_ROWS_AT_ONCE = 2**20
+# A block that is built for several columns of coefficients should outweigh the threads' start.
+_BUILT_ENTRIES = 2**24
 
 
 def kernel_matrix(kernel: Kernel, x: Tensor, z: Tensor) -> Tensor:
     """k(x, z), from (m, D) and (n, D) to (m, n), with no temporary of that size."""
-    matrix = x.new_empty(len(x), len(z))
-    for rows in row_blocks(len(x), len(z), x.device):
-        matrix[rows] = _block(kernel, x[rows], z)
+    matrix = _zeros(len(x), len(z), x.device)
+    for weight, part, _ in kernel.terms():
+        if _may_be_sparse(x, z) and (sparse := sparse_matrix(part, x, z)) is not None:
+            entries = sparse.tocoo()
+            places = tuple(torch.as_tensor(axis, device=x.device).long() for axis in entries.coords)
+            matrix[places] += weight * torch.as_tensor(entries.data, device=x.device)
+        elif formula := fused_formula(part, x, z):
+            _backend(x.device).add_matrix(formula, weight, x, z, matrix)
+            require_finite(part, matrix)
+        else:
+            for rows in row_blocks(len(x), len(z), x.device):
+                matrix[rows].add_(block(part, x[rows], z), alpha=weight)
     return matrix
 
 
 def kernel_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
     """k(x, z)·c, from coefficients (n,) or (n, k) to (m,) or (m, k), without the matrix."""
-    product = x.new_empty(len(x), *coefficients.shape[1:])
-    for rows in row_blocks(len(x), len(z), x.device):
-        product[rows] = _block(kernel, x[rows], z) @ coefficients
+    product = x.new_zeros(len(x), *coefficients.shape[1:])
+    for points, sums in zip(x.split(_ROWS_AT_ONCE), product.split(_ROWS_AT_ONCE), strict=True):
+        for weight, part, _ in kernel.terms():
+            sums.add_(_term_product(part, points, z, coefficients), alpha=weight)
     return product
 
 
-def _block(kernel: Kernel, x: Tensor, z: Tensor) -> Tensor:
-    block, shape = kernel(x, z), (len(x), len(z))
-    if not isinstance(block, Tensor) or block.shape != shape or block.dtype != torch.float64:
-        raise InputError(f"{kernel} must return a float64 tensor of shape {shape}.")
-    if not block.sum().isfinite():
-        raise InputError(f"{kernel} is NaN or infinite on these inputs.")
-    return block
+class Gram:
+    """K = k(x, x) as an operator on vectors, for many products: K·c is `gram(c)`.
+
+    With `single`, fused terms are computed in float32, which is faster and good to some 1e-7 of
+    ‖c‖·k(x, x) in each entry. Spikes that are thin enough to need float64 are sparse, and keep it.
+    `has_single` says whether that makes any difference, and `dense` lists the other terms.
+    """
+
+    def __init__(self, kernel: Kernel, x: Tensor) -> None:
+        self._products: list[tuple[float, Callable[[Tensor, bool], Tensor]]] = []
+        self.dense: list[tuple[float, Kernel]] = []
+        self.has_single = False
+        for weight, part, _ in kernel.terms():
+            self._products.append((weight, self._prepare(weight, part, x)))
+
+    def __call__(self, coefficients: Tensor, single: bool = False) -> Tensor:
+        """From (n,) to (n,), both float64."""
+        total = torch.zeros_like(coefficients)
+        for weight, product in self._products:
+            total.add_(product(coefficients, single), alpha=weight)
+        return total
+
+    def _prepare(self, weight: float, part: Kernel, x: Tensor) -> Callable[[Tensor, bool], Tensor]:
+        if _may_be_sparse(x, x) and (sparse := sparse_matrix(part, x, x)) is not None:
+            return lambda c, _: sparse_product(sparse, c)
+        self.dense.append((weight, part))
+        if formula := fused_formula(part, x, x):
+            self.has_single = True
+            # Far from the origin, float32 would spend its digits on the offset.
+            rounded = (x - x.mean(dim=0) if formula.is_radial else x).float()
+            product = _backend(x.device).symmetric_product
+            return lambda c, single: (
+                product(formula, rounded, c.float())
+                if single
+                else require_finite(part, product(formula, x, c))
+            )
+        return lambda c, _: blocked_product(part, x, x, c)
+
+
+def fused_formula(kernel: Kernel, x: Tensor, z: Tensor) -> Formula | None:
+    """The formula of one term, if k(x, z) is to be fused."""
+    formula, device = formula_of(kernel), x.device.type
+    if formula is None or x.dtype != torch.float64 or z.dtype != torch.float64:
+        return None
+    if x.shape[1] != z.shape[1] or len(x) * len(z) * formula.cost < FUSED_FROM[device]:
+        return None
+    return formula if device == "cpu" or find_spec("triton") else None
+
+
+def _term_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
+    if _may_be_sparse(x, z) and (sparse := sparse_matrix(kernel, x, z)) is not None:
+        return sparse_product(sparse, coefficients)
+    formula = fused_formula(kernel, x, z)
+    if formula is None:
+        return blocked_product(kernel, x, z, coefficients)
+    if coefficients.ndim == 1:
+        return require_finite(kernel, _backend(x.device).product(formula, x, z, coefficients))
+    pieces = x.split(max(1, _BUILT_ENTRIES // len(z)))
+    return torch.cat([kernel_matrix(kernel, piece, z) @ coefficients for piece in pieces])
+
+
+def _may_be_sparse(x: Tensor, z: Tensor) -> bool:
+    return len(x) * len(z) >= SPARSE_FROM and x.dtype == z.dtype == torch.float64
+
+
+def _backend(device: torch.device) -> ModuleType:
+    return import_module(f"spikecli.kernels.fused_{device.type}")
+
+
+def _zeros(rows: int, columns: int, device: torch.device) -> Tensor:
+    if device.type == "cpu":  # NumPy asks for huge pages, and leaves the zeroing to the first use.
+        return torch.from_numpy(np.zeros((rows, columns)))
+    return torch.zeros(rows, columns, dtype=torch.float64, device=device)

@@ -3,13 +3,15 @@
 from spikecli.solvers.baselines import NearestNeighbour, SingularAverage
 from spikecli.solvers.choice import AutoSolver
 from spikecli.solvers.dense import DenseSolver, Spectrum
-from spikecli.solvers.filters import Filter, GradientDescent, GradientFlow, Ridge
+from spikecli.solvers.filters import Filter, GradientDescent, GradientFlow, Ridge, Ridgeless
+from spikecli.solvers.iterative import ConjugateGradients
 from spikecli.solvers.machine import KernelMachine
 from spikecli.solvers.system import Solution, Solver, System
 from spikecli.solvers.theory import Theory
 
 __all__ = [
     "AutoSolver",
+    "ConjugateGradients",
     "DenseSolver",
     "Filter",
     "GradientDescent",
@@ -17,6 +19,7 @@ __all__ = [
     "KernelMachine",
     "NearestNeighbour",
     "Ridge",
+    "Ridgeless",
     "SingularAverage",
     "Solution",
     "Solver",

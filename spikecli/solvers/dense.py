@@ -1,5 +1,6 @@
 """Solves that hold the whole kernel matrix: Cholesky where that serves, else the spectrum."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
@@ -35,6 +36,17 @@ class CholeskyInverse(Inverse):
         # torch.cholesky_solve would copy the factor.
         halfway = torch.linalg.solve_triangular(self.lower, columns, upper=False)
         return torch.linalg.solve_triangular(self.lower.T, halfway, upper=True)
+
+    def diagonal(self) -> Tensor:
+        """Aᵢᵢ (m,): the squared columns of L⁻¹, whose zeros above the diagonal are skipped."""
+        m, pieces = len(self.lower), []
+        width = math.ceil(m / 8)
+        for start in range(0, m, width):
+            corner = self.lower[start:, start:]
+            units = torch.eye(m - start, min(width, m - start)).to(corner)
+            columns = torch.linalg.solve_triangular(corner, units, upper=False)
+            pieces.append(columns.square_().sum(dim=0))
+        return torch.cat(pieces)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +120,7 @@ class DenseSolver(Solver):
     def factor(self, system: System, matrix: Tensor, estimator: Filter) -> tuple[Solution, Inverse]:
         """Solve from `matrix` = W^½ K W^½, and keep the factorisation for other targets."""
         if isinstance(estimator, Ridge):
-            if (inverse := _cholesky(matrix, estimator.ridge)) is not None:
+            if (inverse := cholesky(matrix, estimator.ridge)) is not None:
                 solution = _solution(system, matrix, inverse, estimator, "cholesky", {})
                 if solution.residual <= self.tol:
                     return solution, inverse
@@ -136,7 +148,8 @@ class DenseSolver(Solver):
         return solution, inverse
 
 
-def _cholesky(matrix: Tensor, ridge: float) -> CholeskyInverse | None:
+def cholesky(matrix: Tensor, ridge: float) -> CholeskyInverse | None:
+    """(matrix + ridge·I)⁻¹, or None where float64 finds it not positive definite."""
     lower = matrix.clone().T  # In LAPACK's column order, so that it is factored in place.
     lower.diagonal().add_(ridge)
     failure = torch.empty((), dtype=torch.int32, device=matrix.device)

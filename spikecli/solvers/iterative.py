@@ -1,0 +1,130 @@
+"""Preconditioned conjugate gradients on (K + ridge·W⁻¹)c = y, without the matrix.
+
+The solve goes in rounds. Each runs conjugate gradients on the current residual, in float32 while
+that makes progress, and ends by computing the residual afresh in float64. Only that true residual
+can accept an answer.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from spikecli.core.checks import Count
+from spikecli.core.errors import InputError, NumericalError
+from spikecli.core.progress import Advance, task
+from spikecli.kernels import Kernel
+from spikecli.kernels.blocked import kernel_diagonal
+from spikecli.kernels.products import Gram
+from spikecli.solvers.filters import Filter, Ridge
+from spikecli.solvers.preconditioners import Preconditioner
+from spikecli.solvers.system import Solution, Solver, System
+
+# A round this long has too weak a preconditioner, and the next gets one of twice the strength.
+_LONG_ROUND, _GREATEST_STRENGTH = 40, 4
+
+
+@dataclass(frozen=True)
+class ConjugateGradients(Solver):
+    """Ridgeless and ridge regression in memory linear in n. Missing `tol` is an error."""
+
+    max_iter: Count = 500
+
+    def check(self, estimator: Filter) -> None:
+        if not isinstance(estimator, Ridge):
+            raise InputError(
+                f"solver=cg computes ridgeless and ridge fits, and {type(estimator).__name__} "
+                "needs the kernel matrix's whole spectrum. Use solver=auto or solver=dense."
+            )
+
+    def solve(self, system: System, kernel: Kernel, estimator: Filter) -> Solution:
+        self.check(estimator)
+        return Iteration(system, kernel, estimator.ridge).run(self.tol, self.max_iter)
+
+
+class Iteration:
+    """One solve in progress."""
+
+    def __init__(self, system: System, kernel: Kernel, ridge: float) -> None:
+        self.system, self.kernel, self.ridge = system, kernel, ridge
+        self.gram, self.ridges = Gram(kernel, system.x), ridge / system.counts
+        self.iterations, self.strength, self.single = 0, 1, self.gram.has_single
+        # Rounding errs by about ε·‖c‖ times this in a product, apart from thin spikes.
+        sizes = (weight * kernel_diagonal(part, system.x) for weight, part in self.gram.dense)
+        self.roundoff = sum(self._norm(size) for size in sizes) / 2
+
+    def run(self, tol: float, max_iter: int) -> Solution:
+        system, size = self.system, self._norm(self.system.y)
+        coefficients, fitted = torch.zeros_like(system.y), torch.zeros_like(system.y)
+        residual = system.residual(coefficients, fitted, self.ridge)
+        self.precondition = Preconditioner.build(self.kernel, system.x, self.ridges)
+        with task("Conjugate gradients") as advance:
+            while residual > tol:
+                can_strengthen = self.strength < _GREATEST_STRENGTH
+                steps = min(max_iter - self.iterations, _LONG_ROUND if can_strengthen else max_iter)
+                start, miss = self.iterations, system.y - fitted - self.ridges * coefficients
+                step = self._round(miss / (size * residual), residual, tol, steps, advance)
+                trial = coefficients + size * residual * step
+                trial_fitted = self.gram(trial)
+                before, after = residual, system.residual(trial, trial_fitted, self.ridge)
+                is_long = self.iterations - start == steps
+                # Midway, a growing residual is normal: it is the error's A-norm that falls.
+                if after < before or is_long:
+                    coefficients, fitted, residual = trial, trial_fitted, after
+                if residual <= tol:
+                    break
+                if self.iterations == max_iter:
+                    cause = "Raise solver.max_iter or solver.tol, or use solver=dense."
+                    raise self._failure(residual, tol, cause)
+                if is_long:
+                    self.strength *= 2
+                    del self.precondition  # Its memory is needed for the next one.
+                    self.precondition = Preconditioner.build(
+                        self.kernel, system.x, self.ridges, self.strength
+                    )
+                elif not (self.single or after < before / 2):
+                    raise self._failure(residual, tol, _STALLED)
+                self.single &= after < before / 10
+        details = {"iterations": self.iterations} | self.precondition.details
+        return Solution(coefficients, fitted, "cg", residual, details)
+
+    def _round(
+        self, miss: Tensor, scale: float, tol: float, steps: int, advance: Advance
+    ) -> Tensor:
+        """About A⁻¹·miss, where `miss` has norm 1 and stands for a relative residual of `scale`."""
+        epsilon = torch.finfo(torch.float32 if self.single else torch.float64).eps
+        solution, direction, energy = torch.zeros_like(miss), torch.zeros_like(miss), 1.0
+        for _ in range(steps):
+            slope = self.precondition(miss)
+            previous, energy = energy, float(miss @ slope)
+            direction = slope + energy / previous * direction
+            image = self.gram(direction, self.single) + self.ridges * direction
+            curvature = float(direction @ image)
+            if not (0 < energy < math.inf and 0 < curvature < math.inf):
+                break
+            solution += energy / curvature * direction
+            miss = miss - energy / curvature * image
+            self.iterations += 1
+            left = self._norm(miss)
+            advance(note=f"residual {scale * left:.1e}")
+            # Below the products' rounding, this residual no longer follows the true one.
+            if left < max(0.7 * tol / scale, epsilon * self.roundoff * float(solution.norm())):
+                break
+        return solution
+
+    def _norm(self, vector: Tensor) -> float:
+        return float((self.system.root_counts * vector).norm())
+
+    def _failure(self, residual: float, tol: float, advice: str) -> NumericalError:
+        return NumericalError(
+            f"Conjugate gradients did not converge: after {self.iterations} iterations the "
+            f"relative residual is {residual:.3g}, and solver.tol is {tol:g}. {advice}"
+        )
+
+
+_STALLED = (
+    "It has stopped falling, so the kernel matrix is too ill-conditioned for float64, or not "
+    "positive definite. A spike, a ridge or a smaller bandwidth would make the system solvable, "
+    "and solver=dense gives the pseudo-inverse."
+)

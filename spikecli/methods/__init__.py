@@ -3,5 +3,16 @@
 from spikecli.methods.base import Fit, Method, Scalar
 from spikecli.methods.baselines import Nearest, Singular
 from spikecli.methods.kernel import KernelMethod
+from spikecli.methods.limit import NetworkLimit
+from spikecli.methods.network import NetworkMethod
 
-__all__ = ["Fit", "KernelMethod", "Method", "Nearest", "Scalar", "Singular"]
+__all__ = [
+    "Fit",
+    "KernelMethod",
+    "Method",
+    "Nearest",
+    "NetworkLimit",
+    "NetworkMethod",
+    "Scalar",
+    "Singular",
+]

@@ -1,0 +1,2 @@
+# max(z, 0).
+_target_: spikecli.activations.ReLU

@@ -1,0 +1,50 @@
+"""Hermite coefficients of any function, by quadrature.
+
+hᵢ is the normalised probabilists' polynomial: h₀ = 1, h₁ = z and
+h_(i+1) = (z·hᵢ − √i·h_(i−1))/√(i+1).
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import count, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_REACH = 12
+_PANEL_NODES = 16
+_DEGREES_AT_ONCE = 256
+
+
+def expand(
+    function: Callable[[Tensor], Tensor], scales: Tensor, order: int
+) -> tuple[Tensor, Tensor]:
+    """E[f(σz)·hᵢ(z)] for i ≤ order and E[f(σz)²], of shapes (s, order + 1) and (s,).
+
+    z is standard normal, and `scales` (s,) holds each σ, in float64 on the CPU.
+    """
+    nodes, weights = _normal_rule(order)
+    values = function(scales[:, None] * torch.from_numpy(nodes))
+    weighted = values * torch.from_numpy(weights)
+    degrees, blocks = islice(_polynomials(nodes), order + 1), []
+    while basis := list(islice(degrees, _DEGREES_AT_ONCE)):
+        blocks.append(weighted @ torch.from_numpy(np.stack(basis)).T)
+    return torch.cat(blocks, dim=1), (weighted * values).sum(dim=1)
+
+
+def _normal_rule(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss–Legendre panels that resolve h_order², with an edge at 0, where kinks tend to be."""
+    per_unit = math.ceil(math.sqrt(order + 1) / 8)
+    centres = (np.arange(-_REACH * per_unit, _REACH * per_unit) + 0.5) / per_unit
+    offsets, weights = np.polynomial.legendre.leggauss(_PANEL_NODES)
+    nodes = (centres[:, None] + offsets / (2 * per_unit)).ravel()
+    density = np.exp(-(nodes**2) / 2) / math.sqrt(2 * math.pi)
+    return nodes, np.tile(weights, len(centres)) * density / (2 * per_unit)
+
+
+def _polynomials(z: np.ndarray) -> Iterator[np.ndarray]:
+    previous, current = np.zeros_like(z), np.ones_like(z)
+    for i in count():
+        yield current
+        previous, current = current, (z * current - math.sqrt(i) * previous) / math.sqrt(i + 1)

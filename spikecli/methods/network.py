@@ -1,0 +1,148 @@
+"""Training a network, from its settings to a fitted model with its history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from spikecli.activations import Activation
+from spikecli.core.checks import Count, TwoOrMore
+from spikecli.core.errors import InputError, SettingError, warn
+from spikecli.core.hardware import CPU
+from spikecli.core.memory import require_bytes
+from spikecli.data import Dataset, Predictor
+from spikecli.methods.base import Fit, Method, Scalar
+from spikecli.methods.limit import NetworkLimit, warn_off_sphere
+from spikecli.networks import SGD, Job, Network, Scaling, Schedule, Trained, train
+from spikecli.networks.model import Layers, can_fuse, precision
+from spikecli.networks.training import training_bytes
+from spikecli.solvers import AutoSolver, Solver
+
+SHALLOW_WIDTH = 10_000
+DEEP_WIDTH = 512
+
+# SGD on pure noise can end somewhat above its starting error, but not this many times.
+_UNSETTLED = 10
+
+
+@dataclass(frozen=True)
+class NetworkMethod(Method):
+    """The paper's network with `depth` layers, trained by `schedule`.
+
+    `width` counts the units of each half in a hidden layer: "auto" is 10,000, or 512 in a deeper
+    network. `spike_layers` names the hidden layers whose activation keeps its spike, and `train`
+    the layers that are trained. `solver` serves `limit` alone.
+    """
+
+    activation: Activation
+    schedule: Schedule = field(default_factory=SGD)
+    width: Count | Literal["auto"] = "auto"
+    depth: TwoOrMore = 2
+    spike_layers: Layers = "all"
+    train: Layers = "all"
+    history: bool = True
+    solver: Solver = field(default_factory=AutoSolver)
+    device: torch.device = CPU
+
+    @property
+    def units(self) -> int:
+        """The width that is really used."""
+        if self.width != "auto":
+            return self.width
+        return SHALLOW_WIDTH if self.depth == 2 else DEEP_WIDTH
+
+    def limit(self) -> NetworkLimit:
+        """The method that this one tends to as the width and the epochs grow."""
+        if self.depth != 2:
+            allowed = "2 for a comparison with the infinite-width limit"
+            raise SettingError("estimator.depth", self.depth, allowed)
+        return NetworkLimit(self.activation, self.train, solver=self.solver, device=self.device)
+
+    def fit(self, data: Dataset) -> Fit:
+        return self.fit_all([data])[0]
+
+    def fit_all(self, datasets: Sequence[Dataset]) -> list[Fit]:
+        activation = self.activation.for_network()
+        histories = [_History(data) for data in datasets]
+        jobs = [self._job(activation, history, len(datasets)) for history in histories]
+        outcomes = train(jobs, self.schedule, self.train)
+        return list(map(self._finish, jobs, outcomes, histories))
+
+    def _job(self, activation: Activation, history: "_History", repeats: int) -> Job:
+        data = history.data
+        x, y = data.x_train, data.y_train
+        if not (len(x) and x.float().isfinite().all() and y.float().isfinite().all()):
+            raise InputError("A network needs training points, all of them finite in float32.")
+        warn_off_sphere(activation, data)
+        sizes = [x.shape[1], *[self.units] * (self.depth - 1)]
+        self._require_memory(activation, sizes, len(x), repeats)
+        scaling = Scaling.of(activation, x)
+        network = Network.initial(activation, scaling, sizes, data.draw, self.spike_layers)
+        network = network.to(self.device)
+        lr = self.schedule.rate(network, x, self.train)
+        return Job(network, x, y, lr, data.draw, history.record if self.history else None)
+
+    def _require_memory(
+        self, activation: Activation, sizes: list[int], n: int, repeats: int
+    ) -> None:
+        what = f"Training a network of width {self.units:,} and depth {self.depth}"
+        advice = "Lower estimator.width, estimator.depth, schedule.batch_size or repeats."
+        itemsize = precision(activation).itemsize
+        # The fused loops keep nothing for each point of a batch.
+        is_fused = can_fuse(activation, sizes, self.device, precision(activation))
+        batch = 1 if is_fused else self.schedule.batch(n)
+        kept = repeats * training_bytes(sizes, 0, itemsize) / 3
+        require_bytes(kept + training_bytes(sizes, batch, itemsize), self.device, what, advice)
+
+    def _finish(self, job: Job, outcome: Trained, history: "_History") -> Fit:
+        units, fitted = history.data.units, outcome.network.predict(job.x)
+        before, after = _mse(torch.zeros_like(job.y), job.y), _mse(fitted, job.y)
+        if after > _UNSETTLED * before > 0:
+            warn(
+                f"Training did not settle at the rate schedule.lr={job.lr:g}: the training error "
+                f"ended at {after / before:.3g} times its starting value. Lower schedule.lr."
+            )
+        details: dict[str, Scalar] = {
+            "rho": None,
+            "gamma": None,
+            **self.activation.details(),
+            **outcome.network.activation.details(),
+            "solver": outcome.solver,
+            "lr": job.lr,
+            "epochs": self.schedule.epochs,
+            "width": self.units,
+        }
+        table = pd.DataFrame(history.rows) if self.history else None
+        model = Predictor(outcome.network, units)
+        return Fit(model, units.decode_target(fitted), outcome.seconds, details, table)
+
+
+@dataclass(frozen=True)
+class _History:
+    """Errors in the user's units. Without test points, the test error is NaN."""
+
+    data: Dataset
+    rows: list[dict[str, float]] = field(default_factory=list)
+
+    def record(self, epoch: int, network: Network) -> None:
+        def predict(x: Tensor) -> Tensor:
+            # The halves cancel at the start.
+            values = network.predict(x) if epoch else x.new_zeros(len(x))
+            return self.data.units.decode_target(values)
+
+        test, predictions = self.data.test, predict(self.data.x_test)
+        row = {
+            "epoch": epoch,
+            "train_mse": _mse(predict(self.data.x_train), self.data.train.y),
+            "test_mse": _mse(predictions, test.y),
+        }
+        if test.truth is not None:
+            row["excess_risk"] = _mse(predictions, test.truth)
+        self.rows.append(row)
+
+
+def _mse(predictions: Tensor, y: Tensor) -> float:
+    return float((predictions - y).square().mean())

@@ -1,0 +1,230 @@
+"""The compiled float32 loops of a network with one hidden layer. Import this module late.
+
+Both halves form one list of units, with a negated in the second half. Units are stored in tiles
+that fit the first-level cache. A tile has rows of TILE numbers:
+
+    W₁ … W_D, b, a | φ, φ′ at the last point | gradient | Adam's mean | Adam's square
+
+where each of the last three is laid out like the first. A point is a tuple, so D is known at
+compile time. Every distance within a tile is then a constant, and the loops over units vectorise.
+The activation is ReLU, plus `sine` = (turns for a unit of z, amplitude) unless that is None, or
+else the cubic pieces `table` = (pieces, cells for a unit of z). Each case is compiled on its own.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.cpython.unsafe.tuple import tuple_setitem
+from numba.extending import intrinsic
+
+from spikecli.core.jit import compiled
+
+TILE = 640
+
+Array = np.ndarray
+Point = tuple[Any, ...]
+
+f32 = np.float32
+# Sums may be reordered, but NaN and infinity keep their meaning, so that divergence shows.
+_FAST = {"reassoc", "contract", "nsz"}
+_inlined = compiled(fastmath=_FAST, forceinline=True)
+
+
+def _in_squares(function: Any, degree: int) -> tuple[np.float32, ...]:
+    """A near-minimax polynomial in t² for an even function of |t| ≤ ½, highest power first."""
+    fit = np.polynomial.Chebyshev.interpolate(lambda s: function(np.sqrt(s)), degree, [0, 0.25])
+    return tuple(fit.convert(kind=np.polynomial.Polynomial).coef[::-1].astype(f32))
+
+
+_SINE = _in_squares(lambda t: np.sin(2 * np.pi * t) / t, 5)
+_COSINE = _in_squares(lambda t: np.cos(2 * np.pi * t), 5)
+
+
+@intrinsic
+def _prefer_wide_vectors(typing_context: Any) -> Any:
+    """Let the calling function use 512-bit vectors where the CPU has them. LLVM stops at 256."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # llvmlite's own `add` knows only attributes without a value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
+@compiled(fastmath={"contract"}, forceinline=True)
+def _sine_and_cosine(turns: Any) -> tuple[Any, Any]:
+    """sin and cos of 2π·turns, within 1e-6 and 4e-6, from one range reduction."""
+    t = turns - np.rint(turns)
+    s, (s5, s4, s3, s2, s1, s0), (c5, c4, c3, c2, c1, c0) = t * t, _SINE, _COSINE
+    sine = t * (s0 + s * (s1 + s * (s2 + s * (s3 + s * (s4 + s * s5)))))
+    return sine, c0 + s * (c1 + s * (c2 + s * (c3 + s * (c4 + s * c5))))
+
+
+@_inlined
+def _activate(z: Any, sine: Any, table: Any) -> tuple[Any, Any]:
+    """φ(z) and φ′(z)."""
+    if table is not None:
+        pieces, density = table
+        half, scaled = f32(len(pieces) // 8), z * density
+        position = scaled if scaled > -half else -half  # NaN too must land inside the table.
+        position = position if position < half else half
+        cell = min(np.floor(position), half - f32(1))
+        t, row = position - cell, np.uint64(np.int32(cell + half)) * np.uint64(4)
+        c0, c1 = pieces[row], pieces[row + np.uint64(1)]
+        c2, c3 = pieces[row + np.uint64(2)], pieces[row + np.uint64(3)]
+        slope = density * (c1 + t * (f32(2) * c2 + t * f32(3) * c3))
+        return c0 + t * (c1 + t * (c2 + t * c3)), slope if position == scaled else f32(0)
+    value, slope = f32(0) if z < 0 else z, f32(1) if z > 0 else f32(0)
+    if sine is not None:
+        turns, amplitude = sine
+        wave, wave_slope = _sine_and_cosine(z * turns + f32(0.125))
+        return value + amplitude * wave, slope + amplitude * turns * f32(2 * np.pi) * wave_slope
+    return value, slope
+
+
+@_inlined
+def _point(x: Array, row: int, like: Point) -> Point:
+    for k in range(len(like)):
+        like = tuple_setitem(like, k, x[row, k])
+    return like
+
+
+@_inlined
+def _preactivation(tile: Array, j: int, point: Point) -> Any:
+    z = tile[len(point) * TILE + j]
+    for k in range(len(point)):
+        z += tile[k * TILE + j] * point[k]
+    return z
+
+
+@_inlined
+def _forward(tile: Array, count: int, point: Point, sine: Any, table: Any) -> Any:
+    """Σ a·φ over a tile, keeping φ and φ′ for `_backward`."""
+    outer, total = (len(point) + 1) * TILE, f32(0)
+    if table is not None:  # A store might alias the table, so only a loop without both vectorises.
+        for j in range(count):
+            tile[outer + TILE + j] = _preactivation(tile, j, point)
+    for j in range(count):
+        z = _preactivation(tile, j, point) if table is None else tile[outer + TILE + j]
+        value, slope = _activate(z, sine, table)
+        tile[outer + TILE + j], tile[outer + 2 * TILE + j] = value, slope
+        total += tile[outer + j] * value
+    return total
+
+
+@_inlined
+def _backward(tile: Array, count: int, point: Point, pull: Any, moves: Point, to: int) -> None:
+    """Add pull·∇(Σ a·φ) to the rows from `to` on. `moves` is 1 or 0 for W, and for b."""
+    d = len(point)
+    weight_pull, bias_pull = pull * moves[0], pull * moves[1]
+    for j in range(count):
+        value, delta = tile[(d + 2) * TILE + j], tile[(d + 1) * TILE + j] * tile[(d + 3) * TILE + j]
+        for k in range(d):
+            tile[(to + k) * TILE + j] += delta * (weight_pull * point[k])
+        tile[(to + d) * TILE + j] += delta * bias_pull
+        tile[(to + d + 1) * TILE + j] += value * pull
+
+
+@_inlined
+def _apply(tile: Array, size: int, lr: Any, adam: Any, steps: int) -> None:
+    """Spend and clear the gradient of a tile's `size` parameters."""
+    first = size + 2 * TILE
+    if adam is None:
+        for i in range(size):
+            tile[i] -= lr * tile[first + i]
+            tile[first + i] = 0
+    else:
+        mean_share, square_share, epsilon = adam
+        rate = f32(lr / (1 - (1.0 - mean_share) ** steps))
+        unbias = f32(1 / (1 - (1.0 - square_share) ** steps))
+        for i in range(size):
+            gradient, mean, square = (
+                tile[first + i],
+                tile[first + size + i],
+                tile[first + 2 * size + i],
+            )
+            mean += mean_share * (gradient - mean)
+            square += square_share * (gradient * gradient - square)
+            # A dead unit's moments would decay into subnormal numbers, which are very slow.
+            mean = mean if abs(mean) > f32(1e-30) else f32(0)
+            square = square if square > f32(1e-30) else f32(0)
+            tile[i] -= rate * mean / (np.sqrt(square * unbias) + epsilon)
+            tile[first + i], tile[first + size + i], tile[first + 2 * size + i] = 0, mean, square
+
+
+@compiled(fastmath=_FAST)
+def evaluate(tiles: Array, units: int, x: Array, like: Point, sine: Any, table: Any) -> Array:
+    """Σ a·φ(W·x + b) at each row of x (m, D)."""
+    _prefer_wide_vectors()
+    sums = np.zeros(len(x))
+    for start in range(0, units, TILE):
+        tile, count = tiles[start // TILE], min(TILE, units - start)
+        for row in range(len(x)):
+            point, total = _point(x, row, like), f32(0)
+            for j in range(count):
+                value, _ = _activate(_preactivation(tile, j, point), sine, table)
+                total += tile[(len(like) + 1) * TILE + j] * value
+            sums[row] += total
+    return sums
+
+
+@compiled(fastmath=_FAST)
+def descend_singly(
+    tiles: Array, units: int, x: Array, y: Array, order: Array, like: Point,
+    sine: Any, table: Any, gain: float, moves: Point, lr: float,
+) -> float:  # fmt: skip
+    """SGD with batch 1 on the rows in `order`. Returns the largest |f − y|.
+
+    A tile takes one point's step and at once evaluates the next, so it is fetched once a step.
+    The last tile holds c alone.
+    """
+    _prefer_wide_vectors()
+    offset, previous, pull, peak = tiles[-1], like, f32(0), 0.0
+    for row in order:
+        point, total = _point(x, row, like), 0.0
+        for start in range(0, units, TILE):
+            tile, count = tiles[start // TILE], min(TILE, units - start)
+            _backward(tile, count, previous, pull, moves, 0)
+            total += _forward(tile, count, point, sine, table)
+        residual = gain * total + np.sqrt(2) * offset[0] - y[row]
+        offset[0] -= lr * np.sqrt(2) * residual * moves[2]
+        previous, pull, peak = (
+            point,
+            f32(-2 * lr * gain * residual),
+            np.maximum(peak, abs(residual)),
+        )
+    for start in range(0, units, TILE):
+        _backward(tiles[start // TILE], min(TILE, units - start), previous, pull, moves, 0)
+    return peak
+
+
+@compiled(fastmath=_FAST)
+def descend_in_batches(
+    tiles: Array, units: int, x: Array, y: Array, orders: Array, like: Point,
+    sine: Any, table: Any, gain: float, moves: Point, lr: float,
+    batch: int, adam: Any, steps: int,
+) -> float:  # fmt: skip
+    """Epochs `orders` (epochs, n) of SGD, or of Adam with `steps` steps behind it."""
+    _prefer_wide_vectors()
+    offset, gradient_row, peak = tiles[-1], len(like) + 4, 0.0
+    for order in orders:
+        for first in range(0, len(order), batch):
+            rows, previous, pull = order[first : first + batch], like, f32(0)
+            for row in rows:
+                point, total = _point(x, row, like), 0.0
+                for start in range(0, units, TILE):
+                    tile, count = tiles[start // TILE], min(TILE, units - start)
+                    _backward(tile, count, previous, pull, moves, gradient_row)
+                    total += _forward(tile, count, point, sine, table)
+                residual = gain * total + np.sqrt(2) * offset[0] - y[row]
+                offset[gradient_row * TILE] += np.sqrt(2) * residual * moves[2] / len(rows)
+                previous, pull = point, f32(2 * gain * residual / len(rows))
+                peak = np.maximum(peak, abs(residual))
+            steps += 1
+            for index in range(len(tiles)):
+                count = min(TILE, units - index * TILE)
+                _backward(tiles[index], count, previous, pull, moves, gradient_row)
+                _apply(tiles[index], (len(like) + 2) * TILE, f32(lr), adam, steps)
+    return peak

@@ -1,1 +1,19 @@
-"""A laboratory for benign overfitting."""
+"""A laboratory for benign overfitting. docs/python.md describes this interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spikecli.api import load, run
+    from spikecli.regressor import SpikeRegressor
+
+__all__ = ["SpikeRegressor", "load", "run"]
+
+# Imported on first use, so that `spikecli --help` does not wait for torch.
+_HOMES = {"run": "spikecli.api", "load": "spikecli.api", "SpikeRegressor": "spikecli.regressor"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spikecli' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""What is measured on fitted models and on kernels: risk, spectra and rates."""

@@ -9,9 +9,8 @@ from torch import Tensor
 
 from spikecli.core.parts import Part
 from spikecli.core.progress import track
+from spikecli.core.result import Scalar
 from spikecli.data import Dataset, Predictor, Source
-
-Scalar = bool | int | float | str | None
 
 
 @dataclass(frozen=True, eq=False)

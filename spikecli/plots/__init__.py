@@ -1,0 +1,1 @@
+"""Tables in, figures out. Importing a module here imports matplotlib, so do it late."""

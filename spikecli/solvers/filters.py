@@ -6,11 +6,12 @@ is what lands on the diagonal: a theorem's ρₙ, which weighs a mean loss, is r
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
-from spikecli.core.checks import Count, NonNegative, Positive
+from spikecli.core.checks import Count, NonNegative, Positive, Rule
 from spikecli.core.errors import SettingError
 from spikecli.core.parts import Part
 
@@ -30,10 +31,17 @@ class Filter(Part, ABC):
 
 @dataclass(frozen=True)
 class Ridge(Filter):
-    """g = 1/μ, and 0 below `cutoff`. With no ridge, this is the minimum-norm interpolant."""
+    """g = 1/μ, and 0 below `cutoff`."""
 
     def gain(self, mu: Tensor, n: int) -> Tensor:
         return torch.where(mu > cutoff(mu), 1 / mu, 0.0)
+
+
+@dataclass(frozen=True)
+class Ridgeless(Ridge):
+    """The interpolant of least norm."""
+
+    ridge: Annotated[float, Rule("0; for more, choose estimator=ridge", lambda r: r == 0)] = 0.0
 
 
 @dataclass(frozen=True)

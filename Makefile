@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SPIKECLI := $(BIN)/spikecli
+INSTALLED := .venv/.installed
+
+.PHONY: run test install lint test-wheel test-slurm bench
+
+run: $(INSTALLED)
+	$(SPIKECLI) kernel=spiky_laplace rho=1e-3
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slurm"
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-wheel: $(INSTALLED)
+	bash tests/wheel.sh
+
+test-slurm: $(INSTALLED)
+	bash tests/slurm.sh $(BIN)/pytest -q -m slurm
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.networks
+	$(BIN)/python -m benchmarks.kernels

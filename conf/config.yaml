@@ -1,0 +1,49 @@
+# docs/reference.md explains every key.
+defaults:
+  - _self_
+  - dataset: sphere
+  - target: linear
+  - noise: gaussian
+  - activation: none
+  - kernel: ${spikecli.kernel_for:${activation}}
+  - spike: own
+  - estimator: ${spikecli.estimator_for:${activation}}
+  - schedule: sgd
+  - solver: auto
+  - experiment: fit
+  - figure: none
+  - preset: none
+  - launcher: none
+  - override hydra/job_logging: file
+  - override hydra/hydra_logging: none
+
+n: 200
+n_test: 10000
+d: 1
+seed: 0
+repeats: 1
+rho: auto
+gamma: auto
+theory:
+  constant: 1.0
+  alpha: 1.0
+  target_smoothness: null
+  smoothness: null
+  dimension: null
+  exponent: null
+device: auto
+threads: auto
+plots: true
+source: null
+resume: null
+
+hydra:
+  job:
+    name: spikecli
+    chdir: false
+  # Microseconds keep apart the runs that start in one second.
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+    subdir: ${spikecli.job_name:}

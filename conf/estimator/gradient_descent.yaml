@@ -1,0 +1,4 @@
+_target_: spikecli.solvers.GradientDescent
+ridge: 0
+lr: null # Half the stability limit.
+steps: 1000

@@ -1,0 +1,3 @@
+_target_: spikecli.solvers.GradientFlow
+ridge: 0
+t: 100

@@ -1,0 +1,2 @@
+_target_: spikecli.solvers.Ridge
+ridge: ${rho}

@@ -1,0 +1,3 @@
+# The interpolant of least norm.
+_target_: spikecli.solvers.Ridgeless
+ridge: 0

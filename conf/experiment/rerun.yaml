@@ -1,0 +1,2 @@
+# Repeats the run `source` from its saved settings.
+_target_: spikecli.experiments.rerun.RerunExperiment

@@ -1,0 +1,3 @@
+# exp(-r^2/bandwidth)
+_target_: spikecli.kernels.Gaussian
+bandwidth: 1.0

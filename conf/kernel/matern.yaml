@@ -1,0 +1,3 @@
+_target_: spikecli.kernels.Matern
+bandwidth: 1.0
+nu: 1.5

@@ -1,0 +1,2 @@
+_target_: spikecli.kernels.ReluNNGP
+depth: 3

@@ -1,0 +1,4 @@
+# depth=2 is one hidden layer.
+_target_: spikecli.kernels.ReluNTK
+depth: 2
+bias: 1.0

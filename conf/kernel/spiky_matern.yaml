@@ -1,0 +1,6 @@
+_target_: spikecli.kernels.Matern
+bandwidth: 1.0
+nu: 1.5
+spike:
+  _target_: spikecli.kernels.Matern
+  nu: ${..nu}

@@ -1,0 +1,3 @@
+# @package _global_
+# A sweep's jobs run one after another, in this process.
+{}

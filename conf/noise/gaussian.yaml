@@ -1,0 +1,2 @@
+_target_: spikecli.data.GaussianNoise
+variance: 0.25

@@ -1,0 +1,3 @@
+_target_: spikecli.data.StudentNoise
+variance: 0.25
+df: 5

@@ -1,0 +1,2 @@
+_target_: spikecli.kernels.Matern
+nu: 1.5

@@ -1,0 +1,2 @@
+# Take the kernel's spike away.
+_target_: null

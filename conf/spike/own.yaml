@@ -1,0 +1,2 @@
+# Keep the kernel's own spike, if it has one.
+{}

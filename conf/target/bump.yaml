@@ -1,0 +1,3 @@
+# Smooth, with compact support around the ball's centre or the south pole.
+_target_: spikecli.data.Bump
+radius: 0.8

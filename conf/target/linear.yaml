@@ -1,0 +1,2 @@
+# x1
+_target_: spikecli.data.Linear

@@ -1,0 +1,2 @@
+# The labels are pure noise.
+_target_: spikecli.data.Zero

@@ -1,0 +1,103 @@
+"""The functions that Hydra calls for each job, here or in a launcher's worker."""
+
+import logging
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from spikecli.config.settings import Settings
+from spikecli.core.errors import SpikeError, SpikeWarning
+from spikecli.core.hardware import usable_cores
+from spikecli.core.result import Result
+from spikecli.experiments.job import run_job
+from spikecli.runs import terminal
+from spikecli.runs.directory import METRICS, RunDirectory
+
+log = logging.getLogger("spikecli")
+
+
+def sweep_job(config: DictConfig) -> None:
+    """Leave a result or an error in the job's directory, and raise nothing.
+
+    A launcher would show only the first exception, and one that it cannot pickle ends the sweep.
+    """
+    hydra = HydraConfig.get()
+    directory = RunDirectory(Path(hydra.runtime.output_dir))
+    name = f"#{hydra.job.num + 1} {' '.join(hydra.overrides.task)}"
+    try:
+        if directory.is_finished and not directory.changed_inputs():
+            terminal.say(f"{name}: already finished")
+            return
+        (directory.path / METRICS).unlink(missing_ok=True)
+        with warnings_in_terminal():
+            run_here(config)
+        terminal.say(f"{name}: ok")
+    except Exception as error:
+        terminal.show_error(f"{name}: {_described(error)}")
+
+
+def message_for(error: BaseException) -> str | None:
+    """What to tell the user, or None for a fault in the code, which deserves its traceback."""
+    if isinstance(error, SpikeError):
+        return str(error)
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(
+        error
+    ):
+        return f"The run ran out of memory: {error}"
+    if isinstance(error, OSError):
+        return f"A file could not be read or written: {error}"
+    return None
+
+
+@contextmanager
+def warnings_in_terminal() -> Iterator[None]:
+    """Show each warning as one line."""
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        terminal.show_warning(str(message))
+
+    with warnings.catch_warnings(action="always", category=SpikeWarning):
+        warnings.showwarning = show
+        yield
+
+
+def run_here(config: DictConfig) -> Result:
+    """Run the job in the directory that Hydra made for it, and note there why it failed."""
+    hydra = HydraConfig.get()
+    directory = Path(hydra.runtime.output_dir)
+    folders = [Path(entry.removeprefix("file://")) for entry in hydra.searchpath]
+    try:
+        with terminal.showing_progress():
+            return run_job(Settings(config, hydra.overrides.task, folders), directory, _cores())
+    except Exception as error:
+        RunDirectory(directory).write_error(_described(error))
+        log.exception("The job failed")
+        raise
+
+
+def _described(error: Exception) -> str:
+    return message_for(error) or "".join(traceback.format_exception_only(error)).strip()
+
+
+def _cores() -> int:
+    """The job's share of the machine that it runs on."""
+    launcher, cores = HydraConfig.get().launcher, usable_cores()
+    if HydraConfig.get().mode != RunMode.MULTIRUN:
+        return cores
+    match launcher["_target_"].rpartition(".")[2]:
+        case "JoblibLauncher":
+            workers = launcher.n_jobs if launcher.n_jobs > 0 else cores + 1 + launcher.n_jobs
+            return max(1, cores // max(1, workers))
+        case "LocalLauncher":  # submitit_local starts every job at once.
+            return 1
+        case "SlurmLauncher":  # Not every cluster binds a task to its cores.
+            return min(cores, launcher.cpus_per_task or 1)
+    return cores

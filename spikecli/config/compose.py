@@ -1,0 +1,100 @@
+"""Hydra's composition, with its failures put in the user's terms."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import hydra
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from spikecli.config.groups import GROUPS, admit_folders, option_file
+from spikecli.config.overrides import key_of, parse, quote
+from spikecli.core.errors import InputError
+
+_ABSENT = object()
+_LAUNCHER_EXTRAS = {
+    "hydra/launcher/joblib": "joblib",
+    "hydra/launcher/submitit_local": "slurm",
+    "hydra/launcher/submitit_slurm": "slurm",
+}
+
+
+def compose(overrides: Sequence[str], folders: Sequence[Path] = ()) -> DictConfig:
+    """The configuration of one job, with its `hydra` node. `overrides` are already prepared."""
+    admit_folders(folders)
+    for override in map(parse, overrides):
+        if override.is_sweep_override():
+            raise InputError(
+                f"{override.input_line} has several values, which makes a sweep: add -m. "
+                "For a list, write [a,b]; for a decimal, use a point."
+            )
+        if override.key_or_group in GROUPS and not override.is_delete():
+            option_file(override.key_or_group, override.value(), folders)
+    try:
+        return _compose(overrides, folders)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise _explain(error, overrides, folders) from error
+
+
+def search_path(folders: Sequence[Path]) -> list[str]:
+    """The override that adds the user's folders. Unlike --config-dir, it reaches every worker."""
+    entries = ",".join(quote(f"file://{folder}") for folder in folders)
+    return [f"hydra.searchpath=[{entries}]"] if folders else []
+
+
+def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:
+    """The error for a key that is not among the `known` keys of `owner`."""
+    guesses = difflib.get_close_matches(key.rpartition(".")[2], known, n=1)
+    guess = f" Did you mean {guesses[0]}?" if guesses else ""
+    takes = ", ".join(known) or "no keys"
+    return InputError(f"{key} is not a key.{guess} {owner} takes {takes}.")
+
+
+def _compose(overrides: Sequence[str], folders: Sequence[Path]) -> DictConfig:
+    with _fresh_hydra(), hydra.initialize_config_module("spikecli.conf", version_base="1.3"):
+        return hydra.compose(
+            "config", [*overrides, *search_path(folders)], return_hydra_config=True
+        )
+
+
+@contextmanager
+def _fresh_hydra() -> Iterator[None]:
+    """Set aside the Hydra of a running job, or of the user's own application."""
+    running = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra = running
+
+
+def _explain(error: Exception, overrides: Sequence[str], folders: Sequence[Path]) -> InputError:
+    if isinstance(error, MissingConfigException):
+        extra = _LAUNCHER_EXTRAS.get(error.missing_cfg_file or "")
+        if extra is not None:
+            return InputError(f"This launcher is an extra: in the clone, pip install '.[{extra}]'")
+    choices = [override for override in overrides if key_of(override) in GROUPS]
+    if len(choices) < len(overrides):
+        config = compose(choices, folders)
+        for override in overrides:
+            key = key_of(override)
+            is_ours = not override.startswith(("+", "hydra")) and key not in GROUPS
+            if is_ours and OmegaConf.select(config, key, default=_ABSENT) is _ABSENT:
+                return _unknown_in(config, key)
+    reason = " ".join(str(error).partition("Config search path")[0].split())
+    return InputError(f"The configuration cannot be composed: {reason}")
+
+
+def _unknown_in(config: DictConfig, key: str) -> InputError:
+    group = key.partition(".")[0]
+    if not isinstance(config.get(group), DictConfig):
+        known = dict.fromkeys(str(name) for name in (*config, *GROUPS) if name != "hydra")
+        return unknown_key(key, list(known), "spikecli")
+    choice = config.hydra.runtime.choices.get(group)
+    names = [name for name in config[group] if name not in ("_target_", "spike")]
+    return unknown_key(key, names, f"{group}={choice}" if choice else group)

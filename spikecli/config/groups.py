@@ -1,0 +1,83 @@
+"""The option files of conf/ and of the user's own folders, and the defaults that depend on them."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from spikecli.core.checks import one_of
+from spikecli.core.errors import InputError, SettingError
+
+BUILT_IN = Path(str(resources.files("spikecli.conf")))
+GROUPS = tuple(
+    sorted({path.parent.name for path in BUILT_IN.glob("*/*.yaml")} - {"hydra"}),
+)
+
+
+def options(group: str, folders: Sequence[Path] = ()) -> dict[str, Path]:
+    """A group's options by name, each with its file."""
+    found: dict[str, Path] = {}
+    for folder in (BUILT_IN, *folders):
+        for path in sorted((folder / group).glob("*.yaml")):
+            if path.stem in found:
+                raise InputError(
+                    f"{path} has the name of another option, so Hydra would ignore it. Rename it."
+                )
+            found[path.stem] = path
+    return found
+
+
+def option_file(group: str, name: object, folders: Sequence[Path] = ()) -> Path:
+    files = options(group, folders)
+    if not isinstance(name, str) or name not in files:
+        raise SettingError(group, name, one_of(list(files)))
+    return files[name]
+
+
+def admit_folders(folders: Sequence[Path]) -> None:
+    """Check the user's config folders, and make the modules in and around them importable."""
+    for folder in folders:
+        if (folder / "overrides.yaml").exists():
+            raise InputError(
+                f"--config-dir {folder} holds a run's saved settings, which Hydra would ignore. "
+                f"To repeat that run, use experiment=rerun source={folder.parent}"
+            )
+        if not folder.is_dir():
+            raise InputError(f"--config-dir {folder} is not a folder.")
+    for group in GROUPS:
+        options(group, folders)
+    # Appended, so that a stray file cannot shadow an installed package.
+    sys.path.extend(str(path) for path in (*folders, Path.cwd()) if str(path) not in sys.path)
+
+
+def estimator_for(activation: str | None) -> str:
+    return "ridgeless" if activation in (None, "none") else "network"
+
+
+def kernel_for(activation: str | None) -> str:
+    # A thin Laplace spike would need 1e11 Hermite terms.
+    return "spiky_gaussian" if activation == "hermite" else "spiky_laplace"
+
+
+def job_name(config: DictConfig) -> str:
+    """A hash of the settings, so that a resumed job finds its own result wherever it stands."""
+    content: Any = OmegaConf.to_container(config)
+    settings = {key: value for key, value in content.items() if key not in ("hydra", "resume")}
+    alike = json.loads(json.dumps(settings), parse_float=_whole_as_int)  # rho=1.0 is rho=1.
+    return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _whole_as_int(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+# Registered on import, so that a launcher's worker has them once it has unpickled its job.
+OmegaConf.register_new_resolver("spikecli.estimator_for", estimator_for, replace=True)
+OmegaConf.register_new_resolver("spikecli.kernel_for", kernel_for, replace=True)
+OmegaConf.register_new_resolver("spikecli.job_name", lambda _root_: job_name(_root_), replace=True)

@@ -1,0 +1,83 @@
+"""What users type, made into what Hydra's override grammar accepts."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from spikecli.core.errors import InputError, SettingError
+
+INPUT_FILE_KEYS = ("dataset.path", "dataset.test_path")
+_DIRECTORY_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
+_TEXT_KEYS = {*INPUT_FILE_KEYS, *_DIRECTORY_KEYS, "source", "resume", "dataset.target"}
+_WHOLE_KEYS = {"n", "n_test", "d", "repeats", "width", "steps", "epochs", "batch_size", "order"}
+
+
+def prepare(typed: Sequence[str], is_sweep: bool = False) -> list[str]:
+    """Quote paths and column names, expand `log:` ranges, and supply what a key implies."""
+    prepared = [_prepare_one(override, is_sweep) for override in typed]
+    keys = [key_of(override) for override in prepared]
+    repeated = [key for key in keys if keys.count(key) > 1]
+    if is_sweep and repeated:  # Hydra would sweep over the last one alone.
+        raise InputError(f"{repeated[0]} is given twice. List all its values in one override.")
+    if "dataset.path" in keys and "dataset" not in keys:
+        prepared.insert(0, "dataset=file")
+    return prepared
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def quote(text: object) -> str:
+    """`text` as one Hydra string, whatever characters it has."""
+    return QuotedString(str(text), Quote.single).with_quotes()
+
+
+def parse(override: str) -> Override:
+    try:
+        return _parser().parse_override(override)
+    except HydraException as error:
+        raise InputError(
+            f"Cannot read {override!r}: an override has the form key=value. Text with special "
+            "characters needs inner quotes, as in \"key='a, b'\" or \"key=['a (m)','b']\"."
+        ) from error
+
+
+@cache
+def _parser() -> OverridesParser:
+    return OverridesParser.create()
+
+
+def _prepare_one(override: str, is_sweep: bool) -> str:
+    name, equals, value = override.partition("=")
+    key = key_of(override)
+    if key in _TEXT_KEYS and equals and value != "null" and not value.startswith(("'", '"')):
+        is_list = is_sweep and key != "resume" and key not in _DIRECTORY_KEYS
+        return f"{name}={','.join(map(quote, value.split(',') if is_list else [value]))}"
+    if value.startswith("log:"):
+        return f"{name}={','.join(_log_spaced(key, value))}"
+    if re.fullmatch(r"-?\d+,0\d+", value):
+        allowed = f"written with a decimal point, as in {value.replace(',', '.')}"
+        raise SettingError(key, value, f"{allowed}, since a comma separates a sweep's values")
+    return override
+
+
+def _log_spaced(key: str, value: str) -> list[str]:
+    try:
+        _, first, last, count = value.split(":")
+        ends, steps = (float(first), float(last)), int(count)
+        is_valid = steps >= 2 and all(0 < end < np.inf for end in ends)
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        allowed = "log:first:last:count, with positive ends and a count of 2 or more"
+        raise SettingError(key, value, allowed)
+    values = np.geomspace(*ends, steps)
+    if key.rpartition(".")[2] in _WHOLE_KEYS:
+        return list(dict.fromkeys(str(round(number)) for number in values))
+    return [f"{number:.12g}" for number in values]

@@ -1,0 +1,134 @@
+"""The data, kernel, activation and method that a job's settings describe."""
+
+from typing import Any, Literal, NamedTuple
+
+from spikecli.activations import Activation
+from spikecli.config.build import build, class_of
+from spikecli.config.settings import Settings
+from spikecli.core.checks import Positive, conform
+from spikecli.core.errors import InputError, SettingError
+from spikecli.core.parts import Part
+from spikecli.core.storage import class_name
+from spikecli.data import Domain, Noise, Source, Synthetic, Target
+from spikecli.kernels import Kernel
+from spikecli.methods import KernelMethod, Method
+from spikecli.methods.kernel import Height, Width, has_bandwidth, spiky_smooth
+from spikecli.solvers import Filter, Ridgeless, Solver, Theory
+
+# What `auto` means for an activation: the paper's values.
+ACTIVATION_RHO, ACTIVATION_GAMMA = 1.0, 1 / 5000
+
+
+class KernelParts(NamedTuple):
+    smooth: Kernel
+    spike: Kernel | None
+    tune_bandwidth: bool
+
+
+def source_of(settings: Settings) -> Source:
+    if not issubclass(class_of("dataset", settings.peek("dataset")), Domain):
+        return build(settings, "dataset", Source)
+    domain = build(settings, "dataset", Domain, d=lambda: settings.d)
+    target = build(settings, "target", Target, domain=lambda: domain)
+    return Synthetic(domain, target, build(settings, "noise", Noise), settings.n, settings.n_test)
+
+
+def method_of(settings: Settings) -> Method:
+    if issubclass(class_of("estimator", settings.peek("estimator")), Filter):
+        return _kernel_method(settings)
+    return build(
+        settings,
+        "estimator",
+        Method,
+        activation=lambda: activation_of(settings),
+        schedule=lambda: build(settings, "schedule", Part),
+        solver=lambda: build(settings, "solver", Solver),
+        device=lambda: settings.device,
+    )
+
+
+def activation_of(settings: Settings) -> Activation:
+    if not settings.peek("activation"):
+        raise InputError(
+            "This run needs an activation: add activation=relu, spiky_relu or hermite."
+        )
+    return build(
+        settings,
+        "activation",
+        Activation,
+        rho=lambda: _for_activation("rho", settings.rho, ACTIVATION_RHO),
+        gamma=lambda: _for_activation("gamma", settings.gamma, ACTIVATION_GAMMA),
+        kernel=lambda: _inducing_kernel(settings),
+        seed=lambda: settings.seed,
+    )
+
+
+def theory_of(settings: Settings) -> Theory:
+    node = {"_target_": class_name(Theory), **settings.read("theory")}
+    return build(settings, "theory", Theory, node)
+
+
+def kernel_parts_of(settings: Settings) -> KernelParts:
+    """The smooth kernel and the spike, the latter before it gets its height and bandwidth."""
+    node: dict[str, Any] = settings.read("kernel") or {}
+    own_spike, chosen_spike = node.pop("spike", None), settings.read("spike")
+    tune_bandwidth = node.get("bandwidth") == "auto"
+    if tune_bandwidth:
+        node["bandwidth"] = 1.0
+    elif "bandwidth" in node:
+        conform("kernel.bandwidth", node["bandwidth"], Positive | Literal["auto"])
+    smooth = build(settings, "kernel", Kernel, node)
+    key, spike_node = ("spike", chosen_spike) if chosen_spike else ("kernel.spike", own_spike)
+    if not spike_node or not spike_node.get("_target_"):
+        return KernelParts(smooth, None, tune_bandwidth)
+    if "bandwidth" in spike_node:
+        raise SettingError(f"{key}.bandwidth", spike_node["bandwidth"], "given as gamma instead")
+    spike = build(settings, key, Kernel, spike_node, bandwidth=lambda: 1.0)
+    return KernelParts(smooth, spike, tune_bandwidth)
+
+
+def _kernel_method(settings: Settings) -> KernelMethod:
+    smooth, spike, tune_bandwidth = kernel_parts_of(settings)
+    node = settings.read("estimator")
+    follows_rho = settings.as_written()["estimator"].get("ridge") == "${rho}"
+    is_chosen = node.get("ridge") in ("auto", "theory")
+    rho_is_ridge = follows_rho or is_chosen
+    if rho_is_ridge and class_of("estimator", node) is not Ridgeless:
+        node["ridge"] = 0.0  # The method sets it, once rho is known.
+    rho: Height = "auto"
+    if spike is not None or follows_rho:
+        rho = settings.rho
+    elif is_chosen:
+        rho = settings.peek("estimator.ridge")
+    gamma: Width = settings.gamma if spike is not None and has_bandwidth(spike) else "auto"
+    return KernelMethod(
+        smooth,
+        spike,
+        rho,
+        gamma,
+        estimator=build(settings, "estimator", Filter, node),
+        rho_is_ridge=rho_is_ridge,
+        tune_bandwidth=tune_bandwidth,
+        solver=build(settings, "solver", Solver),
+        theory=theory_of(settings) if "theory" in (rho, gamma) else Theory(),
+        device=settings.device,
+    )
+
+
+def _inducing_kernel(settings: Settings) -> Kernel:
+    smooth, spike, tune_bandwidth = kernel_parts_of(settings)
+    if tune_bandwidth:
+        raise SettingError("kernel.bandwidth", "auto", "a number for an activation")
+    if spike is None:
+        return smooth
+    rho = _for_activation("rho", settings.rho, ACTIVATION_RHO)
+    gamma = _for_activation("gamma", settings.gamma, ACTIVATION_GAMMA)
+    return spiky_smooth(smooth, spike, rho, gamma)
+
+
+def _for_activation(key: str, value: Height, automatic: float) -> float:
+    if value == "theory":
+        raise SettingError(
+            key, value, "a number or 'auto' for an activation; the theory is of kernels"
+        )
+    return automatic if value == "auto" else value

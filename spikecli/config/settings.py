@@ -1,0 +1,162 @@
+"""One job's checked settings. They note what is read, to find the overrides that do nothing."""
+
+import copy
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from spikecli.config.compose import compose, unknown_key
+from spikecli.config.groups import GROUPS, admit_folders, estimator_for, option_file
+from spikecli.config.overrides import key_of, parse, prepare
+from spikecli.core.checks import Count, Index, conform
+from spikecli.core.errors import InputError
+from spikecli.core.hardware import find_device
+from spikecli.core.seeds import Draw
+from spikecli.methods.kernel import Height, Width
+
+Value = TypeVar("Value")
+
+# These groups set other keys, or act before a job starts.
+_INDIRECT = {"figure", "preset", "launcher", "resume"}
+
+
+class Key(Generic[Value]):
+    """A top-level key with the values that it takes."""
+
+    def __init__(self, annotation: Any, convert: Callable[[Any], Value] = lambda value: value):
+        self.annotation, self.convert = annotation, convert
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, settings: "Settings", owner: type) -> Value:
+        return self.checked(settings.read(self.name))
+
+    def checked(self, value: object) -> Value:
+        return self.convert(conform(self.name, value, self.annotation))
+
+
+class Settings:
+    """A composed configuration. `spikecli.config.parts` builds the parts that it describes."""
+
+    n = Key[int](Count)
+    n_test = Key[int](Count)
+    d = Key[int](Count)
+    seed = Key[int](Index)
+    repeats = Key[int](Count)
+    rho = Key[Height](Height)
+    gamma = Key[Width](Width)
+    device = Key(str, find_device)
+    threads = Key[int | Literal["auto"]](Count | Literal["auto"])
+    plots = Key[bool](bool)
+    source = Key(str | None, lambda text: Path(text).expanduser() if text else None)
+    resume = Key[str | None](str | None)
+
+    def __init__(
+        self, config: DictConfig, overrides: Sequence[str] = (), folders: Sequence[Path] = ()
+    ) -> None:
+        """`overrides` are those that the user typed, and `folders` the user's config folders."""
+        content: Any = OmegaConf.to_container(config)
+        content.pop("hydra", None)
+        self._config = OmegaConf.create(content)
+        self.overrides, self.folders = list(overrides), list(folders)
+        self._read: set[str] = set()
+        self._varied: tuple[str, ...] = ()
+        admit_folders(self.folders)
+        self._check()
+
+    @classmethod
+    def compose(cls, *overrides: str, folders: Sequence[Path] = ()) -> Self:
+        """The settings that `spikecli *overrides` would run with."""
+        prepared = prepare(overrides)
+        return cls(compose(prepared, folders), prepared, folders)
+
+    @classmethod
+    def restore(
+        cls, record: dict[str, Any], changes: dict[str, Any], folders: Sequence[Path]
+    ) -> Self:
+        """The settings in a run.json, with some values changed by their dotted keys."""
+        config = OmegaConf.create(record["settings"])
+        for key, value in changes.items():
+            OmegaConf.update(config, key, value)
+        saved = [Path(folder) for folder in record["config_dirs"] if Path(folder).is_dir()]
+        return cls(config, folders=folders or saved)
+
+    def vary(self, overrides: str) -> Self:
+        """A copy with further overrides, as in `settings.vary("kernel=laplace n=100")`.
+
+        Choosing an option resets its group's keys, and choosing an activation selects its
+        default estimator. What the copy reads counts as read here too.
+        """
+        parsed = [parse(override) for override in prepare(shlex.split(overrides))]
+        changes: dict[str, Any] = {item.key_or_group: item.value() for item in parsed}
+        if "activation" in changes:
+            changes.setdefault("estimator", estimator_for(changes["activation"]))
+        varied = copy.copy(self)
+        varied._config, varied._varied = copy.deepcopy(self._config), (*self._varied, *changes)
+        for key, value in sorted(changes.items(), key=lambda change: change[0] not in GROUPS):
+            if key in GROUPS:
+                varied._config[key] = OmegaConf.load(option_file(key, value, self.folders))
+            else:
+                OmegaConf.update(varied._config, key, value, merge=False)
+        varied._check()
+        return varied
+
+    def draws(self) -> list[Draw]:
+        """One draw for each repeat."""
+        return [Draw(self.seed, repeat) for repeat in range(self.repeats)]
+
+    def read(self, key: str) -> Any:
+        """The resolved value of a key, or a group as a dictionary."""
+        for typed in map(key_of, self.overrides):
+            if _within(typed, key) and not any(_within(typed, name) for name in self._varied):
+                self._read.add(typed)
+        return self.peek(key)
+
+    def peek(self, key: str) -> Any:
+        """As `read`, for a look that does not affect the run."""
+        try:
+            value = OmegaConf.select(self._config, key, throw_on_missing=True)
+            if OmegaConf.is_config(value):
+                return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+        except OmegaConfBaseException as error:
+            raise InputError(f"{key} has no value: {str(error).splitlines()[0]}") from error
+        return value
+
+    def idle_overrides(self) -> list[str]:
+        """The user's overrides that nothing has read so far."""
+        harmless = self._read | _INDIRECT
+        return [
+            override
+            for override in self.overrides
+            if key_of(override) not in harmless and not key_of(override).startswith("hydra")
+        ]
+
+    def as_written(self) -> dict[str, Any]:
+        """The whole configuration with its interpolations, from which it can be made again."""
+        content: Any = OmegaConf.to_container(self._config)
+        return content
+
+    def _check(self) -> None:
+        require_known_keys(self._config)
+        for name, key in _KEYS.items():
+            key.checked(self.peek(name))
+
+
+_KEYS = {name: key for name, key in vars(Settings).items() if isinstance(key, Key)}
+
+
+def require_known_keys(config: DictConfig) -> None:
+    """Refuse a misspelt key that Hydra accepted because it was written as `+key=value`."""
+    known = [*_KEYS, "theory", *GROUPS]
+    for name in map(str, config):
+        if name not in known and name != "hydra":
+            raise unknown_key(name, known, "spikecli")
+
+
+def _within(key: str, group: str) -> bool:
+    return key == group or key.startswith(f"{group}.")

@@ -1,0 +1,101 @@
+"""One job from its settings to its finished directory, whoever started it."""
+
+import logging
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from spikecli.config.overrides import INPUT_FILE_KEYS
+from spikecli.config.settings import Settings
+from spikecli.core.errors import SpikeWarning, warn
+from spikecli.core.hardware import usable_cores, use_threads
+from spikecli.core.result import Result
+from spikecli.experiments.base import Figures, experiment_of
+from spikecli.runs import record
+from spikecli.runs.directory import RunDirectory
+
+log = logging.getLogger("spikecli")
+
+
+def check_job(settings: Settings) -> None:
+    """Refuse what the settings alone show to be wrong. Warnings wait for the job itself."""
+    with warnings.catch_warnings(action="ignore", category=SpikeWarning):
+        experiment = experiment_of(settings)
+        experiment.check(experiment.settle(settings))
+
+
+def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -> Result:
+    """Run the experiment and, given a directory, save it there. `cores` is what `auto` means."""
+    start = time.perf_counter()
+    experiment = experiment_of(typed)
+    settings, wants_plots = experiment.settle(typed), typed.plots
+    threads = (cores or usable_cores()) if settings.threads == "auto" else settings.threads
+    command = record.command_line(typed.overrides, typed.folders)
+    log.info("%s, on %d threads", command, threads)
+    with _noting_warnings() as noted, use_threads(threads):
+        experiment.check(settings)
+        input_files = record.file_hashes(_input_files(settings))
+        result = experiment.run(settings)
+        device = settings.device
+        for override in typed.idle_overrides():
+            warn(f"{override} has no effect on this run.")
+        if directory is not None and wants_plots:
+            save_plots(lambda: experiment_of(settings).draw(result), directory / "plots")
+    if directory is not None:
+        facts = {
+            "command": command,
+            "working_directory": str(Path.cwd()),
+            "config_dirs": [str(folder) for folder in settings.folders],
+            "settings": settings.as_written(),
+            "input_files": input_files,
+            "versions": record.versions(),
+            "device": str(device),
+            "device_name": record.device_name(device),
+            "threads": threads,
+            "seconds": time.perf_counter() - start,
+            "warnings": noted,
+        }
+        RunDirectory(directory).write(result, facts)
+    log.info("Finished: %s", result.metrics)
+    return result
+
+
+def save_plots(draw: Callable[[], Figures], folder: Path) -> None:
+    """Draw and save. A plot that fails is reported, and does not cost the numbers behind it."""
+    from spikecli.plots import style
+
+    try:
+        with style.styled():
+            style.save(draw(), folder)
+    except OSError:
+        raise
+    except Exception as error:
+        log.exception("Drawing failed")
+        warn(f"The plots could not be drawn ({error!r}). The tables are complete.")
+
+
+def _input_files(settings: Settings) -> list[str]:
+    paths = (settings.peek(key) for key in INPUT_FILE_KEYS)
+    return [str(path) for path in paths if path is not None]
+
+
+@contextmanager
+def _noting_warnings() -> Iterator[list[str]]:
+    """List each distinct `SpikeWarning`, and pass it on once."""
+    noted: list[str] = []
+    pass_on = warnings.showwarning
+
+    def note(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if issubclass(category, SpikeWarning):
+            if str(message) in noted:
+                return
+            noted.append(str(message))
+            log.warning("%s", message)
+        pass_on(message, category, *place, **more)
+
+    with warnings.catch_warnings(action="always", category=SpikeWarning):
+        warnings.showwarning = note
+        yield noted

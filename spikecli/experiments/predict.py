@@ -1,0 +1,58 @@
+"""`experiment=predict`: a saved model on the rows of a new file."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from spikecli.analysis.risk import mean_square_error
+from spikecli.config.parts import source_of
+from spikecli.config.settings import Settings
+from spikecli.core.errors import InputError, NumericalError
+from spikecli.core.result import Result
+from spikecli.data import File
+from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.tables import prediction_table
+from spikecli.runs.directory import RunDirectory
+
+
+@dataclass(frozen=True)
+class PredictExperiment(Experiment):
+    """Columns are found by the names they had in training. The target's may be absent."""
+
+    source: Path | None = None
+
+    def check(self, settings: Settings) -> None:
+        RunDirectory.finished(self.source)
+        self._file(settings)
+
+    def run(self, settings: Settings) -> Result:
+        run = RunDirectory.finished(self.source)
+        # The model may be made of the user's own classes, which lie where they lay in training.
+        Settings.restore(run.record(), {"device": "cpu"}, settings.folders)
+        model = run.model(settings.device)
+        inputs, y = self._file(settings).read_for(model.units)
+        start = time.perf_counter()
+        parts = model.split(inputs)
+        seconds = time.perf_counter() - start
+        if not parts.whole.isfinite().all():
+            raise NumericalError("The model predicts NaN or infinity on these rows.")
+        return Result(
+            {
+                "rows": len(inputs),
+                "test_mse": mean_square_error(parts.whole, y),
+                "predict_seconds": seconds,
+            },
+            {"predictions": prediction_table(model.units.input_names, inputs, y, parts)},
+            {"target": model.units.target_name},
+        )
+
+    def draw(self, result: Result) -> Figures:
+        from spikecli.plots.predict import draw_predictions
+
+        return draw_predictions(result)
+
+    def _file(self, settings: Settings) -> File:
+        file = source_of(settings) if settings.peek("dataset.path") else None
+        if not isinstance(file, File):
+            raise InputError("experiment=predict needs dataset.path=<the file to predict for>.")
+        return file

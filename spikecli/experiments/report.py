@@ -1,0 +1,75 @@
+"""`experiment=report`: a run or a sweep as one self-contained HTML page, with nothing computed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from spikecli.config.settings import Settings
+from spikecli.core.result import Result
+from spikecli.experiments.base import Experiment, experiment_of
+from spikecli.runs.directory import RunDirectory
+from spikecli.runs.record import command_line
+from spikecli.runs.sweep import SweepDirectory
+
+
+@dataclass(frozen=True)
+class ReportExperiment(Experiment):
+    source: Path | None = None
+
+    def check(self, settings: Settings) -> None:
+        if self._sweep() is None:
+            RunDirectory.finished(self.source)
+
+    def run(self, settings: Settings) -> Result:
+        from spikecli.plots.style import styled
+        from spikecli.runs.pages import embedded, render
+
+        sweep = self._sweep()
+        with styled():
+            page = (
+                _of_sweep(sweep) if sweep else _of_run(RunDirectory.finished(self.source), settings)
+            )
+            page["images"] = {
+                name: embedded(figure) for name, figure in page.pop("figures").items()
+            }
+        html = render("report.html.jinja", source=str(self.source), **page)
+        return Result(
+            {"page": "report.html", "figures": len(page["images"])}, pages={"report.html": html}
+        )
+
+    def _sweep(self) -> SweepDirectory | None:
+        sweep = SweepDirectory(self.source) if self.source else None
+        return sweep if sweep and sweep.exists else None
+
+
+def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
+    record, result = run.record(), run.result()
+    saved = Settings.restore(record, {"device": "cpu"}, settings.folders)
+    machine = {name: record[name] for name in ("device", "device_name", "threads")}
+    return {
+        "command": record["command"],
+        "warnings": record["warnings"],
+        "result": result,
+        "figures": experiment_of(saved).draw(result),
+        "most_rows": 20,
+        "details": {
+            "Settings": OmegaConf.to_yaml(record["settings"]),
+            "Environment": OmegaConf.to_yaml(record["versions"] | machine),
+        },
+    }
+
+
+def _of_sweep(sweep: SweepDirectory) -> dict[str, Any]:
+    from spikecli.plots.sweep import draw_sweep
+
+    manifest, summary = sweep.manifest(), sweep.summarise()
+    return {
+        "command": command_line(manifest["overrides"], manifest["config_dirs"], is_sweep=True),
+        "warnings": [],
+        "result": summary,
+        "figures": draw_sweep(summary),
+        "most_rows": len(summary.tables["summary"]),
+        "details": {},
+    }

@@ -1,0 +1,63 @@
+"""`experiment=rerun`: an earlier run again, from its saved settings."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from spikecli.config.overrides import INPUT_FILE_KEYS, key_of
+from spikecli.config.settings import Settings
+from spikecli.core.errors import InputError, warn
+from spikecli.core.result import Result
+from spikecli.experiments.base import Experiment, experiment_of
+from spikecli.runs.directory import RunDirectory
+from spikecli.runs.record import file_hashes
+
+
+@dataclass(frozen=True)
+class RerunExperiment(Experiment):
+    """The metric `reproduced` says whether every other metric, timings aside, came out equal.
+
+    The run's own device and thread count are used. Only those, and the place of an input file,
+    can be overridden.
+    """
+
+    source: Path | None = None
+
+    def settle(self, settings: Settings) -> Settings:
+        record = RunDirectory.finished(self.source).record()
+        changes: dict[str, Any] = {"device": record["device"], "threads": record["threads"]}
+        saved = OmegaConf.create(record["settings"])
+        for key in (*INPUT_FILE_KEYS, "source"):
+            if (path := OmegaConf.select(saved, key)) is not None:
+                changes[key] = str(record["working_directory"] / Path(str(path)).expanduser())
+        for key in changes.keys() & set(map(key_of, settings.overrides)) - {"source"}:
+            settings.read(key.partition(".")[0])
+            changes[key] = settings.peek(key)
+        for key in changes.keys() & INPUT_FILE_KEYS:
+            (digest,) = file_hashes([changes[key]]).values()
+            if digest not in record["input_files"].values():
+                raise InputError(
+                    f"{changes[key]} {'has changed' if digest else 'is gone'} since that run. "
+                    f"If the original lies elsewhere, give it as {key}=<path>."
+                )
+        return Settings.restore(record, changes, settings.folders)
+
+    def check(self, settings: Settings) -> None:
+        experiment_of(settings).check(settings)
+
+    def run(self, settings: Settings) -> Result:
+        result = experiment_of(settings).run(settings)
+        before, now = RunDirectory.finished(self.source).metrics(), result.metrics
+        # JSON stores NaN as null.
+        now = {name: value if value == value else None for name, value in now.items()}
+        compared = [name for name in now if name in before and not name.endswith("seconds")]
+        differing = [name for name in compared if now[name] != before[name]]
+        if differing:
+            first = differing[0]
+            warn(
+                f"The rerun differs in {', '.join(differing)}: {first} was {before[first]} and is "
+                f"{now[first]}. Compare the versions, device and threads in the two run.json files."
+            )
+        return replace(result, metrics=result.metrics | {"reproduced": not differing})

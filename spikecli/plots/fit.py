@@ -1,0 +1,99 @@
+"""One fit, drawn as suits its data: a curve, a map, or predicted against true."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm, Normalize
+from matplotlib.figure import Figure
+
+from spikecli.core.result import Result
+from spikecli.plots.history import draw_history
+from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, panels, plain
+
+
+def draw_fit(result: Result) -> dict[str, Figure]:
+    draw = {"curve": _curve, "globe": _maps, "disc": _maps, "scatter": _scatter}
+    figures = {"fit": draw[result.labels["view"]](result.tables["fit"], result.labels)}
+    figures["fit"].suptitle(_title(result))
+    if "history" in result.tables:
+        figures["history"], (ax,) = panels()
+        draw_history(ax, result.tables["history"])
+        ax.legend()
+    return figures
+
+
+def draw_training_points(ax: Axes, table: pd.DataFrame, column: str = "y") -> None:
+    """Mark the labelled rows of a `survey` table."""
+    points = table.dropna(subset="y")
+    marker = {"marker": "x", "s": 12, "linewidth": 0.7} if len(points) <= 50 else {"s": 2, "lw": 0}
+    ax.scatter(points["u"], points[column], color=BLACK, zorder=3, label="training data", **marker)
+
+
+def _title(result: Result) -> str:
+    names = {"train_mse": "train MSE", "test_mse": "test MSE", "excess_risk": "excess risk"}
+    first = result.tables["repeats"].iloc[0] if "repeats" in result.tables else result.metrics
+    errors = [f"{text} {first[key]:.3g}" for key, text in names.items() if pd.notna(first.get(key))]
+    return ("first repeat: " if "repeats" in result.tables else "") + ", ".join(errors)
+
+
+def _curve(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
+    figure, (ax,) = panels()
+    if table["spike"].any():
+        ax.plot(table["u"], table["prediction"], color=ORANGE, linewidth=0.6, label="prediction")
+        ax.plot(table["u"], table["signal"], color=BLUE, linewidth=1.4, label="its signal part")
+    else:
+        ax.plot(table["u"], table["prediction"], color=BLUE, label="prediction")
+    if "truth" in table:
+        ax.plot(table["u"], table["truth"], **REFERENCE, label="true function")
+    draw_training_points(ax, table)
+    ax.set(xlabel=plain(labels["u"]), ylabel=plain(labels["target"]))
+    figure.legend(loc="outside lower center", ncols=4)
+    return figure
+
+
+def _maps(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
+    height = 1.75 if labels["view"] == "globe" else 2.3
+    figure, axes = panels(2, 2, height=height, sharex=True, sharey=True)
+    grid, points = table[table["y"].isna()], table.dropna(subset="y")
+    values = Normalize(*np.quantile(points["y"], [0.01, 0.99]))
+    fields = [("training labels", points, points["y"], values)]
+    fields.append(("prediction", grid, grid["prediction"], values))
+    if table["spike"].any():
+        fields.append(("spike part at the training points", points, points["spike"], None))
+    else:
+        fields.append(("training residual", points, points["y"] - points["prediction"], None))
+    if "truth" in table:
+        fields.append(
+            ("prediction − true function", grid, grid["prediction"] - grid["truth"], None)
+        )
+    for ax, (title, rows, field, norm) in zip(axes, fields, strict=False):
+        colours = {"norm": norm or CenteredNorm(), "cmap": "viridis" if norm else "coolwarm"}
+        if rows is grid:
+            cells = rows.assign(field=field).pivot(index="v", columns="u", values="field")
+            drawn = ax.pcolormesh(cells.columns, cells.index, cells, rasterized=True, **colours)
+        else:
+            size = np.clip(2000 / len(rows), 2, 14)
+            drawn = ax.scatter(rows["u"], rows["v"], size, field, linewidth=0, **colours)
+        figure.colorbar(drawn, ax=ax, shrink=0.8)
+        ax.set(title=title, aspect="equal")
+    for ax in axes[len(fields) :]:
+        ax.set_visible(False)
+    figure.supxlabel(plain(labels["u"]))
+    figure.supylabel(plain(labels["v"]))
+    return figure
+
+
+def _scatter(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
+    samples = dict(list(table.groupby("sample", sort=False)))
+    figure, axes = panels(1, len(samples), sharey=True)
+    for ax, (sample, rows) in zip(axes, samples.items(), strict=True):
+        against = "truth" if sample == "test" and "truth" in rows else "y"
+        if sample == "train" and rows["spike"].any():
+            ax.scatter(rows[against], rows["signal"], 3, ORANGE, lw=0, label="its signal part")
+        ax.scatter(rows[against], rows["prediction"], 3, BLUE, lw=0, label="prediction")
+        ax.axline((rows[against].mean(),) * 2, slope=1, **REFERENCE)
+        name = "true function" if against == "truth" else plain(labels["target"])
+        ax.set(xlabel=name, title=f"{sample} points")
+    axes[0].set_ylabel(f"predicted {plain(labels['target'])}")
+    axes[0].legend(markerscale=2)
+    return figure

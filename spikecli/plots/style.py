@@ -1,0 +1,70 @@
+"""The one look of every figure: a printed page's width, and colours that all can tell apart."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from cycler import cycler
+from matplotlib.figure import Figure
+from tueplots import axes, figsizes
+
+# Okabe and Ito's palette.
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#7F7F7F", "#000000"
+COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY, BLACK)
+BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
+REFERENCE: dict[str, Any] = {"color": BLACK, "linestyle": "--", "linewidth": 0.7}
+
+PAGE_WIDTH = figsizes.neurips2023()["figure.figsize"][0]
+_SETTINGS: dict[Any, Any] = {
+    **axes.lines(),
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "figure.constrained_layout.use": True,
+    "axes.labelsize": 7,
+    "axes.titlesize": 7.5,
+    "figure.labelsize": 7,
+    "figure.titlesize": 8,
+    "font.size": 7,
+    "legend.fontsize": 6.5,
+    "xtick.labelsize": 6,
+    "ytick.labelsize": 6,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 250,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Figures are drawn and saved within this context."""
+    with mpl.rc_context(_SETTINGS):
+        yield
+
+
+def panels(
+    rows: int = 1, columns: int = 1, height: float = 2.6, **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """A page-wide figure, `height` inches for each row, with its axes as a flat array."""
+    figure = Figure(figsize=(PAGE_WIDTH, height * rows))
+    return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
+
+
+def plain(text: object) -> str:
+    """The user's text as a label, so that matplotlib finds no mathematics in it."""
+    # A zero-width space keeps a legend from hiding a label that starts with an underscore.
+    label = str(text).replace("$", r"\$")
+    return f"\u200b{label}" if label.startswith("_") else label
+
+
+def save(figures: Mapping[str, Figure], folder: Path) -> None:
+    """Write each figure as PNG and PDF."""
+    for name, figure in figures.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        figure.savefig(folder / f"{name}.png")
+        figure.set_layout_engine("none")  # The layout is found; finding it again doubles the time.
+        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})

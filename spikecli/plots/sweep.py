@@ -1,0 +1,110 @@
+"""A sweep's summary: lines over one swept key, and a heat map over two."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from spikecli.core.result import Result
+from spikecli.plots.heatmap import draw_heatmap, spans_decades, tick
+from spikecli.plots.style import panels, plain
+
+_MOST_PANELS = 12
+
+
+def draw_sweep(summary: Result) -> dict[str, Figure]:
+    measure, keys = summary.labels["measure"], summary.labels["keys"].split()
+    if not measure:
+        return {"summary": _statuses(summary.tables["summary"])}
+    table, settings = summary.tables["aggregate"], [key for key in keys if key != "seed"]
+    if not settings:
+        return {"summary": _seeds(summary.tables["summary"], table.iloc[0], measure)}
+    # Numbers make better axes than names, and the more of them the better.
+    settings.sort(key=lambda key: (_is_numeric(table[key]), table[key].nunique()), reverse=True)
+    figure, (ax,) = panels()
+    _lines(ax, table, settings, measure)
+    if len(settings) == 1 or len(_grouped(table, settings[2:])) > _MOST_PANELS:
+        return {"summary": figure}
+    return {"summary": _heatmaps(table, settings, measure), "lines": figure}
+
+
+def _lines(ax: Axes, table: pd.DataFrame, settings: list[str], measure: str) -> None:
+    key, *others = settings
+    is_numeric, levels = _is_numeric(table[key]), _levels(table[key])
+    groups = _grouped(table, others)
+    for index, (label, rows) in enumerate(groups.items()):
+        x = rows[key].astype(float) if is_numeric else rows[key].map(tick).map(levels.index)
+        rows, x = rows.loc[x.sort_values().index], x.sort_values()
+        margin = (rows[f"{measure}_high"] - rows[measure]).fillna(0)
+        line = ("-", "--", ":", "-.")[index // 8 % 4] if is_numeric else ""
+        ax.errorbar(x, rows[measure], margin, fmt=f"o{line}", markersize=2.5, label=label)
+    if not is_numeric:
+        ax.set_xticks(range(len(levels)), levels)
+        ax.margins(x=0.2)
+    elif spans_decades(table[key].to_numpy(float)):
+        ax.set_xscale("log")
+    if spans_decades(table[measure].dropna().to_numpy(float)):
+        ax.set_yscale("log")
+    ax.set(xlabel=plain(key), ylabel=plain(measure))
+    if table["seeds"].max() > 1:
+        ax.set_title("means over seeds, with 95% intervals")
+    if others and len(groups) <= 2 * _MOST_PANELS:
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _heatmaps(table: pd.DataFrame, settings: list[str], measure: str) -> Figure:
+    across, upwards, *others = settings
+    groups = _grouped(table, others)
+    columns = min(len(groups), 2)
+    figure, axes = panels(-(-len(groups) // columns), columns, height=2.4)
+    values = table[measure].dropna().to_numpy(float)
+    norm = (LogNorm if spans_decades(values) else Normalize)(values.min(), values.max())
+    for ax, (label, rows) in zip(axes, groups.items(), strict=False):
+        cells = pd.DataFrame(
+            np.nan,
+            index=pd.Index(_levels(table[upwards]), name=upwards),
+            columns=pd.Index(_levels(table[across]), name=across),
+        )
+        for _, row in rows.iterrows():
+            cells.loc[tick(row[upwards]), tick(row[across])] = row[measure]
+        image = draw_heatmap(ax, cells, norm)
+        ax.set_title(label)
+    for ax in axes[len(groups) :]:
+        ax.set_visible(False)
+    figure.colorbar(image, ax=list(axes), label=plain(measure))
+    return figure
+
+
+def _seeds(summary: pd.DataFrame, overall: pd.Series, measure: str) -> Figure:
+    figure, (ax,) = panels()
+    seeds = summary["seed"].map(tick) if "seed" in summary else summary["job"]
+    ax.plot(seeds, summary[measure].astype(float), "o", markersize=3, label="jobs")
+    ax.axhline(overall[measure], color="C1", label="mean, with its 95% interval")
+    if overall["seeds"] > 1:
+        ax.axhspan(overall[f"{measure}_low"], overall[f"{measure}_high"], color="C1", alpha=0.2)
+    ax.set(xlabel="seed" if "seed" in summary else "job", ylabel=plain(measure))
+    ax.legend()
+    return figure
+
+
+def _statuses(summary: pd.DataFrame) -> Figure:
+    figure, (ax,) = panels(height=1.4)
+    counts = summary["status"].value_counts()
+    ax.barh(counts.index, counts, color="C3")
+    ax.set(xlabel="jobs", title="No job has a number to plot")
+    return figure
+
+
+def _grouped(table: pd.DataFrame, keys: list[str]) -> dict[str, pd.DataFrame]:
+    labels = [", ".join(f"{plain(k)}={tick(row[k])}" for k in keys) for _, row in table.iterrows()]
+    return {str(label): rows for label, rows in table.groupby(np.array(labels), sort=False)}
+
+
+def _levels(column: pd.Series) -> list[str]:
+    ordered = column.sort_values() if _is_numeric(column) else column
+    return list(dict.fromkeys(map(tick, ordered)))
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return all(type(value) in (int, float) and value == value for value in column.tolist())

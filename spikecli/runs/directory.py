@@ -1,0 +1,119 @@
+"""One run's directory. metrics.json is written last, so it alone marks a finished run."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from spikecli.core.errors import InputError
+from spikecli.core.hardware import CPU
+from spikecli.core.result import Result, Scalar
+from spikecli.core.storage import FORMAT_VERSION, load_part, require_known_format, save_part
+from spikecli.data import Predictor
+from spikecli.runs import files
+from spikecli.runs.record import file_hashes
+
+METRICS, RECORD, MODEL, ERROR, MANIFEST = (
+    "metrics.json",
+    "run.json",
+    "model.npz",
+    "error.json",
+    "sweep.json",
+)
+
+
+@dataclass(frozen=True)
+class RunDirectory:
+    path: Path
+
+    @classmethod
+    def finished(cls, path: Path | None) -> Self:
+        """The directory that `source` names, if it holds a finished run."""
+        if path is None:
+            raise InputError("This experiment needs source=<the directory of an earlier run>.")
+        if (path / MANIFEST).exists():
+            raise InputError(f"{path} is a sweep. Name one of its jobs, listed in summary.csv.")
+        if not (path / METRICS).exists():
+            reason = f"it has no {METRICS}" if path.is_dir() else "there is no such directory"
+            raise InputError(f"{path} is not a finished run: {reason}.")
+        return cls(path)
+
+    def require_unused(self, advice: str = "") -> None:
+        if (self.path / METRICS).exists() or (self.path / MANIFEST).exists():
+            raise InputError(
+                f"{self.path} already holds results, and they are never overwritten. "
+                f"Choose another directory{advice}."
+            )
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / METRICS).exists()
+
+    def changed_inputs(self) -> list[str]:
+        """The input files that are no longer what the run read."""
+        then = self.record()["input_files"]
+        return [path for path, digest in file_hashes(then).items() if digest != then[path]]
+
+    def metrics(self) -> dict[str, Scalar]:
+        return self._read(METRICS)
+
+    def record(self) -> dict[str, Any]:
+        return self._read(RECORD)
+
+    def error(self) -> str | None:
+        path = self.path / ERROR
+        return files.read_json(path)["error"] if path.exists() else None
+
+    def result(self) -> Result:
+        """The metrics, tables and labels: all that plots are drawn from."""
+        record = self.record()
+        tables = {name: files.read_table(self.path / f"{name}.csv") for name in record["tables"]}
+        return Result(self.metrics(), tables, record["labels"])
+
+    def model(self, device: torch.device = CPU) -> Predictor:
+        if not (self.path / MODEL).exists():
+            raise InputError(f"{self.path} has no {MODEL}: only experiment=fit saves a model.")
+        return load_part(self.path / MODEL, Predictor, device)
+
+    def write(self, result: Result, record: dict[str, Any]) -> None:
+        """Write a finished run or, if that fails, take back what was written."""
+        stamp = {"format_version": FORMAT_VERSION}
+        contents = {"tables": list(result.tables), "labels": result.labels}
+        written: list[Path] = []
+
+        def put(name: str, write: Callable[[Path, Any], None], content: object) -> None:
+            write(self.path / name, content)
+            written.append(self.path / name)
+
+        self.path.mkdir(parents=True, exist_ok=True)
+        (self.path / ERROR).unlink(missing_ok=True)
+        try:
+            for name, table in result.tables.items():
+                put(f"{name}.csv", files.write_table, table)
+            for name, page in result.pages.items():
+                put(name, files.write_text, page)
+            if result.model is not None:
+                put(MODEL, _write_model, result.model)
+            put(RECORD, files.write_json, stamp | record | contents)
+            put(METRICS, files.write_json, stamp | result.metrics)
+        except BaseException:
+            for path in reversed(written):
+                path.unlink()
+            raise
+
+    def write_error(self, message: str) -> None:
+        with suppress(OSError):  # On a full disk the job is left unfinished, which is true.
+            files.write_json(self.path / ERROR, {"error": message})
+
+    def _read(self, name: str) -> dict[str, Any]:
+        content = files.read_json(self.path / name)
+        require_known_format(content.get("format_version", FORMAT_VERSION), self.path / name)
+        return content
+
+
+def _write_model(path: Path, model: Predictor) -> None:
+    with files.atomically(path) as temporary:
+        save_part(model, temporary)

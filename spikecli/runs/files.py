@@ -1,0 +1,93 @@
+"""JSON and CSV files that are either whole or absent, and in which text stays text."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spikecli.core.errors import InputError
+
+# A spreadsheet takes a cell that starts like this for a formula, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which becomes `path` once it is written and on the disk."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomically(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Strict JSON: NaN and infinity become null."""
+    write_text(path, json.dumps(_strict(content), indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """CSV at full precision. Text that would pass for a formula gets a leading apostrophe."""
+    with atomically(path) as temporary:
+        _map_text(table, _as_text).to_csv(temporary, index=False, lineterminator="\n")
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """The inverse of `write_table`."""
+    try:
+        table = pd.read_csv(
+            path, float_precision="round_trip", keep_default_na=False, na_values=[""]
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+    return _map_text(table, _from_text)
+
+
+def _map_text(table: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
+    changed = table.copy()
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        changed[name] = pd.Series([change(cell) for cell in table[name]], table.index, object)
+    return changed.rename(columns=change)
+
+
+def _as_text(cell: Any) -> Any:
+    is_risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_risky else cell
+
+
+def _from_text(cell: Any) -> Any:
+    is_marked = isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell[1:])
+    return cell[1:] if is_marked else cell
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value

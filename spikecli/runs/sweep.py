@@ -1,0 +1,122 @@
+"""A sweep's directory: its manifest of jobs, and the summary gathered from their files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from spikecli.analysis.intervals import mean_interval
+from spikecli.core.result import Result
+from spikecli.core.storage import FORMAT_VERSION, require_known_format
+from spikecli.runs import files
+from spikecli.runs.directory import MANIFEST, RunDirectory
+
+FINISHED, FAILED, UNFINISHED = "ok", "failed", "unfinished"
+_HEADLINES = ("excess_risk", "test_mse", "train_mse")
+
+
+class PlannedJob(NamedTuple):
+    """A job's directory name, the keys that were typed, and all its settings by dotted key."""
+
+    name: str
+    typed: list[str]
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SweepDirectory:
+    path: Path
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / MANIFEST).exists()
+
+    def manifest(self) -> dict[str, Any]:
+        manifest = files.read_json(self.path / MANIFEST)
+        require_known_format(manifest["format_version"], self.path / MANIFEST)
+        return manifest
+
+    def enrol(
+        self, jobs: list[PlannedJob], swept: list[str], overrides: list[str], folders: list[Path]
+    ) -> None:
+        """Add jobs to the manifest before any starts, so that one that dies is still listed."""
+        earlier = self.manifest() if self.exists else {"jobs": {}, "keys": []}
+        values = {job.name: job.values for job in jobs}
+        values |= {name: job for name, job in earlier["jobs"].items() if name not in values}
+        typed = [*earlier.get("typed", []), *(key for job in jobs for key in job.typed)]
+        varying = [key for key in typed if len({repr(job.get(key)) for job in values.values()}) > 1]
+        self.path.mkdir(parents=True, exist_ok=True)
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "overrides": overrides,
+            "config_dirs": [str(folder) for folder in folders],
+            "typed": list(dict.fromkeys(typed)),
+            "keys": list(dict.fromkeys([*swept, *earlier["keys"], *varying])),
+            "jobs": values,
+        }
+        files.write_json(self.path / MANIFEST, manifest)
+
+    def summarise(self) -> Result:
+        """The tables `summary`, with a row for each job, and `aggregate`, taken over the seeds."""
+        manifest = self.manifest()
+        keys = manifest["keys"]
+        rows = [self._row(name, values, keys) for name, values in manifest["jobs"].items()]
+        summary = pd.DataFrame(rows, dtype=object)
+        counts = {status: int((summary["status"] == status).sum()) for status in _STATUSES}
+        settings = [key for key in keys if key != "seed"]
+        finished = summary[summary["status"] == FINISHED]
+        measures = _measures(finished, keys)
+        tables = {"summary": summary}
+        if measures:
+            tables["aggregate"] = _aggregate(finished, settings, measures)
+        labels = {"keys": " ".join(keys), "measure": measures[0] if measures else ""}
+        return Result({"jobs": len(summary), **counts}, tables, labels)
+
+    def write(self, summary: Result) -> None:
+        for name, table in summary.tables.items():
+            files.write_table(self.path / f"{name}.csv", table)
+
+    def _row(self, name: str, values: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+        job = RunDirectory(self.path / name)
+        row = {key: _cell(values.get(key)) for key in keys}
+        if not job.is_finished:
+            error = job.error()
+            return row | {"status": FAILED if error else UNFINISHED, "error": error, "job": name}
+        row |= {"status": FINISHED, "error": None, "job": name}
+        row["warnings"] = " | ".join(job.record()["warnings"]) or None
+        metrics = {key: value for key, value in job.metrics().items() if key != "format_version"}
+        return row | {f"{key}_used" if key in row else key: item for key, item in metrics.items()}
+
+
+_STATUSES = (FINISHED, FAILED, UNFINISHED)
+
+
+def _cell(value: Any) -> Any:
+    return str(value) if isinstance(value, list | dict) else value
+
+
+def _measures(finished: pd.DataFrame, keys: list[str]) -> list[str]:
+    """The numeric metrics, with the one that best sums up a job first."""
+    candidates = dict.fromkeys([*_HEADLINES, *map(str, finished.columns)])
+    return [
+        name
+        for name in candidates
+        if name in finished
+        and name not in keys
+        and {type(value) for value in finished[name].dropna()} in ({float}, {int}, {float, int})
+    ]
+
+
+def _aggregate(finished: pd.DataFrame, settings: list[str], measures: list[str]) -> pd.DataFrame:
+    groups: dict[tuple[str, ...], list[Any]] = {}
+    for index, job in finished.iterrows():
+        groups.setdefault(tuple(str(job[key]) for key in settings), []).append(index)
+    rows = []
+    for indices in groups.values():
+        jobs = finished.loc[indices]
+        row = {key: jobs[key].iloc[0] for key in settings} | {"seeds": len(jobs)}
+        for name in measures:
+            row |= mean_interval(jobs[name].dropna()).named(name)
+        rows.append(row)
+    return pd.DataFrame(rows)

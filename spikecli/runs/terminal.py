@@ -1,0 +1,106 @@
+"""The terminal: progress and messages on stderr, results on stdout. Nothing is read as markup."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+import pandas as pd
+from rich import box
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from spikecli.core import progress
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+_SHOW_AFTER_SECONDS, _LOG_EVERY_SECONDS = 0.7, 15
+
+
+def say(message: str) -> None:
+    out.print(message, soft_wrap=True)
+
+
+def show_warning(message: str) -> None:
+    err.print(Text.assemble(("warning: ", "yellow"), message), soft_wrap=True)
+
+
+def show_error(message: str) -> None:
+    err.print(Text.assemble(("error: ", "bold red"), message), soft_wrap=True)
+
+
+def show_metrics(metrics: Mapping[str, object]) -> None:
+    table = Table(box=None, show_header=False)
+    table.add_column(style="cyan")
+    table.add_column(overflow="fold")
+    for name, value in metrics.items():
+        if value is not None:
+            table.add_row(name, short(value))
+    out.print(table)
+
+
+def show_table(rows: pd.DataFrame) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for name in rows:
+        table.add_column(str(name), overflow="fold")
+    for row in rows.itertuples(index=False):
+        table.add_row(*map(short, row))
+    out.print(table)
+
+
+def short(value: object) -> str:
+    """A value as tables show it: four digits, and nothing where it is missing."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Show long tasks as bars or, where stderr is no terminal, as a line now and then."""
+    if not err.is_terminal:
+        with progress.shown_by(_logged_task):
+            yield
+        return
+    with _Bars() as bars, progress.shown_by(bars.open_task):
+        yield
+
+
+class _Bars(Progress):
+    def __init__(self) -> None:
+        title, note = (TextColumn(f"{{task.{name}}}", markup=False) for name in _TEXT_FIELDS)
+        columns = (title, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), note)
+        super().__init__(*columns, console=err, transient=True, refresh_per_second=4)
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        yield self.make_tasks_table(t for t in self.tasks if (t.elapsed or 0) > _SHOW_AFTER_SECONDS)
+
+    @contextmanager
+    def open_task(self, title: str, total: float | None) -> Iterator[progress.Advance]:
+        task = self.add_task(title, total=total, note="")
+        try:
+            yield lambda steps=1, note="": self.update(task, advance=steps, note=note)
+        finally:
+            self.remove_task(task)
+
+
+_TEXT_FIELDS = ("description", "fields[note]")
+
+
+@contextmanager
+def _logged_task(title: str, total: float | None) -> Iterator[progress.Advance]:
+    done, last_line = 0.0, time.monotonic()
+
+    def advance(steps: float = 1, note: str = "") -> None:
+        nonlocal done, last_line
+        done += steps
+        if time.monotonic() - last_line > _LOG_EVERY_SECONDS:
+            last_line = time.monotonic()
+            share = f"{done / total:.0%}" if total else f"step {done:g}"
+            err.print(f"{title}: {share} {note}".strip(), soft_wrap=True)
+
+    yield advance

@@ -87,7 +87,7 @@ def _log_bessel_ladder(first: float, count: int, z: float) -> np.ndarray:
     ratios = [special.kve(first + 1, z) / start]
     for step in range(1, count - 1):
         ratios.append(1 / ratios[-1] + 2 * (first + step) / z)
-    return math.log(start) - z + np.cumsum(np.log([1.0, *ratios]))[:count]
+    return math.log(start) - z + np.cumsum(np.log(np.array([1.0, *ratios])))[:count]
 
 
 def _relu_kernel(u: np.ndarray, depth: int, bias: float | None = None) -> np.ndarray:

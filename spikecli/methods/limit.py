@@ -34,19 +34,16 @@ class NetworkLimit(Method):
     solver: Solver = field(default_factory=AutoSolver)
     device: torch.device = CPU
 
-    def kernel_method(self, data: Dataset) -> KernelMethod:
-        """The same fit as a kernel method. Its kernel `smooth` is whole, with the spike."""
-        kernel = LimitKernel.of(self.activation, data.x_train, self.train)
-        estimator = Ridge(self.ridge)
-        return KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
+    def kernel(self, data: Dataset) -> LimitKernel:
+        """The whole kernel, with its spike, for the network that would be trained on `data`."""
+        return LimitKernel.of(self.activation, data.x_train, self.train)
 
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()
         if not self.activation.bias_free:
             self.activation.for_network()
         warn_off_sphere(self.activation, data)
-        method = self.kernel_method(data)
-        assert isinstance(kernel := method.smooth, LimitKernel)
+        kernel, estimator = self.kernel(data), Ridge(self.ridge)
         dropped = kernel.dropped_mass(data.x_train)
         if dropped > _NOTABLE_MASS:
             warn(
@@ -54,6 +51,7 @@ class NetworkLimit(Method):
                 f"{kernel.order:,}, which misses {dropped:.2g} of its value on the diagonal. The "
                 "activation has a kink away from 0, a jump, or a very fast oscillation."
             )
+        method = KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
         fit = method.fit(data)
         details = fit.details | self.activation.details()
         if not kernel.has_closed_form:

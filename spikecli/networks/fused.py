@@ -48,7 +48,7 @@ class FusedTrainer(Trainer):
         moves = f32(inner), f32(inner and has_biases), f32(has_biases)
         self._data = 2 * network.width, _points(network, job.x), job.y.cpu().double().numpy().copy()
         shape = _activation(network, signal_only=False)
-        self._settings = _origin(network), *shape, _gain(network), moves, job.lr
+        self._settings: tuple[Any, ...] = _origin(network), *shape, _gain(network), moves, job.lr
 
     def run(self, orders: np.ndarray) -> list[float]:
         (epochs,) = orders

@@ -14,11 +14,10 @@ else the cubic pieces `table` = (pieces, cells for a unit of z). Each case is co
 from typing import Any
 
 import numpy as np
-from numba import types
 from numba.cpython.unsafe.tuple import tuple_setitem
-from numba.extending import intrinsic
 
 from spikecli.core.jit import compiled
+from spikecli.kernels.vector_math import use_widest_vectors
 
 TILE = 640
 
@@ -39,18 +38,6 @@ def _in_squares(function: Any, degree: int) -> tuple[np.float32, ...]:
 
 _SINE = _in_squares(lambda t: np.sin(2 * np.pi * t) / t, 5)
 _COSINE = _in_squares(lambda t: np.cos(2 * np.pi * t), 5)
-
-
-@intrinsic
-def _prefer_wide_vectors(typing_context: Any) -> Any:
-    """Let the calling function use 512-bit vectors where the CPU has them. LLVM stops at 256."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # llvmlite's own `add` knows only attributes without a value.
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
-        return context.get_dummy_value()
-
-    return types.none(), generate
 
 
 @compiled(fastmath={"contract"}, forceinline=True)
@@ -100,36 +87,57 @@ def _preactivation(tile: Array, j: int, point: Point) -> Any:
 
 
 @_inlined
-def _forward(tile: Array, count: int, point: Point, sine: Any, table: Any) -> Any:
-    """Σ a·φ over a tile, keeping φ and φ′ for `_backward`."""
+def _push(tile: Array, j: int, point: Point, pulls: Point, to: int, sine: Any, table: Any) -> None:
+    """Add ∇(a·φ) of unit j, times the `pulls` on W, b and a, to the rows from `to` on."""
+    d = len(point)
+    if sine is None and table is None:  # ReLU is cheaper to recompute than to keep.
+        value, slope = _activate(_preactivation(tile, j, point), None, None)
+    else:
+        value, slope = tile[(d + 2) * TILE + j], tile[(d + 3) * TILE + j]
+    delta = tile[(d + 1) * TILE + j] * slope
+    for k in range(d):
+        tile[(to + k) * TILE + j] += delta * (pulls[0] * point[k])
+    tile[(to + d) * TILE + j] += delta * pulls[1]
+    tile[(to + d + 1) * TILE + j] += value * pulls[2]
+
+
+@_inlined
+def _sweep(
+    tile: Array, count: int, previous: Point, pulls: Point, waits: Any,
+    point: Point, sine: Any, table: Any,
+) -> Any:  # fmt: skip
+    """Push a tile's units for the previous point, and give Σ a·φ at the next, in one pass.
+
+    The push goes to the parameters if `waits` is None, and else to the gradient.
+    """
+    use_widest_vectors()
+    to = 0 if waits is None else len(point) + 4
     outer, total = (len(point) + 1) * TILE, f32(0)
-    if table is not None:  # A store might alias the table, so only a loop without both vectorises.
+    if table is not None:  # A store might alias the table, so the look-ups get a loop of their own.
         for j in range(count):
+            _push(tile, j, previous, pulls, to, sine, table)
             tile[outer + TILE + j] = _preactivation(tile, j, point)
     for j in range(count):
+        if table is None:
+            _push(tile, j, previous, pulls, to, sine, table)
         z = _preactivation(tile, j, point) if table is None else tile[outer + TILE + j]
         value, slope = _activate(z, sine, table)
-        tile[outer + TILE + j], tile[outer + 2 * TILE + j] = value, slope
+        if sine is not None or table is not None:
+            tile[outer + TILE + j], tile[outer + 2 * TILE + j] = value, slope
         total += tile[outer + j] * value
     return total
 
 
 @_inlined
-def _backward(tile: Array, count: int, point: Point, pull: Any, moves: Point, to: int) -> None:
-    """Add pull·∇(Σ a·φ) to the rows from `to` on. `moves` is 1 or 0 for W, and for b."""
-    d = len(point)
-    weight_pull, bias_pull = pull * moves[0], pull * moves[1]
-    for j in range(count):
-        value, delta = tile[(d + 2) * TILE + j], tile[(d + 1) * TILE + j] * tile[(d + 3) * TILE + j]
-        for k in range(d):
-            tile[(to + k) * TILE + j] += delta * (weight_pull * point[k])
-        tile[(to + d) * TILE + j] += delta * bias_pull
-        tile[(to + d + 1) * TILE + j] += value * pull
+def _pulls(pull: float, moves: Point) -> Point:
+    """`moves` is 1 for a trained parameter and 0 for a fixed one: for W, b and c."""
+    return f32(pull) * moves[0], f32(pull) * moves[1], f32(pull)
 
 
 @_inlined
 def _apply(tile: Array, size: int, lr: Any, adam: Any, steps: int) -> None:
     """Spend and clear the gradient of a tile's `size` parameters."""
+    use_widest_vectors()
     first = size + 2 * TILE
     if adam is None:
         for i in range(size):
@@ -157,7 +165,7 @@ def _apply(tile: Array, size: int, lr: Any, adam: Any, steps: int) -> None:
 @compiled(fastmath=_FAST)
 def evaluate(tiles: Array, units: int, x: Array, like: Point, sine: Any, table: Any) -> Array:
     """Σ a·φ(W·x + b) at each row of x (m, D)."""
-    _prefer_wide_vectors()
+    use_widest_vectors()
     sums = np.zeros(len(x))
     for start in range(0, units, TILE):
         tile, count = tiles[start // TILE], min(TILE, units - start)
@@ -180,23 +188,20 @@ def descend_singly(
     A tile takes one point's step and at once evaluates the next, so it is fetched once a step.
     The last tile holds c alone.
     """
-    _prefer_wide_vectors()
-    offset, previous, pull, peak = tiles[-1], like, f32(0), 0.0
+    use_widest_vectors()
+    offset, previous, pulls, peak = tiles[-1], like, _pulls(0.0, moves), 0.0
     for row in order:
         point, total = _point(x, row, like), 0.0
         for start in range(0, units, TILE):
             tile, count = tiles[start // TILE], min(TILE, units - start)
-            _backward(tile, count, previous, pull, moves, 0)
-            total += _forward(tile, count, point, sine, table)
+            total += _sweep(tile, count, previous, pulls, None, point, sine, table)
         residual = gain * total + np.sqrt(2) * offset[0] - y[row]
         offset[0] -= lr * np.sqrt(2) * residual * moves[2]
-        previous, pull, peak = (
-            point,
-            f32(-2 * lr * gain * residual),
-            np.maximum(peak, abs(residual)),
-        )
+        previous, pulls = point, _pulls(-2 * lr * gain * residual, moves)
+        peak = np.maximum(peak, abs(residual))
     for start in range(0, units, TILE):
-        _backward(tiles[start // TILE], min(TILE, units - start), previous, pull, moves, 0)
+        tile, count = tiles[start // TILE], min(TILE, units - start)
+        _sweep(tile, count, previous, pulls, None, like, sine, table)
     return peak
 
 
@@ -207,24 +212,24 @@ def descend_in_batches(
     batch: int, adam: Any, steps: int,
 ) -> float:  # fmt: skip
     """Epochs `orders` (epochs, n) of SGD, or of Adam with `steps` steps behind it."""
-    _prefer_wide_vectors()
+    use_widest_vectors()
     offset, gradient_row, peak = tiles[-1], len(like) + 4, 0.0
     for order in orders:
         for first in range(0, len(order), batch):
-            rows, previous, pull = order[first : first + batch], like, f32(0)
+            rows, previous, pulls = order[first : first + batch], like, _pulls(0.0, moves)
             for row in rows:
                 point, total = _point(x, row, like), 0.0
                 for start in range(0, units, TILE):
                     tile, count = tiles[start // TILE], min(TILE, units - start)
-                    _backward(tile, count, previous, pull, moves, gradient_row)
-                    total += _forward(tile, count, point, sine, table)
+                    total += _sweep(tile, count, previous, pulls, batch, point, sine, table)
                 residual = gain * total + np.sqrt(2) * offset[0] - y[row]
                 offset[gradient_row * TILE] += np.sqrt(2) * residual * moves[2] / len(rows)
-                previous, pull = point, f32(2 * gain * residual / len(rows))
+                previous, pulls = point, _pulls(2 * gain * residual / len(rows), moves)
                 peak = np.maximum(peak, abs(residual))
             steps += 1
             for index in range(len(tiles)):
                 count = min(TILE, units - index * TILE)
-                _backward(tiles[index], count, previous, pull, moves, gradient_row)
+                for j in range(count):
+                    _push(tiles[index], j, previous, pulls, gradient_row, sine, table)
                 _apply(tiles[index], (len(like) + 2) * TILE, f32(lr), adam, steps)
     return peak

@@ -15,7 +15,7 @@ from torch import Tensor
 from spikecli.core.hardware import map_threads
 from spikecli.core.jit import compiled
 from spikecli.kernels.formulas import EXPONENTIAL, GAUSSIAN, NTK, Formula
-from spikecli.kernels.vector_math import angle, decay, use_widest_vectors
+from spikecli.kernels.vector_math import angle, halvings, use_widest_vectors
 
 _WIDEST_TILE, _VECTOR_STEP, _CACHE_LINE = 512, 64, 64
 # A task is short enough to balance the threads and to let Ctrl-C through.
@@ -61,7 +61,12 @@ def _parts(x: Tensor, z: Tensor) -> list[slice]:
 
 
 def _arguments(formula: Formula, rows: ndarray) -> tuple[int, int, ndarray]:
-    return formula.family, formula.order, np.array(formula.constants, rows.dtype)
+    constants = np.array(formula.constants)
+    if (
+        formula.is_radial
+    ):  # Powers of 2 are quicker than those of e, so z is taken in units of ln 2.
+        constants *= math.log(2) ** np.r_[-1, 1 : len(constants)]
+    return formula.family, formula.order, constants.astype(rows.dtype)
 
 
 def _rows(formula: Formula, x: Tensor) -> ndarray:
@@ -108,7 +113,7 @@ def _squared_distances(
 
 @compiled(**_INLINED)
 def _matern(order: int, constants: ndarray, values: ndarray, polynomial: ndarray) -> None:
-    """Turn squared distances into (1 + p₁z + …)·exp(−z), by Horner's rule."""
+    """Turn squared distances into (1 + p₁z + …)·2^(−z), by Horner's rule."""
     use_widest_vectors()
     real, rate, leading = values.dtype.type, constants[0], constants[order]
     for j in range(len(values)):
@@ -118,7 +123,7 @@ def _matern(order: int, constants: ndarray, values: ndarray, polynomial: ndarray
         for j in range(len(values)):
             polynomial[j] = polynomial[j] * values[j] + coefficient
     for j in range(len(values)):
-        falling = decay(values[j])
+        falling = halvings(values[j])
         value = (polynomial[j] * values[j] + real(1)) * falling
         values[j] = real(0) if falling == 0 else value  # The polynomial may have overflowed.
 
@@ -160,10 +165,10 @@ def _evaluate(
     _squared_distances(point, tile, 0, work.dtype.type(1), values)
     if family == GAUSSIAN:
         for j in range(len(values)):
-            values[j] = decay(rate * values[j])
+            values[j] = halvings(rate * values[j])
     elif order == 0:
         for j in range(len(values)):
-            values[j] = decay(rate * np.sqrt(values[j]))
+            values[j] = halvings(rate * np.sqrt(values[j]))
     else:
         _matern(order, constants, values, work[1])
 

@@ -22,7 +22,7 @@ from spikecli.kernels.sparse import sparse_matrix, sparse_product
 # Below these amounts of work, counted in Laplace kernel values from torch, it does not pay to
 # build a tree, to load numba, or to compile with Triton.
 SPARSE_FROM = 2**18
-FUSED_FROM = {"cpu": 2**21, "cuda": 2**28}
+FUSED_FROM = {"cpu": 2**21, "cuda": 2**26}
 # Points are taken this many at a time, which bounds the copies that are made of them.
 _ROWS_AT_ONCE = 2**20
 # A block that is built for several columns of coefficients should outweigh the threads' start.
@@ -49,9 +49,10 @@ def kernel_matrix(kernel: Kernel, x: Tensor, z: Tensor) -> Tensor:
 def kernel_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
     """k(x, z)·c, from coefficients (n,) or (n, k) to (m,) or (m, k), without the matrix."""
     product = x.new_zeros(len(x), *coefficients.shape[1:])
-    for points, sums in zip(x.split(_ROWS_AT_ONCE), product.split(_ROWS_AT_ONCE), strict=True):
+    for start in range(0, len(x), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
         for weight, part, _ in kernel.terms():
-            sums.add_(_term_product(part, points, z, coefficients), alpha=weight)
+            product[rows].add_(_term_product(part, x[rows], z, coefficients), alpha=weight)
     return product
 
 
@@ -97,11 +98,12 @@ class Gram:
 def fused_formula(kernel: Kernel, x: Tensor, z: Tensor) -> Formula | None:
     """The formula of one term, if k(x, z) is to be fused."""
     formula, device = formula_of(kernel), x.device.type
-    if formula is None or x.dtype != torch.float64 or z.dtype != torch.float64:
+    if formula is None or not _are_plain(x, z):
         return None
     if x.shape[1] != z.shape[1] or len(x) * len(z) * formula.cost < FUSED_FROM[device]:
         return None
-    return formula if device == "cpu" or find_spec("triton") else None
+    is_at_hand = device == "cpu" or (find_spec("triton") and _backend(x.device).works_on(x.device))
+    return formula if is_at_hand else None
 
 
 def _term_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
@@ -117,7 +119,12 @@ def _term_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) ->
 
 
 def _may_be_sparse(x: Tensor, z: Tensor) -> bool:
-    return len(x) * len(z) >= SPARSE_FROM and x.dtype == z.dtype == torch.float64
+    return len(x) * len(z) >= SPARSE_FROM and _are_plain(x, z)
+
+
+def _are_plain(*points: Tensor) -> bool:
+    """Only torch itself can carry a gradient."""
+    return all(x.dtype == torch.float64 and not x.requires_grad for x in points)
 
 
 def _backend(device: torch.device) -> ModuleType:

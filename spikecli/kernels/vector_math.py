@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
+from numpy.polynomial import Chebyshev, Polynomial
 
 from spikecli.kernels.formulas import arctangent_series
 
@@ -20,9 +21,9 @@ from spikecli.kernels.formulas import arctangent_series
 _INLINED: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 
-def decay(t: Any) -> Any:
-    """exp(−t) for t ≥ 0. It is 0 a little before it would turn subnormal, which is slow."""
-    return math.exp(-t)
+def halvings(t: Any) -> Any:
+    """2^(−t) for t ≥ 0. It is 0 a little before it would turn subnormal, which is slow."""
+    return 2.0**-t
 
 
 def angle(sine: Any, cosine: Any) -> Any:
@@ -30,25 +31,31 @@ def angle(sine: Any, cosine: Any) -> Any:
     return math.atan2(sine, cosine)
 
 
-@overload(decay, jit_options=_INLINED)
-def _decay(t: Any) -> Any:
+@overload(halvings, jit_options=_INLINED)
+def _halvings(t: Any) -> Any:
     is_double = t.bitwidth == 64
     real = np.float64 if is_double else np.float32
-    degree, limit = (13, real(650)) if is_double else (7, real(60))
-    series = tuple(real(1 / math.factorial(k)) for k in reversed(range(degree + 1)))
-    # Adding this rounds to a whole number k, and leaves the exponent field of 2^k in the low bits.
+    degree, limit = (11, real(940)) if is_double else (5, real(86))
+    series = tuple(map(real, _halving_series(degree)))
+    # Less t, this rounds to a whole −k, and leaves the exponent field of 2^(−k) in the low bits.
     rounder = real(1.5 * 2 ** np.finfo(real).nmant + np.finfo(real).maxexp - 1)
-    # ln 2 in two parts, of which the first has exact multiples.
-    ln2_high, ln2_low = real(0.693359375), real(-2.1219444005469058e-4)
-    log2_e, zero = real(1 / math.log(2)), real(0)
+    zero, one = real(0), real(1)
 
     def implementation(t: Any) -> Any:
-        rounded = rounder - t * log2_e
-        k = rounded - rounder
-        rest = (-t - k * ln2_high) - k * ln2_low
-        return zero if t > limit else _polynomial(series, rest) * _low_bits_as_exponent(rounded)
+        rounded = rounder - t
+        rest = t + (rounded - rounder)
+        value = (one + rest * _polynomial(series, rest)) * _low_bits_as_exponent(rounded)
+        return zero if t > limit else value
 
     return implementation
+
+
+def _halving_series(degree: int) -> np.ndarray:
+    """p in 2^(−u) = 1 + u·p(u) on [−½, ½], highest first: Taylor's, with its tail economised."""
+    taylor = np.array([(-math.log(2)) ** k / math.factorial(k) for k in range(1, 21)])
+    tail = Polynomial(np.where(np.arange(20) > degree, taylor, 0))
+    short = tail.convert(domain=[-0.5, 0.5], kind=Chebyshev).cutdeg(degree).convert(kind=Polynomial)
+    return (taylor[: degree + 1] + short.coef)[::-1]
 
 
 @overload(angle, jit_options=_INLINED)

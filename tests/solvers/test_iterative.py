@@ -1,0 +1,251 @@
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+
+from spikecli.core.errors import CapacityError, InputError, NumericalError, SpikeWarning
+from spikecli.core.progress import shown_by
+from spikecli.kernels import (
+    Dirac,
+    Gaussian,
+    Kernel,
+    Laplace,
+    Matern,
+    ReluNNGP,
+    ReluNTK,
+    Spike,
+    products,
+)
+from spikecli.solvers import (
+    AutoSolver,
+    ConjugateGradients,
+    GradientFlow,
+    KernelMachine,
+    Ridge,
+    System,
+    choice,
+)
+from spikecli.solvers.ordering import coarse_to_fine, predecessors
+from spikecli.solvers.preconditioners import Preconditioner, nystrom
+
+
+@dataclass(frozen=True)
+class Cauchy(Kernel):
+    def __call__(self, x, z):
+        return 1 / (1 + 4 * (x[:, None] - z).square().sum(dim=2))
+
+
+def sample(n, coordinates=3, repeated=0):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, coordinates))
+    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    x[:repeated] = x[-1 - rng.integers(10, size=repeated)]
+    return torch.tensor(x), torch.tensor(x[:, 0] + 0.5 * rng.normal(size=n))
+
+
+def zigzag(n):
+    x = torch.linspace(0, 1, n, dtype=torch.float64)[:, None]
+    return System.merge(x, (-1.0) ** torch.arange(n).double())
+
+
+def true_residual(system, kernel, ridge, coefficients):
+    miss = (
+        kernel(system.x, system.x) @ coefficients + ridge * coefficients / system.counts - system.y
+    )
+    return float((miss * system.root_counts).norm() / (system.y * system.root_counts).norm())
+
+
+@pytest.fixture
+def fast_paths(monkeypatch):
+    monkeypatch.setattr(products, "FUSED_FROM", {"cpu": 1, "cuda": 1})
+    monkeypatch.setattr(products, "SPARSE_FROM", 1)
+
+
+SYSTEMS = [
+    (Laplace(), 0.0),
+    (Laplace() + 20 * Spike(Laplace(1e-7)), 0.0),
+    (Laplace() + 1e-3 * Spike(Laplace(1e-7)), 0.0),
+    (Gaussian() + Spike(Gaussian(1e-2)), 0.0),
+    (Gaussian() + 0.1 * Spike(Dirac()), 0.0),
+    (Gaussian(), 1e-4),
+    (Matern(0.5, 1.5), 0.0),
+    (Matern(1.0, 0.8), 0.1),
+    (ReluNTK(3), 0.0),
+    (ReluNNGP(), 1e-3),
+    (Dirac(), 0.0),
+    (Cauchy(), 1e-2),
+]
+
+
+@pytest.mark.parametrize(("kernel", "ridge"), SYSTEMS, ids=str)
+def test_cg_solves_the_system_and_reports_its_true_residual(fast_paths, kernel, ridge):
+    system = System.merge(*sample(300, repeated=30))
+    solution = ConjugateGradients().solve(system, kernel, Ridge(ridge))
+    residual = true_residual(system, kernel, ridge, solution.coefficients)
+    assert residual <= 1e-6
+    assert solution.residual == pytest.approx(residual, rel=1e-2, abs=1e-10)
+    assert solution.solver == "cg"
+    assert 1 <= solution.details["iterations"] <= 40
+
+
+@pytest.mark.parametrize("coordinates", [2, 5, 20])
+def test_cg_predicts_as_ridge_on_the_unmerged_rows_does(fast_paths, coordinates):
+    (x, y), kernel = sample(400, coordinates, repeated=50), Laplace()
+    system, test = System.merge(x, y), 0.9 * x[-30:]
+    solution = ConjugateGradients(1e-11).solve(system, kernel, Ridge(0.3))
+    expected = kernel(test, x).numpy() @ np.linalg.solve(
+        kernel(x, x).numpy() + 0.3 * np.eye(400), y.numpy()
+    )
+    found = KernelMachine(kernel, system.x, solution.coefficients).predict(test)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("rho", "preconditioner"), [(25, "nystrom"), (1e-3, "nystrom+vecchia"), (0, "nystrom+vecchia")]
+)
+def test_every_regime_takes_few_iterations(rho, preconditioner):
+    kernel = Laplace() + rho * Spike(Laplace(1e-8))
+    solution = ConjugateGradients().solve(System.merge(*sample(3000)), kernel, Ridge())
+    assert solution.details["preconditioner"] == preconditioner
+    assert solution.details["iterations"] <= 10
+
+
+def test_a_solve_repeats_exactly(fast_paths):
+    system = System.merge(*sample(700))
+    first, second = (ConjugateGradients().solve(system, Laplace(), Ridge()) for _ in range(2))
+    assert torch.equal(first.coefficients, second.coefficients)
+
+
+def test_points_too_close_for_float32_are_solved_in_float64(fast_paths):
+    x, y = sample(300)
+    x[:100] = x[100:200] + 1e-8 * x[200:]
+    system = System.merge(x, y)
+    solution = ConjugateGradients().solve(system, Laplace(), Ridge())
+    assert true_residual(system, Laplace(), 0, solution.coefficients) <= 1e-6
+
+
+@pytest.mark.parametrize("scale", [0.0, 1e-100, 1e100])
+@pytest.mark.parametrize("n", [1, 2, 50])
+def test_few_points_and_extreme_targets(fast_paths, n, scale):
+    x, y = sample(n)
+    solution = ConjugateGradients().solve(System.merge(x, scale * y), Laplace(), Ridge())
+    assert (Laplace()(x, x) @ solution.coefficients - scale * y).norm() <= 1e-6 * scale * y.norm()
+
+
+def test_a_zigzag_is_interpolated():
+    system = zigzag(200)
+    solution = ConjugateGradients().solve(system, Laplace(), Ridge())
+    machine = KernelMachine(Laplace(), system.x, solution.coefficients)
+    value = machine.predict(system.x.new_tensor([[0.25 / 199]]))
+    assert float(value) == pytest.approx(0.4999996, abs=1e-6)
+
+
+def test_a_solve_cut_short_is_an_error():
+    # On a line the Laplace kernel is Markov, so that Vecchia's factor leaves nothing to cut short.
+    system = System.merge(*sample(200))
+    with pytest.raises(NumericalError, match=r"did not converge: after 1 iter.*solver\.max_iter"):
+        ConjugateGradients(max_iter=1).solve(system, Laplace(), Ridge())
+
+
+def test_a_system_beyond_float64_is_an_error():
+    with pytest.raises(NumericalError, match=r"did not converge.*ill-conditioned"):
+        ConjugateGradients().solve(zigzag(40), Gaussian(), Ridge())
+
+
+def test_cg_refuses_what_needs_the_spectrum():
+    with pytest.raises(InputError, match="whole spectrum"):
+        ConjugateGradients().solve(zigzag(5), Laplace(), GradientFlow())
+
+
+def test_progress_shows_each_iteration():
+    notes = []
+
+    @contextmanager
+    def display(title, total):
+        yield lambda steps=1, note="": notes.append(note)
+
+    with shown_by(display):
+        solution = ConjugateGradients().solve(zigzag(200), Laplace(), Ridge())
+    assert sum(note.startswith("residual") for note in notes) == solution.details["iterations"]
+
+
+@pytest.mark.parametrize("coordinates", [3, 12])
+def test_predecessors_are_the_nearest_earlier_points(coordinates):
+    x, _ = sample(1200, coordinates)
+    gaps = torch.cdist(x, x).masked_fill(torch.ones(1200, 1200).triu().bool(), torch.inf)
+    best, expected = gaps.topk(5, largest=False)
+    assert torch.equal(predecessors(x, 5), expected.where(best.isfinite(), -1))
+
+
+def test_the_order_starts_with_spread_points():
+    x, _ = sample(2000)
+    order = coarse_to_fine(x)
+    assert torch.equal(order.sort().values, torch.arange(2000))
+    # The best 50 points on the sphere are 0.51 apart, and 50 random ones about 0.05.
+    assert torch.pdist(x[order[:50]]).min() > 0.2
+
+
+def test_the_nystrom_factor_stays_below_the_matrix():
+    x, _ = sample(300)
+    factor, missed = nystrom(Laplace(), x, torch.zeros(300), 100)
+    remainder = Laplace()(x, x) - factor @ factor.T
+    assert torch.linalg.eigvalsh(remainder)[0] > 0
+    torch.testing.assert_close(missed, remainder.diagonal())
+    assert missed.mean() < 0.2
+
+
+@pytest.mark.parametrize(("n", "spread"), [(31, 1e-8), (300, 0.2)])
+def test_the_preconditioner_is_near_the_inverse_and_exact_with_all_neighbours(n, spread):
+    (x, _), ridges = sample(n), torch.linspace(0, 1e-3, n, dtype=torch.float64)
+    precondition = Preconditioner.build(Laplace(), x, ridges)
+    inverse = torch.stack([precondition(unit) for unit in torch.eye(n, dtype=torch.float64)])
+    torch.testing.assert_close(inverse, inverse.T)
+    values = torch.linalg.eigvals(inverse @ (Laplace()(x, x) + ridges.diag()))
+    assert (values - 1).abs().max() < spread
+
+
+@pytest.fixture
+def cg_looks_faster(monkeypatch):
+    monkeypatch.setattr(choice, "costs", lambda kernel, x: choice.Costs(100, 0, 1, 10))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "n", "prefers_cg"),
+    [(Laplace(), 2000, False), (Laplace(), 8000, True), (Cauchy(), 8000, False)],
+)
+def test_costs_favour_cg_where_products_are_cheap(kernel, n, prefers_cg):
+    cost = choice.costs(kernel + Spike(Laplace(1e-9)), sample(n)[0])
+    assert (cost.cg < cost.dense) == prefers_cg
+
+
+def test_auto_solves_a_small_system_densely():
+    assert AutoSolver().solve(zigzag(200), Laplace(), Ridge()).solver == "cholesky"
+
+
+def test_auto_takes_cg_where_it_is_faster_and_can_serve(cg_looks_faster):
+    assert AutoSolver().solve(zigzag(200), Laplace(), Ridge()).solver == "cg"
+    assert AutoSolver().solve(zigzag(200), Laplace(), GradientFlow()).solver == "spectral"
+
+
+def test_auto_reports_its_fallback_to_the_pseudo_inverse(cg_looks_faster):
+    with pytest.warns(SpikeWarning, match="fell back"), pytest.warns(match="pseudo-inverse"):
+        solution = AutoSolver().solve(zigzag(40), Gaussian(), Ridge())
+    assert (solution.solver, solution.details["fallback_from"]) == ("pseudo_inverse", "cg")
+
+
+def test_auto_takes_cg_where_the_matrix_does_not_fit(monkeypatch):
+    monkeypatch.setattr("spikecli.core.memory.free_bytes", lambda device: 3e6)
+    system = System.merge(*sample(600))
+    assert AutoSolver().solve(system, Laplace(), Ridge()).solver == "cg"
+    with pytest.raises(CapacityError, match=r"whole spectrum.*largest n that fits"):
+        AutoSolver().solve(system, Laplace(), GradientFlow())
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("kernel", "ridge"), SYSTEMS, ids=str)
+def test_a_cuda_solve_holds_on_the_cpu(fast_paths, kernel, ridge):
+    x, y = sample(600, repeated=30)
+    solution = ConjugateGradients().solve(System.merge(x.cuda(), y.cuda()), kernel, Ridge(ridge))
+    assert true_residual(System.merge(x, y), kernel, ridge, solution.coefficients.cpu()) <= 1e-6

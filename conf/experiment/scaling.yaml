@@ -1,0 +1,10 @@
+# @package _global_
+# The excess risk against n, its exponent, and a verdict: benign, tempered or catastrophic.
+repeats: 8 # The verdict needs an interval.
+experiment:
+  _target_: spikecli.experiments.scaling.ScalingExperiment
+  sizes: [64, 128, 256, 512, 1024, 2048, 4096]
+  methods: {} # Labels, each with the overrides that make its method.
+  dimensions: [] # Every method is run with each of these d.
+  exact_points: 1000 # Test inputs for bias² and variance; 0 leaves them out.
+  predict: false # Add the risk predicted from the spectrum.

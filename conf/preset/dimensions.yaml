@@ -1,0 +1,15 @@
+# @package _global_
+# Remarks 3 and 10: the plain and the spiky-smooth interpolant from d = 1 to d = 16.
+defaults:
+  - override /experiment: scaling
+
+n_test: 2000
+rho: theory
+gamma: theory
+experiment:
+  dimensions: [1, 2, 4, 8, 16]
+  exact_points: 0
+  predict: true
+  methods:
+    laplace: spike=none
+    spiky: ""

@@ -1,0 +1,11 @@
+# @package _global_
+# Theorem 4: the interpolant of a deep ReLU NTK on a cap is inconsistent.
+defaults:
+  - override /experiment: scaling
+  - override /dataset: cap
+  - override /target: bump
+  - override /kernel: relu_ntk
+
+d: 2
+kernel:
+  depth: 3

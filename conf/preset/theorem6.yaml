@@ -1,0 +1,12 @@
+# @package _global_
+# Theorem 6: a ridge that vanishes fast leaves Matérn regression on the sphere inconsistent.
+defaults:
+  - override /experiment: scaling
+  - override /noise: heteroscedastic
+  - override /kernel: matern
+  - override /estimator: ridge
+
+d: 2
+rho: theory
+theory:
+  exponent: 2.5 # ridge/n = n^(-2s/d), with s = nu + d/2.

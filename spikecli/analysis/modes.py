@@ -1,0 +1,133 @@
+"""Every filter of one kernel on one data set, measured from a single eigendecomposition."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from spikecli.analysis.bias_variance import KernelEstimator, cross_blocks, noiseless_system
+from spikecli.data import Dataset
+from spikecli.methods import KernelMethod, NetworkLimit
+from spikecli.methods.kernel import Problem
+from spikecli.solvers import Filter, Ridge, Spectrum
+from spikecli.solvers.filters import cutoff
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """A problem in the eigenbasis K = U diag(λ) Uᵀ, where a filter is the vector of its gains."""
+
+    problem: Problem
+    spectrum: Spectrum
+
+    @classmethod
+    def of(cls, method: KernelEstimator, data: Dataset) -> Self:
+        if isinstance(method, NetworkLimit):
+            method.fit(data)  # For its warnings about the kernel.
+            method = KernelMethod(
+                method.kernel(data), estimator=Ridge(method.ridge), device=method.device
+            )
+        problem = method.pose(data)
+        return cls(problem, Spectrum.of(problem.system, problem.kernel))
+
+    def dropped(self, estimator: Filter) -> int:
+        """How many eigenvalues this filter loses to rounding, as the pseudo-inverse does."""
+        return int((self._gains(estimator) == 0).sum()) if isinstance(estimator, Ridge) else 0
+
+    def ridge_range(self) -> tuple[float, float]:
+        """From a ridge that all but interpolates, if float64 has one, to one that fits nothing."""
+        values = self.spectrum.values
+        return max(float(values[0]) / 100, 100 * cutoff(values)), 100 * float(values[-1])
+
+    def errors(self, estimator: Filter) -> dict[str, float]:
+        """What a fit would score, in the user's units. What the data cannot tell is NaN."""
+        data, values, gains = self.problem.data, self.spectrum.values, self._gains(estimator)
+        scale, coefficients = data.units.target_scale, gains * self._targets
+        missed = float((values * coefficients - self._targets).square().sum()) / len(data.train)
+        errors = {
+            "train_mse": scale**2 * (missed + self._least_train_mse),
+            "rkhs_norm": scale * float((values @ coefficients.square()).sqrt()),
+            "test_mse": self._test_error(coefficients, _LABELS),
+            **dict.fromkeys(["excess_risk", "bias_squared", "variance"], math.nan),
+        }
+        if data.test.truth is not None:
+            errors["excess_risk"] = self._test_error(coefficients, _TRUTH)
+            errors["bias_squared"] = self._test_error(gains * self._truth, _TRUTH)
+            errors["variance"] = self.variance(estimator)
+        return errors
+
+    def variance(self, estimator: Filter) -> float:
+        """tr(A K* A·Var ε), with K* = E[k(X, x) k(x, X)]. Unknown noise counts as variance 1."""
+        gains = self._gains(estimator)
+        return float(gains @ self._variance_form @ gains)
+
+    def variance_bound(self, estimator: Filter) -> float:
+        """Proposition 5: σ² Σᵢ λᵢ(K*)·g(μᵢ)², with σ² the least variance at a training input.
+
+        The largest λᵢ(K*) meets the smallest gain. For a falling g that is the order of the μᵢ,
+        and for any g it keeps the sum below the variance.
+        """
+        squares = self._gains(estimator).square().sort().values
+        return float(self._noise.min() * self._convolution_values @ squares)
+
+    def _gains(self, estimator: Filter) -> Tensor:
+        return self.spectrum.inverse(estimator, self.problem.system.n).gains
+
+    def _test_error(self, coefficients: Tensor, column: int) -> float:
+        misses = self._test[:, :_LABELS] @ coefficients - self._test[:, column]
+        return self.problem.data.units.target_scale**2 * float(misses.square().sum())
+
+    @cached_property
+    def _test(self) -> Tensor:
+        """R of the QR factorisation of [k(x, X) U, y, f*]/√m over the m test points.
+
+        It has at most n + 2 rows, and gives the same mean squares as all m would.
+        """
+        data, system = self.problem.data, self.problem.system
+        truth = data.test.y if data.test.truth is None else data.test.truth
+        wanted = data.units.encode_target(torch.column_stack([data.test.y, truth])).to(system.x)
+        factor = system.x.new_empty(0, len(system.x) + 2)
+        for rows in cross_blocks(self.problem.kernel, data.x_test, system):
+            block = torch.column_stack([rows @ self.spectrum.vectors, wanted[: len(rows)]])
+            factor = torch.linalg.qr(torch.cat([factor, block]), mode="r").R
+            wanted = wanted[len(rows) :]
+        return factor / math.sqrt(len(data.test))
+
+    @cached_property
+    def _convolution_values(self) -> Tensor:
+        """λ(K*), descending. Forming K* itself would round the small ones away."""
+        values = torch.linalg.svdvals(self._test[:, :_LABELS]).square()
+        return torch.nn.functional.pad(values, (0, len(self.spectrum.values) - len(values)))
+
+    @cached_property
+    def _variance_form(self) -> Tensor:
+        features, vectors = self._test[:, :_LABELS], self.spectrum.vectors
+        return (features.T @ features).mul_((vectors.T * self._noise) @ vectors)
+
+    @cached_property
+    def _targets(self) -> Tensor:
+        system = self.problem.system
+        return (system.root_counts * system.y) @ self.spectrum.vectors
+
+    @cached_property
+    def _truth(self) -> Tensor:
+        return noiseless_system(self.problem.data, self.problem.system)[0] @ self.spectrum.vectors
+
+    @cached_property
+    def _noise(self) -> Tensor:
+        data, system = self.problem.data, self.problem.system
+        is_known = data.train.noise_variance is not None
+        return noiseless_system(data, system)[1] if is_known else torch.ones_like(system.y)
+
+    @cached_property
+    def _least_train_mse(self) -> float:
+        """What equal inputs with different targets leave unfitted."""
+        system = self.problem.system
+        return float((system.y[system.rows].cpu() - self.problem.data.y_train).square().mean())
+
+
+# The last two columns of `Modes._test`.
+_LABELS, _TRUTH = -2, -1

@@ -1,0 +1,134 @@
+"""`experiment=path`: train error, risk and norm along time or ridge, from one decomposition."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+
+from spikecli.analysis.modes import Modes
+from spikecli.config.parts import source_of
+from spikecli.config.settings import Settings
+from spikecli.core.checks import Positive, Rule, TwoOrMore
+from spikecli.core.errors import InputError, SettingError, warn
+from spikecli.core.result import Result, Scalar
+from spikecli.data import Synthetic
+from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.spectral import kernel_estimator_of, modes_of
+from spikecli.methods import KernelMethod
+from spikecli.solvers import (
+    Filter,
+    GradientDescent,
+    GradientFlow,
+    Ridge,
+    Ridgeless,
+)
+
+Share = Annotated[float, Rule("a number above 0 and at most 1", lambda value: 0 < value <= 1)]
+
+
+@dataclass(frozen=True)
+class PathExperiment(Experiment):
+    """The estimator says which path: its `t`, `steps` or `ridge`, and for ridgeless both limits.
+
+    Condition (O) of Theorem 1 is train MSE ≤ (1 − `c_fit`)·σ². `noise_variance` is a file's σ².
+    """
+
+    points: TwoOrMore = 80
+    c_fit: Share = 0.25
+    noise_variance: Positive | None = None
+
+    def check(self, settings: Settings) -> None:
+        method = kernel_estimator_of(settings, "path")
+        if isinstance(method, KernelMethod) and not isinstance(
+            method.estimator, Ridge | GradientFlow | GradientDescent
+        ):
+            raise InputError("experiment=path follows ridge, gradient flow or gradient descent.")
+        if self.noise_variance is not None and isinstance(source_of(settings), Synthetic):
+            allowed = "null for synthetic data, whose σ² is noise.variance"
+            raise SettingError("experiment.noise_variance", self.noise_variance, allowed)
+
+    def run(self, settings: Settings) -> Result:
+        source = source_of(settings)
+        noise = source.noise.variance if isinstance(source, Synthetic) else self.noise_variance
+        measure = "excess_risk" if isinstance(source, Synthetic) else "test_mse"
+        level = None if noise is None else (1 - self.c_fit) * noise
+        rows, ends, grids = [], [], {}
+        for repeat, modes in enumerate(modes_of(settings, "path")):
+            grids = grids or self._grids(modes)
+            end = _interpolant(modes)
+            ends.append(end)
+            for along, values in grids.items():
+                for value in values:
+                    errors = modes.errors(_moved(modes.problem.estimator, along, value))
+                    errors["norm_ratio"] = errors["rkhs_norm"] / (end["rkhs_norm"] or math.nan)
+                    rows.append({"along": along, "value": value, "repeat": repeat, **errors})
+        path = pd.DataFrame(rows)
+        path["overfits"] = None if level is None else path["train_mse"] <= level
+        metrics: dict[str, Scalar] = {
+            "measure": measure,
+            "noise_variance": noise,
+            "overfit_level": level,
+            "interpolant_risk": _number(pd.DataFrame(ends)[measure].mean(skipna=False)),
+            "largest_norm_ratio": _number(path["norm_ratio"].max()),
+        }
+        for along in grids:
+            found = _landmarks(path[path["along"] == along], measure, level)
+            metrics |= {f"{along}.{name}": value for name, value in found.items()}
+        return Result(metrics, {"path": path}, {"measure": measure})
+
+    def draw(self, result: Result) -> Figures:
+        from spikecli.plots.path import draw_path
+
+        return draw_path(result)
+
+    def _grids(self, modes: Modes) -> dict[str, np.ndarray]:
+        """The values along each path, from the zero function towards the interpolant."""
+        estimator, n = modes.problem.estimator, modes.problem.system.n
+        ridges = np.geomspace(*modes.ridge_range()[::-1], self.points)
+        times = n / (2 * ridges)  # By then the flow has fitted the eigenvalues above that ridge.
+        if isinstance(estimator, GradientDescent):
+            rate = estimator.details(modes.spectrum.values + estimator.ridge, n)["lr"]
+            return {"steps": np.unique(np.geomspace(1, 1 + times[-1] / rate, self.points).round())}
+        if isinstance(estimator, GradientFlow):
+            return {"time": times}
+        return (
+            {"time": times, "ridge": ridges}
+            if isinstance(estimator, Ridgeless)
+            else {"ridge": ridges}
+        )
+
+
+def _moved(estimator: Filter, along: str, value: float) -> Filter:
+    if along == "steps":
+        return estimator.replace(steps=value)
+    return GradientFlow(estimator.ridge, value) if along == "time" else Ridge(value)
+
+
+def _interpolant(modes: Modes) -> dict[str, float]:
+    errors = modes.errors(Ridgeless())
+    if not modes.dropped(Ridgeless()):
+        return errors
+    warn(
+        "The kernel matrix is too ill-conditioned for float64 to reach the interpolant. The path "
+        "ends before it, and the interpolant's risk and norm_ratio are left empty."
+    )
+    return dict.fromkeys(errors, math.nan)
+
+
+def _landmarks(path: pd.DataFrame, measure: str, level: float | None) -> dict[str, Scalar]:
+    """Of the mean over repeats: the best point, the first with (O), and the least risk with (O)."""
+    mean = path.groupby("value", sort=False)[["train_mse", measure]].mean()
+    risk = mean[measure]
+    overfitting = risk[mean["train_mse"] <= (-1 if level is None else level)]
+    return {
+        "best_value": float(risk.idxmin()),
+        "best_risk": float(risk.min()),
+        "overfits_from": float(overfitting.index[0]) if len(overfitting) else None,
+        "least_overfit_risk": _number(overfitting.min()),
+    }
+
+
+def _number(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)

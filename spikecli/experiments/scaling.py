@@ -1,0 +1,129 @@
+"""`experiment=scaling`: the excess risk against n, its exponent, and a verdict on overfitting."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import pandas as pd
+
+from spikecli.analysis.curves import learning_curve, trend
+from spikecli.analysis.rates import theory_exponent
+from spikecli.config.parts import method_of, source_of
+from spikecli.config.settings import Settings
+from spikecli.core.checks import Count, Index, TwoOrMore
+from spikecli.core.errors import InputError, SettingError, warn
+from spikecli.core.progress import track
+from spikecli.core.result import Result, Scalar
+from spikecli.data import Synthetic
+from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.sizes import at_size, fit_sizes, is_predictable
+from spikecli.experiments.trials import check_trials, variants
+
+_LAST_VALUES = ("train_mse", "interpolates", "bias_squared", "variance", "predicted_risk")
+
+
+@dataclass(frozen=True)
+class ScalingExperiment(Experiment):
+    """Each of `methods` (label → overrides) in each of `dimensions`, at each of `sizes`.
+
+    Bias² and variance are averaged over the first `exact_points` test inputs. `predict` adds the
+    risk that the operator's spectrum predicts.
+    """
+
+    sizes: tuple[TwoOrMore, ...] = (64, 128, 256, 512, 1024, 2048, 4096)
+    methods: dict[str, str | None] = field(default_factory=dict)
+    dimensions: tuple[Count, ...] = ()
+    exact_points: Index = 1000
+    predict: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.sizes) < 2 or any(a >= b for a, b in pairwise(self.sizes)):
+            raise SettingError("sizes", list(self.sizes), "two or more sizes in ascending order")
+        if any(a >= b for a, b in pairwise(self.dimensions)):
+            raise SettingError("dimensions", list(self.dimensions), "in ascending order")
+
+    def check(self, settings: Settings) -> None:
+        curves = self._curves(settings).values()
+        for curve in curves:
+            check_trials(curve)
+        if self.dimensions and not all(isinstance(source_of(c), Synthetic) for c in curves):
+            raise SettingError("experiment.dimensions", list(self.dimensions), "[] for a file")
+        if self.predict and not any(is_predictable(source_of(c), method_of(c)) for c in curves):
+            raise InputError(
+                "experiment.predict=true needs the operator's spectrum, which is known for "
+                "dataset=sphere, and a ridge or ridgeless kernel estimator."
+            )
+
+    def run(self, settings: Settings) -> Result:
+        curves = self._curves(settings)
+        knows_truth = all(isinstance(source_of(own), Synthetic) for own in curves.values())
+        measure = "excess_risk" if knows_truth else "test_mse"
+        fits, means, rates = {}, {}, {}
+        metrics: dict[str, Scalar] = {"measure": measure}
+        for key in track(list(curves), "Learning curves"):
+            fits[key] = fit_sizes(curves[key], self.sizes, self.exact_points, self.predict)
+            means[key] = learning_curve(fits[key], measure)
+            found = _summary(curves[key], fits[key], means[key], measure)
+            rates[key] = pd.DataFrame([found])
+            prefix = self._prefix(*key)
+            metrics |= {f"{prefix}{name}": value for name, value in found.items()}
+            self._warn_of_gaps(prefix, found, curves[key])
+        tables = {"scaling": fits, "curves": means, "rates": rates}
+        stacked = {name: _stack(own) for name, own in tables.items()}
+        return Result(metrics, stacked, {"measure": measure})
+
+    def draw(self, result: Result) -> Figures:
+        from spikecli.plots.scaling import draw_scaling
+
+        return draw_scaling(result)
+
+    def _curves(self, settings: Settings) -> dict[tuple[str, int | None], Settings]:
+        """The settings of each curve at the largest size, by its label and dimension."""
+        curves = {}
+        for label, variant in variants(at_size(settings, self.sizes[-1]), self.methods).items():
+            for own in [variant.vary(f"d={d}") for d in self.dimensions] or [variant]:
+                curves[label, source_of(own).dimension] = own
+        return curves
+
+    def _prefix(self, label: str, d: int | None) -> str:
+        is_labelled = any(overrides is not None for overrides in self.methods.values())
+        return (f"{label}." if is_labelled else "") + (f"d{d}." if self.dimensions else "")
+
+    def _warn_of_gaps(self, prefix: str, found: dict[str, Scalar], settings: Settings) -> None:
+        subject = f"{prefix[:-1]}: " if prefix else ""
+        if found["pseudo_inverse_from"] is not None:
+            warn(
+                f"{subject}At n={found['pseudo_inverse_from']} the kernel matrix is too "
+                "ill-conditioned for float64, and fits fall back to the pseudo-inverse. That is "
+                "another estimator, so the verdict leaves out this size and all larger ones."
+            )
+        is_expected = self.predict and is_predictable(source_of(settings), method_of(settings))
+        if is_expected and found["predicted_risk"] is None:
+            warn(
+                f"{subject}The predicted risk is left empty where float64 does not resolve the "
+                "operator's spectrum, or the kernel does not depend on the angle alone."
+            )
+
+
+def _summary(
+    settings: Settings, fits: pd.DataFrame, curve: pd.DataFrame, measure: str
+) -> dict[str, Scalar]:
+    """The trend, what theory says of it, and the values at the largest size that it rests on."""
+    source, found = source_of(settings), trend(fits, measure)
+    noise = source.noise.variance if isinstance(source, Synthetic) else None
+    has_theory = noise and source.dimension and measure == "excess_risk"
+    expected = theory_exponent(method_of(settings), source.dimension or 0) if has_theory else None
+    last = curve[curve["n"] == found["fitted_to"]].to_dict("records") or [{}]
+    names = (measure, f"{measure}_low", f"{measure}_high", *_LAST_VALUES)
+    found |= {"theory_exponent": expected, "noise_variance": noise}
+    found |= {name: last[0].get(name) for name in names}
+    return {name: None if pd.isna(value) else value for name, value in found.items()}
+
+
+def _stack(tables: dict[tuple[str, int | None], pd.DataFrame]) -> pd.DataFrame:
+    rows = [
+        {"method": label, "d": d, **row}
+        for (label, d), table in tables.items()
+        for row in table.to_dict("records")
+    ]
+    return pd.DataFrame(rows)

@@ -1,0 +1,127 @@
+"""One method's fits at growing sizes of the same draws."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pandas as pd
+import torch
+
+from spikecli.analysis.bias_variance import Decomposed, KernelEstimator
+from spikecli.analysis.eigenlearning import predicted_risk
+from spikecli.analysis.harmonics import is_zonal, target_energies
+from spikecli.analysis.risk import score
+from spikecli.config.parts import method_of, source_of
+from spikecli.config.settings import Settings
+from spikecli.core.errors import InputError, SettingError, SpikeWarning, warn
+from spikecli.core.progress import track
+from spikecli.data import Dataset, Sample, Source, Sphere, Synthetic
+from spikecli.experiments.trials import Trial, run_trials
+from spikecli.methods import KernelMethod, Method, NetworkLimit
+from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, Ridge
+
+# Up to this size cg would save little, so solver=auto solves densely for bias² and variance.
+DENSE_UP_TO = 4096
+_FIRST_COLUMNS = ["n", "repeat", "excess_risk", "bias_squared", "variance", "predicted_risk"]
+
+
+def at_size(settings: Settings, n: int) -> Settings:
+    return settings.vary(f"n={n}")
+
+
+def fit_sizes(
+    settings: Settings, sizes: Sequence[int], exact_points: int, predict: bool
+) -> pd.DataFrame:
+    """A row of metrics for each size and repeat."""
+    source, method = source_of(at_size(settings, sizes[0])), method_of(settings)
+    if not isinstance(source, Synthetic):
+        return _table(_subsampled_rows(settings, source, method, sizes))
+    predict = predict and is_predictable(source, method)
+    energies = target_energies(source.truth, source.dimension) if predict else None
+    rows, left_out = [], []
+    for n in track(sizes, "Sizes"):
+        fitted = method
+        if exact_points and isinstance(method, KernelEstimator):
+            if _factorises(method, n):
+                fitted = Decomposed(method, exact_points)
+            else:
+                left_out.append(n)
+        with _quiet_pseudo_inverse():
+            trials = run_trials(at_size(settings, n), fitted)
+        for trial in trials:
+            rows.append(_row(trial))
+            machine, d = trial.fit.model.model, source.dimension
+            if energies is not None and isinstance(machine, KernelMachine):
+                ridge, noise = float(trial.metrics["ridge"] or 0), source.noise.variance
+                if is_zonal(machine.kernel, d):
+                    risk = predicted_risk(machine.kernel, ridge, n, d, energies, noise)
+                    rows[-1]["predicted_risk"] = risk
+    if left_out:
+        warn(
+            f"Bias² and variance are left empty from n={left_out[0]:,} on, where they would need "
+            "a dense factorisation. solver=dense makes one; experiment.exact_points=0 skips them."
+        )
+    return _table(rows)
+
+
+def is_predictable(source: Source, method: Method) -> bool:
+    """Whether this is ridge or ridgeless regression on the uniform sphere."""
+    is_ridge = isinstance(method, KernelMethod) and isinstance(method.estimator, Ridge)
+    return is_uniform_sphere(source) and (is_ridge or isinstance(method, NetworkLimit))
+
+
+def is_uniform_sphere(source: Source) -> bool:
+    return isinstance(source, Synthetic) and type(source.domain) is Sphere
+
+
+def _factorises(method: KernelEstimator, n: int) -> bool:
+    if isinstance(method.solver, AutoSolver):
+        is_filter = isinstance(method, KernelMethod) and not isinstance(method.estimator, Ridge)
+        return is_filter or n <= DENSE_UP_TO
+    return isinstance(method.solver, DenseSolver)
+
+
+def _subsampled_rows(
+    settings: Settings, source: Source, method: Method, sizes: Sequence[int]
+) -> list[dict]:
+    whole = [source.load(draw) for draw in settings.draws()]
+    if not all(len(data.test) for data in whole):
+        raise InputError("Scaling needs test rows: raise dataset.test_fraction above 0.")
+    available = min(len(data.train) for data in whole)
+    if sizes[0] >= available:
+        allowed = f"a list that starts below the {available:,} training rows"
+        raise SettingError("experiment.sizes", list(sizes), allowed)
+    if sizes[-1] > available:
+        warn(f"There are {available:,} training rows, so the sizes end there.")
+    rows = []
+    for n in track(sorted({min(n, available) for n in sizes}), "Sizes"):
+        datasets = [_subsample(data, n) for data in whole]
+        with _quiet_pseudo_inverse():
+            fits = zip(datasets, method.fit_all(datasets), strict=True)
+        rows += [_row(Trial(data, fit, *score(fit, data))) for data, fit in fits]
+    return rows
+
+
+def _subsample(data: Dataset, n: int) -> Dataset:
+    """The first n training rows in the draw's random order, in the units of all of them."""
+    rows = torch.from_numpy(data.draw.rng("training order").permutation(len(data.train))[:n])
+    return replace(data, train=Sample(data.train.inputs[rows], data.train.y[rows]))
+
+
+@contextmanager
+def _quiet_pseudo_inverse() -> Iterator[None]:
+    """Scaling warns of pseudo-inverses once for a whole curve, and not for each fit."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*This fit is the pseudo-inverse's", SpikeWarning)
+        yield
+
+
+def _row(trial: Trial) -> dict:
+    metrics = dict(trial.metrics)
+    return {"n": metrics.pop("n_train"), "repeat": trial.data.draw.repeat, **metrics}
+
+
+def _table(rows: list[dict]) -> pd.DataFrame:
+    return pd.DataFrame([dict.fromkeys(_FIRST_COLUMNS, math.nan) | row for row in rows])

@@ -1,0 +1,129 @@
+"""`experiment=spectrum`: a kernel's eigenvalues, its Sobolev order, and Proposition 5's bound."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from spikecli.analysis.harmonics import OperatorSpectrum, degree_holding, is_zonal
+from spikecli.analysis.modes import Modes
+from spikecli.config.parts import source_of
+from spikecli.config.settings import Settings
+from spikecli.core.checks import Count
+from spikecli.core.errors import warn
+from spikecli.core.result import Result, Scalar
+from spikecli.data import Synthetic
+from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.sizes import is_uniform_sphere
+from spikecli.experiments.spectral import kernel_estimator_of, modes_of
+from spikecli.experiments.tables import over_repeats
+from spikecli.kernels import Kernel
+from spikecli.solvers import Filter, Ridge
+from spikecli.solvers.filters import cutoff
+
+_RIDGES = 40
+# The first eigenvalues of the matrix, which alone are near the operator's, are compared with them.
+_COMPARED = 10
+# With fewer test points for each training point, the sample of K* makes the bound too low.
+_TEST_POINTS_EACH = 4
+
+
+@dataclass(frozen=True)
+class SpectrumExperiment(Experiment):
+    """The operator's spectrum is computed up to `degree`, or as far as the matrix's reaches."""
+
+    degree: Count = 256
+
+    def check(self, settings: Settings) -> None:
+        kernel_estimator_of(settings, "spectrum")
+
+    def run(self, settings: Settings) -> Result:
+        source = source_of(settings)
+        d = source.dimension if is_uniform_sphere(source) else None
+        spectra, bounds, repeats, tables, ridges = [], [], [], {}, np.empty(0)
+        for repeat, modes in enumerate(modes_of(settings, "spectrum")):
+            kernel, found = modes.problem.kernel, _of_matrix(modes)
+            values = modes.spectrum.values.flip(0).cpu().numpy() / modes.problem.system.n
+            spectrum = {"repeat": repeat, "index": np.arange(1, len(values) + 1), "matrix": values}
+            spectrum["operator"] = np.nan
+            if d is not None and is_zonal(kernel, d):
+                degree = max(self.degree, degree_holding(2 * len(values), d))
+                expected, degrees, orders = _of_operator(kernel, d, degree, len(values))
+                tables.setdefault("degrees", degrees)
+                gaps = np.abs(values / expected - 1)[:_COMPARED]
+                spectrum["operator"] = expected
+                found |= {"leading_gap": float(np.nanmax(gaps)), **orders}
+            ridges = ridges if repeat else np.geomspace(*modes.ridge_range(), _RIDGES)
+            bounds += [{"repeat": repeat, "ridge": r, **_bound(modes, Ridge(r))} for r in ridges]
+            spectra.append(pd.DataFrame(spectrum))
+            repeats.append(found)
+        if "degrees" not in tables:
+            warn(
+                "The operator's spectrum and the Sobolev order are left out: they are computed "
+                "for dataset=sphere and a kernel that depends on the angle alone."
+            )
+        metrics = dict.fromkeys(["sobolev_order", "theory_sobolev_order", "leading_gap"])
+        metrics |= over_repeats(repeats)
+        metrics["noise_variance"] = source.noise.variance if isinstance(source, Synthetic) else None
+        tables |= {
+            "spectrum": pd.concat(spectra, ignore_index=True),
+            "bound": pd.DataFrame(bounds),
+            "repeats": pd.DataFrame(repeats).rename_axis("repeat").reset_index(),
+        }
+        return Result(metrics, tables)
+
+    def draw(self, result: Result) -> Figures:
+        from spikecli.plots.spectrum import draw_spectrum
+
+        return draw_spectrum(result)
+
+
+def _of_matrix(modes: Modes) -> dict[str, Scalar]:
+    problem, values = modes.problem, modes.spectrum.values
+    if dropped := modes.dropped(problem.estimator):
+        warn(
+            "The kernel matrix is too ill-conditioned for float64. The variance and its bound "
+            "are those of the pseudo-inverse, and far below the estimator's own."
+        )
+    if len(problem.data.test) < _TEST_POINTS_EACH * len(values):
+        warn(
+            f"K* is a mean over fewer than {_TEST_POINTS_EACH} test points for each training "
+            "point. The bound still holds, but is lower than Proposition 5's. Use more test points."
+        )
+    is_regular = float(values[0]) > cutoff(values)
+    return {
+        **_bound(modes, problem.estimator),
+        "condition_number": float(values[-1] / values[0]) if is_regular else None,
+        "dropped_eigenvalues": dropped,
+        **problem.choices,
+    }
+
+
+def _bound(modes: Modes, estimator: Filter) -> dict[str, Scalar]:
+    return {"variance": modes.variance(estimator), "bound": modes.variance_bound(estimator)}
+
+
+def _of_operator(
+    kernel: Kernel, d: int, degree: int, count: int
+) -> tuple[np.ndarray, pd.DataFrame, dict[str, Scalar]]:
+    """The largest eigenvalues, the table `degrees`, and the smooth part's Sobolev order."""
+    smooth_part = kernel.smooth_part() or kernel
+    whole, smooth = (OperatorSpectrum.of(part, d, degree) for part in (kernel, smooth_part))
+    degrees = pd.DataFrame(
+        {
+            "degree": np.arange(degree + 1),
+            "multiplicity": whole.multiplicities,
+            "eigenvalue": _resolved(whole.values),
+            "smooth": _resolved(smooth.values),
+            "rounding": whole.rounding,
+        }
+    )
+    orders: dict[str, Scalar] = {
+        "sobolev_order": smooth.sobolev_order(),
+        "theory_sobolev_order": smooth_part.sobolev_order(d),
+    }
+    return _resolved(whole.largest(count)), degrees, orders
+
+
+def _resolved(values: np.ndarray) -> np.ndarray:
+    return np.where(values > 0, values, np.nan)

@@ -1,0 +1,165 @@
+"""Learning curves with their exponents, bias² and variance, and both against the dimension."""
+
+from itertools import cycle
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from spikecli.analysis.rates import LEVEL
+from spikecli.core.result import Result
+from spikecli.plots.style import BAND, BLACK, COLOURS, GREY, REFERENCE, panels, plain
+
+MEASURES = {"excess_risk": "excess risk", "test_mse": "test MSE"}
+_MARKS: dict[str, dict] = {
+    "predicted from the spectrum": {"linestyle": "--", "linewidth": 0.8},
+    "slope in theory": {"linestyle": ":", "linewidth": 0.9},
+    "pseudo-inverse, left out": {"linestyle": "", "marker": "x", "markersize": 4},
+}
+_DOTS: dict = {"marker": "o", "markersize": 2.5, "linewidth": 1}
+
+
+def draw_scaling(result: Result) -> dict[str, Figure]:
+    curves, rates, measure = (
+        result.tables["curves"],
+        result.tables["rates"],
+        result.labels["measure"],
+    )
+    if rates["method"].duplicated().any():
+        return {
+            "scaling": _by_method(curves, rates, measure),
+            "dimensions": _by_dimension(rates, measure),
+        }
+    has_parts = curves["variance"].notna().any()
+    figure, axes = panels(1, 1 + has_parts, height=2.5 + 0.13 * len(rates), sharex=True)
+    marks: set[str] = set()
+    for (_, rate), colour in zip(rates.iterrows(), cycle(COLOURS)):
+        curve = curves[curves["method"] == rate["method"]]
+        name = f"{plain(rate['method'])}: " if len(rates) > 1 else ""
+        marks |= _draw_curve(axes[0], curve, rate, measure, colour, name + _in_words(rate))
+        if has_parts:
+            axes[1].plot(curve["n"], curve["variance"], color=colour, **_DOTS)
+            axes[1].plot(curve["n"], curve["bias_squared"], color=colour, **_HOLLOW)
+    _frame(axes[0], curves, rates, measure)
+    if has_parts:
+        axes[1].set(xlabel="n", ylabel="exact, given the training inputs")
+        _log_where_positive(axes[1], curves[["variance", "bias_squared"]])
+        keys = [Line2D([], [], color=BLACK, **style) for style in (_DOTS, _HOLLOW)]
+        axes[1].legend(keys, ["variance", "bias²"])
+    _legend(figure, axes[0], marks, columns=1 if len(rates) + len(marks) < 3 else 2)
+    return {"scaling": figure}
+
+
+_HOLLOW = _DOTS | {"markerfacecolor": "white", "linestyle": "-.", "linewidth": 0.7}
+
+
+def _by_method(curves: pd.DataFrame, rates: pd.DataFrame, measure: str) -> Figure:
+    """A panel for each method, with a curve for each dimension."""
+    methods = rates.groupby("method", sort=False)
+    figure, axes = panels(1, len(methods), height=2.9)
+    marks: set[str] = set()
+    for ax, (method, own) in zip(axes, methods, strict=True):
+        shades = mpl.colormaps["viridis"](np.linspace(0, 0.85, len(own)))
+        for (_, rate), shade in zip(
+            own.drop(columns="theory_exponent").iterrows(), shades, strict=True
+        ):
+            curve = curves[(curves["method"] == method) & (curves["d"] == rate["d"])]
+            marks |= _draw_curve(ax, curve, rate, measure, tuple(shade), f"d = {rate['d']}")
+        _frame(ax, curves, own, measure)
+        ax.set_title(plain(method) if len(methods) > 1 else "")
+    _legend(figure, axes[0], marks, columns=4)
+    return figure
+
+
+def _by_dimension(rates: pd.DataFrame, measure: str) -> Figure:
+    figure, (risk, slope) = panels(1, 2, height=2.5, sharex=True)
+    slope.axhspan(-LEVEL, LEVEL, color=GREY, **BAND)
+    marks = set()
+    for (method, own), colour in zip(rates.groupby("method", sort=False), cycle(COLOURS)):
+        for ax, name, other, mark in (
+            (risk, measure, "predicted_risk", "predicted from the spectrum"),
+            (slope, "exponent", "theory_exponent", "slope in theory"),
+        ):
+            _draw_band(ax, own["d"], own, name, colour, plain(method))
+            if own[other].notna().any():
+                ax.plot(own["d"], own[other].astype(float), color=colour, **_MARKS[mark])
+                marks.add(mark)
+    risk.set(xscale="log", xlabel="d", ylabel=f"{MEASURES[measure]} at the largest n")
+    _log_where_positive(risk, rates[[measure]])
+    _tick_at(risk, rates["d"])
+    slope.set(xlabel="d", ylabel="exponent (grey: tempered)")
+    _legend(figure, risk, marks, columns=4)
+    return figure
+
+
+def _draw_curve(
+    ax: Axes, curve: pd.DataFrame, rate: pd.Series, measure: str, colour: object, label: str
+) -> set[str]:
+    """Draw one curve, and return the names of the `_MARKS` that it needed."""
+    is_solved = curve["pseudo_inverses"].cumsum() == 0
+    solved, unsolved = curve[is_solved], curve[~is_solved]
+    _draw_band(ax, solved["n"], solved, measure, colour, label)
+    lines = {
+        "predicted from the spectrum": (curve["n"], curve["predicted_risk"]),
+        "pseudo-inverse, left out": (unsolved["n"], unsolved[measure]),
+    }
+    if pd.notna(rate.get("theory_exponent")) and pd.notna(rate["exponent"]):
+        used = solved[solved["n"] >= rate["fitted_from"]]
+        powers = (used["n"] / rate["fitted_from"]) ** rate["theory_exponent"]
+        lines["slope in theory"] = (used["n"], used[measure].iloc[0] * powers)
+    drawn = {name for name, (_, y) in lines.items() if y.notna().any()}
+    for name in sorted(drawn):
+        ax.plot(*lines[name], color=colour, **_MARKS[name])
+    return drawn
+
+
+def _draw_band(
+    ax: Axes, x: pd.Series, table: pd.DataFrame, name: str, colour: object, label: str
+) -> None:
+    mean, low, high = (table[name + end].astype(float) for end in ("", "_low", "_high"))
+    style: dict = {"color": colour}
+    ax.plot(x, mean, label=label, **style, **_DOTS)
+    ax.fill_between(x, low, high, **style, **BAND)
+
+
+def _frame(ax: Axes, curves: pd.DataFrame, rates: pd.DataFrame, measure: str) -> None:
+    ax.set(xscale="log", xlabel="n", ylabel=f"{MEASURES[measure]}, with its 95% band")
+    _log_where_positive(ax, curves[[measure]])
+    _tick_at(ax, curves["n"])
+    noises = rates["noise_variance"].dropna().unique()
+    if len(noises) == 1 and noises[0] > 0:
+        ax.axhline(noises[0], **REFERENCE | {"color": GREY, "linestyle": "-"})
+        place = {"xycoords": ("axes fraction", "data"), "va": "center", "color": GREY}
+        ax.annotate(" σ²", (1, noises[0]), **place)
+
+
+def _log_where_positive(ax: Axes, values: pd.DataFrame) -> None:
+    if (values.astype(float) > 0).any(axis=None):
+        ax.set_yscale("log", nonpositive="mask")
+
+
+def _tick_at(ax: Axes, values: pd.Series) -> None:
+    ticks = sorted(values.unique())
+    ticks = ticks[:: 1 + len(ticks) // 8]
+    ax.set_xticks(ticks, [f"{tick:,.0f}" for tick in ticks])
+    ax.set_xticks([], minor=True)
+
+
+def _legend(figure: Figure, ax: Axes, marks: set[str], columns: int) -> None:
+    handles = ax.get_legend_handles_labels()[0]
+    handles += [Line2D([], [], color=BLACK, label=name, **_MARKS[name]) for name in sorted(marks)]
+    figure.legend(handles=handles, loc="outside lower center", ncols=columns)
+
+
+def _in_words(rate: pd.Series) -> str:
+    words = str(rate["verdict"])
+    if pd.notna(rate["exponent"]):
+        words += f", slope {rate['exponent']:.2f}"
+    if pd.notna(rate["exponent_low"]):
+        words += f" [{rate['exponent_low']:.2f}, {rate['exponent_high']:.2f}]"
+    if pd.notna(rate["theory_exponent"]):
+        words += f", theory {rate['theory_exponent']:.2f}"
+    return words.replace("-", "−")

@@ -1,8 +1,17 @@
+import json
 import os
+import shlex
+import sys
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+
+from spikecli.cli import main
+from spikecli.runs.files import read_table
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,3 +23,52 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _share_the_cores(monkeypatch):
+    """threads=auto in a test worker means that worker's own threads."""
+    monkeypatch.setattr("spikecli.experiments.job.usable_cores", torch.get_num_threads)
+    monkeypatch.setattr("spikecli.cli.tasks.usable_cores", torch.get_num_threads)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+    path: Path
+
+    def json(self, name):
+        return json.loads((self.path / name).read_text(), parse_constant=pytest.fail)
+
+    @property
+    def metrics(self):
+        assert self.status == 0, self.err
+        return self.json("metrics.json")
+
+    def table(self, name):
+        return read_table(self.path / f"{name}.csv")
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Run a command line in this process, in an empty folder, into a directory of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    numbers = count()
+
+    def run(line, plots=False):
+        words = shlex.split(line)
+        path = tmp_path / f"run{next(numbers)}"
+        resumed = [word.removeprefix("resume=") for word in words if word.startswith("resume=")]
+        if resumed:
+            path = Path(resumed[0])
+        else:
+            words.append(f"hydra.{'sweep' if '-m' in words else 'run'}.dir={path}")
+        if not plots and len(words) > len(resumed):
+            words.append("plots=false")
+        status = main(words)
+        return Outcome(status, *capsys.readouterr(), path)
+
+    return run

@@ -1,0 +1,225 @@
+import hashlib
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from spikecli.cli import main
+from spikecli.config.groups import GROUPS, options
+
+SMALL = "n=30 n_test=50"
+
+
+def test_the_main_job_leaves_its_files_in_a_timestamped_directory(cli):
+    assert main(["kernel=spiky_laplace", "rho=1e-3", "n_test=100"]) == 0
+    (directory,) = Path("outputs").glob("????-??-??/??-??-??.*")
+    names = {str(path.relative_to(directory)) for path in directory.rglob("*.*")}
+    assert names >= {"metrics.json", "predictions.csv", "fit.csv", "model.npz", "run.json"}
+    assert names >= {"plots/fit.png", "plots/fit.pdf", ".hydra/config.yaml", "spikecli.log"}
+
+
+def test_metrics_follow_from_the_predictions(cli):
+    run = cli("n=3e1 n_test=1e2 rho=0.5 gamma=0.05")
+    table, metrics = run.table("predictions"), run.metrics
+    assert list(table) == ["x1", "x2", "y", "prediction", "signal", "spike"]
+    assert len(table) == 100
+    assert (table["signal"] + table["spike"] == table["prediction"]).all()
+    assert metrics["test_mse"] == pytest.approx(((table["prediction"] - table["y"]) ** 2).mean())
+    assert metrics["excess_risk"] == pytest.approx(
+        ((table["prediction"] - table["x1"]) ** 2).mean()
+    )
+    assert (metrics["rho"], metrics["gamma"], metrics["format_version"]) == (0.5, 0.05, 1)
+
+
+def test_methods_see_the_same_draw_and_a_thin_spike_is_ridge_regression(cli):
+    spiky = cli(f"{SMALL} rho=2 spike=dirac").table("predictions")
+    ridge = cli(f"{SMALL} rho=2 kernel=laplace estimator=ridge").table("predictions")
+    np.testing.assert_allclose(spiky, ridge, atol=1e-12)
+
+
+def test_repeats_are_averaged(cli):
+    run = cli(f"{SMALL} rho=1 repeats=3")
+    risks = run.table("repeats")["excess_risk"]
+    assert risks.nunique() == 3
+    assert run.metrics["excess_risk"] == pytest.approx(risks.mean())
+    assert risks[0] == cli(f"{SMALL} rho=1").metrics["excess_risk"]
+
+
+def test_the_curve_passes_through_the_training_points(cli):
+    curve = cli(f"{SMALL} rho=1 gamma=1e-12").table("fit").dropna(subset="y")
+    assert len(curve) == 30
+    np.testing.assert_allclose(curve["prediction"], curve["y"], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "view"),
+    [
+        ("dataset=ball", "curve"),
+        ("dataset=cap", "curve"),
+        ("d=2", "globe"),
+        ("dataset=cap d=2 spike=none estimator=ridge", "disc"),
+        ("d=3", "scatter"),
+    ],
+)
+def test_the_plot_suits_the_data(cli, overrides, view):
+    run = cli(f"{SMALL} rho=1 {overrides}", plots=True)
+    assert run.json("run.json")["labels"]["view"] == view
+    assert (run.path / "plots/fit.png").exists(), run.err
+
+
+def test_an_activation_selects_the_network_unless_an_estimator_is_named(cli):
+    trained = cli("activation=spiky_relu n=5 n_test=9 estimator.width=50 schedule.epochs=30", True)
+    assert trained.table("history")["epoch"].iloc[-1] == 30
+    assert (trained.path / "plots/history.png").exists()
+    limit = cli("activation=spiky_relu n=5 n_test=9 estimator=network_limit").metrics
+    assert (limit["solver"], limit["rho"], limit["gamma"]) == ("cholesky", 1, 1 / 5000)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "kernel=laplace gamma=0.1",
+        "kernel=laplace rho=1",
+        "rho=1 spike=dirac gamma=0.1",
+        "rho=1 schedule.lr=0.1",
+        "rho=1 theory.alpha=2",
+        "rho=1 estimator=ridgeless activation=relu",
+        "kernel=laplace estimator=ridge estimator.ridge=0.1 rho=2",
+        "estimator=nearest kernel=matern",
+    ],
+)
+def test_an_override_without_effect_gets_one_line(cli, overrides):
+    run = cli(f"{SMALL} {overrides}")
+    assert run.status == 0
+    assert run.err == f"warning: {overrides.split()[-1]} has no effect on this run.\n"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("kernel=lapalce", "kernel=lapalce is not allowed: it must be gaussian, laplace,"),
+        ("figure=1", "fig1"),
+        ("rh0=1", "Did you mean rho?"),
+        ("+rh0=1", "Did you mean rho?"),
+        ("kernel.nu=2", "kernel=spiky_laplace takes bandwidth"),
+        ("+kernel.bandwith=2", "Did you mean bandwidth?"),
+        ("n=0", "n=0 is not allowed: it must be a whole number that is 1 or more"),
+        ("n=2.5", "whole number"),
+        ("rho=-1", "rho=-1 is not allowed: it must be a number that is 0 or more, 'auto' or"),
+        ("rho=nan", "rho=nan is not allowed"),
+        ("rho=atuo", "rho=atuo is not allowed"),
+        ("rho=0,001", "as in 0.001"),
+        ("rho=1,2", "add -m"),
+        ("gamma=0", "gamma=0 is not allowed"),
+        ("noise.variance=inf", "noise.variance=inf is not allowed"),
+        ("dataset=cap dataset.v=1", "dataset.v=1 is not allowed: it must be a number strictly"),
+        ("target=rough_mix", "Use d=2 or more"),
+        ("device=cuda:63", "CUDA"),
+        ("device=gpu", "'cuda:<index>'"),
+        ("estimator=ridge", "count rho twice"),
+        ("estimator.ridge=1", "estimator=ridge"),
+        ("estimator=network", "needs an activation"),
+        ("kernel=spiky_gaussian rho=theory", "theory.smoothness"),
+        ("n=1e12", "GB of memory"),
+        ("dataset=file", "dataset.path"),
+        ("experiment=rerun", "source="),
+        ("rho", "key=value"),
+    ],
+)
+def test_bad_settings_get_one_message_and_leave_nothing(cli, overrides, words):
+    run = cli(overrides)
+    assert (run.status, run.out, run.err.count("\n")) == (1, "", 1)
+    assert words in run.err
+    assert not run.path.exists()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("rho=1 estimator=gradient_descent estimator.lr=100", "unstable"),
+        ("n=4e5 kernel=laplace solver=dense", "The largest n that fits"),
+        ("n=4e5 kernel=laplace estimator=gradient_flow", "whole spectrum"),
+        ("dataset.path=absent.csv dataset.target=y", "absent.csv"),
+        ("activation=relu n=9 n_test=9 estimator.width=50 schedule.lr=50", "schedule.lr"),
+    ],
+)
+def test_a_failed_run_leaves_its_error_and_no_result(cli, overrides, words):
+    run = cli(overrides)
+    assert (run.status, run.out, run.err.count("\n")) == (1, "", 1)
+    assert words in run.json("error.json")["error"]
+    assert {path.name for path in run.path.iterdir()} == {".hydra", "error.json", "spikecli.log"}
+
+
+def test_a_finished_run_is_never_overwritten(cli, capsys):
+    first = cli(f"{SMALL} rho=1")
+    before = {path: path.read_bytes() for path in first.path.rglob("*.*") if path.is_file()}
+    assert main(["rho=2", f"hydra.run.dir={first.path}"]) == 1
+    assert "already holds results" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_path_needs_no_inner_quotes_and_its_hash_is_recorded(cli):
+    path = Path("größe (1), a=b~.csv")
+    path.write_text("x,Höhe (m)\n" + "".join(f"{i},{i * i % 7}\n" for i in range(20)), "utf-8")
+    run = cli(f"'dataset.path={path}' 'dataset.target=Höhe (m)' rho=1")
+    assert run.metrics["excess_risk"] is None
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    assert run.json("run.json")["input_files"] == {str(path.absolute()): digest}
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("(x @ z.T).float()", "float64"),
+        ("x @ z.T / 0", "NaN or infinite"),
+        ("-(x @ z.T)", "not positive semi-definite"),
+        ("x @ z.T + x[:, :1]", "not symmetric"),
+    ],
+)
+def test_a_users_faulty_kernel_is_named(cli, request, body, words):
+    module = f"faulty_{request.node.callspec.indices['body']}"
+    Path("mine/kernel").mkdir(parents=True)
+    Path("mine/kernel/mine.yaml").write_text(f"_target_: {module}.Mine")
+    Path(f"mine/{module}.py").write_text(
+        "from spikecli.kernels import Kernel\n"
+        f"class Mine(Kernel):\n    def __call__(self, x, z):\n        return {body}\n"
+    )
+    run = cli(f"--config-dir mine kernel=mine {SMALL}")
+    assert run.status == 1
+    assert words in run.err
+
+
+def test_config_folders_that_hydra_would_ignore_are_refused(cli):
+    assert "experiment=rerun" in cli(f"--config-dir {cli(f'{SMALL} rho=1').path}/.hydra").err
+    Path("mine/kernel").mkdir(parents=True)
+    Path("mine/kernel/laplace.yaml").write_text("bandwidth: 2")
+    assert "Rename it" in cli("--config-dir mine kernel=laplace").err
+
+
+def test_help_fits_one_screen_and_names_the_options(capsys):
+    assert main(["--help"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) <= 32
+    assert max(map(len, lines)) <= 88
+    words = set(" ".join(lines).split())
+    for group in set(GROUPS) - {"figure", "preset", "launcher"}:
+        assert {group, *options(group)} <= words
+
+
+def test_the_version_is_ours(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"spikecli {metadata.version('spikecli')}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unloaded"),
+    [(["--help"], {"torch", "hydra", "numpy"}), (["plots=false"], {"matplotlib", "numba"})],
+)
+def test_slow_libraries_are_loaded_only_when_needed(tmp_path, arguments, unloaded):
+    code = f"import sys, spikecli.cli; spikecli.cli.main({arguments}); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert "spikecli.cli" in output.split()
+    assert not unloaded & set(output.split())

@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import spikecli
+from spikecli import SpikeRegressor
+from spikecli.core.errors import InputError
+from spikecli.kernels import Gaussian
+
+RNG = np.random.default_rng(0)
+X = RNG.uniform(-1, 1, (90, 2))
+Y = np.sin(3 * X[:, 0]) + RNG.normal(scale=0.3, size=90)
+
+
+def test_run_and_load_agree_with_the_command(cli):
+    result = spikecli.run("n=20", "n_test=9", "rho=1", "plots=false", directory="saved")
+    assert result.metrics["test_mse"] == cli("n=20 n_test=9 rho=1").metrics["test_mse"]
+    loaded = spikecli.load("saved")
+    assert loaded.tables["predictions"].equals(result.tables["predictions"])
+    centres = result.model.model.centres
+    assert loaded.model.predict(centres).equal(result.model.predict(centres))
+    with pytest.raises(InputError, match="already holds results"):
+        spikecli.run(directory="saved")
+
+
+def test_a_sweep_loads_as_its_summary(cli):
+    sweep = cli("-m n=20 n_test=9 rho=1,2")
+    assert spikecli.load(sweep.path).tables["summary"]["rho"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "kernel", [{"kernel": "gaussian", "bandwidth": 0.5}, {"kernel": Gaussian(0.5)}]
+)
+def test_the_regressor_interpolates_and_elsewhere_is_ridge_regression(kernel):
+    regressor = SpikeRegressor(**kernel, spike="dirac", rho=0.3, standardize=False).fit(X, Y)
+    np.testing.assert_allclose(regressor.predict(X), Y, atol=1e-12)
+    ridge = KernelRidge(alpha=0.3, kernel="rbf", gamma=2).fit(X, Y)
+    np.testing.assert_allclose(regressor.predict(X + 0.01), ridge.predict(X + 0.01), atol=1e-12)
+    np.testing.assert_allclose(regressor.predict_split(X)[0], ridge.predict(X), atol=1e-12)
+
+
+def test_the_regressor_works_in_pipelines_and_searches():
+    assert (
+        cross_val_score(make_pipeline(StandardScaler(), SpikeRegressor()), X, Y, cv=3).min() > 0.6
+    )
+    search = GridSearchCV(SpikeRegressor(), {"rho": np.array([1e4, 0.5])}, cv=2).fit(X, Y)
+    assert search.best_estimator_.details_["rho"] == 0.5
+    assert not hasattr(clone(search.best_estimator_), "model_")
+
+
+def test_the_regressor_checks_its_input():
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    regressor = SpikeRegressor(rho=1).fit(frame, Y)
+    with pytest.raises(ValueError, match="feature names"):
+        regressor.predict(frame[["b", "a"]])
+    with pytest.raises(ValueError, match="NaN"):
+        regressor.predict(frame * np.nan)
+    with pytest.raises(ValueError, match="rho=-1 is not allowed"):
+        SpikeRegressor(rho=-1).fit(X, Y)

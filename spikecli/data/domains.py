@@ -41,6 +41,17 @@ class Domain(Part, ABC):
         """The map from `sample`'s coordinates to those that models and targets see."""
         return Identity()
 
+    def move(self, x: Tensor, steps: Tensor) -> Tensor:
+        """Where `steps` (m, D) lead from x (m, D) on the domain, in the coordinates of `centre`.
+
+        No point goes farther than its step is long, and for any z of the domain the step z − x
+        leads to z. This is optional: only `experiment=robustness` needs it.
+        """
+        raise InputError(
+            f"The domain {type(self).__name__} cannot keep a perturbed point on itself. Give it a "
+            "method move(x, steps), as spikecli.data.Domain.move describes."
+        )
+
 
 @dataclass(frozen=True)
 class Sphere(Domain):
@@ -52,6 +63,10 @@ class Sphere(Domain):
     @property
     def centre(self) -> Tensor:
         return _south_pole(self.d)
+
+    def move(self, x: Tensor, steps: Tensor) -> Tensor:
+        heading, angle = _great_circle(x, steps)
+        return angle.cos() * x + angle.sin() * heading
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,10 @@ class Ball(Domain):
     @property
     def centre(self) -> Tensor:
         return torch.zeros(self.d, dtype=torch.float64)
+
+    def move(self, x: Tensor, steps: Tensor) -> Tensor:
+        moved = x + steps
+        return moved / moved.norm(dim=1, keepdim=True).clamp(min=1)
 
 
 @dataclass(frozen=True)
@@ -103,6 +122,16 @@ class Cap(Domain):
     def encoder(self) -> Encoder:
         return BallToCap(self.v) if self.project else Identity()
 
+    def move(self, x: Tensor, steps: Tensor) -> Tensor:
+        # Along a great circle the height is top·cos(angle − summit). A step that would end above
+        # the rim stops where it first meets it.
+        heading, angle = _great_circle(x, steps)
+        height, climb = x[:, -1:], heading[:, -1:]
+        top, summit = height.hypot(climb), climb.atan2(height) % math.tau
+        to_rim = (summit - (self.v / top).clamp(-1, 1).acos()).clamp(min=0).minimum(angle)
+        angle = torch.where(angle.cos() * height + angle.sin() * climb > self.v, to_rim, angle)
+        return angle.cos() * x + angle.sin() * heading
+
 
 @dataclass(frozen=True)
 class BallToCap(Encoder):
@@ -127,6 +156,17 @@ class BallToCap(Encoder):
 def _directions(n: int, coordinates: int, rng: np.random.Generator) -> Tensor:
     normal = torch.from_numpy(rng.standard_normal((n, coordinates)))
     return normal / normal.norm(dim=1, keepdim=True)
+
+
+def _great_circle(x: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
+    """The unit tangent (m, D) that each step leans to, and the angle (m, 1) of a chord as long."""
+    tangent = steps
+    for _ in range(2):  # Rounding leaves a nearly radial step far from tangent after one pass.
+        tangent = tangent - (tangent * x).sum(dim=1, keepdim=True) * x
+    size, length = tangent.norm(dim=1, keepdim=True), steps.norm(dim=1, keepdim=True)
+    leans = size > 1e-12 * length
+    angle = 2 * (length / 2).clamp(max=1).asin()
+    return torch.where(leans, tangent / size, 0.0), torch.where(leans, angle, 0.0)
 
 
 def _south_pole(d: int) -> Tensor:

@@ -20,6 +20,12 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     style = {"fmt": "o", "color": BLUE, "markersize": 3, "label": "mean, with its 95% interval"}
     ax.errorbar(summary[measure], range(len(methods)), xerr=margin, **style)
     ax.set_yticks(range(len(methods)), map(plain, methods))
+    counts = [f"{row.interpolating} of {row.repeats}" for row in summary.itertuples()]
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(range(len(methods)), counts)
+    right.set_ylabel("draws that interpolate")
+    right.tick_params(length=0)
+    right.spines[:].set_visible(False)
     ax.set(xlabel=measure.replace("_", " ").replace("mse", "MSE"), ylim=(len(methods) - 0.4, -0.6))
     if spans_decades(repeats[measure].to_numpy(float)):
         ax.set_xscale("log")

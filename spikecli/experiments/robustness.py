@@ -1,0 +1,193 @@
+"""`experiment=robustness`: the error near training and test points, under growing perturbations."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.perturbations import Move, Neighbourhoods, mover_of, random_directions
+from spikecli.config.parts import method_of, source_of
+from spikecli.config.settings import Settings
+from spikecli.core.checks import Count, NonNegative
+from spikecli.core.errors import InputError, SettingError
+from spikecli.core.progress import track
+from spikecli.core.result import Result, Scalar
+from spikecli.data import Source, Synthetic
+from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.trials import Trial, check_trials, run_trials, variants
+from spikecli.methods import KernelMethod, NetworkMethod
+from spikecli.solvers.spacing import typical_distance
+
+# 1e-15, 3e-15, 1e-14, …: from where float64 barely moves a point of unit length.
+_LADDER = [float(f"{digit}e{power}") for power in range(-15, 16) for digit in (1, 3)]
+# A move is too short to matter while it changes a fit by less than this share of the targets' RMS.
+_UNNOTICED = 0.01
+_MEASURES = ("random", "worst")
+
+
+@dataclass(frozen=True)
+class RobustnessExperiment(Experiment):
+    """Moves at most `points` training points, and as many test points, by each of the `radii`.
+
+    Radii are Euclidean distances between the inputs that the model sees. `methods` maps labels to
+    overrides; without any, a spiky method is compared with itself at rho=0.
+    """
+
+    radii: tuple[NonNegative, ...] | Literal["auto"] = "auto"
+    points: Count = 100
+    methods: dict[str, str | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.radii != "auto" and not any(self.radii):
+            raise SettingError(
+                "radii", list(self.radii), "'auto', or a list with a positive radius"
+            )
+
+    def check(self, settings: Settings) -> None:
+        kinds = set()
+        for variant in self._variants(settings).values():
+            check_trials(variant)
+            kinds.add(isinstance(source := source_of(variant), Synthetic))
+            if isinstance(source, Synthetic):
+                centre = source.domain.centre[None]
+                source.domain.move(centre, torch.zeros_like(centre))
+        if len(kinds) > 1:
+            raise InputError(
+                "experiment.methods mixes files with synthetic data, whose errors differ in kind: "
+                "from the label, and from the true function. Run them separately."
+            )
+
+    def run(self, settings: Settings) -> Result:
+        curves = [
+            curve
+            for label, variant in self._variants(settings).items()
+            for curve in _curves(label, variant)
+        ]
+        radii = (
+            self._automatic_radii(curves) if self.radii == "auto" else sorted({0.0, *self.radii})
+        )
+        rows = [row for curve in track(curves, "Perturbing") for row in self._measure(curve, radii)]
+        repeats = pd.DataFrame(rows)
+        summary = _summarise(repeats)
+        reference = "truth" if isinstance(curves[0].source, Synthetic) else "label"
+        tables = {"robustness": summary, "repeats": repeats}
+        return Result(_metrics(summary), tables, {"reference": reference})
+
+    def draw(self, result: Result) -> Figures:
+        from spikecli.plots.robustness import draw_robustness
+
+        return draw_robustness(result)
+
+    def _variants(self, settings: Settings) -> dict[str, Settings]:
+        if any(overrides is not None for overrides in self.methods.values()):
+            return variants(settings, self.methods)
+        own = method_of(settings)
+        is_ridge = isinstance(own, KernelMethod) and own.spike is None
+        has_spike = not is_ridge and own != method_of(settings.vary("rho=0"))
+        return variants(settings, {"plain": "rho=0", "spiky": ""} if has_spike else {})
+
+    def _automatic_radii(self, curves: list["_Curve"]) -> list[float]:
+        """0, then from inside the thinnest spike to at most half the typical distance."""
+        reach = max(typical_distance(curve.trial.data.x_train) for curve in curves) / 2
+        ladder = [radius for radius in _LADDER if radius <= (reach if reach >= _LADDER[1] else 1)]
+        first = len(ladder) - 2
+        for curve in curves:
+            while first > 0 and curve.notices(ladder[first], self.points):
+                first -= 1
+        return [0.0, *ladder[first:]]
+
+    def _measure(self, curve: "_Curve", radii: list[float]) -> Iterator[dict[str, Scalar]]:
+        data = curve.trial.data
+        samples = {"train": (data.x_train, data.train.y), "test": (data.x_test, data.test.y)}
+        for origin, (x, y) in samples.items():
+            if not len(x):
+                continue
+            rng = data.draw.rng(f"{origin} perturbations")
+            shown = torch.from_numpy(rng.permutation(len(x))[: self.points])
+            labels = 0 * y[shown] if isinstance(curve.source, Synthetic) else y[shown]
+            around = Neighbourhoods(curve.less_truth, x[shown], labels, data.x_train, curve.move)
+            for radius, errors in zip(radii, around.errors(radii, rng), strict=True):
+                yield {
+                    "method": curve.label,
+                    "part": curve.part,
+                    "origin": origin,
+                    "radius": radius,
+                    "repeat": data.draw.repeat,
+                    "interpolates": curve.part == "whole" and curve.trial.metrics["interpolates"],
+                    "random": float(errors.random.mean()),
+                    "worst": float(errors.worst.mean()),
+                }
+
+
+class _Curve(NamedTuple):
+    """One fit, whole or its signal part, as a function of the inputs that the model sees."""
+
+    label: str
+    part: Literal["whole", "signal"]
+    source: Source
+    trial: Trial
+
+    @property
+    def move(self) -> Move:
+        return mover_of(self.source, self.trial.data)
+
+    def predict(self, x: Tensor) -> Tensor:
+        model = self.trial.fit.model.model
+        values = model.predict(x) if self.part == "whole" else model.split(x).signal
+        return self.trial.data.units.decode_target(values)
+
+    def less_truth(self, x: Tensor) -> Tensor:
+        """f − f*, or f where there is no f*."""
+        return self.predict(x) - (
+            self.source.target(x) if isinstance(self.source, Synthetic) else 0
+        )
+
+    def notices(self, radius: float, points: int) -> bool:
+        """Whether a move of this length from the training points changes the predictions."""
+        data = self.trial.data
+        x = data.x_train[:points]
+        steps = radius * random_directions(x, data.draw.rng("spike width"), count=1)[0]
+        change = (self.predict(self.move(x, steps)) - self.predict(x)) / data.units.target_scale
+        return bool(change.square().mean() > _UNNOTICED**2 * data.y_train.square().mean())
+
+
+def _curves(label: str, settings: Settings) -> list[_Curve]:
+    method, source = method_of(settings), source_of(settings)
+    if isinstance(method, NetworkMethod):
+        method = method.replace(history=False)
+    trials = run_trials(settings, method)
+    curves = [_Curve(label, "whole", source, trial) for trial in trials]
+    if any(trial.fit.model.split(trial.data.train.inputs).spike.any() for trial in trials):
+        curves += [curve._replace(part="signal") for curve in curves]
+    return curves
+
+
+def _summarise(repeats: pd.DataFrame) -> pd.DataFrame:
+    keys, rows = ["method", "part", "origin", "radius"], []
+    for values, own in repeats.groupby(keys, sort=False):
+        row = dict(zip(keys, values, strict=True))
+        row |= {"repeats": len(own), "interpolating": int(own["interpolates"].sum())}
+        for measure in _MEASURES:
+            row |= mean_interval(own[measure]).named(measure)
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _metrics(summary: pd.DataFrame) -> dict[str, Scalar]:
+    metrics: dict[str, Scalar] = {
+        "largest_radius": float(summary["radius"].max()),
+        "worst_case": "lower bound",
+    }
+    for (method, part, origin), own in summary.groupby(["method", "part", "origin"], sort=False):
+        name = f"{method}.signal" if part == "signal" else method
+        unmoved, farthest = own.iloc[0], own.iloc[-1]
+        if part == "whole":
+            metrics[f"{name}.interpolates"] = bool(unmoved["interpolating"] == unmoved["repeats"])
+        metrics[f"{name}.at_{origin}"] = float(unmoved["worst"])
+        metrics[f"{name}.worst_near_{origin}"] = float(farthest["worst"])
+    return metrics

@@ -1,0 +1,191 @@
+"""`experiment=width`: how fast a network nears its limit, and when its overfitting is benign."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pandas as pd
+from torch import Tensor
+
+from spikecli.analysis.benign_width import best_ridge_error, expected_error, least_width
+from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.lazy_training import train_lazily
+from spikecli.analysis.rates import exponent_interval, upper_half
+from spikecli.config.parts import method_of, source_of
+from spikecli.config.settings import Settings
+from spikecli.core.checks import Count, Positive
+from spikecli.core.errors import InputError, SettingError
+from spikecli.core.progress import track
+from spikecli.core.result import Result, Scalar
+from spikecli.data import Dataset, File
+from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.trials import Trial, check_trials, run_trials, variants
+from spikecli.methods import NetworkMethod
+from spikecli.networks import Adam
+
+# The tangent kernel is a mean over independent units, so it errs by width^(−1/2).
+THEORETICAL_RATE = -0.5
+
+_WITH_INTERVALS = ("distance", "converged_distance", "train_share", "cost")
+_OF_THE_LIMIT = ("limit_gap", "limit_train_share", "limit_cost")
+
+
+@dataclass(frozen=True)
+class WidthExperiment(Experiment):
+    """Trains the network at each of the `widths`, on the same draws.
+
+    Overfitting counts as benign where the train error is at most `tolerance` times the test error
+    of the best ridge regression, and the test error exceeds that by no more. `methods` maps labels
+    to overrides, such as other values of n and gamma.
+    """
+
+    widths: tuple[Count, ...] = (64, 256, 1024, 4096, 16384)
+    tolerance: Positive = 0.05
+    methods: dict[str, str | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(set(self.widths)) < 2:
+            raise SettingError(
+                "widths", list(self.widths), "a list of two different widths or more"
+            )
+
+    def check(self, settings: Settings) -> None:
+        for variant in self._variants(settings).values():
+            check_trials(variant)
+            source = source_of(variant)
+            if isinstance(source, File) and not (source.test_path or source.test_fraction):
+                raise InputError("experiment=width needs test rows: raise dataset.test_fraction.")
+
+    def run(self, settings: Settings) -> Result:
+        rows = [
+            {"method": label, **row}
+            for label, variant in self._variants(settings).items()
+            for row in self._measure(variant)
+        ]
+        repeats = pd.DataFrame(rows)
+        summary = _summarise(repeats)
+        verdicts = {
+            str(label): self._verdict(own, summary[summary["method"] == label])
+            for label, own in repeats.groupby("method", sort=False)
+        }
+        metrics: dict[str, Scalar] = {
+            f"{label}.{name}" if len(verdicts) > 1 else name: value
+            for label, verdict in verdicts.items()
+            for name, value in verdict.items()
+            if len(verdicts) == 1 or name.startswith(("rate", "benign_width"))
+        }
+        metrics |= {"theoretical_rate": THEORETICAL_RATE, "tolerance": self.tolerance}
+        rates = pd.DataFrame([{"method": label, **own} for label, own in verdicts.items()])
+        return Result(metrics, {"width": summary, "rates": rates, "repeats": repeats})
+
+    def draw(self, result: Result) -> Figures:
+        from spikecli.plots.width import draw_width
+
+        return draw_width(result)
+
+    def _variants(self, settings: Settings) -> dict[str, Settings]:
+        """Each with a width of ours, so that a typed estimator.width is reported as idle."""
+        varied = variants(settings, self.methods)
+        for label, variant in varied.items():
+            if "width" in variant.peek("estimator"):
+                varied[label] = variant.vary(f"estimator.width={self.widths[0]}")
+            _network_of(varied[label])
+        return varied
+
+    def _measure(self, settings: Settings) -> Iterator[dict[str, Scalar]]:
+        network, references = _network_of(settings), dict[int, _References]()
+        for width in track(sorted(set(self.widths)), "Widths"):
+            trials = run_trials(settings, network.replace(width=width, history=False))
+            for repeat, trial in enumerate(trials):
+                if repeat not in references:
+                    references[repeat] = _References(network, trial.data)
+                yield {"width": width, "repeat": repeat, **references[repeat].compare(trial)}
+
+    def _verdict(self, repeats: pd.DataFrame, summary: pd.DataFrame) -> dict[str, Scalar]:
+        """One method's rate over the wider half of the widths, and its least benign width."""
+        widths = summary["width"]
+        distances = repeats.pivot(index="repeat", columns="width", values="distance")
+        wide = distances.iloc[:, upper_half(len(widths))]
+        widest = repeats[repeats["width"] == widths.max()]
+        verdict: dict[str, Scalar] = {"n": int(widest["n_train"].iloc[0])}
+        verdict["gamma"] = widest["gamma"].tolist()[0]
+        verdict |= exponent_interval(wide.columns.to_numpy(), wide.to_numpy()).named("rate")
+        for end in ("", "_low", "_high"):
+            shortfalls = summary[[f"train_share{end}", f"cost{end}"]].max(axis=1)
+            verdict[f"benign_width{end}"] = least_width(widths, shortfalls, self.tolerance)
+        verdict["benign_width_found"] = verdict["benign_width"] is not None
+        return verdict | {name: float(widest[name].mean()) for name in _OF_THE_LIMIT}
+
+
+class _References:
+    """What the networks of one draw are held against: their two limits, and ridge regression."""
+
+    def __init__(self, network: NetworkMethod, data: Dataset) -> None:
+        limit = network.limit()
+        self._data, self._schedule, self._kernel = data, network.schedule, limit.kernel(data)
+        self._converged = limit.fit(data).model.predict(data.test.inputs)
+        self._ridge_error = best_ridge_error(self._kernel.smooth_part() or self._kernel, data)
+        if not self._ridge_error:
+            raise InputError("Ridge regression makes no error on these data, so nothing overfits.")
+        self._by_rate: dict[float, tuple[Tensor, Tensor]] = {}
+
+    def compare(self, trial: Trial) -> dict[str, Scalar]:
+        fitted, limit = self._limit_at(float(trial.fit.details["lr"] or 0))
+        own = ("n_train", "gamma", "lr", "interpolates", "train_mse", "test_mse", "excess_risk")
+        predictions = trial.predictions.whole
+        return {
+            **{name: trial.metrics[name] for name in own},
+            "distance": _distance(predictions, limit),
+            "converged_distance": _distance(predictions, self._converged),
+            "limit_gap": _distance(limit, self._converged),
+            "ridge_test_error": self._ridge_error,
+            **self._overfitting("", trial.fit.fitted, predictions),
+            **self._overfitting("limit_", fitted, limit),
+        }
+
+    def _limit_at(self, lr: float) -> tuple[Tensor, Tensor]:
+        """The limit at the training and test points. `lr=auto` can differ between widths."""
+        if lr not in self._by_rate:
+            data = self._data
+            model = train_lazily(self._kernel, data, self._schedule, lr)
+            self._by_rate[lr] = model.predict(data.train.inputs), model.predict(data.test.inputs)
+        return self._by_rate[lr]
+
+    def _overfitting(self, prefix: str, fitted: Tensor, predictions: Tensor) -> dict[str, Scalar]:
+        train_error = _distance(fitted, self._data.train.y) ** 2
+        test_error = float(expected_error(predictions, self._data.test))
+        return {
+            f"{prefix}train_share": train_error / self._ridge_error,
+            f"{prefix}cost": test_error / self._ridge_error - 1,
+        }
+
+
+def _network_of(settings: Settings) -> NetworkMethod:
+    method = method_of(settings)
+    if not isinstance(method, NetworkMethod):
+        raise InputError(
+            "experiment=width trains networks: choose an activation, such as "
+            "activation=spiky_relu, and leave the estimator at network."
+        )
+    if isinstance(method.schedule, Adam):
+        allowed = (
+            "sgd or gd for experiment=width, since Adam does not tend to the limit kernel's fit"
+        )
+        raise SettingError("schedule", "adam", allowed)
+    method.limit()
+    return method
+
+
+def _summarise(repeats: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for (method, width), own in repeats.groupby(["method", "width"], sort=False):
+        row = {"method": method, "width": width, "repeats": len(own)}
+        row["interpolating"] = int(own["interpolates"].sum())
+        for name in _WITH_INTERVALS:
+            row |= mean_interval(own[name]).named(name)
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _distance(first: Tensor, second: Tensor) -> float:
+    return float((first - second).square().mean().sqrt())

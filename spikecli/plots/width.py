@@ -1,0 +1,67 @@
+"""A network's distance to its limit, and what its overfitting costs, against its width."""
+
+from itertools import cycle
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from spikecli.core.result import Result
+from spikecli.plots.style import BAND, COLOURS, GREY, REFERENCE, panels, plain
+
+# The two limits are drawn apart once they differ by this share of the least distance.
+_NOTABLE_GAP = 0.2
+
+
+def draw_width(result: Result) -> dict[str, Figure]:
+    table, rates = result.tables["width"], result.tables["rates"]
+    figure, (distance, train, cost) = panels(1, 3, height=2.5 + 0.13 * len(rates), sharex=True)
+    for (_, verdict), colour in zip(rates.iterrows(), cycle(COLOURS)):
+        rows = table[table["method"] == verdict["method"]]
+        _curve(distance, rows, "distance", colour, _label(verdict, named=len(rates) > 1))
+        if verdict["limit_gap"] > _NOTABLE_GAP * rows["distance"].min():
+            label = "its distance to the limit after endless training"
+            distance.plot(rows["width"], rows["converged_distance"], ":", color=colour, label=label)
+        for ax, name in ((train, "train_share"), (cost, "cost")):
+            _curve(ax, rows, name, colour)
+            ax.plot(1, verdict[f"limit_{name}"], "<", color=colour, **_at_right_edge(ax))
+    widest = table[table["width"] == table["width"].max()]
+    ends = pd.Series([table["width"].median(), table["width"].max()])
+    slope = float(result.metrics["theoretical_rate"] or 0)
+    guide = 0.7 * widest["distance"].min() * (ends / ends.max()) ** slope
+    distance.plot(ends, guide, **REFERENCE, label=f"the theory's rate, {slope:g}")
+    distance.set(xscale="log", title="RMS distance to the limit")
+    if table["distance"].min() > 0:
+        distance.set(yscale="log", ylim=(guide.min() / 1.5, None))
+    train.set_title("train MSE / ridge's test MSE")
+    cost.set_title("test MSE / ridge's − 1")
+    for ax in (train, cost):
+        line = ax.axhline(result.metrics["tolerance"], color=GREY, linewidth=0.7)
+    line.set_label("benign below this line; ◀ marks infinite width")
+    for ax in (distance, train, cost):
+        ax.set_xlabel("width")
+    figure.legend(loc="outside lower center")
+    return {"width": figure}
+
+
+def _curve(ax: Axes, rows: pd.DataFrame, name: str, colour: str, label: str = "") -> None:
+    ax.plot(rows["width"], rows[name], "o-", color=colour, markersize=2, label=label)
+    low, high = (rows[f"{name}_{end}"].astype(float) for end in ("low", "high"))
+    ax.fill_between(rows["width"], low, high, color=colour, **BAND)
+
+
+def _at_right_edge(ax: Axes) -> dict:
+    return {"transform": ax.get_yaxis_transform(), "markersize": 3, "clip_on": False}
+
+
+def _label(verdict: pd.Series, named: bool) -> str:
+    words = [f"n = {verdict['n']}"]
+    if pd.notna(verdict["gamma"]):
+        words.append(f"γ = {verdict['gamma']:g}")
+    setting = f"{plain(verdict['method'])} ({', '.join(words)})" if named else ", ".join(words)
+    rate = f"rate {verdict['rate']:.2f}"
+    if pd.notna(verdict["rate_low"]):
+        rate += f" [{verdict['rate_low']:.2f}, {verdict['rate_high']:.2f}]"
+    width = verdict["benign_width"]
+    benign = f"from width {float(f'{width:.2g}'):,.0f}" if pd.notna(width) else "at none of these"
+    return f"{setting}: {rate}, benign {benign}"

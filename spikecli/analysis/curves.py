@@ -34,7 +34,7 @@ def trend(fits: pd.DataFrame, measure: str) -> dict[str, Scalar]:
     """
     risks = fits.pivot(index="repeat", columns="n", values=measure)
     unsolved = fits.loc[fits["solver"] == "pseudo_inverse", "n"].tolist()
-    solved = [n for n in risks.columns if n < min(unsolved, default=math.inf)]
+    solved = [n for n in map(int, risks.columns) if n < min(unsolved, default=math.inf)]
     used = risks[solved[upper_half(len(solved))]]
     exponent = exponent_interval(used.columns.to_numpy(float), used.to_numpy(float))
     sizes, found = used.columns.tolist(), verdict(exponent)

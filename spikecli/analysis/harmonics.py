@@ -31,6 +31,7 @@ _NODES_PER_PANEL, _DEGREES_PER_PANEL = 32, 10
 _SHRINKING_PANELS = 26
 # A power law's slopes over two successive octaves agree to this share.
 _SLOPE_DRIFT = 0.1
+_LEAST_DEGREES = 16
 _TARGET_DEGREE, _GREAT_CIRCLES = 128, 4096
 
 
@@ -74,11 +75,11 @@ class OperatorSpectrum:
     def sobolev_order(self) -> float | None:
         """The s of μ_l ≍ l^(−2s) (Lemma B.1), over the last octave of degrees known to 1%.
 
-        None if degrees are missing there, or if the octave before falls at another rate.
+        None if a low degree is missing, or if the octave before falls at another rate.
         """
-        is_known = self.values > 100 * self.rounding
-        last = int(np.flatnonzero(is_known).max(initial=0))
-        if last < 16 or not is_known[last // 4 : last].all():
+        unknown = np.flatnonzero(self.values <= 100 * self.rounding)
+        last = int(unknown.min(initial=len(self.values))) - 1
+        if last < _LEAST_DEGREES:
             return None
         before, final = self._slope(last // 4, last // 2), self._slope(last // 2, last)
         return -final / 2 if abs(final - before) < _SLOPE_DRIFT * -final else None

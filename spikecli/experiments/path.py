@@ -16,6 +16,7 @@ from spikecli.core.result import Result, Scalar
 from spikecli.data import Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.spectral import kernel_estimator_of, modes_of
+from spikecli.experiments.tables import over_repeats
 from spikecli.methods import KernelMethod
 from spikecli.solvers import (
     Filter,
@@ -54,11 +55,13 @@ class PathExperiment(Experiment):
         noise = source.noise.variance if isinstance(source, Synthetic) else self.noise_variance
         measure = "excess_risk" if isinstance(source, Synthetic) else "test_mse"
         level = None if noise is None else (1 - self.c_fit) * noise
-        rows, ends, grids = [], [], {}
+        rows, ends, owns = [], [], []
+        grids: dict[str, np.ndarray] = {}
         for repeat, modes in enumerate(modes_of(settings, "path")):
             grids = grids or self._grids(modes)
             end = _interpolant(modes)
             ends.append(end)
+            owns.append(_own_point(modes, measure))
             for along, values in grids.items():
                 for value in values:
                     errors = modes.errors(_moved(modes.problem.estimator, along, value))
@@ -71,6 +74,7 @@ class PathExperiment(Experiment):
             "noise_variance": noise,
             "overfit_level": level,
             "interpolant_risk": _number(pd.DataFrame(ends)[measure].mean(skipna=False)),
+            **over_repeats(owns),
             "largest_norm_ratio": _number(path["norm_ratio"].max()),
         }
         for along in grids:
@@ -106,6 +110,15 @@ def _moved(estimator: Filter, along: str, value: float) -> Filter:
     return GradientFlow(estimator.ridge, value) if along == "time" else Ridge(value)
 
 
+def _own_point(modes: Modes, measure: str) -> dict[str, Scalar]:
+    """Where on its path the run's estimator stands. The interpolant stands at no finite value."""
+    estimator = modes.problem.estimator
+    settings = estimator.arguments()
+    value = settings.get("steps", settings.get("t", estimator.ridge or None))
+    risk = None if modes.dropped(estimator) else modes.errors(estimator)[measure]
+    return {"own_value": value, "own_risk": risk}
+
+
 def _interpolant(modes: Modes) -> dict[str, float]:
     errors = modes.errors(Ridgeless())
     if not modes.dropped(Ridgeless()):
@@ -123,7 +136,7 @@ def _landmarks(path: pd.DataFrame, measure: str, level: float | None) -> dict[st
     risk = mean[measure]
     overfitting = risk[mean["train_mse"] <= (-1 if level is None else level)]
     return {
-        "best_value": float(risk.idxmin()),
+        "best_value": float(risk.index[risk.argmin()]),
         "best_risk": float(risk.min()),
         "overfits_from": float(overfitting.index[0]) if len(overfitting) else None,
         "least_overfit_risk": _number(overfitting.min()),

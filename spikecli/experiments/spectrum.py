@@ -40,7 +40,8 @@ class SpectrumExperiment(Experiment):
     def run(self, settings: Settings) -> Result:
         source = source_of(settings)
         d = source.dimension if is_uniform_sphere(source) else None
-        spectra, bounds, repeats, tables, ridges = [], [], [], {}, np.empty(0)
+        spectra, bounds, repeats, ridges = [], [], [], np.empty(0)
+        tables: dict[str, pd.DataFrame] = {}
         for repeat, modes in enumerate(modes_of(settings, "spectrum")):
             kernel, found = modes.problem.kernel, _of_matrix(modes)
             values = modes.spectrum.values.flip(0).cpu().numpy() / modes.problem.system.n

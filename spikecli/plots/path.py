@@ -23,6 +23,8 @@ def draw_path(result: Result) -> dict[str, Figure]:
             draw_mean(errors, path, "value", "variance", PURPLE, "variance", linestyle="-.")
         if noise := result.metrics["noise_variance"]:
             errors.axhline(float(noise), label="σ²", **REFERENCE)
+        if own := result.metrics["own_value"]:
+            errors.axvline(float(own), label="this estimator", **REFERENCE | {"linestyle": ":"})
         has_end = path["norm_ratio"].notna().all()
         draw_mean(norms, path, "value", "norm_ratio" if has_end else "rkhs_norm", RED, "")
         if has_end:
@@ -35,12 +37,16 @@ def draw_path(result: Result) -> dict[str, Figure]:
         norms.set(xscale="log", xlabel=_AXES[str(along)], xlim=path["value"].iloc[[0, -1]])
         if (least := float(result.metrics[f"{along}.best_risk"] or 0)) > 0:
             # The train error falls to 0, and would take the whole axis.
-            most = path[["train_mse", measure]].max(axis=None)
+            most = path[["train_mse", measure]].to_numpy().max()
             errors.set(yscale="log", ylim=(least / 10, 2 * max(most, float(noise or 0))))
             norms.set(yscale="log")
+    for ax in axes:
+        ax.minorticks_off()
     axes[0].set_ylabel("mean square")
-    axes[len(paths)].set_ylabel("RKHS norm / the interpolant's" if has_end else "RKHS norm")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    axes[len(paths)].set_ylabel("RKHS norm /\nthe interpolant's" if has_end else "RKHS norm")
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4 if own else 6
+    )
     return {"path": figure}
 
 

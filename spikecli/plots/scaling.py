@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from spikecli.analysis.rates import LEVEL
 from spikecli.core.result import Result
-from spikecli.plots.style import BAND, BLACK, COLOURS, GREY, REFERENCE, panels, plain
+from spikecli.plots.style import BAND, BLACK, COLOURS, GREY, panels, plain
 
 MEASURES = {"excess_risk": "excess risk", "test_mse": "test MSE"}
 _MARKS: dict[str, dict] = {
@@ -20,20 +20,18 @@ _MARKS: dict[str, dict] = {
     "pseudo-inverse, left out": {"linestyle": "", "marker": "x", "markersize": 4},
 }
 _DOTS: dict = {"marker": "o", "markersize": 2.5, "linewidth": 1}
+_HOLLOW = _DOTS | {"markerfacecolor": "white", "linestyle": "-.", "linewidth": 0.7}
 
 
 def draw_scaling(result: Result) -> dict[str, Figure]:
-    curves, rates, measure = (
-        result.tables["curves"],
-        result.tables["rates"],
-        result.labels["measure"],
-    )
+    curves, rates = result.tables["curves"], result.tables["rates"]
+    measure = result.labels["measure"]
     if rates["method"].duplicated().any():
         return {
             "scaling": _by_method(curves, rates, measure),
             "dimensions": _by_dimension(rates, measure),
         }
-    has_parts = curves["variance"].notna().any()
+    has_parts = bool(curves["variance"].notna().any())
     figure, axes = panels(1, 1 + has_parts, height=2.5 + 0.13 * len(rates), sharex=True)
     marks: set[str] = set()
     for (_, rate), colour in zip(rates.iterrows(), cycle(COLOURS)):
@@ -51,9 +49,6 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
         axes[1].legend(keys, ["variance", "bias²"])
     _legend(figure, axes[0], marks, columns=1 if len(rates) + len(marks) < 3 else 2)
     return {"scaling": figure}
-
-
-_HOLLOW = _DOTS | {"markerfacecolor": "white", "linestyle": "-.", "linewidth": 0.7}
 
 
 def _by_method(curves: pd.DataFrame, rates: pd.DataFrame, measure: str) -> Figure:
@@ -131,8 +126,8 @@ def _frame(ax: Axes, curves: pd.DataFrame, rates: pd.DataFrame, measure: str) ->
     _tick_at(ax, curves["n"])
     noises = rates["noise_variance"].dropna().unique()
     if len(noises) == 1 and noises[0] > 0:
-        ax.axhline(noises[0], **REFERENCE | {"color": GREY, "linestyle": "-"})
-        place = {"xycoords": ("axes fraction", "data"), "va": "center", "color": GREY}
+        ax.axhline(noises[0], color=GREY, linewidth=0.7)
+        place: dict = {"xycoords": ("axes fraction", "data"), "va": "center", "color": GREY}
         ax.annotate(" σ²", (1, noises[0]), **place)
 
 

@@ -25,6 +25,7 @@ def draw_spectrum(result: Result) -> dict[str, Figure]:
     if (bound["variance"] > 0).all():
         axes[-1].set_yscale("log", nonpositive="mask")
     for ax in axes:
+        ax.minorticks_off()
         ax.legend(loc="lower left")
     return {"spectrum": figure}
 
@@ -39,6 +40,6 @@ def _draw_degrees(ax: Axes, degrees: pd.DataFrame, result: Result) -> None:
         last = known.iloc[-1]
         line = last["smooth"] * (known["degree"] / last["degree"]) ** (-2 * float(order))
         expected = result.metrics["theory_sobolev_order"]
-        label = f"s = {order:.2f}" + ("" if expected is None else f" (theory {expected:g})")
+        label = f"s = {order:.2f}" + ("" if expected is None else f"\ntheory: {expected:g}")
         ax.plot(known["degree"], line, label=label, **REFERENCE)
     ax.set(xscale="log", yscale="log", xlabel="degree", ylabel="eigenvalue")

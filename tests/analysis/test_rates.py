@@ -1,0 +1,114 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from spikecli.analysis.curves import trend
+from spikecli.analysis.intervals import Interval
+from spikecli.analysis.rates import exponent_interval, risk_interval, theory_exponent, verdict
+from spikecli.config.parts import method_of
+from spikecli.config.settings import Settings
+
+SIZES = np.array([64, 128, 256, 512, 1024, 2048, 4096])
+
+
+def fits_of(risk, repeats=4, solver=lambda n, repeat: "cholesky"):
+    return pd.DataFrame(
+        {"n": n, "repeat": repeat, "solver": solver(n, repeat)}
+        | dict.fromkeys(["excess_risk", "test_mse"], (1 + repeat) * risk(n))
+        for n in SIZES
+        for repeat in range(repeats)
+    )
+
+
+def test_a_factor_common_to_a_repeat_does_not_widen_the_interval():
+    risks = np.array([[1.0], [10.0], [0.1]]) * SIZES**-0.6
+    assert exponent_interval(SIZES, risks) == pytest.approx((-0.6, -0.6, -0.6))
+
+
+def test_the_interval_is_close_to_students_on_normal_slopes():
+    slopes = stats.norm.ppf((np.arange(8) + 0.5) / 8, -0.5, 0.1)
+    _, low, high = exponent_interval(SIZES, SIZES ** slopes[:, None])
+    assert (low, high) == pytest.approx(
+        stats.ttest_1samp(slopes, 0).confidence_interval(), abs=4e-3
+    )
+
+
+@pytest.mark.parametrize("repeats", [3, 8])
+def test_the_interval_covers_the_exponent_95_times_in_100(repeats):
+    rng = np.random.default_rng(0)
+    walks = 0.2 * rng.standard_normal((400, repeats, len(SIZES))).cumsum(axis=2)
+    intervals = [exponent_interval(SIZES, SIZES**-0.5 * np.exp(walk)) for walk in walks]
+    covered = np.mean([low <= -0.5 <= high for _, low, high in intervals])
+    assert covered == pytest.approx(0.95, abs=3 * math.sqrt(0.95 * 0.05 / 400))
+
+
+def test_the_band_of_a_heavy_tailed_risk_stays_positive():
+    mean, low, high = risk_interval(np.array([1.0, 2.0, 1.0, 500.0]))
+    assert 0 < low < mean == 126 < high
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [
+        (-0.9, -0.16, "benign"),
+        (-0.14, 0.14, "tempered"),
+        (0.16, 3, "catastrophic"),
+        (-0.2, -0.1, "undecided"),
+        (0.1, 0.2, "undecided"),
+        (-1, 1, "undecided"),
+        (math.nan, math.nan, "undecided"),
+    ],
+)
+def test_the_verdict_needs_the_whole_interval(low, high, expected):
+    assert verdict(Interval((low + high) / 2, low, high)) == expected
+
+
+def test_only_the_upper_half_of_the_sizes_counts():
+    found = trend(fits_of(lambda n: max(512 / n, 1)), "excess_risk")
+    assert (found["verdict"], found["fitted_from"], found["fitted_to"]) == ("tempered", 512, 4096)
+
+
+def test_one_pseudo_inverse_ends_the_curve():
+    def solver(n, repeat):
+        return "pseudo_inverse" if (n, repeat) == (1024, 2) else "cholesky"
+
+    found = trend(fits_of(lambda n: n if n < 1024 else 1 / n, solver=solver), "excess_risk")
+    assert (found["verdict"], found["fitted_to"]) == ("catastrophic", 512)
+    assert found["pseudo_inverse_from"] == 1024
+
+
+@pytest.mark.parametrize(
+    ("fits", "measure", "words"),
+    [
+        (fits_of(lambda n: 1, repeats=1), "excess_risk", "one repeat"),
+        (fits_of(lambda n: 0), "excess_risk", "risk of 0"),
+        (fits_of(lambda n: 1), "test_mse", "includes the noise"),
+        (fits_of(lambda n: 1, solver=lambda *_: "pseudo_inverse"), "excess_risk", "fewer than two"),
+    ],
+)
+def test_what_the_data_do_not_tell_is_undecided(fits, measure, words):
+    found = trend(fits, measure)
+    assert found["verdict"] == "undecided"
+    assert words in found["evidence"]
+
+
+def test_theory_speaks_only_where_a_theorem_applies():
+    settings = Settings.compose("rho=theory", "gamma=theory")
+    expected = {
+        "": -0.6,
+        "theory.target_smoothness=1": -0.5,
+        "kernel=matern estimator=ridge": -2.5 / 3.5,
+        "kernel=matern estimator=ridge theory.exponent=2.5": 0,
+        "kernel=laplace": 0,
+        "estimator=nearest": 0,
+        "gamma=0.1": None,
+        "rho=1": None,
+        "theory.exponent=0.2": None,
+        "kernel=gaussian": None,
+        "estimator=gradient_flow": None,
+    }
+    found = {text: theory_exponent(method_of(settings.vary(text)), 2) for text in expected}
+    assert found == pytest.approx(expected)

@@ -1,0 +1,147 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import spikecli
+from spikecli.config.parts import method_of, source_of
+from spikecli.config.settings import Settings
+from spikecli.core.errors import InputError, SpikeWarning
+from spikecli.experiments import sizes
+from spikecli.experiments.base import experiment_of
+from spikecli.experiments.job import check_job
+
+SMALL = ("experiment=scaling", "experiment.sizes=[16,32,64]", "repeats=3", "n_test=200")
+
+
+def drawn(directory):
+    """The figures of a saved run, from its files alone."""
+    experiment = experiment_of(Settings.compose("experiment=scaling"))
+    return experiment.draw(spikecli.load(directory))
+
+
+def test_scaling_raises_the_default_repeats_and_the_user_overrides_them():
+    assert Settings.compose("experiment=scaling").repeats == 8
+    assert Settings.compose("repeats=3", "preset=theorem1").repeats == 3
+
+
+def test_the_laplace_interpolant_on_the_circle_is_tempered_at_two_thirds():
+    overrides = ("experiment.sizes=[64,128,256,512]", "repeats=32", "n_test=400")
+    metrics = spikecli.run("preset=laplace_circle", *overrides).metrics
+    assert (metrics["verdict"], metrics["theory_exponent"]) == ("tempered", 0)
+    assert metrics["variance"] == pytest.approx(2 / 3 * 0.25, rel=0.01)
+    assert metrics["excess_risk_low"] < 2 / 3 * 0.25 < metrics["excess_risk_high"]
+
+
+def test_the_spiky_sequence_is_benign_and_its_risk_is_predicted():
+    overrides = ("d=2", "rho=theory", "gamma=theory", "n_test=500", "experiment.predict=true")
+    metrics = spikecli.run(SMALL[0], "experiment.sizes=[50,100,200,400]", *overrides).metrics
+    assert (metrics["verdict"], metrics["interpolates"]) == ("benign", True)
+    exact = metrics["bias_squared"] + metrics["variance"]
+    assert metrics["predicted_risk"] == pytest.approx(exact, rel=0.1)
+
+
+def test_the_gaussian_interpolant_is_catastrophic():
+    overrides = ("experiment.sizes=[50,100,200,400]", "n_test=500")
+    metrics = spikecli.run("preset=gaussian", *overrides).metrics
+    assert (metrics["verdict"], metrics["pseudo_inverse_from"]) == ("catastrophic", None)
+
+
+def test_a_pseudo_inverse_gets_one_warning_and_no_verdict(tmp_path):
+    with pytest.warns(SpikeWarning, match="the verdict leaves out") as caught:
+        result = spikecli.run(*SMALL, "kernel=gaussian", "plots=false", directory=tmp_path / "run")
+    assert len(caught) == 1
+    assert result.metrics["verdict"] == "undecided"
+    assert result.tables["curves"]["pseudo_inverses"].iloc[-1] == 3
+    legend = drawn(tmp_path / "run")["scaling"].legends[0]
+    assert "pseudo-inverse, left out" in [text.get_text() for text in legend.texts]
+
+
+def test_each_row_is_the_fit_of_that_size_and_repeat():
+    table = spikecli.run(*SMALL).tables["scaling"]
+    alone = spikecli.run("n=32", "repeats=3", "n_test=200").tables["repeats"]
+    assert table.loc[table["n"] == 32, "excess_risk"].tolist() == pytest.approx(
+        alone["excess_risk"].tolist()
+    )
+
+
+def test_bias_and_variance_end_where_the_dense_solve_does(monkeypatch):
+    monkeypatch.setattr(sizes, "DENSE_UP_TO", 32)
+    with pytest.warns(SpikeWarning, match="left empty from n=64"):
+        curve = spikecli.run(*SMALL, "kernel=laplace").tables["curves"]
+    assert curve["variance"].notna().tolist() == [True, True, False]
+    dense = spikecli.run(*SMALL, "kernel=laplace", "solver=dense").tables["curves"]
+    assert dense["variance"].notna().all()
+
+
+def test_every_kind_of_method_scales_in_each_dimension(tmp_path):
+    methods = (
+        "+experiment.methods={near:'estimator=nearest',"
+        "limit:'activation=relu estimator=network_limit',"
+        "net:'activation=relu estimator.width=8 schedule=adam schedule.epochs=2'}"
+    )
+    overrides = (methods, "experiment.dimensions=[2,3]", "plots=false")
+    result = spikecli.run(*SMALL, *overrides, directory=tmp_path / "run")
+    counts = result.tables["scaling"].groupby("method")[["excess_risk", "variance"]].count()
+    assert counts.T.to_dict("list") == {"limit": [18, 18], "near": [18, 0], "net": [18, 0]}
+    assert result.metrics["near.d3.theory_exponent"] == 0
+    assert set(drawn(tmp_path / "run")) == {"scaling", "dimensions"}
+
+
+def test_a_file_is_subsampled_and_scored_by_test_error(tmp_path):
+    x = np.sort(np.random.default_rng(0).random(60))
+    pd.DataFrame({"x": x, "y": 100 * x}).to_csv(tmp_path / "line.csv", index=False)
+    file = ("dataset=file", f"dataset.path='{tmp_path / 'line.csv'}'", "dataset.target=y")
+    with pytest.warns(SpikeWarning, match="48 training rows"):
+        result = spikecli.run(
+            *SMALL[:3], *file, "estimator=nearest", "plots=false", directory=tmp_path / "run"
+        )
+    curve = result.tables["curves"]
+    assert curve["n"].tolist() == [16, 32, 48]
+    # The first 16 of the sorted rows would miss by some 40.
+    assert curve["test_mse"].iloc[-1] < curve["test_mse"].iloc[0] < 15**2
+    assert (result.metrics["measure"], result.metrics["verdict"]) == ("test_mse", "undecided")
+    assert "test MSE" in drawn(tmp_path / "run")["scaling"].axes[0].get_ylabel()
+
+
+def test_n_is_said_to_have_no_effect():
+    with pytest.warns(SpikeWarning, match="n=50 has no effect"):
+        spikecli.run(*SMALL, "estimator=nearest", "n=50")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        (["experiment.sizes=[64]"], "two or more sizes"),
+        (["experiment.sizes=[64,32]"], "ascending"),
+        (["dataset=ball", "experiment.predict=true"], "dataset=sphere"),
+        (["kernel=spiky_gaussian", "rho=theory"], "Sobolev order"),
+    ],
+)
+def test_what_cannot_work_is_refused_beforehand(overrides, words):
+    with pytest.raises(InputError, match=words):
+        check_job(Settings.compose("experiment=scaling", *overrides))
+
+
+def parts_of(preset):
+    settings = Settings.compose(f"preset={preset}")
+    check_job(settings)
+    method = method_of(settings)
+    return method, settings.d, method.smooth.sobolev_order(settings.d), source_of(settings)
+
+
+@pytest.mark.parametrize("preset", ["theorem1", "theorem4", "theorem4_nngp"])
+def test_the_inconsistency_presets_meet_their_hypotheses(preset):
+    method, d, s, source = parts_of(preset)
+    assert d / 2 < s <= 3 * d / 4
+    assert not method.uses_rho
+    assert (type(source.target).__name__, type(source.noise).__name__) == ("Bump", "GaussianNoise")
+
+
+def test_the_presets_with_a_sequence_meet_their_hypotheses():
+    method, d, s, _ = parts_of("theorem6")
+    assert method.theory.rho(100, method.smooth, d) / 100 == pytest.approx(100 ** (-2 * s / d))
+    method, *_ = parts_of("theorem8")
+    assert (method.rho, method.gamma) == ("theory", "theory")
+    assert 0 < method.theory.exponent < 1 / 4
+    method, d, s, _ = parts_of("theoremG5")
+    assert s > max(method.theory.target_smoothness, d / 2)

@@ -66,7 +66,7 @@ def cli(tmp_path, monkeypatch, capsys):
             path = Path(resumed[0])
         else:
             words.append(f"hydra.{'sweep' if '-m' in words else 'run'}.dir={path}")
-        if not plots and len(words) > len(resumed):
+        if not plots:
             words.append("plots=false")
         status = main(words)
         return Outcome(status, *capsys.readouterr(), path)

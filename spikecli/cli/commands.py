@@ -1,23 +1,21 @@
 """A single run, a sweep, or a look at the configuration."""
 
-import os
-import sys
-from collections.abc import Callable
 from pathlib import Path
-from unittest import mock
 
-import hydra
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
 from spikecli.cli import tasks
+from spikecli.cli.launch import launch_run, launch_sweep
 from spikecli.cli.plan import plan_sweep
-from spikecli.config.compose import compose, search_path
-from spikecli.config.overrides import key_of, prepare, quote
+from spikecli.config.compose import compose
+from spikecli.config.overrides import prepare
 from spikecli.config.settings import Settings
 from spikecli.core.result import Result
+from spikecli.experiments.base import Figures
 from spikecli.experiments.job import check_job, save_plots
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
+from spikecli.runs.record import command_line
 from spikecli.runs.sweep import FINISHED, SweepDirectory
 
 _MOST_SHOWN_JOBS = 40
@@ -54,23 +52,11 @@ def _show_config(overrides: list[str], folders: list[Path], shown: str) -> int:
 
 
 def _run(overrides: list[str], folders: list[Path]) -> int:
-    # Hydra makes the directory before it calls a task, so the checks come first.
     config = compose(overrides, folders)
     check_job(Settings(config, overrides, folders))
-    directory = Path(config.hydra.run.dir).expanduser()
-    RunDirectory(directory).require_unused()
-    failures: list[Exception] = []
-
-    def task(config: DictConfig) -> None:
-        try:
-            terminal.show_metrics(tasks.run_here(config).metrics)
-        except Exception as error:  # Raised through Hydra, it would get a second message.
-            failures.append(error)
-
-    _launch(task, _placed(overrides, "hydra.run.dir", directory), folders)
-    if failures:
-        raise failures[0]
-    terminal.say(f"Saved to {directory}")
+    RunDirectory(Path(config.hydra.run.dir)).require_unused()
+    terminal.show_metrics(launch_run(config).metrics)
+    terminal.say(f"Saved to {config.hydra.run.dir}")
     return 0
 
 
@@ -78,10 +64,11 @@ def _sweep(overrides: list[str], folders: list[Path]) -> int:
     plan = plan_sweep(overrides, folders)
     sweep = SweepDirectory(plan.directory)
     sweep.enrol(plan.jobs, plan.swept, plan.overrides, plan.folders)
-    terminal.say(f"Sweeping {len(plan.jobs)} jobs into {plan.directory}")
+    waiting = [job.overrides for job in plan.jobs if sweep.claim(job.name)]
+    terminal.say(f"Running {len(waiting)} of {len(plan.jobs)} jobs in {plan.directory}")
     try:
-        placed = _placed(plan.overrides, "hydra.sweep.dir", plan.directory)
-        _launch(tasks.sweep_job, ["--multirun", *placed], plan.folders)
+        if waiting:
+            launch_sweep(waiting, plan.directory, plan.folders)
     finally:
         summary = sweep.summarise()
         sweep.write(summary)
@@ -92,20 +79,7 @@ def _sweep(overrides: list[str], folders: list[Path]) -> int:
     return 0 if (planned["status"] == FINISHED).all() else 1
 
 
-def _placed(overrides: list[str], key: str, directory: Path) -> list[str]:
-    """The overrides with the directory fixed, as Hydra would otherwise read the clock again."""
-    return [*(item for item in overrides if key_of(item) != key), f"{key}={quote(directory)}"]
-
-
-def _launch(task: Callable[[DictConfig], None], arguments: list[str], folders: list[Path]) -> None:
-    application = hydra.main("pkg://spikecli.conf", "config", version_base="1.3")(task)
-    argv = ["spikecli", *arguments, *search_path(folders)]
-    # HYDRA_FULL_ERROR makes Hydra raise errors, instead of printing them in its own way.
-    with mock.patch.object(sys, "argv", argv), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-        application()
-
-
-def _draw(summary: Result) -> dict:
+def _draw(summary: Result) -> Figures:
     from spikecli.plots.sweep import draw_sweep
 
     return draw_sweep(summary)
@@ -124,5 +98,5 @@ def _show_summary(summary: Result, directory: Path) -> None:
         terminal.say(f"... and {len(table) - _MOST_SHOWN_JOBS} more rows")
     counts = ", ".join(f"{count} {name}" for name, count in summary.metrics.items() if count)
     terminal.say(f"{counts}. The summary is {directory / 'summary.csv'}")
-    if summary.metrics[FINISHED] < len(jobs):  # type: ignore[operator]
-        terminal.say(f"To continue: spikecli resume={directory}")
+    if (jobs["status"] != FINISHED).any():
+        terminal.say(f"To continue: {command_line([f'resume={directory}'], [])}")

@@ -39,7 +39,7 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
             raise InputError(f"resume={resume} is not a sweep's directory: it has no sweep.json.")
         manifest = resumed.manifest()
         folders = folders or [Path(folder) for folder in manifest["config_dirs"]]
-        if all(map(_is_about_launching, overrides)):
+        if not _setting_keys(overrides):
             # A launcher given now replaces the stored one, with all its keys.
             is_new = any(key_of(item) in ("launcher", "hydra/launcher") for item in overrides)
             given = set(map(key_of, overrides))
@@ -55,12 +55,16 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
     configs = _compose_all(grid, folders)
     first = configs[0]
     require_known_keys(first)
-    if first.hydra.sweeper.get("params"):
-        raise InputError("hydra.sweeper.params is not supported. Give the grid as overrides.")
-    jobs = {
-        job_name(config): PlannedJob(job_name(config), _setting_keys(job), _flatten(config))
+    if first.hydra.sweeper.get("params") or "hydra.sweep.subdir" in map(key_of, overrides):
+        raise InputError(
+            "hydra.sweeper.params and hydra.sweep.subdir are not supported: a sweep takes its "
+            "grid from the overrides, and names each job by its settings so that it can resume."
+        )
+    planned = (
+        PlannedJob(job_name(config), job, _setting_keys(job), _flatten(config))
         for job, config in zip(grid, configs, strict=True)
-    }
+    )
+    jobs = {job.name: job for job in planned}  # Equal settings run once.
     if resume is None:
         directory = Path(first.hydra.sweep.dir).expanduser()
         RunDirectory(directory).require_unused(f", or continue with resume={directory}")
@@ -110,7 +114,8 @@ def _is_about_launching(override: str) -> bool:
 
 
 def _setting_keys(overrides: list[str]) -> list[str]:
-    return [key_of(override) for override in overrides if not _is_about_launching(override)]
+    keys = map(key_of, overrides)
+    return [key for key in keys if key != "plots" and not _is_about_launching(key)]
 
 
 def _flatten(config: DictConfig) -> dict[str, Any]:

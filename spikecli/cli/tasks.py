@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from spikecli.config.settings import Settings
@@ -19,7 +18,7 @@ from spikecli.core.hardware import usable_cores
 from spikecli.core.result import Result
 from spikecli.experiments.job import run_job
 from spikecli.runs import terminal
-from spikecli.runs.directory import METRICS, RunDirectory
+from spikecli.runs.directory import RunDirectory
 
 log = logging.getLogger("spikecli")
 
@@ -29,17 +28,11 @@ def sweep_job(config: DictConfig) -> None:
 
     A launcher would show only the first exception, and one that it cannot pickle ends the sweep.
     """
-    hydra = HydraConfig.get()
-    directory = RunDirectory(Path(hydra.runtime.output_dir))
-    name = f"#{hydra.job.num + 1} {' '.join(hydra.overrides.task)}"
+    name = " ".join(HydraConfig.get().overrides.task)
     try:
-        if directory.is_finished and not directory.changed_inputs():
-            terminal.say(f"{name}: already finished")
-            return
-        (directory.path / METRICS).unlink(missing_ok=True)
         with warnings_in_terminal():
-            run_here(config)
-        terminal.say(f"{name}: ok")
+            run_here(config, _share_of_cores())
+        terminal.say(f"ok: {name}")
     except Exception as error:
         terminal.show_error(f"{name}: {_described(error)}")
 
@@ -69,14 +62,14 @@ def warnings_in_terminal() -> Iterator[None]:
         yield
 
 
-def run_here(config: DictConfig) -> Result:
+def run_here(config: DictConfig, cores: int | None = None) -> Result:
     """Run the job in the directory that Hydra made for it, and note there why it failed."""
     hydra = HydraConfig.get()
     directory = Path(hydra.runtime.output_dir)
     folders = [Path(entry.removeprefix("file://")) for entry in hydra.searchpath]
     try:
         with terminal.showing_progress():
-            return run_job(Settings(config, hydra.overrides.task, folders), directory, _cores())
+            return run_job(Settings(config, hydra.overrides.task, folders), directory, cores)
     except Exception as error:
         RunDirectory(directory).write_error(_described(error))
         log.exception("The job failed")
@@ -87,11 +80,9 @@ def _described(error: Exception) -> str:
     return message_for(error) or "".join(traceback.format_exception_only(error)).strip()
 
 
-def _cores() -> int:
+def _share_of_cores() -> int:
     """The job's share of the machine that it runs on."""
     launcher, cores = HydraConfig.get().launcher, usable_cores()
-    if HydraConfig.get().mode != RunMode.MULTIRUN:
-        return cores
     match launcher["_target_"].rpartition(".")[2]:
         case "JoblibLauncher":
             workers = launcher.n_jobs if launcher.n_jobs > 0 else cores + 1 + launcher.n_jobs

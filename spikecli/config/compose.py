@@ -41,7 +41,7 @@ def compose(overrides: Sequence[str], folders: Sequence[Path] = ()) -> DictConfi
         raise _explain(error, overrides, folders) from error
 
 
-def search_path(folders: Sequence[Path]) -> list[str]:
+def _search_path(folders: Sequence[Path]) -> list[str]:
     """The override that adds the user's folders. Unlike --config-dir, it reaches every worker."""
     entries = ",".join(quote(f"file://{folder}") for folder in folders)
     return [f"hydra.searchpath=[{entries}]"] if folders else []
@@ -56,19 +56,20 @@ def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:
 
 
 def _compose(overrides: Sequence[str], folders: Sequence[Path]) -> DictConfig:
-    with _fresh_hydra(), hydra.initialize_config_module("spikecli.conf", version_base="1.3"):
+    with own_hydra():
         return hydra.compose(
-            "config", [*overrides, *search_path(folders)], return_hydra_config=True
+            "config", [*overrides, *_search_path(folders)], return_hydra_config=True
         )
 
 
 @contextmanager
-def _fresh_hydra() -> Iterator[None]:
-    """Set aside the Hydra of a running job, or of the user's own application."""
+def own_hydra() -> Iterator[None]:
+    """A Hydra that reads conf/. That of a running job, or of the user's program, is set aside."""
     running = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
-        yield
+        with hydra.initialize_config_module("spikecli.conf", version_base="1.3"):
+            yield
     finally:
         GlobalHydra.instance().hydra = running
 

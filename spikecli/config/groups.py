@@ -17,6 +17,7 @@ BUILT_IN = Path(str(resources.files("spikecli.conf")))
 GROUPS = tuple(
     sorted({path.parent.name for path in BUILT_IN.glob("*/*.yaml")} - {"hydra"}),
 )
+_NOT_OF_THE_JOB = ("hydra", "resume", "plots")
 
 
 def options(group: str, folders: Sequence[Path] = ()) -> dict[str, Path]:
@@ -67,7 +68,7 @@ def kernel_for(activation: str | None) -> str:
 def job_name(config: DictConfig) -> str:
     """A hash of the settings, so that a resumed job finds its own result wherever it stands."""
     content: Any = OmegaConf.to_container(config)
-    settings = {key: value for key, value in content.items() if key not in ("hydra", "resume")}
+    settings = {key: value for key, value in content.items() if key not in _NOT_OF_THE_JOB}
     alike = json.loads(json.dumps(settings), parse_float=_whole_as_int)  # rho=1.0 is rho=1.
     return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()[:12]
 

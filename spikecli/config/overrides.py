@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -58,13 +59,22 @@ def _prepare_one(override: str, is_sweep: bool) -> str:
     key = key_of(override)
     if key in _TEXT_KEYS and equals and value != "null" and not value.startswith(("'", '"')):
         is_list = is_sweep and key != "resume" and key not in _DIRECTORY_KEYS
-        return f"{name}={','.join(map(quote, value.split(',') if is_list else [value]))}"
+        if key in _DIRECTORY_KEYS:
+            value = str(Path(value).expanduser())
+        items = value.split(",") if is_list else [value]
+        return f"{name}={','.join(item if _is_plain(item) else quote(item) for item in items)}"
     if value.startswith("log:"):
         return f"{name}={','.join(_log_spaced(key, value))}"
     if re.fullmatch(r"-?\d+,0\d+", value):
         allowed = f"written with a decimal point, as in {value.replace(',', '.')}"
         raise SettingError(key, value, f"{allowed}, since a comma separates a sweep's values")
     return override
+
+
+def _is_plain(text: str) -> bool:
+    """Whether Hydra reads this as the same text without quotes, so commands stay legible."""
+    is_simple = re.fullmatch(r"[A-Za-z_./][\w./-]*", text, re.ASCII)
+    return bool(is_simple) and parse(f"key={text}").value() == text
 
 
 def _log_spaced(key: str, value: str) -> list[str]:

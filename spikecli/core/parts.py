@@ -17,9 +17,9 @@ class Part:
     """
 
     def __post_init__(self) -> None:
-        annotations = _annotations(type(self))
+        kind: type = type(self)
         for name, value in self.arguments().items():
-            object.__setattr__(self, name, conform(name, value, annotations.get(name, Any)))
+            object.__setattr__(self, name, conform(name, value, _annotations(kind)[name]))
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that would build this part again."""
@@ -36,12 +36,13 @@ class Part:
         return type(self)(**self.arguments() | changes)
 
 
-@cache
 def parameters(kind: type) -> tuple[str, ...]:
     """The names of the arguments that a class takes."""
-    return tuple(inspect.signature(kind).parameters)
+    return tuple(_annotations(kind))
 
 
 @cache
 def _annotations(kind: type) -> dict[str, Any]:
-    return get_type_hints(kind, include_extras=True)
+    """The annotation of each argument, or Any where it has none."""
+    hints = get_type_hints(kind, include_extras=True)
+    return {name: hints.get(name, Any) for name in inspect.signature(kind).parameters}

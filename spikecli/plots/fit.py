@@ -56,6 +56,7 @@ def _maps(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
     figure, axes = panels(2, 2, height=height, sharex=True, sharey=True)
     grid, points = table[table["y"].isna()], table.dropna(subset="y")
     values = Normalize(*np.quantile(points["y"], [0.01, 0.99]))
+    fields: list[tuple[str, pd.DataFrame, pd.Series, Normalize | None]]
     fields = [("training labels", points, points["y"], values)]
     fields.append(("prediction", grid, grid["prediction"], values))
     if table["spike"].any():
@@ -84,7 +85,7 @@ def _maps(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
 
 
 def _scatter(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
-    samples = dict(list(table.groupby("sample", sort=False)))
+    samples = {str(name): rows for name, rows in table.groupby("sample", sort=False)}
     figure, axes = panels(1, len(samples), sharey=True)
     for ax, (sample, rows) in zip(axes, samples.items(), strict=True):
         against = "truth" if sample == "test" and "truth" in rows else "y"

@@ -21,7 +21,8 @@ def draw_sweep(summary: Result) -> dict[str, Figure]:
     if not settings:
         return {"summary": _seeds(summary.tables["summary"], table.iloc[0], measure)}
     # Numbers make better axes than names, and the more of them the better.
-    settings.sort(key=lambda key: (_is_numeric(table[key]), table[key].nunique()), reverse=True)
+    merit = {key: (_is_numeric(table[key]), table[key].nunique()) for key in settings}
+    settings.sort(key=merit.__getitem__, reverse=True)
     figure, (ax,) = panels()
     _lines(ax, table, settings, measure)
     if len(settings) == 1 or len(_grouped(table, settings[2:])) > _MOST_PANELS:

@@ -7,19 +7,21 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from spikecli.analysis.intervals import mean_interval
+from spikecli.core.errors import warn
 from spikecli.core.result import Result
 from spikecli.core.storage import FORMAT_VERSION, require_known_format
 from spikecli.runs import files
-from spikecli.runs.directory import MANIFEST, RunDirectory
+from spikecli.runs.directory import MANIFEST, METRICS, RunDirectory
 
 FINISHED, FAILED, UNFINISHED = "ok", "failed", "unfinished"
 _HEADLINES = ("excess_risk", "test_mse", "train_mse")
 
 
 class PlannedJob(NamedTuple):
-    """A job's directory name, the keys that were typed, and all its settings by dotted key."""
+    """A job's directory name, its overrides and their keys, and all settings by dotted key."""
 
     name: str
+    overrides: list[str]
     typed: list[str]
     values: dict[str, Any]
 
@@ -41,10 +43,10 @@ class SweepDirectory:
         self, jobs: list[PlannedJob], swept: list[str], overrides: list[str], folders: list[Path]
     ) -> None:
         """Add jobs to the manifest before any starts, so that one that dies is still listed."""
-        earlier = self.manifest() if self.exists else {"jobs": {}, "keys": []}
+        earlier = self.manifest() if self.exists else {"jobs": {}, "keys": [], "typed": []}
         values = {job.name: job.values for job in jobs}
         values |= {name: job for name, job in earlier["jobs"].items() if name not in values}
-        typed = [*earlier.get("typed", []), *(key for job in jobs for key in job.typed)]
+        typed = [*earlier["typed"], *(key for job in jobs for key in job.typed)]
         varying = [key for key in typed if len({repr(job.get(key)) for job in values.values()}) > 1]
         self.path.mkdir(parents=True, exist_ok=True)
         manifest = {
@@ -56,6 +58,17 @@ class SweepDirectory:
             "jobs": values,
         }
         files.write_json(self.path / MANIFEST, manifest)
+
+    def claim(self, name: str) -> bool:
+        """Whether a job has yet to run. One whose input files changed is unfinished again."""
+        job = RunDirectory(self.path / name)
+        if job.is_finished and (changed := job.changed_inputs()):
+            if gone := [path for path in changed if not Path(path).exists()]:
+                warn(f"Job {name} keeps its result, but its input {gone[0]} is gone.")
+            else:
+                warn(f"Job {name} runs again, because {changed[0]} has changed.")
+                (job.path / METRICS).unlink()
+        return not job.is_finished
 
     def summarise(self) -> Result:
         """The tables `summary`, with a row for each job, and `aggregate`, taken over the seeds."""

@@ -89,6 +89,7 @@ def test_an_activation_selects_the_network_unless_an_estimator_is_named(cli):
         "rho=1 estimator=ridgeless activation=relu",
         "kernel=laplace estimator=ridge estimator.ridge=0.1 rho=2",
         "estimator=nearest kernel=matern",
+        "rho=1 source=elsewhere",
     ],
 )
 def test_an_override_without_effect_gets_one_line(cli, overrides):

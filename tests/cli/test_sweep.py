@@ -88,6 +88,7 @@ def test_resume_keeps_finished_jobs_of_a_reordered_and_extended_grid(cli):
     before = finish_times(first.path)
     resumed = cli(f"resume={first.path} seed=1,0 rho=2.0,1 {SMALL}")
     assert len(before) == 2
+    assert "Running 2 of 4 jobs" in resumed.out
     assert before.items() < finish_times(first.path).items()
     pd.testing.assert_frame_equal(
         numbers(resumed), numbers(cli(f"-m {SMALL} rho=1,2 seed=0,1")), check_dtype=False

@@ -1,0 +1,82 @@
+"""`python -m spikecli.cli.paper`, which is what `make paper` and `make figI4` run."""
+
+import argparse
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from spikecli.cli import tasks
+from spikecli.paper.build import Outcome, make
+from spikecli.paper.catalogue import Entry, entries
+from spikecli.paper.report import INDEX, write_report
+from spikecli.paper.sharing import sharing
+from spikecli.runs import terminal
+from spikecli.runs.directory import RunDirectory
+
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The status is 1 if a run failed. A claim that does not hold is a finding, and no failure."""
+    flags = _parser().parse_intermixed_args(arguments)
+    folder = flags.folder or Path("outputs", "paper-quick" if flags.quick else "paper")
+    try:
+        with tasks.warnings_in_terminal(), sharing():
+            outcomes = [_make(entry, folder) for entry in entries(flags.names, flags.quick)]
+        if not flags.names:
+            _report(outcomes, folder, flags.quick)
+    except KeyboardInterrupt:
+        terminal.show_error("Interrupted. The same command continues from here.")
+        return _INTERRUPTED
+    except Exception as error:
+        terminal.show_error(_message(error))
+        return 1
+    return int(any(outcome.error for outcome in outcomes))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m spikecli.cli.paper",
+        description="Make the paper's figures and theorem experiments that are missing or stale.",
+    )
+    parser.add_argument("names", nargs="*", help="figures or presets; none means the whole report")
+    parser.add_argument("--quick", action="store_true", help="reduced sizes, as a smoke test")
+    parser.add_argument("--folder", type=Path, help="outputs/paper, or outputs/paper-quick")
+    return parser
+
+
+def _make(entry: Entry, folder: Path) -> Outcome:
+    """A run that fails costs none of the others."""
+    start = time.perf_counter()
+    try:
+        with terminal.showing_progress():
+            outcome = make(entry, folder)
+    except Exception as error:
+        outcome = Outcome(entry, RunDirectory(folder / entry.name), "failed", _message(error))
+    if outcome.error:
+        terminal.show_error(f"{entry.name}: {outcome.error}")
+    else:
+        terminal.say(f"{outcome.run.path}: {outcome.status} ({time.perf_counter() - start:.1f} s)")
+    return outcome
+
+
+def _report(outcomes: list[Outcome], folder: Path, is_reduced: bool) -> None:
+    claims, facts = write_report(outcomes, folder, is_reduced)
+    if not claims["holds"].all():
+        terminal.say("These claims do not hold:")
+        terminal.show_table(claims.loc[~claims["holds"], ["claim", "expected", "measured"]])
+    scope = " at reduced sizes, for which they are not set" if is_reduced else ""
+    terminal.say(f"{facts['claims_that_hold']} of {facts['claims']} claims hold{scope}.")
+    cost = f"{facts['wall_seconds']:.0f} s, {facts['peak_memory_gb']:.2f} GB at the peak"
+    terminal.say(f"The report is {folder / INDEX} ({cost}).")
+
+
+def _message(error: Exception) -> str:
+    if (message := tasks.message_for(error)) is None:
+        raise error
+    return message
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,166 @@
+"""One draw's errors at many heights and bandwidths of a spike, with the common work done once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from spikecli.analysis.risk import interpolates, mean_square_error, score
+from spikecli.core.memory import largest_order
+from spikecli.core.progress import task, track
+from spikecli.core.result import Scalar
+from spikecli.data import Dataset
+from spikecli.kernels import Kernel, kernel_matrix, kernel_product
+from spikecli.kernels.blocked import require_finite
+from spikecli.kernels.radial import Radial, distances
+from spikecli.methods import KernelMethod, Method
+from spikecli.solvers import ConjugateGradients, DenseSolver, Filter, Ridge, Solution, System
+from spikecli.solvers.choice import costs
+from spikecli.solvers.dense import SPECTRUM_COPIES, cholesky
+
+Row = dict[str, Scalar]
+
+_KEPT = ("train_mse", "test_mse", "excess_risk", "interpolates", "solver", "residual")
+# The distances, the smooth part and the spike stay in memory beside a solver's own matrices.
+_COPIES = 3 + SPECTRUM_COPIES
+
+
+class Axes(NamedTuple):
+    rhos: tuple[float, ...]
+    gammas: tuple[float, ...]
+
+    @property
+    def cells(self) -> list[tuple[float, float]]:
+        """Every (γ, ρ), with ρ changing fastest."""
+        return list(product(self.gammas, self.rhos))
+
+
+def score_grid(
+    methods: Mapping[tuple[float, float], Method], axes: Axes, datasets: Sequence[Dataset]
+) -> list[list[Row]]:
+    """For each data set, a row of errors for each cell. The data sets have the same inputs.
+
+    Dense kernel solves share their distances, their matrices and their factorisations. Anything
+    else, such as a network or a system for cg, is fitted cell by cell.
+    """
+    first = methods[axes.cells[0]]
+    if isinstance(first, KernelMethod) and first.tune_bandwidth:
+        # Once for each draw and target, so that the cells differ in the spike alone.
+        return [score_grid(_tuned(first, axes, data), axes, [data])[0] for data in datasets]
+    if isinstance(first, KernelMethod) and _is_dense(first, datasets[0]):
+        scored = _score_densely(first, axes, datasets)
+    else:
+        scored = [
+            [_score_alone(methods[cell], data) for cell in track(axes.cells, "Cells")]
+            for data in datasets
+        ]
+    places = [{"gamma": gamma, "rho": rho} for gamma, rho in axes.cells]
+    if isinstance(first, KernelMethod) and "bandwidth" in first.smooth.arguments():
+        places = [place | {"bandwidth": first.smooth.arguments()["bandwidth"]} for place in places]
+    return [[{**place, **row} for place, row in zip(places, rows, strict=True)] for rows in scored]
+
+
+def _tuned(method: KernelMethod, axes: Axes, data: Dataset) -> dict[tuple[float, float], Method]:
+    smooth = method.replace(rho="auto").pose(data).kernel.smooth_part()
+    return {
+        (gamma, rho): method.replace(smooth=smooth, tune_bandwidth=False, rho=rho, gamma=gamma)
+        for gamma, rho in axes.cells
+    }
+
+
+def _is_dense(method: KernelMethod, data: Dataset) -> bool:
+    x = data.x_train.to(method.device)
+    if isinstance(method.solver, ConjugateGradients) or len(x) > largest_order(_COPIES, x.device):
+        return False
+    if isinstance(method.solver, DenseSolver) or not isinstance(method.estimator, Ridge):
+        return True
+    cost = costs(method.smooth, x)
+    return cost.dense <= cost.cg
+
+
+def _score_alone(method: Method, data: Dataset) -> Row:
+    metrics = score(method.fit(data), data).metrics
+    return {name: metrics[name] for name in _KEPT}
+
+
+def _score_densely(
+    method: KernelMethod, axes: Axes, datasets: Sequence[Dataset]
+) -> list[list[Row]]:
+    assert method.spike is not None
+    x = datasets[0].x_train.to(method.device)
+    systems = [System.merge(x, data.y_train.to(x)) for data in datasets]
+    spikes = [method.spike.replace(bandwidth=gamma) for gamma in axes.gammas]
+    solver, centres = DenseSolver(method.solver.tol), systems[0].x
+    matrices = map(systems[0].weigh, _matrices([method.smooth, *spikes], centres))
+    smooth, solved = next(matrices), []
+    with task("Cells", len(axes.cells)) as advance:
+        for spike in matrices:
+            for rho in axes.rhos:
+                solved += _solve(solver, systems, smooth.add(spike, alpha=rho), method.estimator)
+                advance()
+    # A column for each γ, ρ and data set, so that each part meets the test points once.
+    coefficients = torch.stack([solution.coefficients for solution in solved], dim=1)
+    heights = x.new_tensor(axes.rhos).repeat_interleave(len(datasets))
+    x_test = datasets[0].x_test.to(x)
+    spike_parts = [
+        kernel_product(part, x_test, centres, heights * columns)
+        for part, columns in zip(spikes, coefficients.split(len(heights), dim=1), strict=True)
+    ]
+    signals = kernel_product(method.smooth, x_test, centres, coefficients)
+    predictions = (signals + torch.cat(spike_parts, dim=1)).cpu()
+    step = len(datasets)
+    return [
+        [
+            _row(data, system, solution, column)
+            for solution, column in zip(solved[at::step], predictions.T[at::step], strict=True)
+        ]
+        for at, (data, system) in enumerate(zip(datasets, systems, strict=True))
+    ]
+
+
+def _matrices(kernels: Sequence[Kernel], x: Tensor) -> Iterator[Tensor]:
+    """k(x, x) for each kernel in turn, the radial ones from one matrix of distances."""
+    r = distances(x, x)
+    for kernel in kernels:
+        if isinstance(kernel, Radial):
+            yield require_finite(kernel, kernel.profile(r))
+        else:
+            yield kernel_matrix(kernel, x, x)
+
+
+def _solve(
+    solver: DenseSolver, systems: Sequence[System], matrix: Tensor, estimator: Filter
+) -> list[Solution]:
+    """Each system's solution as `solver` alone would find it, from shared factorisations."""
+    first, inverse = solver.factor(systems[0], matrix, estimator)
+    inverses = {first.solver: inverse}
+    if first.solver == "pseudo_inverse" and len(systems) > 1:
+        factor = cholesky(matrix, estimator.ridge)  # It may still serve other labels.
+        inverses = inverses if factor is None else {"cholesky": factor, **inverses}
+
+    def solve(system: System) -> Solution:
+        root = system.root_counts
+        for name, inverse in inverses.items():
+            weighted = inverse((root * system.y)[:, None])[:, 0]
+            coefficients, fitted = root * weighted, matrix @ weighted / root
+            residual = system.residual(coefficients, fitted, estimator.ridge)
+            if name != "cholesky" or residual <= solver.tol:
+                return Solution(coefficients, fitted, name, residual)
+        return solver.factor(system, matrix, estimator)[0]
+
+    return [first, *map(solve, systems[1:])]
+
+
+def _row(data: Dataset, system: System, solution: Solution, at_test_points: Tensor) -> Row:
+    fitted = data.units.decode_target(solution.fitted[system.rows].cpu())
+    predictions = data.units.decode_target(at_test_points)
+    return {
+        "train_mse": mean_square_error(fitted, data.train.y),
+        "test_mse": mean_square_error(predictions, data.test.y),
+        "excess_risk": mean_square_error(predictions, data.test.truth),
+        "interpolates": interpolates(fitted, data),
+        "solver": solution.solver,
+        "residual": solution.residual,
+    }

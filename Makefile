@@ -33,3 +33,24 @@ test-slurm: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.networks
 	$(BIN)/python -m benchmarks.kernels
+
+# The paper. Each target redoes only what is missing or out of date; see docs/gallery.md.
+PAPER := $(BIN)/python -m spikecli.cli.paper
+options = $(filter-out none,$(basename $(notdir $(wildcard conf/$(1)/*.yaml))))
+FIGURES := $(call options,figure)
+PRESETS := $(call options,preset)
+
+.PHONY: paper paper-quick gallery $(FIGURES) $(PRESETS)
+
+paper: $(INSTALLED)
+	$(PAPER)
+
+paper-quick: $(INSTALLED)
+	$(PAPER) --quick
+
+$(FIGURES) $(PRESETS): $(INSTALLED)
+	$(PAPER) $@
+
+gallery: $(INSTALLED)
+	$(PAPER) $(FIGURES)
+	$(BIN)/python -m spikecli.paper.gallery outputs/paper docs/images

@@ -1,0 +1,1 @@
+_target_: spikecli.paper.circle.Bands

@@ -1,0 +1,1 @@
+"""The figures of Haas et al. (2023) as experiments, and the report that tests its claims."""

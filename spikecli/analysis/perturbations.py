@@ -1,13 +1,14 @@
 """A function's error when its inputs are moved: at random, and by an adversary."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from spikecli.core.hardware import CPU
 from spikecli.core.memory import row_blocks
 from spikecli.data import Dataset, LatLon, Source, Sphere, Synthetic
 from spikecli.kernels import distances
@@ -17,10 +18,11 @@ Move = Callable[[Tensor, Tensor], Tensor]
 
 _DIRECTIONS, _ASCENTS = 8, 6
 _PROBE_SHARE = 0.01
+_SIGNS = torch.tensor([1.0, -1.0], dtype=torch.float64)[:, None, None]
 
 
 class Errors(NamedTuple):
-    """Squared errors (m,) at one radius: the mean over random moves, and the worst found."""
+    """Squared errors (radii, m): the mean over random moves, and the worst found."""
 
     random: Tensor
     worst: Tensor
@@ -53,80 +55,83 @@ class Neighbourhoods:
     centres: Tensor
     move: Move
 
-    def errors(self, radii: Sequence[float], rng: np.random.Generator) -> Iterator[Errors]:
+    def errors(self, radii: Sequence[float], rng: np.random.Generator) -> Errors:
         """The errors for each of the increasing radii.
 
         A random move goes the whole radius in a uniform direction, unless the domain ends first.
         The worst case is a lower bound: the largest error at any point that was tried within the
         radius. The highest and the lowest error are each climbed to from the best of the random
-        moves, as many shorter ones, all centres in reach, and the last radius's result.
+        moves, as many shorter ones, and all centres in reach.
         """
         directions = random_directions(self.origins, rng)
         shares = torch.from_numpy(rng.random((_DIRECTIONS, len(self.origins), 1)))
-        at_origins, at_centres = self._error(self.origins[None]), self.function(self.centres)
-        peaks = {sign: _Peak(self.origins, sign * at_origins[0]) for sign in (1, -1)}
-        for radius in radii:
-            if radius == 0:
-                yield Errors(at_origins[0].square(), at_origins[0].square())
-                continue
-            tried = self._moved(self.origins, radius * torch.cat([directions, shares * directions]))
-            found = self._error(tried)
-            for sign, peak in peaks.items():
-                peak = peak.raised(tried, sign * found)
-                nearby = self._highest_centre(sign * at_centres, radius)
-                peak = peak.raised(nearby.points[None], (nearby.heights - sign * self.labels)[None])
-                peaks[sign] = self._climb(peak, sign, radius)
-            worst = peaks[1].heights.maximum(peaks[-1].heights)
-            yield Errors(found[:_DIRECTIONS].square().mean(dim=0), worst.square())
-
-    def _highest_centre(self, heights: Tensor, radius: float) -> "_Peak":
-        """For each origin, the highest centre within the radius. Without one, the height is −∞."""
-        blocks = row_blocks(len(self.origins), len(self.centres), self.origins.device)
-        in_reach = (distances(self.origins[rows], self.centres) <= radius for rows in blocks)
-        best = [torch.where(near, heights, -torch.inf).max(dim=1) for near in in_reach]
-        values, indices = map(torch.cat, zip(*best, strict=True))
-        return _Peak(self.centres[indices], values)
-
-    def _climb(self, peak: "_Peak", sign: int, radius: float) -> "_Peak":
-        """Projected ascent. Slopes come from differences, so that any model can be searched."""
-        axes = torch.eye(self.origins.shape[1], dtype=torch.float64)[:, None]
-        for ascent in range(_ASCENTS):
-            stride = radius / 2**ascent
-            # The probes change sides, because the domain's edge may block one.
-            probes = self._moved(peak.points, (-1) ** ascent * _PROBE_SHARE * stride * axes)
-            rises = sign * self._error(probes) - peak.heights
-            slope = rises.T * (probes - peak.points).diagonal(dim1=0, dim2=2)
-            uphill = (slope / slope.norm(dim=1, keepdim=True)).nan_to_num(0, 0, 0)
-            # The long step finds a peak on the ball's edge, and the short ones a peak inside.
-            steps = torch.stack(
-                [length * uphill for length in (2 * radius, stride / 2, stride / 8)]
+        steps = torch.cat([directions, shares * directions, 0 * directions[:1]])
+        at_centres, (m, columns) = self.function(self.centres), self.origins.shape
+        # All radii go in one call of the function, which a fused kernel repays many times over.
+        reach, size = self.origins.new_tensor(radii)[:, None], max(len(steps), 2 * columns)
+        blocks = [
+            replace(self, origins=self.origins[rows], labels=self.labels[rows])._search(
+                reach, steps[:, rows], at_centres
             )
-            offsets = self._moved(peak.points, steps) - self.origins
-            shrink = (radius / offsets.norm(dim=2, keepdim=True)).clamp(max=1)
-            tried = self._moved(self.origins, shrink * offsets)
-            peak = peak.raised(tried, sign * self._error(tried))
-        return peak
+            for rows in row_blocks(m, len(radii) * size * columns, CPU)
+        ]
+        random, worst = (torch.cat(pieces, dim=1) for pieces in zip(*blocks, strict=True))
+        return Errors(random, worst.cummax(dim=0).values)
+
+    def _search(self, radii: Tensor, steps: Tensor, at_centres: Tensor) -> Errors:
+        """From radii (r, 1), and the first steps (k, m, D) for the radius 1."""
+        tried = self._moved(self.origins, radii[..., None] * steps[:, None])
+        found = self._error(tried)
+        peak = _Peak.among(tried[:, None].expand(-1, 2, -1, -1, -1), _SIGNS * found[:, None])
+        gaps = distances(self.origins, self.centres)
+        in_reach = (gaps <= radius for radius in radii)
+        best = [torch.where(near, _SIGNS * at_centres, -torch.inf).max(dim=2) for near in in_reach]
+        heights, indices = (torch.stack(pieces, dim=1) for pieces in zip(*best, strict=True))
+        peak = peak.raised(self.centres[indices][None], (heights - _SIGNS * self.labels)[None])
+        for ascent in range(_ASCENTS):
+            peak = self._climb(peak, radii[..., None], ascent)
+        return Errors(found[:_DIRECTIONS].square().mean(dim=0), peak.heights.amax(dim=0).square())
+
+    def _climb(self, peak: "_Peak", radii: Tensor, ascent: int) -> "_Peak":
+        """One step of projected ascent. Slopes come from differences, so any model will do."""
+        axes = torch.eye(self.origins.shape[1], dtype=torch.float64)[:, None, None, None]
+        stride = radii / 2**ascent
+        # The probes change sides, because the domain's edge may block one.
+        probes = self._moved(peak.points, (-1) ** ascent * _PROBE_SHARE * stride * axes)
+        rises = _SIGNS * self._error(probes) - peak.heights
+        slope = rises.movedim(0, -1) * (probes - peak.points).diagonal(dim1=0, dim2=-1)
+        uphill = (slope / slope.norm(dim=-1, keepdim=True)).nan_to_num(0, 0, 0)
+        # The long step finds a peak on the ball's edge, and the short ones a peak inside.
+        steps = torch.stack([length * uphill for length in (2 * radii, stride / 2, stride / 8)])
+        offsets = self._moved(peak.points, steps) - self.origins
+        shrink = (radii / offsets.norm(dim=-1, keepdim=True)).nan_to_num(0).clamp(max=1)
+        tried = self._moved(self.origins, shrink * offsets)
+        return peak.raised(tried, _SIGNS * self._error(tried))
 
     def _moved(self, x: Tensor, steps: Tensor) -> Tensor:
-        """The points x (m, D) after each of k steps, (k, m, D)."""
         x, steps = torch.broadcast_tensors(x, steps)
-        return self.move(x.flatten(end_dim=1), steps.flatten(end_dim=1)).reshape(x.shape)
+        return self.move(x.flatten(end_dim=-2), steps.flatten(end_dim=-2)).reshape(x.shape)
 
     def _error(self, points: Tensor) -> Tensor:
-        """From k points for each origin, (k, m, D), to (k, m)."""
-        return self.function(points.flatten(end_dim=1)).reshape(points.shape[:2]) - self.labels
+        """From points near each origin, (…, m, D), to (…, m)."""
+        return self.function(points.flatten(end_dim=-2)).reshape(points.shape[:-1]) - self.labels
 
 
 class _Peak(NamedTuple):
-    """The highest point (m, D) so far in each neighbourhood, and its height (m,)."""
+    """For each sign, radius and origin: the best point (2, r, m, D), and sign·error there."""
 
     points: Tensor
     heights: Tensor
 
+    @classmethod
+    def among(cls, points: Tensor, heights: Tensor) -> "_Peak":
+        """The best of k candidates, which lie along the first axis."""
+        best, index = heights.max(dim=0)
+        return cls(points.take_along_dim(index[None, ..., None], dim=0)[0], best)
+
     def raised(self, points: Tensor, heights: Tensor) -> "_Peak":
-        """The best of this and of k more points (k, m, D) with their heights (k, m)."""
-        best, index = torch.cat([self.heights[None], heights]).max(dim=0)
-        return _Peak(torch.cat([self.points[None], points])[index, torch.arange(len(best))], best)
+        own = self.points[None], self.heights[None]
+        return self.among(torch.cat([own[0], points]), torch.cat([own[1], heights]))
 
 
 def _move_place(x: Tensor, steps: Tensor) -> Tensor:

@@ -109,9 +109,9 @@ class RobustnessExperiment(Experiment):
                 continue
             rng = data.draw.rng(f"{origin} perturbations")
             shown = torch.from_numpy(rng.permutation(len(x))[: self.points])
-            labels = 0 * y[shown] if isinstance(curve.source, Synthetic) else y[shown]
+            labels = torch.zeros_like(y[shown]) if isinstance(curve.source, Synthetic) else y[shown]
             around = Neighbourhoods(curve.less_truth, x[shown], labels, data.x_train, curve.move)
-            for radius, errors in zip(radii, around.errors(radii, rng), strict=True):
+            for radius, random, worst in zip(radii, *around.errors(radii, rng), strict=True):
                 yield {
                     "method": curve.label,
                     "part": curve.part,
@@ -119,8 +119,8 @@ class RobustnessExperiment(Experiment):
                     "radius": radius,
                     "repeat": data.draw.repeat,
                     "interpolates": curve.part == "whole" and curve.trial.metrics["interpolates"],
-                    "random": float(errors.random.mean()),
-                    "worst": float(errors.worst.mean()),
+                    "random": float(random.mean()),
+                    "worst": float(worst.mean()),
                 }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from spikecli.analysis.perturbations import Neighbourhoods, mover_of, random_directions
+from spikecli.analysis.perturbations import Errors, Neighbourhoods, mover_of, random_directions
 from spikecli.core.seeds import Draw
 from spikecli.data import Ball, Cap, File, GaussianNoise, Linear, Sphere, Synthetic
 from spikecli.kernels import Laplace
@@ -20,7 +20,7 @@ def points_of(domain, count, seed):
 def around(function, origins, centres, domain, radii):
     labels = origins.new_zeros(len(origins))
     search = Neighbourhoods(function, origins, labels, centres, domain.move)
-    return list(search.errors(radii, np.random.default_rng(0)))
+    return list(map(Errors, *search.errors(radii, np.random.default_rng(0))))
 
 
 @pytest.mark.parametrize("domain", DOMAINS, ids=repr)

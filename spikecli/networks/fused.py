@@ -20,7 +20,7 @@ _ROWS_FOR_A_THREAD = 1024
 
 def evaluate(network: Network, x: Tensor, signal_only: bool) -> Tensor:
     """f or its signal at x (m, D), in float64, with no memory beyond a copy of the weights."""
-    tiles, shape = _pack(network, spare_rows=0), _activation(network, signal_only)
+    tiles, shape = _pack(network, spare_rows=2), _activation(network, signal_only)
 
     def block(points: np.ndarray) -> np.ndarray:
         return loops.evaluate(tiles, 2 * network.width, points, _origin(network), *shape)
@@ -97,7 +97,9 @@ def _activation(network: Network, signal_only: bool) -> tuple[Any, Any]:
     if isinstance(activation, Tabulated):
         pieces = activation.signal_pieces if signal_only else activation.pieces
         density = f32(len(pieces) / (2 * activation.reach))
-        return None, (pieces.cpu().float().numpy().ravel(), density)
+        padded = np.pad(pieces.cpu().numpy(), [(1, 1), (0, 0)])
+        padded[0, 0], padded[-1, 0] = padded[1, 0], padded[-2].sum()
+        return None, (padded.astype(f32).ravel(), density)
     if isinstance(activation, SpikyReLU) and not signal_only:
         return (f32(activation.frequency / math.tau), f32(activation.sine.amplitude)), None
     return None, None

@@ -8,7 +8,8 @@ that fit the first-level cache. A tile has rows of TILE numbers:
 where each of the last three is laid out like the first. A point is a tuple, so D is known at
 compile time. Every distance within a tile is then a constant, and the loops over units vectorise.
 The activation is ReLU, plus `sine` = (turns for a unit of z, amplitude) unless that is None, or
-else the cubic pieces `table` = (pieces, cells for a unit of z). Each case is compiled on its own.
+else the cubic pieces `table` = (pieces, cells for a unit of z), whose first and last cells are
+constant. Each case is compiled on its own.
 """
 
 from typing import Any
@@ -50,19 +51,8 @@ def _sine_and_cosine(turns: Any) -> tuple[Any, Any]:
 
 
 @_inlined
-def _activate(z: Any, sine: Any, table: Any) -> tuple[Any, Any]:
+def _activate(z: Any, sine: Any) -> tuple[Any, Any]:
     """φ(z) and φ′(z)."""
-    if table is not None:
-        pieces, density = table
-        half, scaled = f32(len(pieces) // 8), z * density
-        position = scaled if scaled > -half else -half  # NaN too must land inside the table.
-        position = position if position < half else half
-        cell = min(np.floor(position), half - f32(1))
-        t, row = position - cell, np.uint64(np.int32(cell + half)) * np.uint64(4)
-        c0, c1 = pieces[row], pieces[row + np.uint64(1)]
-        c2, c3 = pieces[row + np.uint64(2)], pieces[row + np.uint64(3)]
-        slope = density * (c1 + t * (f32(2) * c2 + t * f32(3) * c3))
-        return c0 + t * (c1 + t * (c2 + t * c3)), slope if position == scaled else f32(0)
     value, slope = f32(0) if z < 0 else z, f32(1) if z > 0 else f32(0)
     if sine is not None:
         turns, amplitude = sine
@@ -87,44 +77,88 @@ def _preactivation(tile: Array, j: int, point: Point) -> Any:
 
 
 @_inlined
-def _push(tile: Array, j: int, point: Point, pulls: Point, to: int, sine: Any, table: Any) -> None:
-    """Add ∇(a·φ) of unit j, times the `pulls` on W, b and a, to the rows from `to` on."""
+def _look_up(tile: Array, count: int, point: Point, table: Any) -> Any:
+    """Σ a·φ over a tile, from the table, leaving φ and φ′ in their rows.
+
+    Only the middle loop reads the table. It stays scalar, which beats vector gathers.
+    """
+    use_widest_vectors()
+    (pieces, density), total = table, f32(0)
+    outer, values, slopes = (
+        (len(point) + 1) * TILE,
+        (len(point) + 2) * TILE,
+        (len(point) + 3) * TILE,
+    )
+    half = f32(len(pieces) // 8)
+    for j in range(count):
+        position = density * _preactivation(tile, j, point)
+        position = position if position > -half else -half  # NaN too must land inside the table.
+        position = position if position < half - f32(1) else half - f32(1)
+        cell = np.floor(position)
+        tile[values + j], tile[slopes + j] = position - cell, cell + half
+    for j in range(count):
+        t, row = tile[values + j], np.uint64(np.int32(tile[slopes + j])) * np.uint64(4)
+        c0, c1 = pieces[row], pieces[row + np.uint64(1)]
+        c2, c3 = pieces[row + np.uint64(2)], pieces[row + np.uint64(3)]
+        quadratic = c2 + t * c3
+        linear = c1 + t * quadratic
+        tile[values + j], tile[slopes + j] = c0 + t * linear, linear + t * (quadratic + t * c3)
+    for j in range(count):
+        tile[slopes + j] *= density
+        total += tile[outer + j] * tile[values + j]
+    return total
+
+
+@_inlined
+def _gradient(tile: Array, j: int, point: Point, sine: Any, table: Any) -> tuple[Any, Any]:
+    """φ and a·φ′ of unit j at the point that it saw last."""
     d = len(point)
     if sine is None and table is None:  # ReLU is cheaper to recompute than to keep.
-        value, slope = _activate(_preactivation(tile, j, point), None, None)
+        value, slope = _activate(_preactivation(tile, j, point), None)
     else:
         value, slope = tile[(d + 2) * TILE + j], tile[(d + 3) * TILE + j]
-    delta = tile[(d + 1) * TILE + j] * slope
+    return value, tile[(d + 1) * TILE + j] * slope
+
+
+@_inlined
+def _push(tile: Array, j: int, point: Point, pulls: Point, value: Any, delta: Any) -> None:
+    """Add ∇(a·φ) of unit j, times the `pulls` on W, b and a, to the first rows of `tile`."""
+    d = len(point)
     for k in range(d):
-        tile[(to + k) * TILE + j] += delta * (pulls[0] * point[k])
-    tile[(to + d) * TILE + j] += delta * pulls[1]
-    tile[(to + d + 1) * TILE + j] += value * pulls[2]
+        tile[k * TILE + j] += delta * (pulls[0] * point[k])
+    tile[d * TILE + j] += delta * pulls[1]
+    tile[(d + 1) * TILE + j] += value * pulls[2]
+
+
+@_inlined
+def _backward(
+    tile: Array, target: Array, count: int, point: Point, pulls: Point, sine: Any, table: Any
+) -> None:
+    """Push all units of a tile into the rows of `target`."""
+    use_widest_vectors()
+    for j in range(count):
+        value, delta = _gradient(tile, j, point, sine, table)
+        _push(target, j, point, pulls, value, delta)
 
 
 @_inlined
 def _sweep(
-    tile: Array, count: int, previous: Point, pulls: Point, waits: Any,
-    point: Point, sine: Any, table: Any,
-) -> Any:  # fmt: skip
-    """Push a tile's units for the previous point, and give Σ a·φ at the next, in one pass.
-
-    The push goes to the parameters if `waits` is None, and else to the gradient.
-    """
+    tile: Array, count: int, previous: Point, pulls: Any, point: Point, sine: Any, table: Any
+) -> Any:
+    """Σ a·φ over a tile at `point`, after the step for `previous` unless `pulls` is None."""
     use_widest_vectors()
-    to = 0 if waits is None else len(point) + 4
     outer, total = (len(point) + 1) * TILE, f32(0)
-    if table is not None:  # A store might alias the table, so the look-ups get a loop of their own.
-        for j in range(count):
-            _push(tile, j, previous, pulls, to, sine, table)
-            tile[outer + TILE + j] = _preactivation(tile, j, point)
     for j in range(count):
+        if pulls is not None:
+            value, delta = _gradient(tile, j, previous, sine, table)
+            _push(tile, j, previous, pulls, value, delta)
         if table is None:
-            _push(tile, j, previous, pulls, to, sine, table)
-        z = _preactivation(tile, j, point) if table is None else tile[outer + TILE + j]
-        value, slope = _activate(z, sine, table)
-        if sine is not None or table is not None:
-            tile[outer + TILE + j], tile[outer + 2 * TILE + j] = value, slope
-        total += tile[outer + j] * value
+            value, slope = _activate(_preactivation(tile, j, point), sine)
+            if sine is not None:
+                tile[outer + TILE + j], tile[outer + 2 * TILE + j] = value, slope
+            total += tile[outer + j] * value
+    if table is not None:
+        return _look_up(tile, count, point, table)
     return total
 
 
@@ -168,12 +202,18 @@ def evaluate(tiles: Array, units: int, x: Array, like: Point, sine: Any, table: 
     use_widest_vectors()
     sums = np.zeros(len(x))
     for start in range(0, units, TILE):
+        # Threads share the tiles, and a look-up writes to its own.
         tile, count = tiles[start // TILE], min(TILE, units - start)
+        if table is not None:
+            tile = tile.copy()
         for row in range(len(x)):
             point, total = _point(x, row, like), f32(0)
-            for j in range(count):
-                value, _ = _activate(_preactivation(tile, j, point), sine, table)
-                total += tile[(len(like) + 1) * TILE + j] * value
+            if table is not None:
+                total = _look_up(tile, count, point, table)
+            else:
+                for j in range(count):
+                    value, _ = _activate(_preactivation(tile, j, point), sine)
+                    total += tile[(len(like) + 1) * TILE + j] * value
             sums[row] += total
     return sums
 
@@ -194,14 +234,14 @@ def descend_singly(
         point, total = _point(x, row, like), 0.0
         for start in range(0, units, TILE):
             tile, count = tiles[start // TILE], min(TILE, units - start)
-            total += _sweep(tile, count, previous, pulls, None, point, sine, table)
+            total += _sweep(tile, count, previous, pulls, point, sine, table)
         residual = gain * total + np.sqrt(2) * offset[0] - y[row]
         offset[0] -= lr * np.sqrt(2) * residual * moves[2]
         previous, pulls = point, _pulls(-2 * lr * gain * residual, moves)
         peak = np.maximum(peak, abs(residual))
     for start in range(0, units, TILE):
         tile, count = tiles[start // TILE], min(TILE, units - start)
-        _sweep(tile, count, previous, pulls, None, like, sine, table)
+        _sweep(tile, count, previous, pulls, like, sine, table)
     return peak
 
 
@@ -213,7 +253,7 @@ def descend_in_batches(
 ) -> float:  # fmt: skip
     """Epochs `orders` (epochs, n) of SGD, or of Adam with `steps` steps behind it."""
     use_widest_vectors()
-    offset, gradient_row, peak = tiles[-1], len(like) + 4, 0.0
+    offset, gradient, peak = tiles[-1], (len(like) + 4) * TILE, 0.0
     for order in orders:
         for first in range(0, len(order), batch):
             rows, previous, pulls = order[first : first + batch], like, _pulls(0.0, moves)
@@ -221,15 +261,15 @@ def descend_in_batches(
                 point, total = _point(x, row, like), 0.0
                 for start in range(0, units, TILE):
                     tile, count = tiles[start // TILE], min(TILE, units - start)
-                    total += _sweep(tile, count, previous, pulls, batch, point, sine, table)
+                    _backward(tile, tile[gradient:], count, previous, pulls, sine, table)
+                    total += _sweep(tile, count, previous, None, point, sine, table)
                 residual = gain * total + np.sqrt(2) * offset[0] - y[row]
-                offset[gradient_row * TILE] += np.sqrt(2) * residual * moves[2] / len(rows)
+                offset[gradient] += np.sqrt(2) * residual * moves[2] / len(rows)
                 previous, pulls = point, _pulls(2 * gain * residual / len(rows), moves)
                 peak = np.maximum(peak, abs(residual))
             steps += 1
             for index in range(len(tiles)):
-                count = min(TILE, units - index * TILE)
-                for j in range(count):
-                    _push(tiles[index], j, previous, pulls, gradient_row, sine, table)
-                _apply(tiles[index], (len(like) + 2) * TILE, f32(lr), adam, steps)
+                tile, count = tiles[index], min(TILE, units - index * TILE)
+                _backward(tile, tile[gradient:], count, previous, pulls, sine, table)
+                _apply(tile, (len(like) + 2) * TILE, f32(lr), adam, steps)
     return peak

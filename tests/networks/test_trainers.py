@@ -105,3 +105,10 @@ def test_recorded_epochs(epochs):
     assert recorded == sorted(set(recorded))
     assert (recorded[0], recorded[-1]) == (0, epochs)
     assert len(recorded) > min(25, epochs)
+
+
+def test_the_fused_table_is_constant_beyond_its_reach_like_the_plain_one():
+    job = make_job(Hermite(Gaussian(1.0) + Spike(Gaussian(0.01))).for_network(), [50], 0.04)
+    network = job.network.replace(weights=[job.network.weights[0], torch.eye(2, 50)[:, None]])
+    x = 100 * job.x
+    assert (network.predict(x) - network.to(torch.float64).predict(x)).abs().max() < 1e-4

@@ -6,5 +6,5 @@ experiment:
   sizes: [64, 128, 256, 512, 1024, 2048, 4096]
   methods: {} # Labels, each with the overrides that make its method.
   dimensions: [] # Every method is run with each of these d.
-  exact_points: 1000 # Test inputs for bias² and variance; 0 leaves them out.
+  exact_points: 500 # Test inputs for bias² and variance; 0 leaves them out.
   predict: false # Add the risk predicted from the spectrum.

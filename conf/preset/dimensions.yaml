@@ -7,6 +7,7 @@ n_test: 2000
 rho: theory
 gamma: theory
 experiment:
+  sizes: [64, 128, 256, 512, 1024, 2048]
   dimensions: [1, 2, 4, 8, 16]
   exact_points: 0
   predict: true

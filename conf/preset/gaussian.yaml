@@ -5,6 +5,10 @@ defaults:
   - override /kernel: gaussian
 
 d: 3
+n_test: 4000
+repeats: 16 # The risk is heavy-tailed.
+solver:
+  tol: 1.0e-3 # What counts as interpolating. At n = 800 Cholesky leaves up to 2e-4.
 experiment:
   sizes: [50, 100, 200, 400, 800]
-  exact_points: ${n_test} # A few test inputs carry most of the variance.
+  exact_points: 2000 # A few test inputs carry most of the variance.

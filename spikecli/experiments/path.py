@@ -136,7 +136,7 @@ def _landmarks(path: pd.DataFrame, measure: str, level: float | None) -> dict[st
     risk = mean[measure]
     overfitting = risk[mean["train_mse"] <= (-1 if level is None else level)]
     return {
-        "best_value": float(risk.index[risk.argmin()]),
+        "best_value": float(risk.index[int(risk.argmin())]),
         "best_risk": float(risk.min()),
         "overfits_from": float(overfitting.index[0]) if len(overfitting) else None,
         "least_overfit_risk": _number(overfitting.min()),

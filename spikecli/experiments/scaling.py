@@ -32,7 +32,7 @@ class ScalingExperiment(Experiment):
     sizes: tuple[TwoOrMore, ...] = (64, 128, 256, 512, 1024, 2048, 4096)
     methods: dict[str, str | None] = field(default_factory=dict)
     dimensions: tuple[Count, ...] = ()
-    exact_points: Index = 1000
+    exact_points: Index = 500
     predict: bool = False
 
     def __post_init__(self) -> None:
@@ -94,8 +94,9 @@ class ScalingExperiment(Experiment):
         if found["pseudo_inverse_from"] is not None:
             warn(
                 f"{subject}At n={found['pseudo_inverse_from']} the kernel matrix is too "
-                "ill-conditioned for float64, and fits fall back to the pseudo-inverse. That is "
-                "another estimator, so the verdict leaves out this size and all larger ones."
+                "ill-conditioned for float64 to reach solver.tol, and fits fall back to the "
+                "pseudo-inverse. That is another estimator, so the verdict leaves out this size "
+                "and all larger ones. solver.tol=1e-3 still interpolates, and may reach further."
             )
         is_expected = self.predict and is_predictable(source_of(settings), method_of(settings))
         if is_expected and found["predicted_risk"] is None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -51,13 +52,8 @@ def fit_sizes(
         with _quiet_pseudo_inverse():
             trials = run_trials(at_size(settings, n), fitted)
         for trial in trials:
-            rows.append(_row(trial))
-            machine, d = trial.fit.model.model, source.dimension
-            if energies is not None and isinstance(machine, KernelMachine):
-                ridge, noise = float(trial.metrics["ridge"] or 0), source.noise.variance
-                if is_zonal(machine.kernel, d):
-                    risk = predicted_risk(machine.kernel, ridge, n, d, energies, noise)
-                    rows[-1]["predicted_risk"] = risk
+            risk = math.nan if energies is None else _predicted(trial, source, energies)
+            rows.append(_row(trial) | {"predicted_risk": risk})
     if left_out:
         warn(
             f"Bias² and variance are left empty from n={left_out[0]:,} on, where they would need "
@@ -74,6 +70,14 @@ def is_predictable(source: Source, method: Method) -> bool:
 
 def is_uniform_sphere(source: Source) -> bool:
     return isinstance(source, Synthetic) and type(source.domain) is Sphere
+
+
+def _predicted(trial: Trial, source: Synthetic, energies: np.ndarray) -> float:
+    machine, d = trial.fit.model.model, source.dimension
+    if not isinstance(machine, KernelMachine) or not is_zonal(machine.kernel, d):
+        return math.nan
+    ridge, n = float(trial.metrics["ridge"] or 0), len(trial.data.train)
+    return predicted_risk(machine.kernel, ridge, n, d, energies, source.noise.variance)
 
 
 def _factorises(method: KernelEstimator, n: int) -> bool:

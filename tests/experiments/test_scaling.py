@@ -41,7 +41,7 @@ def test_the_spiky_sequence_is_benign_and_its_risk_is_predicted():
 
 
 def test_the_gaussian_interpolant_is_catastrophic():
-    overrides = ("experiment.sizes=[50,100,200,400]", "n_test=500")
+    overrides = ("repeats=8", "n_test=500", "experiment.exact_points=0")
     metrics = spikecli.run("preset=gaussian", *overrides).metrics
     assert (metrics["verdict"], metrics["pseudo_inverse_from"]) == ("catastrophic", None)
 
@@ -77,7 +77,7 @@ def test_every_kind_of_method_scales_in_each_dimension(tmp_path):
     methods = (
         "+experiment.methods={near:'estimator=nearest',"
         "limit:'activation=relu estimator=network_limit',"
-        "net:'activation=relu estimator.width=8 schedule=adam schedule.epochs=2'}"
+        "net:'activation=relu estimator.width=8 schedule=gd schedule.epochs=2 schedule.lr=0.01'}"
     )
     overrides = (methods, "experiment.dimensions=[2,3]", "plots=false")
     result = spikecli.run(*SMALL, *overrides, directory=tmp_path / "run")

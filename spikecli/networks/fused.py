@@ -56,7 +56,7 @@ class FusedTrainer(Trainer):
             return [loops.descend_singly(self._tiles, *self._data, epochs.ravel(), *self._settings)]
         progress = self._batch, self._adam, self._steps
         self._steps += len(epochs) * math.ceil(epochs.shape[1] / self._batch)
-        arguments = *self._data, epochs, *self._settings, *progress
+        arguments: tuple[Any, ...] = *self._data, epochs, *self._settings, *progress
         return [loops.descend_in_batches(self._tiles, *arguments)]
 
     def networks(self) -> list[Network]:

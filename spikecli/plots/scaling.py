@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import NullFormatter
 
 from spikecli.analysis.rates import LEVEL
 from spikecli.core.result import Result
@@ -31,7 +32,7 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
             "scaling": _by_method(curves, rates, measure),
             "dimensions": _by_dimension(rates, measure),
         }
-    has_parts = bool(curves["variance"].notna().any())
+    has_parts = bool((curves["variance"].notna() & (curves["pseudo_inverses"] == 0)).any())
     figure, axes = panels(1, 1 + has_parts, height=2.5 + 0.13 * len(rates), sharex=True)
     marks: set[str] = set()
     for (_, rate), colour in zip(rates.iterrows(), cycle(COLOURS)):
@@ -39,8 +40,9 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
         name = f"{plain(rate['method'])}: " if len(rates) > 1 else ""
         marks |= _draw_curve(axes[0], curve, rate, measure, colour, name + _in_words(rate))
         if has_parts:
-            axes[1].plot(curve["n"], curve["variance"], color=colour, **_DOTS)
-            axes[1].plot(curve["n"], curve["bias_squared"], color=colour, **_HOLLOW)
+            solved = curve[_is_solved(curve)]
+            axes[1].plot(solved["n"], solved["variance"], color=colour, **_DOTS)
+            axes[1].plot(solved["n"], solved["bias_squared"], color=colour, **_HOLLOW)
     _frame(axes[0], curves, rates, measure)
     if has_parts:
         axes[1].set(xlabel="n", ylabel="exact, given the training inputs")
@@ -94,8 +96,7 @@ def _draw_curve(
     ax: Axes, curve: pd.DataFrame, rate: pd.Series, measure: str, colour: object, label: str
 ) -> set[str]:
     """Draw one curve, and return the names of the `_MARKS` that it needed."""
-    is_solved = curve["pseudo_inverses"].cumsum() == 0
-    solved, unsolved = curve[is_solved], curve[~is_solved]
+    solved, unsolved = curve[_is_solved(curve)], curve[~_is_solved(curve)]
     _draw_band(ax, solved["n"], solved, measure, colour, label)
     lines = {
         "predicted from the spectrum": (curve["n"], curve["predicted_risk"]),
@@ -111,6 +112,10 @@ def _draw_curve(
     return drawn
 
 
+def _is_solved(curve: pd.DataFrame) -> pd.Series:
+    return curve["pseudo_inverses"].cumsum() == 0
+
+
 def _draw_band(
     ax: Axes, x: pd.Series, table: pd.DataFrame, name: str, colour: object, label: str
 ) -> None:
@@ -122,18 +127,24 @@ def _draw_band(
 
 def _frame(ax: Axes, curves: pd.DataFrame, rates: pd.DataFrame, measure: str) -> None:
     ax.set(xscale="log", xlabel="n", ylabel=f"{MEASURES[measure]}, with its 95% band")
-    _log_where_positive(ax, curves[[measure]])
     _tick_at(ax, curves["n"])
     noises = rates["noise_variance"].dropna().unique()
     if len(noises) == 1 and noises[0] > 0:
         ax.axhline(noises[0], color=GREY, linewidth=0.7)
         place: dict = {"xycoords": ("axes fraction", "data"), "va": "center", "color": GREY}
         ax.annotate(" σ²", (1, noises[0]), **place)
+    _log_where_positive(ax, curves[[measure]])
 
 
 def _log_where_positive(ax: Axes, values: pd.DataFrame) -> None:
     if (values.astype(float) > 0).any(axis=None):
         ax.set_yscale("log", nonpositive="mask")
+        low, high = ax.get_ylim()
+        # On less than a decade, the noise in a level curve would look like a trend.
+        margin = max(1, 12 * low / high) ** 0.5
+        ax.set_ylim(low / margin, high * margin)
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _tick_at(ax: Axes, values: pd.Series) -> None:

@@ -108,11 +108,14 @@ class WidthExperiment(Experiment):
         wide = distances.iloc[:, upper_half(len(widths))]
         widest = repeats[repeats["width"] == widths.max()]
         verdict: dict[str, Scalar] = {"n": int(widest["n_train"].iloc[0])}
-        verdict["gamma"] = widest["gamma"].tolist()[0]
+        verdict["gamma"] = widest["gamma"].tolist()[0] if widest["rho"].any() else None
         verdict |= exponent_interval(wide.columns.to_numpy(), wide.to_numpy()).named("rate")
-        for end in ("", "_low", "_high"):
+        limit = [mean_interval(widest[f"limit_{name}"]) for name in ("train_share", "cost")]
+        for end, *at_limit in zip(("", "_low", "_high"), *limit, strict=True):
             shortfalls = summary[[f"train_share{end}", f"cost{end}"]].max(axis=1)
-            verdict[f"benign_width{end}"] = least_width(widths, shortfalls, self.tolerance)
+            least = least_width(widths, shortfalls, self.tolerance)
+            # Where the limit is not benign, a finite width that passes has only been lucky.
+            verdict[f"benign_width{end}"] = least if max(at_limit) <= self.tolerance else None
         verdict["benign_width_found"] = verdict["benign_width"] is not None
         return verdict | {name: float(widest[name].mean()) for name in _OF_THE_LIMIT}
 
@@ -131,7 +134,16 @@ class _References:
 
     def compare(self, trial: Trial) -> dict[str, Scalar]:
         fitted, limit = self._limit_at(float(trial.fit.details["lr"] or 0))
-        own = ("n_train", "gamma", "lr", "interpolates", "train_mse", "test_mse", "excess_risk")
+        own = (
+            "n_train",
+            "rho",
+            "gamma",
+            "lr",
+            "interpolates",
+            "train_mse",
+            "test_mse",
+            "excess_risk",
+        )
         predictions = trial.predictions.whole
         return {
             **{name: trial.metrics[name] for name in own},

@@ -63,5 +63,9 @@ def _label(verdict: pd.Series, named: bool) -> str:
     if pd.notna(verdict["rate_low"]):
         rate += f" [{verdict['rate_low']:.2f}, {verdict['rate_high']:.2f}]"
     width = verdict["benign_width"]
-    benign = f"from width {float(f'{width:.2g}'):,.0f}" if pd.notna(width) else "at none of these"
+    benign = (
+        f"from width {float(f'{width:.2g}'):,.0f} on"
+        if pd.notna(width)
+        else "from none of these on"
+    )
     return f"{setting}: {rate}, benign {benign}"

@@ -85,6 +85,20 @@ def test_the_worst_case_on_the_circle_is_that_of_a_fine_grid(spike):
         assert (errors.random <= ends.amax(dim=1) + 1e-12).all()
 
 
+def test_the_search_on_the_sphere_finds_what_a_dense_sample_finds():
+    data = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=30, n_test=30).load(Draw())
+    model = KernelMethod(Laplace(), rho=1.0, rho_is_ridge=True).fit(data).model
+
+    def error(x):
+        return model.predict(x) - x[:, 0]
+
+    (errors,) = around(error, data.x_test, data.x_train, Sphere(2), [0.3])
+    dense = points_of(Sphere(2), 60_000, 0)
+    sampled = (error(dense).square() * (torch.cdist(data.x_test, dense) <= 0.3)).amax(dim=1)
+    assert errors.worst.mean() >= sampled.mean()
+    assert errors.worst.mean() == pytest.approx(float(sampled.mean()), rel=0.05)
+
+
 def test_errors_of_a_linear_function_in_many_dimensions_match_their_formulas():
     d, radius = 12, 0.2
     slope, origins = torch.arange(d, dtype=torch.float64) / d, points_of(Ball(d), 400, 0) / 2

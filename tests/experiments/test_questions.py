@@ -72,6 +72,14 @@ def test_a_wide_spiky_network_is_benign_and_a_narrow_one_is_not():
     assert first["converged_distance"] == pytest.approx(np.sqrt(np.mean(gaps**2)), rel=1e-4)
 
 
+def test_no_width_is_called_benign_where_the_limit_is_not():
+    overrides = "activation=spiky_relu", "n=15", "n_test=500", "schedule.epochs=300"
+    result = spikecli.run("experiment=width", *overrides, "experiment.widths=[64,4096]")
+    widest = result.tables["width"].iloc[-1]
+    assert max(widest["cost"], widest["train_share"]) < 0.05 < result.metrics["limit_cost"]
+    assert result.metrics["benign_width"] is None
+
+
 def test_width_runs_on_a_file_and_reports_an_idle_width(tmp_path, table_file):
     overrides = "activation=relu", "schedule.epochs=5", "experiment.widths=[8,32]", *table_file
     with pytest.warns(SpikeWarning, match="estimator.width=9 has no effect"):
@@ -109,7 +117,7 @@ def test_what_cannot_work_is_refused_before_any_work(overrides, reason, monkeypa
 
 
 def test_interpolants_err_by_the_noise_at_their_training_points(tmp_path):
-    overrides = "experiment=robustness", "d=2", "n=60", "n_test=40", "rho=1", "gamma=1e-7"
+    overrides = "experiment=robustness", "d=2", "n=40", "n_test=20", "rho=1", "gamma=1e-7"
     result = run_and_redraw(tmp_path / "run", *overrides)
     train = source_of(Settings.compose(*overrides)).load(Draw()).train
     noise = float((train.y - train.truth).square().mean())

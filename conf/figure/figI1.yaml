@@ -7,6 +7,3 @@ defaults:
 n: 15
 rho: 1.0
 gamma: 2.0e-4
-schedule:
-  lr: 0.04
-  epochs: 2500

@@ -10,9 +10,6 @@ rho: 1.0
 gamma: 0.01  # the kernel's
 activation:
   gamma: 2.0e-4  # the network's
-schedule:
-  lr: 0.04
-  epochs: 2500
 experiment:
   methods:
     laplace: activation=none kernel=laplace kernel.bandwidth=0.4

@@ -30,6 +30,8 @@ _AROUND_THE_NUMBERS = (
     "plots/*",
     "paper/catalogue.py",
     "paper/claims.py",
+    "paper/gallery.py",
+    "paper/reference.py",
     "paper/report.py",
 )
 _PART_GROUPS = set(GROUPS) - {"experiment", "figure", "preset", "launcher"}

@@ -170,7 +170,7 @@ class Bands(CompareExperiment):
         curves = _by_method({label: _band(own) for label, own in shown.items()})
         first = next(iter(shown.values()))[0]
         medians = compared.tables["compare"].set_index("method")["excess_risk_median"]
-        metrics = compared.metrics | medians.add_suffix(".excess_risk_median").to_dict()
+        metrics = compared.metrics | {f"{label}.{medians.name}": medians[label] for label in shown}
         return Result(metrics | _floor(first), compared.tables | {"curves": curves}, _axis(first))
 
     def draw(self, result: Result) -> Figures:

@@ -26,7 +26,10 @@ _ROUNDING = 1e-12
 
 
 def draw_sign_rows(result: Result) -> Figure:
-    """A row for each rule of signs and a column for each γ. Every panel has its own scale."""
+    """A row for each rule of signs and a column for each γ.
+
+    The bounded row shares one scale, to show the amplitudes. The others span many decades.
+    """
     table = result.tables["activation"]
     shape = table["signs"].nunique(), table["gamma"].nunique()
     figure, axes = panels(*shape, height=1.05 + 0.3 / shape[0], sharex=True)
@@ -37,6 +40,9 @@ def draw_sign_rows(result: Result) -> Figure:
                 ax.plot(curve["x"], curve["value"], linewidth=0.6)
             ax.ticklabel_format(axis="y", scilimits=(-2, 4))
             ax.yaxis.get_offset_text().set_fontsize(5.5)
+        for ax in row[1:] if signs == "bialternating" else ():
+            ax.sharey(row[0])
+            ax.autoscale(axis="y")
         row[0].set_ylabel(_SIGNS[str(signs)])
     for top, bottom, gamma in zip(axes, axes[-shape[1] :], table["gamma"].unique(), strict=False):
         top.set_title(f"γ = {gamma:g}", y=1.12)  # Above a scale factor such as 1e−63.

@@ -3,6 +3,7 @@
 import math
 from itertools import cycle
 from string import ascii_lowercase
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -115,16 +116,14 @@ def _draw_curve(
         )
 
 
-def _draw_errors(ax: Axes, history: pd.DataFrame, optimum: object) -> None:
+def _draw_errors(ax: Axes, history: pd.DataFrame, optimum: Any) -> None:
     """The colours are those of the networks' panel, so the legend explains the lines alone."""
     for (_, own), colour in zip(history.groupby("method", sort=False), cycle(_METHOD_COLOURS)):
         draw_history(ax, own, colour)
     floor = ax.axhline(optimum, color=BLACK, linestyle=":", linewidth=0.7, label="optimal test")
-    roles = [
-        Line2D([], [], color=GREY, linestyle=line, label=role)
-        for role, line in (("train", "-"), ("test", "--"))
-    ]
-    _legend_below(ax, handles=[*roles, floor])
+    train = Line2D([], [], color=GREY, label="train")
+    test = Line2D([], [], color=GREY, linestyle="--", label="test")
+    _legend_below(ax, handles=[train, test, floor])
 
 
 def _legend_below(ax: Axes, **options: object) -> None:

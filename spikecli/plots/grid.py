@@ -28,7 +28,9 @@ def draw_grid(result: Result) -> Figure:
         inexact = rows.pivot(index="gamma", columns="rho", values="pseudo_inverse")
         for text in ax.texts:
             place = text.get_position()[::-1]
-            text.set(text=_number(cells.iat[place]) + "*" * bool(inexact.iat[place]), fontsize=5)
+            text.set(
+                text=_number(cells.to_numpy()[place]) + "*" * bool(inexact.iat[place]), fontsize=5
+            )
         ax.set_title(plain(label) if len(methods) > 1 else "")
     for ax in axes[len(methods) :]:
         ax.set_visible(False)

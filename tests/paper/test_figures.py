@@ -52,6 +52,11 @@ def test_figure_1_fits_the_papers_points():
     assert list(repeats.loc[["spiky_kernel", "spiky_network"], "gamma"]) == [0.01, 1 / 5000]
 
 
+def test_the_network_trains_at_the_papers_rate():
+    metrics = run("figure=figI1", "schedule.epochs=1", "n_test=20").metrics
+    assert (metrics["lr"], metrics["width"]) == (0.04, 10_000)
+
+
 def test_overrides_reach_every_method_of_figure_1():
     repeats = run("figure=fig1", *NETWORK, "rho=0.5").tables["repeats"].set_index("method")
     assert list(repeats.loc[["spiky_kernel", "spiky_network"], "rho"]) == [0.5, 0.5]
@@ -109,8 +114,7 @@ def test_figures_made_together_train_their_network_once(monkeypatch):
     assert len(fits) == 3
 
 
-@pytest.mark.filterwarnings("ignore:.*pseudo-inverse")
-def test_heat_maps_made_together_share_their_solves_and_change_no_number(monkeypatch):
+def test_heat_maps_made_together_share_their_solves_and_change_no_number(monkeypatch, recwarn):
     both = ("n=200", "n_test=30", "repeats=1", "experiment.gammas=[1e-3,20]", "rho=1")
     alone = run("figure=figI16", *both).tables["repeats"]
     assert set(alone["solver"]) == {"cholesky", "pseudo_inverse"}

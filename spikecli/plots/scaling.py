@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from spikecli.analysis.rates import LEVEL
 from spikecli.core.result import Result
@@ -33,7 +33,7 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
             "dimensions": _by_dimension(rates, measure),
         }
     has_parts = bool((curves["variance"].notna() & (curves["pseudo_inverses"] == 0)).any())
-    figure, axes = panels(1, 1 + has_parts, height=2.5 + 0.13 * len(rates), sharex=True)
+    figure, axes = panels(1, 1 + has_parts, height=2.5 + 0.14 * len(rates), sharex=True)
     marks: set[str] = set()
     for (_, rate), colour in zip(rates.iterrows(), cycle(COLOURS)):
         curve = curves[curves["method"] == rate["method"]]
@@ -49,7 +49,7 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
         _log_where_positive(axes[1], curves[["variance", "bias_squared"]])
         keys = [Line2D([], [], color=BLACK, **style) for style in (_DOTS, _HOLLOW)]
         axes[1].legend(keys, ["variance", "bias²"])
-    _legend(figure, axes[0], marks, columns=1 if len(rates) + len(marks) < 3 else 2)
+    _legend(figure, axes[0], marks, columns=1)
     return {"scaling": figure}
 
 
@@ -143,6 +143,8 @@ def _log_where_positive(ax: Axes, values: pd.DataFrame) -> None:
         # On less than a decade, the noise in a level curve would look like a trend.
         margin = max(1, 12 * low / high) ** 0.5
         ax.set_ylim(low / margin, high * margin)
+        if high < 300 * low:
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_formatter(NullFormatter())
 

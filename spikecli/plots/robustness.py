@@ -1,5 +1,6 @@
 """Error against the radius of a perturbation."""
 
+import math
 from itertools import cycle, product
 
 from matplotlib.figure import Figure
@@ -26,7 +27,8 @@ def draw_robustness(result: Result) -> dict[str, Figure]:
             ax.fill_between(rows["radius"], low, high, color=colour, **BAND)
         ax.set_title(f"{_MEASURES[measure]} {_ORIGINS[origin]}")
     radii, ax = table["radius"], axes[0]
-    ax.set_xscale("symlog", linthresh=radii[radii > 0].min(), linscale=0.7)
+    first_decade = 10 ** math.floor(math.log10(radii[radii > 0].min()))
+    ax.set_xscale("symlog", linthresh=first_decade, linscale=0.7)
     ax.xaxis.get_major_locator().set_params(numticks=7)
     ax.set_xlim(0, radii.max())
     if result.labels["reference"] == "truth" and table["random"].min() > 0:

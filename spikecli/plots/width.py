@@ -62,10 +62,6 @@ def _label(verdict: pd.Series, named: bool) -> str:
     rate = f"rate {verdict['rate']:.2f}"
     if pd.notna(verdict["rate_low"]):
         rate += f" [{verdict['rate_low']:.2f}, {verdict['rate_high']:.2f}]"
-    width = verdict["benign_width"]
-    benign = (
-        f"from width {float(f'{width:.2g}'):,.0f} on"
-        if pd.notna(width)
-        else "from none of these on"
-    )
-    return f"{setting}: {rate}, benign {benign}"
+    if pd.isna(width := verdict["benign_width"]):
+        return f"{setting}: {rate}, no benign width found"
+    return f"{setting}: {rate}, benign from width {float(f'{width:.2g}'):,.0f}"

@@ -1,6 +1,7 @@
 """`python -m spikecli.cli.paper`, which is what `make paper` and `make figI4` run."""
 
 import argparse
+import logging
 import sys
 import time
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The status is 1 if a run failed. A claim that does not hold is a finding, and no failure."""
     flags = _parser().parse_intermixed_args(arguments)
     folder = flags.folder or Path("outputs", "paper-quick" if flags.quick else "paper")
+    logging.getLogger("spikecli").addHandler(logging.NullHandler())  # Or warnings show twice.
     try:
         with tasks.warnings_in_terminal(), sharing():
             outcomes = [_make(entry, folder) for entry in entries(flags.names, flags.quick)]

@@ -82,8 +82,9 @@ def _of_one_draw() -> Iterator[Claim]:
     ):
         text = f"Figure 1: the {name}'s final {role} RMSE"
         yield Claim("fig1", text, expected, partial(_rmse, method=method, role=role))
-    text = "Figure I.3: the RKHS norm of the spiky-smooth interpolant"
-    yield Claim("figI3", text, near(2.5871059487, 1e-6), _metric("rkhs_norm"))
+    text = "Figure I.3: the relative gap of the interpolant's RKHS norm to the reference"
+    norm = _metric("rkhs_norm")
+    yield Claim("figI3", text, below(1e-6), lambda run: abs(norm(run) / 2.5871059487 - 1))
     text = "Figures I.3 and I.1: the median |spike| between the points, kernel over network"
     size = _metric("median_spike_between_points")
     yield Claim("figI3 figI1", text, below(1), lambda kernel, net: size(kernel) / size(net))

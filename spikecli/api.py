@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from spikecli.config.groups import admit_saved_folders
 from spikecli.config.settings import Settings
 from spikecli.core.hardware import find_device
 from spikecli.core.result import Result
@@ -16,18 +17,30 @@ def run(
     *overrides: str, directory: str | Path | None = None, config_dirs: Sequence[str | Path] = ()
 ) -> Result:
     """Run one job, as in `run("kernel=laplace", "n=500")`. Only a directory saves it."""
-    settings = Settings.compose(*overrides, folders=[Path(d).absolute() for d in config_dirs])
+    settings = Settings.compose(*overrides, folders=_folders(config_dirs))
     if directory is None:
         return run_job(settings, None)
-    RunDirectory(Path(directory)).require_unused()
-    return run_job(settings, Path(directory))
+    path = Path(directory).expanduser()
+    RunDirectory(path).require_unused()
+    return run_job(settings, path)
 
 
-def load(directory: str | Path, device: str = "auto") -> Result:
-    """A finished run with its model, if it has one, or the summary of a sweep."""
+def load(
+    directory: str | Path, device: str = "auto", config_dirs: Sequence[str | Path] = ()
+) -> Result:
+    """A finished run with its model, if it has one, or the summary of a sweep.
+
+    `config_dirs` are needed only if the model's own classes have moved since the run.
+    """
     path = Path(directory).expanduser()
     if SweepDirectory(path).exists:
         return SweepDirectory(path).summarise()
     saved = RunDirectory.finished(path)
-    model = saved.model(find_device(device)) if (path / MODEL).exists() else None
-    return replace(saved.result(), model=model)
+    if not (path / MODEL).exists():
+        return saved.result()
+    admit_saved_folders(saved.record()["config_dirs"], _folders(config_dirs))
+    return replace(saved.result(), model=saved.model(find_device(device)))
+
+
+def _folders(names: Sequence[str | Path]) -> list[Path]:
+    return [Path(name).expanduser().absolute() for name in names]

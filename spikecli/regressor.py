@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
+from spikecli.core.hardware import use_threads
 from spikecli.core.seeds import Draw
 from spikecli.data import Dataset, Sample, fit_units
 from spikecli.kernels import Kernel
@@ -22,8 +23,8 @@ class SpikeRegressor(RegressorMixin, BaseEstimator):
     """By default, the interpolant of a spiky Laplace kernel with `rho` and `gamma` chosen for you.
 
     The arguments mean what the command line's keys mean, and None leaves a key at its default.
-    `bandwidth` is `kernel.bandwidth`. `kernel` may also be a `Kernel`, which is the smooth part.
-    `overrides` set any other key, as in `["kernel.nu=2.5"]`.
+    `bandwidth` is `kernel.bandwidth`. `kernel` may also be a `Kernel`, which is the smooth part,
+    and gets a spike from `spike`. `overrides` set any other key, as in `["kernel.nu=2.5"]`.
 
     After `fit`, `model_` is the fitted model, and `details_` has the `rho` and `gamma` used.
     """
@@ -71,7 +72,10 @@ class SpikeRegressor(RegressorMixin, BaseEstimator):
                     "A Kernel object needs a kernel estimator, and brings its own bandwidth."
                 )
             method = method.replace(smooth=self.kernel)
-        fit = method.fit(Dataset(train, no_test, units, Draw(settings.seed)))
+        threads = torch.get_num_threads() if settings.threads == "auto" else settings.threads
+        with use_threads(threads):
+            fit = method.fit(Dataset(train, no_test, units, Draw(settings.seed)))
+        settings.warn_of_idle_overrides()
         self.model_, self.details_ = fit.model, fit.details
         return self
 
@@ -94,10 +98,12 @@ class SpikeRegressor(RegressorMixin, BaseEstimator):
             **{key: getattr(self, key) for key in _PLAIN_KEYS},
         }
         given = [f"{key}={value}" for key, value in keys.items() if value is not None]
+        given = [override for override in given if override not in _DEFAULTS]
         return [*given, *self.overrides]
 
 
 _PLAIN_KEYS = ("spike", "rho", "gamma", "activation", "estimator", "seed", "device")
+_DEFAULTS = ("rho=auto", "gamma=auto", "device=auto")
 
 
 def _tensor(array: np.ndarray) -> torch.Tensor:

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import spikecli
 from spikecli import SpikeRegressor
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.kernels import Gaussian
 
 RNG = np.random.default_rng(0)
@@ -62,3 +62,8 @@ def test_the_regressor_checks_its_input():
         regressor.predict(frame * np.nan)
     with pytest.raises(ValueError, match="rho=-1 is not allowed"):
         SpikeRegressor(rho=-1).fit(X, Y)
+
+
+def test_the_regressor_names_an_argument_that_does_nothing():
+    with pytest.warns(SpikeWarning, match="rho=0.3 has no effect"):
+        SpikeRegressor(Gaussian(0.01), rho=0.3).fit(X, Y)

@@ -14,6 +14,7 @@ from spikecli.methods import Fit
 from spikecli.solvers import System
 
 INTERPOLATION_TOLERANCE = 1e-3
+ERRORS = ("train_mse", "test_mse", "excess_risk")
 
 
 class Score(NamedTuple):
@@ -56,13 +57,16 @@ def mean_square_error(prediction: Tensor, reference: Tensor | None) -> float | N
 
 
 def interpolates(fitted: Tensor, data: Dataset) -> bool:
-    """Whether the train RMSE is below 1e-3 of the targets' RMS.
+    """Whether the train RMSE is below 1e-3 of the targets' standard deviation.
 
-    A fit that falls short only because equal inputs have different targets gets a warning.
+    Their RMS would let any fit pass on targets with a large offset, so it serves only for
+    constant ones. A fit that falls short only because equal inputs have different targets gets a
+    warning.
     """
     y = data.train.y
     error = float((fitted - y).square().mean())
-    if error <= INTERPOLATION_TOLERANCE**2 * float(y.square().mean()):
+    spread = y if y.min() == y.max() else y - y.mean()
+    if error <= INTERPOLATION_TOLERANCE**2 * float(spread.square().mean()):
         return True
     system = System.merge(data.x_train, y)
     least = float((system.y[system.rows] - y).square().mean())

@@ -8,8 +8,9 @@ from spikecli.cli import tasks
 from spikecli.cli.launch import launch_run, launch_sweep
 from spikecli.cli.plan import plan_sweep
 from spikecli.config.compose import compose
-from spikecli.config.overrides import prepare
+from spikecli.config.overrides import key_of, prepare
 from spikecli.config.settings import Settings
+from spikecli.core.errors import InputError
 from spikecli.core.result import Result
 from spikecli.experiments.base import Figures
 from spikecli.experiments.job import check_job, save_plots
@@ -27,6 +28,7 @@ def dispatch(typed: list[str], folders: list[Path], is_sweep: bool, shown: str |
     try:
         with tasks.warnings_in_terminal():
             overrides = prepare(typed, is_sweep)
+            _require_fitting_directory_key(overrides, is_sweep)
             if shown:
                 return _show_config(overrides, folders, shown)
             return _sweep(overrides, folders) if is_sweep else _run(overrides, folders)
@@ -42,6 +44,14 @@ def _asks_for_sweep(override: str) -> bool:
     if key in ("resume", "launcher"):
         return value not in ("null", "none")
     return (key, value) == ("hydra.mode", "MULTIRUN")
+
+
+def _require_fitting_directory_key(overrides: list[str], is_sweep: bool) -> None:
+    """Hydra would ignore the other one, and save the results elsewhere."""
+    right, wrong = ("sweep", "run") if is_sweep else ("run", "sweep")
+    keys = list(map(key_of, overrides))
+    if f"hydra.{wrong}.dir" in keys and f"hydra.{right}.dir" not in keys:
+        raise InputError(f"The directory of a {right} is hydra.{right}.dir, not hydra.{wrong}.dir.")
 
 
 def _show_config(overrides: list[str], folders: list[Path], shown: str) -> int:
@@ -64,7 +74,8 @@ def _sweep(overrides: list[str], folders: list[Path]) -> int:
     plan = plan_sweep(overrides, folders)
     sweep = SweepDirectory(plan.directory)
     sweep.enrol(plan.jobs, plan.swept, plan.overrides, plan.folders)
-    waiting = [job.overrides for job in plan.jobs if sweep.claim(job.name)]
+    sweep.set_aside_outdated()
+    waiting = [plan.overrides_of(job) for job in plan.jobs if not sweep.is_finished(job.name)]
     terminal.say(f"Running {len(waiting)} of {len(plan.jobs)} jobs in {plan.directory}")
     try:
         if waiting:

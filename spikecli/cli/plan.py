@@ -1,7 +1,9 @@
 """A sweep's jobs, all composed before the first one starts."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import filterfalse, product
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from spikecli.config.compose import compose
 from spikecli.config.groups import GROUPS, job_name
-from spikecli.config.overrides import key_of, parse
-from spikecli.config.settings import require_known_keys
+from spikecli.config.overrides import PATH_KEYS, key_of, parse
+from spikecli.config.settings import Settings, require_known_keys
 from spikecli.core.errors import InputError
+from spikecli.experiments.job import check_job
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.sweep import PlannedJob, SweepDirectory
 
@@ -28,29 +31,37 @@ class Plan:
     jobs: list[PlannedJob]
     wants_plots: bool
 
+    def overrides_of(self, job: PlannedJob) -> list[str]:
+        """The job's settings, and how this sweep runs its jobs."""
+        return [*job.overrides.values(), *filterfalse(_is_setting, self.overrides)]
+
 
 def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
-    """The jobs of `spikecli -m *typed`. `resume=<sweep>` with no grid takes that sweep's own."""
+    """The jobs of `spikecli -m *typed`, or of the sweep that `resume` names."""
     resume = next((parse(item).value() for item in typed if key_of(item) == "resume"), None)
     overrides = [item for item in typed if key_of(item) != "resume"]
-    if resume is not None:
-        resumed = SweepDirectory(Path(str(resume)).expanduser())
-        if not resumed.exists:
-            raise InputError(f"resume={resume} is not a sweep's directory: it has no sweep.json.")
-        manifest = resumed.manifest()
-        folders = folders or [Path(folder) for folder in manifest["config_dirs"]]
-        if not _setting_keys(overrides):
-            # A launcher given now replaces the stored one, with all its keys.
-            is_new = any(key_of(item) in ("launcher", "hydra/launcher") for item in overrides)
-            given = set(map(key_of, overrides))
-            overrides += [
-                item
-                for item in manifest["overrides"]
-                if key_of(item) not in given and not (is_new and _is_about_launching(item))
-            ]
+    if resume is None:
+        plan = _plan(overrides, folders)
+        advice = f", or continue with resume={plan.directory}"
+        RunDirectory(plan.directory).require_unused(advice)
+        return plan
 
-    parsed = [parse(override) for override in overrides]
-    swept = [item.key_or_group for item in parsed if item.is_sweep_override()]
+    sweep = SweepDirectory(Path(str(resume)).expanduser())
+    if not sweep.exists:
+        raise InputError(f"resume={resume} is not a sweep's directory: it has no sweep.json.")
+    manifest = sweep.manifest()
+    folders = folders or [Path(folder) for folder in manifest["config_dirs"]]
+    plan = _plan(_overlay(manifest["overrides"], overrides), folders)
+    jobs = {job.name: job for job in plan.jobs}
+    if not any(map(_is_setting, overrides)):
+        # Earlier grids of this sweep may have left jobs that the latest one does not list.
+        for name, job in manifest["jobs"].items():
+            jobs.setdefault(name, PlannedJob(name, job["overrides"], job["values"]))
+    _require_same_place(jobs.values(), Path(manifest["working_directory"]))
+    return replace(plan, directory=sweep.path, jobs=list(jobs.values()))
+
+
+def _plan(overrides: list[str], folders: list[Path]) -> Plan:
     grid = _grid(overrides)
     configs = _compose_all(grid, folders)
     first = configs[0]
@@ -60,23 +71,60 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
             "hydra.sweeper.params and hydra.sweep.subdir are not supported: a sweep takes its "
             "grid from the overrides, and names each job by its settings so that it can resume."
         )
+    # A cluster's nodes may have the GPU or the memory that this machine lacks.
+    if not first.hydra.launcher["_target_"].endswith("SlurmLauncher"):
+        _require_one_valid(grid, configs, folders)
     planned = (
-        PlannedJob(job_name(config), job, _setting_keys(job), _flatten(config))
+        PlannedJob(
+            job_name(config),
+            {key_of(item): item for item in job if _is_setting(item)},
+            _flatten(config),
+        )
         for job, config in zip(grid, configs, strict=True)
     )
     jobs = {job.name: job for job in planned}  # Equal settings run once.
-    if resume is None:
-        directory = Path(first.hydra.sweep.dir).expanduser()
-        RunDirectory(directory).require_unused(f", or continue with resume={directory}")
-    else:
-        directory = resumed.path
-    wants_plots = any(config.plots for config in configs)
-    return Plan(directory, overrides, folders, swept, list(jobs.values()), wants_plots)
+    swept = [item.key_or_group for item in map(parse, overrides) if item.is_sweep_override()]
+    directory = Path(first.hydra.sweep.dir).expanduser()
+    return Plan(directory, overrides, folders, swept, list(jobs.values()), bool(first.plots))
+
+
+def _overlay(stored: list[str], typed: list[str]) -> list[str]:
+    """The stored overrides, each replaced by a typed one of its key, and then the new ones."""
+    if any(key_of(item) in ("launcher", "hydra/launcher") for item in typed):
+        # Another launcher takes other keys.
+        of_launcher = ("launcher", "hydra/launcher", "hydra.launcher")
+        stored = [item for item in stored if not key_of(item).startswith(of_launcher)]
+    return list({key_of(item): item for item in (*stored, *typed)}.values())
+
+
+def _require_same_place(jobs: Iterable[PlannedJob], started_in: Path) -> None:
+    """From another folder, a relative path would name another file under the same job's name."""
+    if not started_in.is_dir() or started_in.samefile(Path.cwd()):
+        return
+    for job, key in product(jobs, PATH_KEYS):
+        path = job.values.get(key)
+        if path is not None and not Path(str(path)).expanduser().is_absolute():
+            raise InputError(
+                f"This sweep reads {key}={path} relative to {started_in}. Resume it from there."
+            )
+
+
+def _require_one_valid(
+    grid: list[list[str]], configs: list[DictConfig], folders: list[Path]
+) -> None:
+    """A mistake that all jobs share is the command's. Any other is left to its own job."""
+    errors = []
+    for job, config in zip(grid, configs, strict=True):
+        try:
+            return check_job(Settings(config, job, folders))
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _grid(overrides: list[str]) -> list[list[str]]:
     for override in map(parse, overrides):
-        is_grid = override.is_discrete_sweep() and not _is_about_launching(override.key_or_group)
+        is_grid = override.is_discrete_sweep() and _is_setting(override.key_or_group)
         if override.is_sweep_override() and not (
             is_grid and list(override.sweep_string_iterator())
         ):
@@ -109,13 +157,10 @@ def _compose_all(grid: list[list[str]], folders: list[Path]) -> list[DictConfig]
     return configs
 
 
-def _is_about_launching(override: str) -> bool:
-    return key_of(override).startswith(("hydra", "launcher"))
-
-
-def _setting_keys(overrides: list[str]) -> list[str]:
-    keys = map(key_of, overrides)
-    return [key for key in keys if key != "plots" and not _is_about_launching(key)]
+def _is_setting(override: str) -> bool:
+    """Whether it says what a job computes, and not how the job is run."""
+    key = key_of(override)
+    return key != "plots" and not key.startswith(("hydra", "launcher"))
 
 
 def _flatten(config: DictConfig) -> dict[str, Any]:

@@ -49,7 +49,12 @@ def _search_path(folders: Sequence[Path]) -> list[str]:
 
 def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:
     """The error for a key that is not among the `known` keys of `owner`."""
-    guesses = difflib.get_close_matches(key.rpartition(".")[2], known, n=1)
+    *groups, name = key.split(".")
+    if groups and name in ("rho", "gamma"):
+        return InputError(f"{key} is not a key. Write {name}=, without a group.")
+    if "spike" in groups and name in ("bandwidth", "height"):
+        return InputError(f"{key} is not a key. A spike's height is rho=, its bandwidth gamma=.")
+    guesses = difflib.get_close_matches(name, known, n=1)
     guess = f" Did you mean {guesses[0]}?" if guesses else ""
     takes = ", ".join(known) or "no keys"
     return InputError(f"{key} is not a key.{guess} {owner} takes {takes}.")

@@ -56,6 +56,13 @@ def admit_folders(folders: Sequence[Path]) -> None:
     sys.path.extend(str(path) for path in (*folders, Path.cwd()) if str(path) not in sys.path)
 
 
+def admit_saved_folders(saved: Sequence[str], given: Sequence[Path]) -> list[Path]:
+    """Admit the folders that hold a run's own classes: the given ones, or else where they lay."""
+    folders = list(given) or [Path(folder) for folder in saved if Path(folder).is_dir()]
+    admit_folders(folders)
+    return folders
+
+
 def estimator_for(activation: str | None) -> str:
     return "ridgeless" if activation in (None, "none") else "network"
 

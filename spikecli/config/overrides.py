@@ -13,8 +13,9 @@ from hydra.errors import HydraException
 from spikecli.core.errors import InputError, SettingError
 
 INPUT_FILE_KEYS = ("dataset.path", "dataset.test_path")
+PATH_KEYS = (*INPUT_FILE_KEYS, "source")
 _DIRECTORY_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
-_TEXT_KEYS = {*INPUT_FILE_KEYS, *_DIRECTORY_KEYS, "source", "resume", "dataset.target"}
+_TEXT_KEYS = {*PATH_KEYS, *_DIRECTORY_KEYS, "resume", "dataset.target"}
 _WHOLE_KEYS = {"n", "n_test", "d", "repeats", "width", "steps", "epochs", "batch_size", "order"}
 
 
@@ -25,6 +26,8 @@ def prepare(typed: Sequence[str], is_sweep: bool = False) -> list[str]:
     repeated = [key for key in keys if keys.count(key) > 1]
     if is_sweep and repeated:  # Hydra would sweep over the last one alone.
         raise InputError(f"{repeated[0]} is given twice. List all its values in one override.")
+    if "dataset.path" in keys and "target" in keys:
+        raise InputError("target= chooses a synthetic f*. A file's column is dataset.target=.")
     if "dataset.path" in keys and "dataset" not in keys:
         prepared.insert(0, "dataset=file")
     return prepared

@@ -10,10 +10,16 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from spikecli.config.compose import compose, unknown_key
-from spikecli.config.groups import GROUPS, admit_folders, estimator_for, option_file
+from spikecli.config.groups import (
+    GROUPS,
+    admit_folders,
+    admit_saved_folders,
+    estimator_for,
+    option_file,
+)
 from spikecli.config.overrides import key_of, parse, prepare
 from spikecli.core.checks import Count, Index, conform
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, warn
 from spikecli.core.hardware import find_device
 from spikecli.core.seeds import Draw
 from spikecli.methods.kernel import Height, Width
@@ -83,8 +89,7 @@ class Settings:
         config = OmegaConf.create(record["settings"])
         for key, value in changes.items():
             OmegaConf.update(config, key, value)
-        saved = [Path(folder) for folder in record["config_dirs"] if Path(folder).is_dir()]
-        return cls(config, folders=folders or saved)
+        return cls(config, folders=admit_saved_folders(record["config_dirs"], folders))
 
     def vary(self, overrides: str) -> Self:
         """A copy with further overrides, as in `settings.vary("kernel=laplace n=100")`.
@@ -135,6 +140,10 @@ class Settings:
             for override in self.overrides
             if key_of(override) not in harmless and not key_of(override).startswith("hydra")
         ]
+
+    def warn_of_idle_overrides(self) -> None:
+        for override in self.idle_overrides():
+            warn(f"{override} has no effect on this run.")
 
     def as_written(self) -> dict[str, Any]:
         """The whole configuration with its interpolations, from which it can be made again."""

@@ -35,6 +35,10 @@ class SpikeWarning(UserWarning):
     """The result stands, but its reader must know something about it."""
 
 
-def warn(message: str) -> None:
+class PseudoInverseWarning(SpikeWarning):
+    """Float64 could not solve a system, so the fit is the pseudo-inverse's."""
+
+
+def warn(message: str, category: type[SpikeWarning] = SpikeWarning) -> None:
     """Issue a `SpikeWarning`. The command line prints it, and records it in run.json."""
-    warnings.warn(message, SpikeWarning, stacklevel=2)
+    warnings.warn(message, category, stacklevel=2)

@@ -66,7 +66,3 @@ class Source(Part, ABC):
     def dimension(self) -> int | None:
         """The domain's own dimension d, where the settings alone tell it."""
         return None
-
-    def files(self) -> list[str]:
-        """The paths of the files that `load` reads."""
-        return []

@@ -69,6 +69,12 @@ class File(Source):
             raise SettingError("path", self.path, "the path of a CSV, TSV, Parquet or NPZ file")
         if self.test_path == "":
             raise SettingError("test_path", "", "the path of a file, or null")
+        if self.test_path and self.test_fraction not in (0, File.test_fraction):
+            allowed = "left out beside dataset.test_path, which gives the test rows"
+            raise SettingError("test_fraction", self.test_fraction, allowed)
+        if self.test_skip_lines and not self.test_path:
+            allowed = "empty without dataset.test_path"
+            raise SettingError("test_skip_lines", list(self.test_skip_lines), allowed)
         if self.latlon is not None and len(self.latlon) != 2:
             raise SettingError("latlon", list(self.latlon), "two names: [latitude,longitude]")
         if self.features == () and not self.latlon:
@@ -85,9 +91,6 @@ class File(Source):
     def dimension(self) -> int | None:
         others = set(map(loose, self.features or ())) - set(map(loose, self.latlon or ()))
         return 2 if self.latlon and not others else None
-
-    def files(self) -> list[str]:
-        return [str(Path(path).expanduser()) for path in (self.path, self.test_path) if path]
 
     def load(self, draw: Draw) -> Dataset:
         names, target, train, groups, test = self._contents
@@ -148,7 +151,8 @@ class File(Source):
 
     def _read(self, which: int, wanted: Sequence[str]) -> Table:
         """The table of `path` (0) or `test_path` (1)."""
-        path, key = Path(self.files()[which]), ("skip_lines", "test_skip_lines")[which]
+        path = Path(str((self.path, self.test_path)[which])).expanduser()
+        key = ("skip_lines", "test_skip_lines")[which]
         skipped = Skipped(key, getattr(self, key))
         layout = (self.encoding, self.separator, self.header, skipped, wanted)
         return read_table(path, skipped, partial(read_delimited, path, *layout))

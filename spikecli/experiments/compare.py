@@ -1,18 +1,19 @@
 """`experiment=compare`: several methods on the same draws, with intervals."""
 
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import pandas as pd
 
 from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.risk import ERRORS
+from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result, Scalar
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.tables import trial_tables
 from spikecli.experiments.trials import Trial, check_trials, run_trials, variants
-
-_ERRORS = ("train_mse", "test_mse", "excess_risk", "signal_excess_risk")
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,15 @@ class CompareExperiment(Experiment):
     methods: dict[str, str | None] = field(default_factory=dict)
 
     def check(self, settings: Settings) -> None:
-        for variant in variants(settings, self.methods).values():
+        varied = variants(settings, self.methods)
+        for variant in varied.values():
             check_trials(variant)
+        for (first, one), (second, other) in combinations(varied.items(), 2):
+            if all(part(one) == part(other) for part in (method_of, source_of, Settings.draws)):
+                raise InputError(
+                    f"The methods {first} and {second} are the same here. If the kernel has no "
+                    f"spike, add spike=laplace; or drop one with experiment.methods.{second}=null."
+                )
 
     def run(self, settings: Settings) -> Result:
         varied = variants(settings, self.methods)
@@ -47,7 +55,8 @@ def compare(trials: dict[str, list[Trial]]) -> Result:
         for name in ("repeats", "history")
         if (found := {label: own[name] for label, own in each.items() if name in own})
     }
-    errors = [name for name in _ERRORS if tables["repeats"][name].notna().all()]
+    known = (*ERRORS, "signal_excess_risk")
+    errors = [name for name in known if tables["repeats"][name].notna().all()]
     if "test_mse" not in errors:
         raise InputError("A comparison needs test rows: raise dataset.test_fraction above 0.")
     measure = "excess_risk" if "excess_risk" in errors else "test_mse"

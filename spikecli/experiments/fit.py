@@ -6,6 +6,7 @@ import pandas as pd
 import torch
 
 from spikecli.analysis.charts import MOST_TRAINING_POINTS, chart_of, survey
+from spikecli.analysis.risk import ERRORS
 from spikecli.config.parts import source_of
 from spikecli.config.settings import Settings
 from spikecli.core.model import Split
@@ -33,7 +34,7 @@ class FitExperiment(Experiment):
         if len(trials) == 1:
             del tables["repeats"]
         else:
-            errors = [name for name in _ERRORS if metrics[name] is not None]
+            errors = [name for name in ERRORS if metrics[name] is not None]
             metrics |= {
                 f"{name}_median": float(tables["repeats"][name].median()) for name in errors
             }
@@ -43,9 +44,6 @@ class FitExperiment(Experiment):
         from spikecli.plots.fit import draw_fit
 
         return draw_fit(result)
-
-
-_ERRORS = ("train_mse", "test_mse", "excess_risk")
 
 
 def _picture(

@@ -12,7 +12,7 @@ from spikecli.analysis.intervals import mean_interval
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import NonNegative, Positive, conform
-from spikecli.core.errors import InputError, SettingError, SpikeWarning, warn
+from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Source
@@ -38,8 +38,8 @@ class GridExperiment(Experiment):
 
     def run(self, settings: Settings) -> Result:
         varied = variants(settings, self.methods)
-        with warnings.catch_warnings():  # One warning below stands for those of all the cells.
-            warnings.filterwarnings("ignore", ".*pseudo-inverse", SpikeWarning)
+        # One warning below stands for those of all the cells.
+        with warnings.catch_warnings(action="ignore", category=PseudoInverseWarning):
             scores = {label: self.scores(variant) for label, variant in varied.items()}
         repeats = pd.concat(scores, names=["method"]).reset_index("method")
         if inexact := int((repeats["solver"] == "pseudo_inverse").sum()):

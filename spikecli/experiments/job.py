@@ -40,10 +40,7 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
         input_files = record.file_hashes(_input_files(settings))
         result = experiment.run(settings)
         device = settings.device
-        for override in typed.idle_overrides():
-            warn(f"{override} has no effect on this run.")
-        if directory is not None and wants_plots:
-            save_plots(lambda: experiment_of(settings).draw(result), directory / "plots")
+        typed.warn_of_idle_overrides()
     if directory is not None:
         facts = {
             "command": command,
@@ -59,6 +56,8 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
             "warnings": noted,
         }
         RunDirectory(directory).write(result, facts)
+        if wants_plots:
+            save_plots(lambda: experiment_of(settings).draw(result), directory / "plots")
     log.info("Finished: %s", result.metrics)
     return result
 
@@ -70,8 +69,6 @@ def save_plots(draw: Callable[[], Figures], folder: Path) -> None:
     try:
         with style.styled():
             style.save(draw(), folder)
-    except OSError:
-        raise
     except Exception as error:
         log.exception("Drawing failed")
         warn(f"The plots could not be drawn ({error!r}). The tables are complete.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spikecli.analysis.risk import mean_square_error
+from spikecli.config.groups import admit_saved_folders
 from spikecli.config.parts import source_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, NumericalError
@@ -27,8 +28,7 @@ class PredictExperiment(Experiment):
 
     def run(self, settings: Settings) -> Result:
         run = RunDirectory.finished(self.source)
-        # The model may be made of the user's own classes, which lie where they lay in training.
-        Settings.restore(run.record(), {"device": "cpu"}, settings.folders)
+        admit_saved_folders(run.record()["config_dirs"], settings.folders)
         model = run.model(settings.device)
         inputs, y = self._file(settings).read_for(model.units)
         start = time.perf_counter()

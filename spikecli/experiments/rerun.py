@@ -6,13 +6,15 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from spikecli.config.overrides import INPUT_FILE_KEYS, key_of
+from spikecli.config.overrides import INPUT_FILE_KEYS, PATH_KEYS, key_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
 from spikecli.experiments.base import Experiment, experiment_of
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.record import file_hashes
+
+_OF_THE_COMMAND = {"experiment", "source", "dataset", "plots", "launcher"}
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,16 @@ class RerunExperiment(Experiment):
         record = RunDirectory.finished(self.source).record()
         changes: dict[str, Any] = {"device": record["device"], "threads": record["threads"]}
         saved = OmegaConf.create(record["settings"])
-        for key in (*INPUT_FILE_KEYS, "source"):
+        for key in PATH_KEYS:
             if (path := OmegaConf.select(saved, key)) is not None:
                 changes[key] = str(record["working_directory"] / Path(str(path)).expanduser())
-        for key in changes.keys() & set(map(key_of, settings.overrides)) - {"source"}:
+        typed = {key for key in map(key_of, settings.overrides) if not key.startswith("hydra")}
+        if fixed := sorted(typed - changes.keys() - _OF_THE_COMMAND):
+            raise InputError(
+                f"A rerun keeps the saved settings, so {fixed[0]} cannot be changed. For another "
+                f"run like it, start from its command: {record['command']}"
+            )
+        for key in changes.keys() & typed - {"source"}:
             settings.read(key.partition(".")[0])
             changes[key] = settings.peek(key)
         for key in changes.keys() & INPUT_FILE_KEYS:

@@ -2,8 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +12,12 @@ import torch
 from spikecli.analysis.bias_variance import Decomposed, KernelEstimator
 from spikecli.analysis.eigenlearning import predicted_risk
 from spikecli.analysis.harmonics import is_zonal, target_energies
-from spikecli.analysis.risk import score
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError, SettingError, SpikeWarning, warn
+from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
 from spikecli.core.progress import track
 from spikecli.data import Dataset, Sample, Source, Sphere, Synthetic
-from spikecli.experiments.trials import Trial, run_trials
+from spikecli.experiments.trials import Trial, run_trials, trials_on
 from spikecli.methods import KernelMethod, Method, NetworkLimit
 from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, Ridge
 
@@ -103,8 +101,7 @@ def _subsampled_rows(
     for n in track(sorted({min(n, available) for n in sizes}), "Sizes"):
         datasets = [_subsample(data, n) for data in whole]
         with _quiet_pseudo_inverse():
-            fits = zip(datasets, method.fit_all(datasets), strict=True)
-        rows += [_row(Trial(data, fit, *score(fit, data))) for data, fit in fits]
+            rows += map(_row, trials_on(datasets, method))
     return rows
 
 
@@ -114,12 +111,9 @@ def _subsample(data: Dataset, n: int) -> Dataset:
     return replace(data, train=Sample(data.train.inputs[rows], data.train.y[rows]))
 
 
-@contextmanager
-def _quiet_pseudo_inverse() -> Iterator[None]:
+def _quiet_pseudo_inverse() -> warnings.catch_warnings:
     """Scaling warns of pseudo-inverses once for a whole curve, and not for each fit."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*This fit is the pseudo-inverse's", SpikeWarning)
-        yield
+    return warnings.catch_warnings(action="ignore", category=PseudoInverseWarning)
 
 
 def _row(trial: Trial) -> dict:

@@ -25,7 +25,11 @@ def run_trials(settings: Settings, method: Method | None = None) -> list[Trial]:
     """One trial for each repeat, of the settings' own method unless another is given."""
     source = source_of(settings)
     datasets = [source.load(draw) for draw in settings.draws()]
-    fits = (method or method_of(settings)).fit_all(datasets)
+    return trials_on(datasets, method or method_of(settings))
+
+
+def trials_on(datasets: list[Dataset], method: Method) -> list[Trial]:
+    fits = method.fit_all(datasets)
     return [Trial(data, fit, *score(fit, data)) for data, fit in zip(datasets, fits, strict=True)]
 
 

@@ -23,6 +23,7 @@ METRICS, RECORD, MODEL, ERROR, MANIFEST = (
     "error.json",
     "sweep.json",
 )
+_WRITTEN = ("*.csv", "*.json", "*.npz", "*.html", "plots")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ class RunDirectory:
             raise InputError(
                 f"{self.path} already holds results, and they are never overwritten. "
                 f"Choose another directory{advice}."
+            )
+        is_failed_run = (self.path / "spikecli.log").exists()
+        at_risk = [path for pattern in _WRITTEN for path in self.path.glob(pattern)]
+        if at_risk and not is_failed_run:
+            raise InputError(
+                f"{self.path} holds {at_risk[0].name}, and a run writes files of that kind. "
+                "Choose a new or empty directory."
             )
 
     @property

@@ -1,28 +1,28 @@
 """A sweep's directory: its manifest of jobs, and the summary gathered from their files."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.risk import ERRORS
 from spikecli.core.errors import warn
 from spikecli.core.result import Result
 from spikecli.core.storage import FORMAT_VERSION, require_known_format
 from spikecli.runs import files
-from spikecli.runs.directory import MANIFEST, METRICS, RunDirectory
+from spikecli.runs.directory import MANIFEST, RunDirectory
 
 FINISHED, FAILED, UNFINISHED = "ok", "failed", "unfinished"
-_HEADLINES = ("excess_risk", "test_mse", "train_mse")
 
 
 class PlannedJob(NamedTuple):
-    """A job's directory name, its overrides and their keys, and all settings by dotted key."""
+    """A job's directory name, its own overrides by key, and all settings by dotted key."""
 
     name: str
-    overrides: list[str]
-    typed: list[str]
+    overrides: dict[str, str]
     values: dict[str, Any]
 
 
@@ -43,38 +43,48 @@ class SweepDirectory:
         self, jobs: list[PlannedJob], swept: list[str], overrides: list[str], folders: list[Path]
     ) -> None:
         """Add jobs to the manifest before any starts, so that one that dies is still listed."""
-        earlier = self.manifest() if self.exists else {"jobs": {}, "keys": [], "typed": []}
-        values = {job.name: job.values for job in jobs}
-        values |= {name: job for name, job in earlier["jobs"].items() if name not in values}
-        typed = [*earlier["typed"], *(key for job in jobs for key in job.typed)]
-        varying = [key for key in typed if len({repr(job.get(key)) for job in values.values()}) > 1]
+        earlier = self.manifest() if self.exists else {"jobs": {}, "keys": []}
+        listed = {job.name: {"overrides": job.overrides, "values": job.values} for job in jobs}
+        listed |= {name: job for name, job in earlier["jobs"].items() if name not in listed}
+        typed = dict.fromkeys(key for job in listed.values() for key in job["overrides"])
+        values = [job["values"] for job in listed.values()]
+        varying = [key for key in typed if len({repr(job.get(key)) for job in values}) > 1]
         self.path.mkdir(parents=True, exist_ok=True)
         manifest = {
             "format_version": FORMAT_VERSION,
             "overrides": overrides,
             "config_dirs": [str(folder) for folder in folders],
-            "typed": list(dict.fromkeys(typed)),
+            "working_directory": str(Path.cwd()),
             "keys": list(dict.fromkeys([*swept, *earlier["keys"], *varying])),
-            "jobs": values,
+            "jobs": listed,
         }
         files.write_json(self.path / MANIFEST, manifest)
 
-    def claim(self, name: str) -> bool:
-        """Whether a job has yet to run. One whose input files changed is unfinished again."""
-        job = RunDirectory(self.path / name)
-        if job.is_finished and (changed := job.changed_inputs()):
-            if gone := [path for path in changed if not Path(path).exists()]:
-                warn(f"Job {name} keeps its result, but its input {gone[0]} is gone.")
+    def set_aside_outdated(self) -> None:
+        """Move away each result whose input file has changed, so that no summary mixes the two."""
+        aside = self.path / "outdated" / datetime.now().strftime("%Y-%m-%d_%H-%M-%S.%f")
+        changed = set()
+        for name in self.manifest()["jobs"]:
+            job = RunDirectory(self.path / name)
+            inputs = job.changed_inputs() if job.is_finished else []
+            changed |= set(inputs)
+            if any(Path(path).exists() for path in inputs):
+                aside.mkdir(parents=True, exist_ok=True)
+                job.path.rename(aside / name)
+        for path in sorted(changed):
+            if Path(path).exists():
+                warn(f"{path} has changed. The results that used it are moved to {aside}.")
             else:
-                warn(f"Job {name} runs again, because {changed[0]} has changed.")
-                (job.path / METRICS).unlink()
-        return not job.is_finished
+                warn(f"{path} is gone. The jobs that used it keep their results.")
+
+    def is_finished(self, name: str) -> bool:
+        return RunDirectory(self.path / name).is_finished
 
     def summarise(self) -> Result:
         """The tables `summary`, with a row for each job, and `aggregate`, taken over the seeds."""
         manifest = self.manifest()
         keys = manifest["keys"]
-        rows = [self._row(name, values, keys) for name, values in manifest["jobs"].items()]
+        rows = [self._row(name, job["values"], keys) for name, job in manifest["jobs"].items()]
         summary = pd.DataFrame(rows, dtype=object)
         counts = {status: int((summary["status"] == status).sum()) for status in _STATUSES}
         settings = [key for key in keys if key != "seed"]
@@ -111,12 +121,13 @@ def _cell(value: Any) -> Any:
 
 def _measures(finished: pd.DataFrame, keys: list[str]) -> list[str]:
     """The numeric metrics, with the one that best sums up a job first."""
-    candidates = dict.fromkeys([*_HEADLINES, *map(str, finished.columns)])
+    names = [str(name) for name in finished.columns]
+    # An experiment with several methods has metrics such as spiky.excess_risk.
+    headlines = [name for end in ERRORS[::-1] for name in names if name.rpartition(".")[2] == end]
     return [
         name
-        for name in candidates
-        if name in finished
-        and name not in keys
+        for name in dict.fromkeys([*headlines, *names])
+        if name not in keys
         and {type(value) for value in finished[name].dropna()} in ({float}, {int}, {float, int})
     ]
 

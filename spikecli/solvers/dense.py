@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError, warn
+from spikecli.core.errors import InputError, PseudoInverseWarning, warn
 from spikecli.core.memory import require_matrices
 from spikecli.core.progress import task
 from spikecli.kernels import Kernel
@@ -143,7 +143,8 @@ class DenseSolver(Solver):
             f"The kernel matrix is too ill-conditioned for float64 to solve to {self.tol:g}. "
             f"This fit is the pseudo-inverse's, which drops the {dropped} of {len(mu)} eigenvalues "
             f"below {cutoff(mu):.3g}; its relative residual is {solution.residual:.3g}. A spike, a "
-            "ridge or a smaller bandwidth would make the system solvable."
+            "ridge or a smaller bandwidth would make the system solvable.",
+            PseudoInverseWarning,
         )
         return solution, inverse
 

@@ -52,6 +52,11 @@ def test_rerun_gives_the_same_numbers_from_another_folder(cli, table, monkeypatc
         assert run.table("predictions").equals(first.table("predictions"))
 
 
+def test_rerun_refuses_other_settings(cli):
+    first = cli("n=20 n_test=9 rho=1")
+    assert "rho cannot be changed" in cli(f"experiment=rerun source={first.path} rho=5").err
+
+
 def test_rerun_notices_other_numbers(cli):
     first = cli("n=20 n_test=9 rho=1")
     path = first.path / "metrics.json"

@@ -224,3 +224,51 @@ def test_slow_libraries_are_loaded_only_when_needed(tmp_path, arguments, unloade
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert "spikecli.cli" in output.split()
     assert not unloaded & set(output.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("kernel.rho=1", "Write rho=, without a group"),
+        ("activation=spiky_relu activation.gamma=1", "Write gamma=, without a group"),
+        ("kernel.spike.bandwidth=1", "its bandwidth gamma="),
+        ("dataset.path=a.csv target=y", "dataset.target="),
+        ("dataset.path=a.csv dataset.test_path=b.csv dataset.test_fraction=0.5", "left out"),
+        ("dataset.path=a.csv dataset.test_skip_lines=[2]", "empty without dataset.test_path"),
+        ("experiment=compare kernel=laplace", "spiky and plain are the same"),
+    ],
+)
+def test_a_likely_slip_gets_its_remedy(cli, line, advice):
+    run = cli(line)
+    assert (run.status, run.path.exists()) == (1, False)
+    assert advice in run.err
+
+
+@pytest.mark.parametrize("words", [["hydra.sweep.dir=here"], ["-m", "hydra.run.dir=here"]])
+def test_the_wrong_directory_key_is_not_ignored(cli, capsys, words):
+    assert main(words) == 1
+    assert "The directory of a" in capsys.readouterr().err
+
+
+def test_a_run_leaves_the_users_files_alone(cli, tmp_path):
+    (tmp_path / "run0").mkdir()
+    (tmp_path / "run0/predictions.csv").write_text("mine")
+    assert "holds predictions.csv" in cli("n=9 n_test=9 rho=1").err
+    assert (tmp_path / "run0/predictions.csv").read_text() == "mine"
+
+
+def test_an_interrupted_plot_costs_no_numbers(cli, monkeypatch):
+    def interrupt(figures, folder):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("spikecli.plots.style.save", interrupt)
+    assert cli("n=9 n_test=9 rho=1", plots=True).json("metrics.json")["n_train"] == 9
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"), [("", True), ("spike=none estimator=ridge", False)]
+)
+def test_an_offset_in_the_targets_does_not_pass_for_interpolation(cli, method, expected):
+    Path("data.csv").write_text("x,y\n" + "".join(f"{i},{10**6 + i % 3}\n" for i in range(20)))
+    metrics = cli(f"dataset.path=data.csv dataset.target=y rho=1 {method}").metrics
+    assert metrics["interpolates"] is expected

@@ -27,6 +27,10 @@ def finish_times(path):
     return {job: job.stat().st_mtime_ns for job in path.glob("*/metrics.json")}
 
 
+def write_rows(name, scale):
+    Path(name).write_text("x,y\n" + "".join(f"{i},{scale * (i % 3)}\n" for i in range(20)))
+
+
 def test_failed_jobs_are_recorded_beside_the_result(cli):
     run = cli(f"-m {SMALL} rho=1 estimator=gradient_descent estimator.lr=-1,0.1,1000", plots=True)
     summary = run.table("summary")
@@ -64,7 +68,9 @@ def test_log_spaced_values():
     ]
 
 
-@pytest.mark.parametrize("grid", ["rho=0,001", "kernel=laplace,nope", "+rh0=1,2", "rho=log:0:1:3"])
+@pytest.mark.parametrize(
+    "grid", ["rho=0,001", "kernel=laplace,nope", "+rh0=1,2", "rho=log:0:1:3", "n=0 seed=0,1"]
+)
 def test_a_mistake_in_the_grid_is_refused_before_any_job(cli, grid):
     run = cli(f"-m {grid}")
     assert (run.status, run.err.count("\n")) == (1, 1)
@@ -96,10 +102,10 @@ def test_resume_keeps_finished_jobs_of_a_reordered_and_extended_grid(cli):
 
 
 def test_resume_redoes_a_job_whose_file_changed(cli):
-    Path("data.csv").write_text("x,y\n" + "".join(f"{i},{i % 3}\n" for i in range(20)))
+    write_rows("data.csv", scale=1)
     first = cli("-m dataset.path=data.csv dataset.target=y rho=1")
     error = first.table("summary")["test_mse"].item()
-    Path("data.csv").write_text("x,y\n" + "".join(f"{i},{2 * (i % 3)}\n" for i in range(20)))
+    write_rows("data.csv", scale=2)
     assert cli(f"resume={first.path}").table("summary")["test_mse"].item() == pytest.approx(
         4 * error
     )
@@ -172,9 +178,44 @@ def test_joblib_workers_share_the_cores(cli, monkeypatch):
 
 @pytest.mark.slurm
 def test_the_gpu_preset_asks_slurm_for_a_gpu(cli):
-    run = cli(
-        f"-m {SMALL} rho=1 launcher=slurm_gpu hydra.launcher.cpus_per_task=1 hydra.launcher.mem_gb=2"
-    )
+    small_node = "hydra.launcher.cpus_per_task=1 hydra.launcher.mem_gb=2"
+    run = cli(f"-m {SMALL} rho=1 launcher=slurm_gpu {small_node}")
     (script,) = run.path.glob(".submitit/*/*_submission.sh")
     assert "--gres=gpu:1" in script.read_text()
     assert run.status == 0, run.err
+
+
+def test_resume_changes_only_the_keys_that_it_is_given(cli):
+    first = cli(f"-m {SMALL} rho=1,2")
+    resumed = cli(f"resume={first.path} seed=0,1")
+    assert "Running 2 of 4 jobs" in resumed.out
+    assert set(resumed.table("summary")["n_train"]) == {20}
+
+
+def test_resume_alone_finishes_the_jobs_of_earlier_grids(cli):
+    first = cli(f"-m {SMALL} rho=1,2")
+    next(first.path.glob("*/metrics.json")).unlink()
+    assert "unfinished" in cli(f"resume={first.path} rho=3").out
+    assert cli(f"resume={first.path}").table("summary")["status"].tolist() == ["ok"] * 3
+
+
+def test_a_summary_never_mixes_two_versions_of_a_file(cli):
+    write_rows("data.csv", scale=1)
+    first = cli("-m dataset.path=data.csv dataset.target=y rho=1")
+    write_rows("data.csv", scale=2)
+    summary = cli(f"resume={first.path} rho=2").table("summary")
+    assert summary["status"].tolist() == ["ok", "unfinished"]
+    assert len(list(first.path.glob("outdated/*/*/metrics.json"))) == 1
+
+
+def test_resume_refuses_to_read_a_relative_path_from_elsewhere(cli, monkeypatch):
+    write_rows("data.csv", scale=1)
+    first = cli("-m dataset.path=data.csv dataset.target=y rho=1")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    write_rows("data.csv", scale=2)
+    assert "Resume it from there" in cli(f"resume={first.path} rho=1,2").err
+
+
+def test_a_sweep_of_comparisons_is_summed_up_by_its_risk(cli):
+    assert "ridge.excess_risk" in cli(f"-m {SMALL} experiment=compare rho=1,2").out

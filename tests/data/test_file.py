@@ -120,7 +120,6 @@ def test_a_test_file_is_matched_by_name(write):
     train = write(a=[0, 1, 2], b=[5, 6, 7], y=[1, 2, 3])
     test = write("test.csv", Y=[8, 9], note=["p", "q"], B=[1, 7], A=[3, 2])
     source = File(train, "y", test_path=test, skip_lines=[3])
-    assert source.files() == [str(train), str(test)]
     with pytest.warns(SpikeWarning, match="1 of the 2 rows"):
         data = source.load(Draw())
     assert data.train.y.tolist() == [1, 3]

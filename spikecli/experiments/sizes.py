@@ -97,7 +97,7 @@ def _subsampled_rows(
         raise SettingError("experiment.sizes", list(sizes), allowed)
     if sizes[-1] > available:
         warn(f"There are {available:,} training rows, so the sizes end there.")
-    rows = []
+    rows: list[dict] = []
     for n in track(sorted({min(n, available) for n in sizes}), "Sizes"):
         datasets = [_subsample(data, n) for data in whole]
         with _quiet_pseudo_inverse():

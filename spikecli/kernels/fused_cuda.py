@@ -102,6 +102,7 @@ def _settings(formula: Formula, x: Tensor) -> dict[str, int]:
         "terms": len(arctangent_series(8 * x.element_size())),
         "height": HEIGHT,
         "width": WIDTH,
+        "enable_fp_fusion": True,  # Triton 3.10 turns fused multiply-adds off by default.
     }
 
 

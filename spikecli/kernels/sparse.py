@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from scipy.spatial import KDTree
 from torch import Tensor
 
@@ -43,9 +43,17 @@ def looks_thin(kernel: Kernel, x: Tensor, z: Tensor) -> bool:
     return float(((gaps > 0) & (gaps < _reach(kernel))).double().mean()) <= _LARGEST_DENSITY
 
 
-def sparse_product(matrix: csr_array, columns: Tensor) -> Tensor:
+def sparse_product(matrix: csr_array | csc_array, columns: Tensor) -> Tensor:
     """matrix·columns, on the device of `columns`. SciPy adds in a fixed order; CUDA would not."""
     return torch.from_numpy(matrix @ columns.cpu().numpy()).to(columns.device)
+
+
+def nearest_in(
+    tree: KDTree, x: np.ndarray, count: int, reach: float = math.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distances and indices (m, count ≥ 2) of each row's nearest points; ∞ beyond `reach`."""
+    r, indices = tree.query(x, count, distance_upper_bound=reach, workers=torch.get_num_threads())
+    return np.asarray(r), np.asarray(indices)
 
 
 def evenly_spaced(x: Tensor, count: int) -> Tensor:
@@ -70,9 +78,7 @@ def _pairs_within(reach: float, x: np.ndarray, z: np.ndarray) -> list[np.ndarray
     while len(open_rows):
         if len(open_rows) * count > budget:
             return None
-        r, columns = tree.query(
-            x[open_rows], count, distance_upper_bound=reach, workers=torch.get_num_threads()
-        )
+        r, columns = nearest_in(tree, x[open_rows], count, reach)
         is_full = np.isfinite(r[:, -1])  # Such a row may have more neighbours: ask again.
         row, place = np.nonzero(np.isfinite(r) & ~is_full[:, None])
         found.append((open_rows[row], columns[row, place], r[row, place]))

@@ -15,7 +15,10 @@ _NTK = tl.constexpr(formulas.NTK)
 
 
 @triton.jit
-def _squared_distances(x, z, m, n, sign: tl.constexpr, dimensions: tl.constexpr):
+def _squared_distances(
+    x: tl.tensor, z: tl.tensor, m: tl.tensor, n: tl.tensor,
+    sign: tl.constexpr, dimensions: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
     """‖xᵢ − sign·zⱼ‖², from pointers (rows, 1) and (1, columns) to the first coordinate."""
     difference = tl.load(x) - sign * tl.load(z)
     total = difference * difference
@@ -28,7 +31,7 @@ def _squared_distances(x, z, m, n, sign: tl.constexpr, dimensions: tl.constexpr)
 
 
 @triton.jit
-def _angle(sine, cosine, series, terms: tl.constexpr):
+def _angle(sine: tl.tensor, cosine: tl.tensor, series: tl.tensor, terms: tl.constexpr) -> tl.tensor:
     """θ/π from sin θ and cos θ: fold θ into [0, π/4], halve it, and sum the arctangent's series."""
     tangent = tl.minimum(sine, tl.abs(cosine)) / (1 + tl.maximum(sine, tl.abs(cosine)))
     square = tangent * tangent
@@ -41,9 +44,9 @@ def _angle(sine, cosine, series, terms: tl.constexpr):
 
 @triton.jit
 def _tile(
-    x, z, m, n, constants,
+    x: tl.tensor, z: tl.tensor, m: tl.tensor, n: tl.tensor, constants: tl.tensor,
     family: tl.constexpr, order: tl.constexpr, dimensions: tl.constexpr, terms: tl.constexpr,
-):  # fmt: skip
+) -> tl.tensor:  # fmt: skip
     """Kernel values (rows, columns). For ReLU, `constants` is β², 1/π and `_angle`'s series."""
     first = tl.load(constants)
     if family == _GAUSSIAN:
@@ -77,10 +80,11 @@ def _tile(
 
 @triton.jit
 def multiply(
-    x, z, m, n, constants, coefficients, out,
+    x: tl.tensor, z: tl.tensor, m: tl.tensor, n: tl.tensor, constants: tl.tensor,
+    coefficients: tl.tensor, out: tl.tensor,
     family: tl.constexpr, order: tl.constexpr, dimensions: tl.constexpr, terms: tl.constexpr,
     height: tl.constexpr, width: tl.constexpr, run: tl.constexpr, runs: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """out[share, rows] = k(x[rows], z[share's columns])·c, in float64.
 
     A share has `runs` runs of `run` tiles. Each thread sums its own entries over a run, in the
@@ -102,10 +106,11 @@ def multiply(
 
 @triton.jit
 def add(
-    x, z, m, n, constants, weight, out,
+    x: tl.tensor, z: tl.tensor, m: tl.tensor, n: tl.tensor, constants: tl.tensor,
+    weight: tl.tensor, out: tl.tensor,
     family: tl.constexpr, order: tl.constexpr, dimensions: tl.constexpr, terms: tl.constexpr,
     height: tl.constexpr, width: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """out (m, n) += weight·k(x, z), one tile for each program."""
     across = tl.cdiv(n, width)
     rows = tl.program_id(0) // across * height + tl.arange(0, height)[:, None]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from spikecli.core.memory import row_blocks
 from spikecli.core.seeds import Draw
+from spikecli.kernels.sparse import nearest_in
 
 # Beyond this many coordinates, a k-d tree is slower than comparing all pairs.
 _TREE_DIMENSIONS = 8
@@ -58,7 +59,7 @@ def _search_tree(points: np.ndarray, start: int, count: int) -> np.ndarray:
     open_rows, asked = np.arange(start, len(points)), math.ceil(_GROWTH * count) + 1
     while len(open_rows):
         asked = min(asked, len(points))
-        _, found = tree.query(points[open_rows], asked, workers=torch.get_num_threads())
+        _, found = nearest_in(tree, points[open_rows], asked)
         is_earlier = found < open_rows[:, None]
         is_done = is_earlier.sum(axis=1) >= count
         is_kept = is_earlier & (is_earlier.cumsum(axis=1) <= count) & is_done[:, None]

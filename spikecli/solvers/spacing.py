@@ -9,6 +9,7 @@ from torch import Tensor
 
 from spikecli.core.errors import InputError
 from spikecli.kernels import Kernel
+from spikecli.kernels.sparse import nearest_in
 
 THIN_LEVEL = 1e-6
 _LOG_BANDWIDTHS = (-300.0, 300.0)
@@ -19,8 +20,8 @@ def thin_bandwidth(spike: Kernel, x: Tensor) -> float:
     if len(x) < 2:
         raise InputError("gamma=auto needs two distinct training inputs. Give a number.")
     points = x.cpu().numpy()
-    gaps, _ = KDTree(points).query(points, k=[2], workers=torch.get_num_threads())
-    return bandwidth_where(spike, float(gaps.min()), THIN_LEVEL)
+    gaps, _ = nearest_in(KDTree(points), points, 2)
+    return bandwidth_where(spike, float(gaps[:, 1].min()), THIN_LEVEL)
 
 
 def typical_distance(x: Tensor) -> float:

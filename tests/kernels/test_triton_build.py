@@ -1,0 +1,39 @@
+"""Triton's interpreter runs our programs as Python. Here its real compiler gets them."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from spikecli.kernels import Gaussian, Matern, ReluNTK
+from spikecli.kernels.formulas import formula_of
+
+triton = pytest.importorskip("triton")
+
+
+@pytest.fixture
+def h100(monkeypatch):
+    """A driver that only names the target, which is all that compiling needs."""
+    target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+    driver = SimpleNamespace(
+        get_current_device=lambda: "absent H100",
+        get_current_stream=lambda device: 0,
+        get_current_target=lambda: target,
+    )
+    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),
+    [(Gaussian(), torch.float32), (Matern(1.0, 2.5), torch.float64), (ReluNTK(), torch.float64)],
+    ids=str,
+)
+def test_the_programs_compile_for_an_h100(h100, kernel, dtype):
+    from spikecli.kernels import fused_cuda, triton_tiles
+
+    formula, x = formula_of(kernel), torch.eye(3, dtype=dtype)
+    arguments = (*fused_cuda._arguments(formula, x, x), x[0], x.double())
+    settings = fused_cuda._settings(formula, x) | {"grid": (1,)}
+    runs = {"run": fused_cuda.RUN, "runs": fused_cuda.RUNS}
+    assert triton_tiles.multiply.warmup(*arguments, **settings, **runs).asm["cubin"]
+    assert triton_tiles.add.warmup(*arguments, **settings).asm["cubin"]

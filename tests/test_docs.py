@@ -53,7 +53,7 @@ def test_the_cluster_sweeps_can_be_followed(cli, capsys):
 def documented(heading):
     """The rows of the table under a heading of the reference, as the code spans of each cell."""
     section = REFERENCE.split(f"# {heading}\n")[1].split("\n#")[0]
-    rows = [line.split(" | ") for line in section.splitlines() if line.startswith("| `")]
+    rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `")]
     return [[re.findall(r"`([^`]+)`", cell) for cell in row] for row in rows]
 
 

@@ -76,7 +76,8 @@ class Neighbourhoods:
             for rows in row_blocks(m, len(radii) * size * columns, CPU)
         ]
         random, worst = (torch.cat(pieces, dim=1) for pieces in zip(*blocks, strict=True))
-        return Errors(random, worst.cummax(dim=0).values)
+        # The mean of equal errors, as at the radius 0, can round to above them.
+        return Errors(random.minimum(worst), worst.cummax(dim=0).values)
 
     def _search(self, radii: Tensor, steps: Tensor, at_centres: Tensor) -> Errors:
         """From radii (r, 1), and the first steps (k, m, D) for the radius 1."""

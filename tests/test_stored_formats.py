@@ -1,0 +1,69 @@
+"""What format version 1 stored still opens whole. The fixtures are never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import spikecli
+
+FORMAT1 = Path(__file__).parent / "fixtures/format1"
+RUNS = sorted(path.parent.name for path in FORMAT1.glob("*/metrics.json"))
+PARTS = ["prediction", "signal", "spike"]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A copy, as a user would have it after moving to another machine."""
+    return Path(shutil.copytree(FORMAT1, tmp_path / "stored"))
+
+
+def accuracy(name):
+    """Networks are float32, whose rounding differs between processors."""
+    return 1e-5 if name.endswith("network") else 1e-10
+
+
+def test_every_kind_of_model_is_kept():
+    kinds = {type(spikecli.load(FORMAT1 / name).model.model).__name__ for name in RUNS}
+    assert kinds == {"KernelMachine", "Network", "NearestNeighbour", "SingularAverage"}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_model_predicts_what_it_did(cli, stored, name):
+    then = pd.read_csv(stored / name / "predictions.csv")
+    then.drop(columns=["y", *PARTS]).to_csv("new.csv", index=False)
+    run = cli(f"experiment=predict source={stored / name} dataset.path=new.csv")
+    assert run.metrics["rows"] == len(then)
+    found = run.table("predictions")[PARTS].to_numpy()
+    assert found == pytest.approx(then[PARTS].to_numpy(), abs=accuracy(name))
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_stored_settings_run_again(cli, stored, name):
+    has_file = json.loads((stored / name / "run.json").read_text())["input_files"]
+    moved = f"dataset.path={stored / 'places.csv'}" if has_file else ""
+    run, then = (
+        cli(f"experiment=rerun source={stored / name} {moved}"),
+        spikecli.load(stored / name),
+    )
+    assert then.metrics.keys() <= run.metrics.keys()
+    assert run.metrics["test_mse"] == pytest.approx(then.metrics["test_mse"], abs=accuracy(name))
+
+
+@pytest.mark.parametrize("name", ["kernel_on_file", "network", "sweep"])
+def test_stored_tables_are_drawn(cli, stored, name):
+    run = cli(f"experiment=report source={stored / name}", plots=True)
+    assert run.status == 0, run.err
+    assert "data:image/" in (run.path / "report.html").read_text("utf-8")
+
+
+def test_a_stored_sweep_is_extended_without_redoing_its_jobs(cli, stored):
+    sweep = stored / "sweep"
+    then = {path: path.read_bytes() for path in sweep.glob("*/metrics.json")}
+    run = cli(f"-m resume={sweep} rho=0.1,1,10")
+    assert run.status == 0, run.err
+    assert sorted(run.table("summary")["rho"]) == [0.1, 1, 10]
+    assert len(list(sweep.glob("*/metrics.json"))) == len(then) + 1 == 3
+    assert {path: path.read_bytes() for path in then} == then

@@ -165,9 +165,9 @@ def _legend(figure: Figure, ax: Axes, marks: set[str], columns: int) -> None:
 def _in_words(rate: pd.Series) -> str:
     words = str(rate["verdict"])
     if pd.notna(rate["exponent"]):
-        words += f", slope {rate['exponent']:.2f}"
+        words += f", slope {rate['exponent']:z.2f}"
     if pd.notna(rate["exponent_low"]):
-        words += f" [{rate['exponent_low']:.2f}, {rate['exponent_high']:.2f}]"
+        words += f" [{rate['exponent_low']:z.2f}, {rate['exponent_high']:z.2f}]"
     if pd.notna(rate["theory_exponent"]):
-        words += f", theory {rate['theory_exponent']:.2f}"
+        words += f", theory {rate['theory_exponent']:z.2f}"
     return words.replace("-", "−")

@@ -59,9 +59,9 @@ def _label(verdict: pd.Series, named: bool) -> str:
     if pd.notna(verdict["gamma"]):
         words.append(f"γ = {verdict['gamma']:g}")
     setting = f"{plain(verdict['method'])} ({', '.join(words)})" if named else ", ".join(words)
-    rate = f"rate {verdict['rate']:.2f}"
+    rate = f"rate {verdict['rate']:z.2f}"
     if pd.notna(verdict["rate_low"]):
-        rate += f" [{verdict['rate_low']:.2f}, {verdict['rate_high']:.2f}]"
+        rate += f" [{verdict['rate_low']:z.2f}, {verdict['rate_high']:z.2f}]"
     if pd.isna(width := verdict["benign_width"]):
         return f"{setting}: {rate}, no benign width found"
     return f"{setting}: {rate}, benign from width {float(f'{width:.2g}'):,.0f}"

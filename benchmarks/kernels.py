@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from multiprocessing import get_context
 from typing import NamedTuple
@@ -134,7 +135,12 @@ def gpytorch_mean(
     )
     kernel = gpytorch.kernels.MaternKernel(nu=0.5).to(train.dtype)
     kernel.lengthscale = 1.0
-    with torch.no_grad(), settings.max_preconditioner_size(30), settings.cg_tolerance(tolerance):
+    with (
+        torch.no_grad(),
+        settings.max_preconditioner_size(30),
+        settings.cg_tolerance(tolerance),
+        settings.max_cg_iterations(100),  # It can stall above its tolerance, long after it agrees.
+    ):
         matrix = kernel(train).evaluate_kernel().add_jitter(case.rho)
         coefficients = matrix.solve(targets[:, None])
         means = torch.cat([kernel(block, train) @ coefficients for block in points.split(128)])
@@ -145,9 +151,11 @@ def gpytorch_mean(
 RIVALS: dict[str, Contender] = {
     "scikit-learn KernelRidge": kernel_ridge,
     "scikit-learn Gaussian process": gaussian_process,
-    "GPyTorch float64, CG to 1e-5": partial(gpytorch_mean, "float64", 1e-5),
-    "GPyTorch float32, CG to 1e-5": partial(gpytorch_mean, "float32", 1e-5),
-    "GPyTorch float32, CG to 1e-4": partial(gpytorch_mean, "float32", 1e-4),
+    **{
+        f"GPyTorch {precision}, CG to {tolerance:.0e}": partial(gpytorch_mean, precision, tolerance)
+        for precision in ("float64", "float32")
+        for tolerance in (1e-4, 1e-5)
+    },
 }
 # It does KernelRidge's Cholesky after a slower build, and at n = 20,000 needs over 10 GB.
 LARGEST_GAUSSIAN_PROCESS = 10_000
@@ -156,7 +164,10 @@ LARGEST_GAUSSIAN_PROCESS = 10_000
 def measure(contender: Contender, case: Case) -> Timing:
     """Fit and predict in a new process."""
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(_measure_here, contender, case).result()
+        try:
+            return pool.submit(_measure_here, contender, case).result()
+        except BrokenProcessPool:
+            sys.exit(f"{contender} crashed or ran out of memory at n={case.n:,}.")
 
 
 def _measure_here(contender: Contender, case: Case) -> Timing:
@@ -218,11 +229,11 @@ def _compare(case: Case, ours: Timing) -> list[bool]:
         gaps[name] = np.abs(theirs.answer.predictions - ours.answer.predictions).max()
         note = f"{ratios[name]:.1f}× spikecli's time, predictions within {gaps[name]:.1e}"
         _show(name, theirs, note + ("" if gaps[name] <= AGREEMENT else ": too far off to count"))
-    # Float32 may be unable to agree. Every other rival must.
-    exact = max(gap for name, gap in gaps.items() if "float32" not in name)
+    # An iterative rival may stop too early to agree. A direct one must.
+    exact = max(gap for name, gap in gaps.items() if "CG" not in name)
     agreeing = [ratios[name] for name, gap in gaps.items() if gap <= AGREEMENT]
     return [
-        _judge("largest difference from a float64 rival", exact, most=AGREEMENT),
+        _judge("largest difference from a direct solve", exact, most=AGREEMENT),
         _judge("speed-up over the fastest that agrees", min(agreeing, default=0), case.speedup),
     ]
 

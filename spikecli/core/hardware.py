@@ -54,8 +54,25 @@ def use_threads(count: int) -> Iterator[None]:
 
 def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """Apply `work`, which should release the GIL, on as many threads as torch uses."""
+    items = list(items)
+    if len(items) == 1:
+        return [work(items[0])]
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:
         return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)  # An error or Ctrl-C must not wait for the queue.
+
+
+@contextmanager
+def serial_if(is_brief: bool) -> Iterator[None]:
+    """Keep brief torch work between calls of `map_threads` on this thread.
+
+    Torch's workers spin for milliseconds after their last job, on cores that the next call needs.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if is_brief else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -20,6 +20,8 @@ from spikecli.kernels.vector_math import angle, halvings, use_widest_vectors
 _WIDEST_TILE, _VECTOR_STEP, _CACHE_LINE = 512, 64, 64
 # A task is short enough to balance the threads and to let Ctrl-C through.
 _PAIRS_PER_TASK, _TASKS_PER_THREAD = 2**26, 8
+# Fewer pairs take less time than starting the threads does.
+_THREADED_FROM = 2**21
 # These functions allocate nothing, and counting references to their slices would slow them.
 _INLINED = {"fastmath": {"contract"}, "forceinline": True, "_nrt": False}
 
@@ -56,6 +58,8 @@ def _task_count() -> int:
 
 
 def _parts(x: Tensor, z: Tensor) -> list[slice]:
+    if len(x) * len(z) < _THREADED_FROM:
+        return [slice(None)]
     step = math.ceil(min(len(x) / _task_count(), max(_VECTOR_STEP, _PAIRS_PER_TASK / len(z))))
     return [slice(start, start + step) for start in range(0, len(x), step)]
 

@@ -31,19 +31,12 @@ _BUILT_ENTRIES = 2**24
 
 def kernel_matrix(kernel: Kernel, x: Tensor, z: Tensor) -> Tensor:
     """k(x, z), from (m, D) and (n, D) to (m, n), with no temporary of that size."""
-    matrix = _zeros(len(x), len(z), x.device)
-    for weight, part, _ in kernel.terms():
-        if _may_be_sparse(x, z) and (sparse := sparse_matrix(part, x, z)) is not None:
-            entries = sparse.tocoo()
-            places = tuple(torch.as_tensor(axis, device=x.device).long() for axis in entries.coords)
-            matrix[places] += weight * torch.as_tensor(entries.data, device=x.device)
-        elif formula := fused_formula(part, x, z):
-            _backend(x.device).add_matrix(formula, weight, x, z, matrix)
-            require_finite(part, matrix)
-        else:
-            for rows in row_blocks(len(x), len(z), x.device):
-                matrix[rows].add_(block(part, x[rows], z), alpha=weight)
-    return matrix
+    return _matrix(kernel, x, z, whole=x)
+
+
+def gram_rows(kernel: Kernel, x: Tensor, rows: Tensor) -> Tensor:
+    """k(x[rows], x). It is fused if `Gram` is, which has then paid for loading the compiler."""
+    return _matrix(kernel, x[rows], x, whole=x)
 
 
 def kernel_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
@@ -104,6 +97,22 @@ def fused_formula(kernel: Kernel, x: Tensor, z: Tensor) -> Formula | None:
         return None
     is_at_hand = device == "cpu" or (find_spec("triton") and _backend(x.device).works_on(x.device))
     return formula if is_at_hand else None
+
+
+def _matrix(kernel: Kernel, x: Tensor, z: Tensor, whole: Tensor) -> Tensor:
+    matrix = _zeros(len(x), len(z), x.device)
+    for weight, part, _ in kernel.terms():
+        if _may_be_sparse(x, z) and (sparse := sparse_matrix(part, x, z)) is not None:
+            entries = sparse.tocoo()
+            places = tuple(torch.as_tensor(axis, device=x.device).long() for axis in entries.coords)
+            matrix[places] += weight * torch.as_tensor(entries.data, device=x.device)
+        elif formula := fused_formula(part, whole, z):
+            _backend(x.device).add_matrix(formula, weight, x, z, matrix)
+            require_finite(part, matrix)
+        else:
+            for rows in row_blocks(len(x), len(z), x.device):
+                matrix[rows].add_(block(part, x[rows], z), alpha=weight)
+    return matrix
 
 
 def _term_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:

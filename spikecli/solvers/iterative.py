@@ -97,10 +97,10 @@ class Iteration:
         solution, direction, energy = torch.zeros_like(miss), torch.zeros_like(miss), 1.0
         for _ in range(steps):
             slope = self.precondition(miss)
-            previous, energy = energy, float(miss @ slope)
+            previous, energy = energy, _dot(miss, slope)
             direction = slope + energy / previous * direction
             image = self.gram(direction, self.single) + self.ridges * direction
-            curvature = float(direction @ image)
+            curvature = _dot(direction, image)
             if not (0 < energy < math.inf and 0 < curvature < math.inf):
                 break
             solution += energy / curvature * direction
@@ -121,6 +121,10 @@ class Iteration:
             f"Conjugate gradients did not converge: after {self.iterations} iterations the "
             f"relative residual is {residual:.3g}, and solver.tol is {tol:g}. {advice}"
         )
+
+
+def _dot(a: Tensor, b: Tensor) -> float:
+    return float((a * b).sum())  # `@` would wake BLAS's threads: see `serial_if`.
 
 
 _STALLED = (

@@ -17,11 +17,13 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from spikecli.core.hardware import serial_if
 from spikecli.core.memory import require_bytes, row_blocks
 from spikecli.core.progress import task
 from spikecli.core.seeds import Draw
 from spikecli.kernels import Kernel, kernel_matrix
 from spikecli.kernels.blocked import group_matrices, kernel_diagonal
+from spikecli.kernels.products import gram_rows
 from spikecli.kernels.sparse import evenly_spaced, sparse_product
 from spikecli.solvers.dense import CholeskyInverse
 from spikecli.solvers.ordering import coarse_to_fine, predecessors
@@ -31,6 +33,10 @@ _PIVOTS_AT_ONCE = 64
 _CHEAP_ITERATIONS = {"cpu": 8e4, "cuda": 2e6}
 # The share of A's diagonal below which R is rounding noise.
 _NOISE = 1e-13
+# The inverse magnifies L's rounding by trace(K)/ridge at most. Up to here, float32 keeps 2 digits.
+_LARGEST_SINGLE_TRACE = 1e5
+# One thread applies a factor of this size in a millisecond or two.
+_SERIAL_BYTES = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +65,11 @@ class Preconditioner:
             neighbours, scales = 0, (diagonal + floor).rsqrt()
             index = torch.arange(len(x), device=x.device)
             whitener = _sparse_rows(index, index[:, None], scales[:, None])
-            factor.mul_(scales[:, None])
+            factor.mul_(scales[:, None].to(factor.dtype))
         else:
-            neighbours = min(strength * NEIGHBOURS, len(x) - 1)
+            neighbours, factor = min(strength * NEIGHBOURS, len(x) - 1), factor.double()
             whitener = _vecchia(kernel, x, ridges + floor, factor, diagonal + floor, neighbours)
-        core = factor.T @ factor
+        core = (factor.T @ factor).double()
         core.diagonal().mul_(1 + _NOISE).add_(1)
         lower, _ = torch.linalg.cholesky_ex(core)  # A failure shows as a breakdown of the solve.
         return cls(whitener, factor, CholeskyInverse(lower), neighbours)
@@ -71,7 +77,9 @@ class Preconditioner:
     def __call__(self, vector: Tensor) -> Tensor:
         """About A⁻¹·vector, (n,)."""
         white = sparse_product(self.whitener, vector)
-        white -= self.factor @ self.core((white @ self.factor)[:, None])[:, 0]
+        with serial_if(self.factor.nbytes < _SERIAL_BYTES):
+            projection = white.to(self.factor.dtype) @ self.factor
+            white -= self.factor @ self.core(projection.double()[:, None])[:, 0].to(projection)
         return sparse_product(self.whitener.T, white)
 
     @property
@@ -85,12 +93,16 @@ def nystrom(kernel: Kernel | None, x: Tensor, diagonal: Tensor, rank: int) -> tu
     """L (n, rank or less) with LLᵀ ≤ K, and the diagonal (n,) of K − LLᵀ.
 
     This is Cholesky with random pivots, drawn in proportion to what is still missed. It stops
-    early once that is small beside `diagonal` (n,), the rest of A.
+    early once that is small beside `diagonal` (n,), the rest of A. Where that is large enough to
+    hide the rounding, L is float32.
     """
     if kernel is None:
         return x.new_empty(len(x), 0), x.new_zeros(len(x))
     missed, rng = kernel_diagonal(kernel, x).clamp(min=0), Draw().rng("pivots")
-    factor, filled, noise = x.new_empty(len(x), rank), 0, _NOISE * float(missed.mean())
+    is_in_range = 1e-12 < missed.mean() < 1e12
+    is_single = is_in_range and (missed / diagonal).sum() <= _LARGEST_SINGLE_TRACE
+    dtype = torch.float32 if is_single else x.dtype
+    factor, filled, noise = x.new_empty(len(x), rank, dtype=dtype), 0, _NOISE * float(missed.mean())
     with task("Nyström factor", rank) as advance:
         while filled < rank and missed.mean() > 100 * noise:
             if (missed / diagonal).sum() < filled / 50:
@@ -98,7 +110,7 @@ def nystrom(kernel: Kernel | None, x: Tensor, diagonal: Tensor, rank: int) -> tu
             count = min(max(_PIVOTS_AT_ONCE, rank // 8), rank - filled)
             waits = torch.as_tensor(rng.exponential(size=len(x)), device=x.device)
             pivots = (missed / waits).topk(count).indices  # A weighted draw without replacement.
-            columns = kernel_matrix(kernel, x[pivots], x)
+            columns = gram_rows(kernel, x, pivots).to(dtype)
             columns.addmm_(factor[pivots, :filled], factor[:, :filled].T, alpha=-1)
             values, vectors = torch.linalg.eigh(columns[:, pivots])
             # Leave a little at the pivots, or R would be singular where there is no ridge.

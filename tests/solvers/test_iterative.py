@@ -206,6 +206,18 @@ def test_the_preconditioner_is_near_the_inverse_and_exact_with_all_neighbours(n,
     assert (values - 1).abs().max() < spread
 
 
+@pytest.mark.parametrize("kernel", [Laplace(), Gaussian(), 1e-40 * Laplace(), 1e40 * Laplace()])
+@pytest.mark.parametrize("share", [1.1e-5, 1e-2])
+def test_a_float32_factor_costs_no_iterations(monkeypatch, kernel, share):
+    system = System.merge(*sample(600))
+    ridge = Ridge(share * float(kernel(system.x, system.x).trace()))
+    single = ConjugateGradients().solve(system, kernel, ridge)
+    monkeypatch.setattr("spikecli.solvers.preconditioners._LARGEST_SINGLE_TRACE", 0)
+    double = ConjugateGradients().solve(system, kernel, ridge)
+    assert true_residual(system, kernel, ridge.ridge, single.coefficients) < 1e-6
+    assert single.details["iterations"] <= double.details["iterations"] + 2
+
+
 @pytest.fixture
 def cg_looks_faster(monkeypatch):
     monkeypatch.setattr(choice, "costs", lambda kernel, x: choice.Costs(100, 0, 1, 10))

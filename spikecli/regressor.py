@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
+from spikecli.core.checks import conform
 from spikecli.core.errors import InputError
 from spikecli.core.hardware import use_threads
 from spikecli.core.seeds import Draw
@@ -61,13 +62,15 @@ class SpikeRegressor(RegressorMixin, BaseEstimator):
         checked = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         inputs, targets = map(_tensor, checked)
         names = getattr(self, "feature_names_in_", [f"x{i + 1}" for i in range(inputs.shape[1])])
-        units = fit_units(inputs, targets, list(names), standardize=self.standardize)
+        standardize = conform("standardize", self.standardize, bool | np.bool_)
+        units = fit_units(inputs, targets, list(names), standardize=standardize)
         train, no_test = Sample(inputs, targets), Sample(inputs[:0], targets[:0])
 
         settings = Settings.compose(*self._as_overrides())
         method = method_of(settings)
         if isinstance(self.kernel, Kernel):
-            if not isinstance(method, KernelMethod) or self.bandwidth not in (None, "auto"):
+            keyed = [item for item in settings.overrides if item.startswith("kernel.")]
+            if not isinstance(method, KernelMethod) or set(keyed) - {"kernel.bandwidth=auto"}:
                 raise InputError(
                     "A Kernel object needs a kernel estimator, and brings its own bandwidth."
                 )
@@ -91,6 +94,8 @@ class SpikeRegressor(RegressorMixin, BaseEstimator):
         return signal.numpy(), spike.numpy()
 
     def _as_overrides(self) -> list[str]:
+        if isinstance(self.overrides, str):
+            raise InputError(f"overrides must be a list, as in [{self.overrides!r}].")
         keys = {
             # A Kernel object takes the place of a kernel that has no spike of its own.
             "kernel": "laplace" if isinstance(self.kernel, Kernel) else self.kernel,

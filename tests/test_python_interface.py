@@ -67,3 +67,28 @@ def test_the_regressor_checks_its_input():
 def test_the_regressor_names_an_argument_that_does_nothing():
     with pytest.warns(SpikeWarning, match="rho=0.3 has no effect"):
         SpikeRegressor(Gaussian(0.01), rho=0.3).fit(X, Y)
+
+
+@pytest.mark.parametrize("override", ["resume=old", "hydra.run.dir=x", "launcher=joblib", ["n=9"]])
+def test_run_refuses_what_it_would_ignore(override):
+    with pytest.raises(InputError):
+        spikecli.run(override)
+
+
+def test_a_model_takes_arrays():
+    result = spikecli.run("n=20", "n_test=5")
+    table = result.tables["predictions"]
+    np.testing.assert_allclose(result.model.predict(table[["x1", "x2"]]), table["prediction"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"overrides": "kernel.bandwidth=2"}, "must be a list"),
+        ({"standardize": "false"}, "true or false"),
+        ({"kernel": Gaussian(2.0), "overrides": ["kernel.bandwidth=9"]}, "its own bandwidth"),
+    ],
+)
+def test_the_regressor_refuses_slips(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        SpikeRegressor(**arguments).fit(X, Y)

@@ -16,7 +16,7 @@ from spikecli.config.compose import compose
 from spikecli.config.groups import GROUPS, job_name
 from spikecli.config.overrides import PATH_KEYS, key_of, parse
 from spikecli.config.settings import Settings, require_known_keys
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.experiments.job import check_job
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.sweep import PlannedJob, SweepDirectory
@@ -51,7 +51,17 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
         raise InputError(f"resume={resume} is not a sweep's directory: it has no sweep.json.")
     manifest = sweep.manifest()
     folders = folders or [Path(folder) for folder in manifest["config_dirs"]]
-    plan = _plan(_overlay(manifest["overrides"], overrides), folders)
+    try:
+        plan = _plan(_overlay(manifest["overrides"], overrides), folders)
+    except InputError as error:
+        stored = " ".join(filter(_is_setting, manifest["overrides"]))
+        raise InputError(f"{error} The sweep has stored {stored}; '~key' drops one.") from error
+    if "hydra.sweep.dir" in map(key_of, overrides) and plan.directory != sweep.path:
+        raise InputError(f"resume continues in {sweep.path}, so leave out hydra.sweep.dir.")
+    if "threads" in map(key_of, overrides) and not any(
+        j.name in manifest["jobs"] for j in plan.jobs
+    ):
+        warn("threads is one of a job's settings, so with another value every job is a new one.")
     jobs = {job.name: job for job in plan.jobs}
     if not any(map(_is_setting, overrides)):
         # Earlier grids of this sweep may have left jobs that the latest one does not list.
@@ -71,6 +81,9 @@ def _plan(overrides: list[str], folders: list[Path]) -> Plan:
             "hydra.sweeper.params and hydra.sweep.subdir are not supported: a sweep takes its "
             "grid from the overrides, and names each job by its settings so that it can resume."
         )
+    workers = first.hydra.launcher.get("n_jobs")
+    if workers == 0:
+        raise SettingError("hydra.launcher.n_jobs", workers, "1 or more, or -1 for every core")
     # A cluster's nodes may have the GPU or the memory that this machine lacks.
     if not first.hydra.launcher["_target_"].endswith("SlurmLauncher"):
         _require_one_valid(grid, configs, folders)
@@ -89,12 +102,17 @@ def _plan(overrides: list[str], folders: list[Path]) -> Plan:
 
 
 def _overlay(stored: list[str], typed: list[str]) -> list[str]:
-    """The stored overrides, each replaced by a typed one of its key, and then the new ones."""
+    """The stored overrides, each replaced by a typed one of its key, and then the new ones.
+
+    `~key` drops the stored override of that key.
+    """
     if any(key_of(item) in ("launcher", "hydra/launcher") for item in typed):
         # Another launcher takes other keys.
         of_launcher = ("launcher", "hydra/launcher", "hydra.launcher")
         stored = [item for item in stored if not key_of(item).startswith(of_launcher)]
-    return list({key_of(item): item for item in (*stored, *typed)}.values())
+    dropped = {f"~{key_of(item)}" for item in stored if not item.startswith("~")}
+    merged = {key_of(item): item for item in (*stored, *typed)}
+    return [item for item in merged.values() if item not in dropped]
 
 
 def _require_same_place(jobs: Iterable[PlannedJob], started_in: Path) -> None:

@@ -10,7 +10,7 @@ import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import OmegaConfBaseException, ValidationError
 
 from spikecli.config.groups import GROUPS, admit_folders, option_file
 from spikecli.config.overrides import key_of, parse, quote
@@ -93,6 +93,8 @@ def _explain(error: Exception, overrides: Sequence[str], folders: Sequence[Path]
             if is_ours and OmegaConf.select(config, key, default=_ABSENT) is _ABSENT:
                 return _unknown_in(config, key)
     reason = " ".join(str(error).partition("Config search path")[0].split())
+    if isinstance(error.__cause__, ValidationError):
+        reason += f": {str(error.__cause__).splitlines()[0]}"
     return InputError(f"The configuration cannot be composed: {reason}")
 
 

@@ -78,6 +78,14 @@ class Settings:
     @classmethod
     def compose(cls, *overrides: str, folders: Sequence[Path] = ()) -> Self:
         """The settings that `spikecli *overrides` would run with."""
+        for override in overrides:
+            if not isinstance(override, str):
+                raise InputError(f"An override is one text such as 'n=100', not {override!r}.")
+            if key_of(override).startswith(("hydra", "launcher", "resume")):
+                raise InputError(
+                    f"{override} is for the command line alone. From Python, a job runs in this "
+                    "process, and the argument `directory` saves it."
+                )
         prepared = prepare(overrides)
         return cls(compose(prepared, folders), prepared, folders)
 

@@ -96,7 +96,8 @@ def _alternatives(annotation: Any) -> list[str]:
     if origin is Literal:
         return [f"'{word}'" for word in arguments]
     if origin is tuple:
-        return [f"a list [a,b,...] in which each item is {_describe(arguments[0])}"]
+        item = "text, in quotes if it looks like a number" if arguments[0] is str else None
+        return [f"a list [a,b,...] (each item {item or _describe(arguments[0])})"]
     if origin is dict:
         return [f"a mapping {{name:value,...}} in which each value is {_describe(arguments[1])}"]
     name = getattr(annotation, "__name__", annotation)

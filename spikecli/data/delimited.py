@@ -55,6 +55,7 @@ def read_delimited(
 ) -> Table:
     """Read a text file. The `wanted` column names help to tell the header from a title."""
     lines = _decode(path, encoding)
+    skipped.require_within(path, len(lines) - (lines[-1] == ""))
     names = {loose(name) for name in wanted if not is_number(name)}
     options = list(_SEPARATORS) if separator == "auto" else [separator]
     layouts = [_inspect(path, lines, option, header, skipped, names) for option in options]
@@ -75,6 +76,12 @@ def read_delimited(
         "dataset.separator and dataset.header change that."
     )
     width, least = len(titles), top.extent
+    if len(rows) > 1 and all(any(row.cells[width:]) for row in rows):
+        raise InputError(
+            f"Every row of {path} has more cells than the {width} of line {top.line}. Name each "
+            "column, also the row labels of R's write.table. If commas are both the separator and "
+            f"the decimal mark, save the file with semicolons.{layout}"
+        )
     for row in rows:
         count = len(row.cells)
         if count < least or any(row.cells[width:]):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -27,6 +28,14 @@ from spikecli.data.units import Units
 Fraction = Annotated[float, Rule("at least 0 and below 1", lambda value: 0 <= value < 1)]
 
 _ROW_LABELS = re.compile(r"|Unnamed: \d+")
+
+
+class NewRows(NamedTuple):
+    """Inputs (m, columns), the target (m,) if the file has it, and each row's line in the file."""
+
+    inputs: Tensor
+    y: Tensor | None
+    lines: np.ndarray
 
 
 class _Contents(NamedTuple):
@@ -77,6 +86,8 @@ class File(Source):
             raise SettingError("test_skip_lines", list(self.test_skip_lines), allowed)
         if self.latlon is not None and len(self.latlon) != 2:
             raise SettingError("latlon", list(self.latlon), "two names: [latitude,longitude]")
+        if set(map(loose, self.ignore)) & set(map(loose, self.latlon or ())):
+            raise SettingError("ignore", list(self.ignore), "without the columns of dataset.latlon")
         if self.features == () and not self.latlon:
             raise SettingError("features", [], "a list of one column or more, or null for all")
         if self.features is not None and self.ignore:
@@ -106,8 +117,8 @@ class File(Source):
         )
         return Dataset(train, test, units, draw, self.dimension)
 
-    def read_for(self, units: Units) -> tuple[Tensor, Tensor | None]:
-        """A fitted model's inputs (m, columns) from `path`, and its target (m,) if it is there."""
+    def read_for(self, units: Units) -> NewRows:
+        """The rows of `path`, as a fitted model takes them."""
         target = self.target or units.target_name
         table = self._read(0, [*units.input_names, target])
         columns = [table.find(name, "an input of the model") for name in units.input_names]
@@ -116,9 +127,9 @@ class File(Source):
             columns.append(table.find(target, "the model's target"))
         leave_out = partial(self._ignoring, table, [] if self.target else candidates)
         values = self._numbers(table, columns, isinstance(units.encoder, LatLon), leave_out)
-        count = len(units.input_names)
-        y = values[:, count].contiguous() if len(columns) > count else None
-        return values[:, :count].contiguous(), y
+        count, cells = len(units.input_names), torch.tensor(values.to_numpy())
+        y = cells[:, count].contiguous() if len(columns) > count else None
+        return NewRows(cells[:, :count].contiguous(), y, values.index.to_numpy())
 
     @cached_property
     def _contents(self) -> _Contents:
@@ -155,7 +166,11 @@ class File(Source):
         key = ("skip_lines", "test_skip_lines")[which]
         skipped = Skipped(key, getattr(self, key))
         layout = (self.encoding, self.separator, self.header, skipped, wanted)
-        return read_table(path, skipped, partial(read_delimited, path, *layout))
+        table = read_table(path, skipped, partial(read_delimited, path, *layout))
+        for key in ("encoding", "separator", "header"):
+            if table.separator is None and getattr(self, key) != getattr(File, key):
+                warn(f"dataset.{key} has no effect on {path}, which is not text.")
+        return table
 
     def _ignored(self, table: Table) -> set[int]:
         return {column for name in self.ignore for column in table.require(name, "dataset.ignore")}
@@ -212,12 +227,14 @@ class File(Source):
                 )
 
     def _sample(self, table: Table, columns: list[int], leave_out: LeaveOut) -> Sample:
-        values = self._numbers(table, columns, bool(self.latlon), leave_out)
+        values = torch.tensor(
+            self._numbers(table, columns, bool(self.latlon), leave_out).to_numpy()
+        )
         return Sample(values[:, :-1].contiguous(), values[:, -1].contiguous())
 
     def _numbers(
         self, table: Table, columns: list[int], latlon: bool, leave_out: LeaveOut
-    ) -> Tensor:
+    ) -> pd.DataFrame:
         if len(set(columns)) < len(columns):
             name = table.names[max(columns, key=columns.count)]
             raise InputError(
@@ -239,7 +256,7 @@ class File(Source):
                         f"{outside.iloc[0]} is not a {angle} from -{limit} to {limit} degrees. "
                         "dataset.latlon names the latitude first, then the longitude."
                     )
-        return torch.tensor(values.to_numpy())
+        return values
 
     def _groups(self, inputs: Tensor) -> np.ndarray:
         return group_equal_rows(LatLon()(inputs) if self.latlon else inputs)

@@ -58,6 +58,7 @@ def _read_binary(path: Path, skipped: Skipped, reader: Callable[[Path], Columns]
         raise InputError(f"{path} cannot be read as a {path.suffix} file: {error}") from error
     cells = pd.DataFrame({index: column for index, (_, column) in enumerate(columns)})
     cells.index = pd.RangeIndex(1, len(cells) + 1)
+    skipped.require_within(path, len(cells))
     cells = cells[~cells.index.isin(skipped.lines)]
     return Table(path, [name.strip() for name, _ in columns], cells, skipped)
 

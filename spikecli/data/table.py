@@ -30,6 +30,12 @@ class Skipped:
     key: str
     lines: tuple[int, ...]
 
+    def require_within(self, path: Path, count: int) -> None:
+        if max(self.lines, default=0) > count:
+            raise InputError(
+                f"dataset.{self.key} has {max(self.lines)}, but {path} ends at {count}."
+            )
+
     def adding(self, line: int) -> str:
         """The override that leaves out this line too."""
         return option(self.key, sorted({*self.lines, line}))

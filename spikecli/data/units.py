@@ -3,6 +3,9 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from spikecli.core.checks import Positive
@@ -47,14 +50,17 @@ class Predictor(Model):
     model: Model
     units: Units
 
-    def split(self, x: Tensor) -> Split:
+    def split(self, x: Tensor | ArrayLike) -> Split:
         signal, spike = self.model.split(self._encode(x))
         return Split(self.units.decode_target(signal), self.units.target_scale * spike)
 
-    def predict(self, x: Tensor) -> Tensor:
+    def predict(self, x: Tensor | ArrayLike) -> Tensor:
         return self.units.decode_target(self.model.predict(self._encode(x)))
 
-    def _encode(self, inputs: Tensor) -> Tensor:
+    def _encode(self, rows: Tensor | ArrayLike) -> Tensor:
+        inputs = (
+            rows if isinstance(rows, Tensor) else torch.tensor(np.array(rows, float, order="C"))
+        )
         names = self.units.input_names
         if inputs.ndim != 2 or inputs.shape[1] != len(names):
             raise InputError(

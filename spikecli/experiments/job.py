@@ -18,6 +18,7 @@ from spikecli.runs import record
 from spikecli.runs.directory import RunDirectory
 
 log = logging.getLogger("spikecli")
+log.addHandler(logging.NullHandler())  # Or, in a notebook, logging would print each warning again.
 
 
 def check_job(settings: Settings) -> None:

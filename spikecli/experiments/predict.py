@@ -6,14 +6,17 @@ from pathlib import Path
 
 from spikecli.analysis.risk import mean_square_error
 from spikecli.config.groups import admit_saved_folders
+from spikecli.config.overrides import key_of
 from spikecli.config.parts import source_of
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError, NumericalError
+from spikecli.core.errors import InputError, NumericalError, warn
 from spikecli.core.result import Result
 from spikecli.data import File
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.tables import prediction_table
 from spikecli.runs.directory import RunDirectory
+
+_OF_TRAINING = ("features", "latlon", "standardize", "test_path", "test_fraction")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,10 @@ class PredictExperiment(Experiment):
         run = RunDirectory.finished(self.source)
         admit_saved_folders(run.record()["config_dirs"], settings.folders)
         model = run.model(settings.device)
-        inputs, y = self._file(settings).read_for(model.units)
+        inputs, y, lines = self._file(settings).read_for(model.units)
+        for override in settings.overrides:
+            if key_of(override).removeprefix("dataset.") in _OF_TRAINING:
+                warn(f"{override} has no effect on this run: the model brings its own inputs.")
         start = time.perf_counter()
         parts = model.split(inputs)
         seconds = time.perf_counter() - start
@@ -42,7 +48,7 @@ class PredictExperiment(Experiment):
                 "test_mse": mean_square_error(parts.whole, y),
                 "predict_seconds": seconds,
             },
-            {"predictions": prediction_table(model.units.input_names, inputs, y, parts)},
+            {"predictions": prediction_table(model.units.input_names, inputs, y, parts, lines)},
             {"target": model.units.target_name},
         )
 

@@ -1,12 +1,13 @@
 """`experiment=report`: a run or a sweep as one self-contained HTML page, with nothing computed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
 from spikecli.config.settings import Settings
+from spikecli.core.errors import InputError
 from spikecli.core.result import Result
 from spikecli.experiments.base import Experiment, experiment_of
 from spikecli.runs.directory import RunDirectory
@@ -47,12 +48,19 @@ class ReportExperiment(Experiment):
 def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
     record, result = run.record(), run.result()
     saved = Settings.restore(record, {"device": "cpu"}, settings.folders)
+    try:
+        figures = experiment_of(saved).draw(result)
+    except (ValueError, LookupError) as error:
+        raise InputError(
+            f"The tables in {run.path} cannot be drawn ({error!r}). Were they edited? "
+            "experiment=rerun makes them again."
+        ) from error
     machine = {name: record[name] for name in ("device", "device_name", "threads")}
     return {
         "command": record["command"],
         "warnings": record["warnings"],
         "result": result,
-        "figures": experiment_of(saved).draw(result),
+        "figures": figures,
         "most_rows": 20,
         "details": {
             "Settings": OmegaConf.to_yaml(record["settings"]),
@@ -68,7 +76,7 @@ def _of_sweep(sweep: SweepDirectory) -> dict[str, Any]:
     return {
         "command": command_line(manifest["overrides"], manifest["config_dirs"], is_sweep=True),
         "warnings": [],
-        "result": summary,
+        "result": replace(summary, tables=dict(sorted(summary.tables.items()))),  # Means first.
         "figures": draw_sweep(summary),
         "most_rows": len(summary.tables["summary"]),
         "details": {},

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from spikecli.core.model import Split
@@ -11,10 +13,16 @@ from spikecli.experiments.trials import Trial
 
 
 def prediction_table(
-    input_names: Sequence[str], inputs: Tensor, y: Tensor | None, parts: Split
+    input_names: Sequence[str],
+    inputs: Tensor,
+    y: Tensor | None,
+    parts: Split,
+    lines: np.ndarray | None = None,
 ) -> pd.DataFrame:
     """predictions.csv. An input that has the name of an output is renamed `input_<name>`."""
     outputs = {"y": y, "prediction": parts.whole, "signal": parts.signal, "spike": parts.spike}
+    if lines is not None:
+        outputs["line"] = torch.tensor(lines)
     names = []
     for original in input_names:
         name = original

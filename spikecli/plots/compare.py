@@ -23,7 +23,7 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     counts = [f"{row.interpolating} of {row.repeats}" for row in summary.itertuples()]
     right = ax.secondary_yaxis("right")
     right.set_yticks(range(len(methods)), counts)
-    right.set_ylabel("draws that interpolate")
+    right.set_ylabel("draws that\ninterpolate")
     right.tick_params(length=0)
     right.spines[:].set_visible(False)
     ax.set(xlabel=measure.replace("_", " ").replace("mse", "MSE"), ylim=(len(methods) - 0.4, -0.6))

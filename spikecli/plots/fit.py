@@ -52,22 +52,24 @@ def _curve(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
 
 
 def _maps(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
-    height = 1.75 if labels["view"] == "globe" else 2.3
-    figure, axes = panels(2, 2, height=height, sharex=True, sharey=True)
+    figure, axes = panels(2, 2, height=1.75 if labels["view"] == "globe" else 2.3)
     grid, points = table[table["y"].isna()], table.dropna(subset="y")
+    extent = table[["u", "v"]].agg(["min", "max"])
     values = Normalize(*np.quantile(points["y"], [0.01, 0.99]))
     fields: list[tuple[str, pd.DataFrame, pd.Series, Normalize | None]]
     fields = [("training labels", points, points["y"], values)]
-    fields.append(("prediction", grid, grid["prediction"], values))
+    own = Normalize(*np.quantile(grid["prediction"].dropna(), [0.01, 0.99]))
+    fields.append(("prediction", grid, grid["prediction"], own))
     if table["spike"].any():
         fields.append(("spike part at the training points", points, points["spike"], None))
     else:
         fields.append(("training residual", points, points["y"] - points["prediction"], None))
     if "truth" in table:
-        fields.append(
-            ("prediction − true function", grid, grid["prediction"] - grid["truth"], None)
-        )
-    for ax, (title, rows, field, norm) in zip(axes, fields, strict=False):
+        error = grid["prediction"] - grid["truth"]
+        fields.append(("prediction − true function", grid, error, None))
+    else:
+        fields.append(("signal part at the training points", points, points["signal"], own))
+    for ax, (title, rows, field, norm) in zip(axes, fields, strict=True):
         colours = {"norm": norm or CenteredNorm(), "cmap": "viridis" if norm else "coolwarm"}
         if rows is grid:
             cells = rows.assign(field=field).pivot(index="v", columns="u", values="field")
@@ -75,10 +77,8 @@ def _maps(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
         else:
             size = np.clip(2000 / len(rows), 2, 14)
             drawn = ax.scatter(rows["u"], rows["v"], size, field, linewidth=0, **colours)
-        figure.colorbar(drawn, ax=ax, shrink=0.8)
-        ax.set(title=title, aspect="equal")
-    for ax in axes[len(fields) :]:
-        ax.set_visible(False)
+        figure.colorbar(drawn, ax=ax, shrink=0.8, label=plain(labels["target"]))
+        ax.set(title=title, aspect="equal", xlim=extent["u"], ylim=extent["v"])
     figure.supxlabel(plain(labels["u"]))
     figure.supylabel(plain(labels["v"]))
     return figure
@@ -86,12 +86,14 @@ def _maps(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
 
 def _scatter(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
     samples = {str(name): rows for name, rows in table.groupby("sample", sort=False)}
-    figure, axes = panels(1, len(samples), sharey=True)
+    figure, axes = panels(1, len(samples), sharex=True, sharey=True)
     for ax, (sample, rows) in zip(axes, samples.items(), strict=True):
         against = "truth" if sample == "test" and "truth" in rows else "y"
-        if sample == "train" and rows["spike"].any():
-            ax.scatter(rows[against], rows["signal"], 3, ORANGE, lw=0, label="its signal part")
-        ax.scatter(rows[against], rows["prediction"], 3, BLUE, lw=0, label="prediction")
+        has_parts = sample == "train" and rows["spike"].any()
+        colour = ORANGE if table["spike"].any() else BLUE
+        ax.scatter(rows[against], rows["prediction"], 4, colour, lw=0, label="prediction")
+        if has_parts:
+            ax.scatter(rows[against], rows["signal"], 2, BLUE, lw=0, label="its signal part")
         ax.axline((rows[against].mean(),) * 2, slope=1, **REFERENCE)
         name = "true function" if against == "truth" else plain(labels["target"])
         ax.set(xlabel=name, title=f"{sample} points")

@@ -11,10 +11,12 @@ def draw_predictions(result: Result) -> dict[str, Figure]:
     table, target = result.tables["predictions"], plain(result.labels["target"])
     figure, (ax,) = panels()
     if table["y"].isna().all():
-        ax.hist(table["prediction"], bins=40, color=BLUE)
+        ax.hist(table["prediction"], bins="sturges", color=BLUE)
         ax.set(xlabel=f"predicted {target}", ylabel="rows")
+        ax.locator_params(axis="y", integer=True)
     else:
         ax.scatter(table["y"], table["prediction"], 5, BLUE, linewidth=0, rasterized=True)
         ax.axline((table["y"].mean(),) * 2, slope=1, **REFERENCE)
         ax.set(xlabel=target, ylabel=f"predicted {target}")
+        ax.set_title(f"MSE {result.metrics['test_mse']:.3g}")
     return {"predictions": figure}

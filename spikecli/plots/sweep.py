@@ -14,6 +14,14 @@ _MOST_PANELS = 12
 
 
 def draw_sweep(summary: Result) -> dict[str, Figure]:
+    figures, statuses = _figures(summary), summary.tables["summary"]["status"]
+    if missing := (statuses != "ok").sum():
+        for figure in figures.values():
+            figure.suptitle(f"{missing} of {len(statuses)} jobs have no result")
+    return figures
+
+
+def _figures(summary: Result) -> dict[str, Figure]:
     measure, keys = summary.labels["measure"], summary.labels["keys"].split()
     if not measure:
         return {"summary": _statuses(summary.tables["summary"])}
@@ -35,7 +43,11 @@ def _lines(ax: Axes, table: pd.DataFrame, settings: list[str], measure: str) -> 
     is_numeric, levels = _is_numeric(table[key]), _levels(table[key])
     groups = _grouped(table, others)
     for index, (label, rows) in enumerate(groups.items()):
-        x = rows[key].astype(float) if is_numeric else rows[key].map(tick).map(levels.index)
+        x = (
+            rows[key].astype(float)
+            if is_numeric
+            else _labels(table[key])[rows.index].map(levels.index)
+        )
         rows, x = rows.loc[x.sort_values().index], x.sort_values()
         margin = (rows[f"{measure}_high"] - rows[measure]).fillna(0)
         line = ("-", "--", ":", "-.")[index // 8 % 4] if is_numeric else ""
@@ -47,6 +59,8 @@ def _lines(ax: Axes, table: pd.DataFrame, settings: list[str], measure: str) -> 
         ax.set_xscale("log")
     if spans_decades(table[measure].dropna().to_numpy(float)):
         ax.set_yscale("log")
+    elif table[measure].min() >= 0 > ax.get_ylim()[0]:
+        ax.set_ylim(bottom=0)  # With few seeds, Student's interval reaches far below any error.
     ax.set(xlabel=plain(key), ylabel=plain(measure))
     if table["seeds"].max() > 1:
         ax.set_title("means over seeds, with 95% intervals")
@@ -59,6 +73,7 @@ def _heatmaps(table: pd.DataFrame, settings: list[str], measure: str) -> Figure:
     groups = _grouped(table, others)
     columns = min(len(groups), 2)
     figure, axes = panels(-(-len(groups) // columns), columns, height=2.4)
+    places = {key: _labels(table[key]) for key in (across, upwards)}
     values = table[measure].dropna().to_numpy(float)
     norm = (LogNorm if spans_decades(values) else Normalize)(values.min(), values.max())
     for ax, (label, rows) in zip(axes, groups.items(), strict=False):
@@ -67,13 +82,14 @@ def _heatmaps(table: pd.DataFrame, settings: list[str], measure: str) -> Figure:
             index=pd.Index(_levels(table[upwards]), name=upwards),
             columns=pd.Index(_levels(table[across]), name=across),
         )
-        for _, row in rows.iterrows():
-            cells.loc[tick(row[upwards]), tick(row[across])] = row[measure]
+        for index, value in zip(rows.index, rows[measure], strict=True):
+            cells.loc[places[upwards][index], places[across][index]] = value
         image = draw_heatmap(ax, cells, norm)
         ax.set_title(label)
     for ax in axes[len(groups) :]:
         ax.set_visible(False)
-    figure.colorbar(image, ax=list(axes), label=plain(measure))
+    averaged = ", mean over seeds" * bool(table["seeds"].max() > 1)
+    figure.colorbar(image, ax=list(axes), label=plain(measure) + averaged)
     return figure
 
 
@@ -98,13 +114,20 @@ def _statuses(summary: pd.DataFrame) -> Figure:
 
 
 def _grouped(table: pd.DataFrame, keys: list[str]) -> dict[str, pd.DataFrame]:
-    labels = [", ".join(f"{plain(k)}={tick(row[k])}" for k in keys) for _, row in table.iterrows()]
+    named = {plain(key): _labels(table[key]) for key in keys}
+    labels = [", ".join(f"{key}={named[key][row]}" for key in named) for row in table.index]
     return {str(label): rows for label, rows in table.groupby(np.array(labels), sort=False)}
 
 
 def _levels(column: pd.Series) -> list[str]:
     ordered = column.sort_values() if _is_numeric(column) else column
-    return list(dict.fromkeys(map(tick, ordered)))
+    return list(dict.fromkeys(_labels(ordered)))
+
+
+def _labels(column: pd.Series) -> pd.Series:
+    """Short labels, unless two settings would share one."""
+    short = column.map(tick)
+    return short if short.nunique() >= column.nunique() else column.map(plain)
 
 
 def _is_numeric(column: pd.Series) -> bool:

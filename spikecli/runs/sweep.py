@@ -48,7 +48,7 @@ class SweepDirectory:
         listed |= {name: job for name, job in earlier["jobs"].items() if name not in listed}
         typed = dict.fromkeys(key for job in listed.values() for key in job["overrides"])
         values = [job["values"] for job in listed.values()]
-        varying = [key for key in typed if len({repr(job.get(key)) for job in values}) > 1]
+        varying = [key for key in typed if len({_identity(job.get(key)) for job in values}) > 1]
         self.path.mkdir(parents=True, exist_ok=True)
         manifest = {
             "format_version": FORMAT_VERSION,
@@ -116,7 +116,14 @@ _STATUSES = (FINISHED, FAILED, UNFINISHED)
 
 
 def _cell(value: Any) -> Any:
-    return str(value) if isinstance(value, list | dict) else value
+    return _identity(value) if isinstance(value, list | dict) else value
+
+
+def _identity(value: Any) -> str:
+    """The same text for the same setting, however it was typed: 1e2 is 100, as in a job's name."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_identity, value))}]"
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _measures(finished: pd.DataFrame, keys: list[str]) -> list[str]:
@@ -135,7 +142,7 @@ def _measures(finished: pd.DataFrame, keys: list[str]) -> list[str]:
 def _aggregate(finished: pd.DataFrame, settings: list[str], measures: list[str]) -> pd.DataFrame:
     groups: dict[tuple[str, ...], list[Any]] = {}
     for index, job in finished.iterrows():
-        groups.setdefault(tuple(str(job[key]) for key in settings), []).append(index)
+        groups.setdefault(tuple(_identity(job[key]) for key in settings), []).append(index)
     rows = []
     for indices in groups.values():
         jobs = finished.loc[indices]

@@ -50,13 +50,13 @@ def show_table(rows: pd.DataFrame) -> None:
     out.print(table)
 
 
-def short(value: object) -> str:
-    """A value as tables show it: four digits, and nothing where it is missing."""
+def short(value: object, digits: int = 4) -> str:
+    """A value as tables show it: a few digits, and nothing where it is missing."""
     if value is None or value != value:
         return ""
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
 @contextmanager

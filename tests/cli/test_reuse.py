@@ -116,3 +116,20 @@ def test_text_and_numbers_survive_a_table(tmp_path):
         cells = [row[0] for row in csv.reader(file)]
     assert [cell for cell in cells if cell.strip()[0] in "=+-@"] == ["-1"]
     assert read_table(tmp_path / "table.csv").to_dict() == table.to_dict()
+
+
+def test_predictions_name_their_lines_and_training_keys_are_idle(cli, table):
+    source = cli(FIT).path
+    Path("new.csv").write_text(f"{FORMULA},y\n200,1\n300,\n\n400,0\n")
+    keys = "dataset.path=new.csv dataset.missing=drop dataset.standardize=false"
+    run = cli(f"experiment=predict source={source} {keys}")
+    assert run.table("predictions")["line"].tolist() == [2, 5]
+    assert "dataset.standardize=false has no effect" in run.err
+
+
+def test_a_report_on_emptied_tables_says_so(cli):
+    source = cli("n=20 n_test=20 d=4").path
+    write_table(source / "fit.csv", read_table(source / "fit.csv").head(0))
+    run = cli(f"experiment=report source={source}")
+    assert run.status == 1
+    assert "cannot be drawn" in run.err

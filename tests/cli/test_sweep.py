@@ -10,8 +10,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import spikecli
 from spikecli.cli import main
 from spikecli.config.overrides import prepare
+from spikecli.plots.sweep import draw_sweep
 from spikecli.runs import files
 
 SMALL = "n=20 n_test=30 threads=1"
@@ -219,3 +221,35 @@ def test_resume_refuses_to_read_a_relative_path_from_elsewhere(cli, monkeypatch)
 
 def test_a_sweep_of_comparisons_is_summed_up_by_its_risk(cli):
     assert "ridge.excess_risk" in cli(f"-m {SMALL} experiment=compare rho=1,2").out
+
+
+def test_a_number_is_one_setting_however_it_is_typed(cli):
+    first = cli("-m n=30,20 rho=1 seed=0,1 n_test=30")
+    run = cli(f"resume={first.path} n=3e1,20 rho=1.0 seed=2,3")
+    aggregate, summary = run.table("aggregate").set_index("n"), run.table("summary")
+    assert "rho" not in run.json("sweep.json")["keys"]
+    assert aggregate["seeds"].to_dict() == {30: 4, 20: 4}
+    expected = summary.loc[summary["n"] == 30, "excess_risk"].mean()
+    assert aggregate.loc[30, "excess_risk"] == pytest.approx(expected)
+
+
+def test_close_settings_get_a_cell_each(cli):
+    run = cli(f"-m {SMALL} rho=1.00001,1.00002 d=1,2")
+    (image,) = draw_sweep(spikecli.load(run.path))["summary"].axes[0].images
+    assert sorted(image.get_array().ravel()) == sorted(run.table("summary")["excess_risk"])
+
+
+def test_resume_names_and_drops_stored_keys(cli):
+    path = cli(f"-m {SMALL} kernel.bandwidth=2 seed=0,1").path
+    assert "has stored" in cli(f"resume={path} kernel=spiky_ntk").err
+    assert "leave out hydra.sweep.dir" in cli(f"resume={path} hydra.sweep.dir=other").err
+    run = cli(f"resume={path} kernel=spiky_ntk '~kernel.bandwidth'")
+    assert (run.status, len(run.table("summary"))) == (0, 4)
+    assert "every job is a new one" in cli(f"resume={path} threads=2").err
+
+
+@pytest.mark.parametrize(("workers", "cause"), [("0", "1 or more"), ("two", "Integer")])
+def test_a_bad_number_of_workers_is_refused(cli, workers, cause):
+    run = cli(f"-m {SMALL} launcher=joblib hydra.launcher.n_jobs={workers} seed=0,1")
+    assert (run.status, run.path.exists()) == (1, False)
+    assert cause in run.err

@@ -131,7 +131,7 @@ def test_read_for_a_fitted_model(write):
     units = Units(("a", "b c"), "y")
     columns = {"note": ["p", "q"], "B_C": [1, 2], "A": [3, 4]}
     for target, expected in ({}, None), ({"y": [None] * 2}, None), ({"Y": [5, 6]}, [5, 6]):
-        inputs, y = File(write(**columns, **target)).read_for(units)
+        inputs, y, _ = File(write(**columns, **target)).read_for(units)
         assert inputs.tolist() == [[3, 1], [4, 2]]
         assert (y if y is None else y.tolist()) == expected
     partly = File(write(**columns, y=[5, None]))
@@ -146,7 +146,7 @@ def test_read_for_a_fitted_model(write):
 
 def test_read_for_one_column_with_decimal_commas(tmp_path):
     (tmp_path / "new.csv").write_text("flow rate\n1,5\n2,25\n")
-    inputs, _ = File(tmp_path / "new.csv").read_for(Units(("flow rate",)))
+    inputs, *_ = File(tmp_path / "new.csv").read_for(Units(("flow rate",)))
     assert inputs.tolist() == [[1.5], [2.25]]
 
 

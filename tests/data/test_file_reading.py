@@ -259,3 +259,21 @@ def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
     for name in ("data.csv", "data.parquet", "data.npz"):
         with pytest.raises(InputError, match="the limit is"):
             rows_of(tmp_path / name)
+
+
+@pytest.mark.parametrize("content", ["a b y\nr1 1 2 3\nr2 4 5 6\n", "a,y\n1,5,2,5\n3,5,4,5\n"])
+def test_a_header_shorter_than_every_row_is_not_blamed_on_one_row(read, content):
+    with pytest.raises(InputError, match="Every row"):
+        read(content)
+
+
+def test_options_that_cannot_apply_are_not_passed_over(read, tmp_path):
+    with pytest.raises(InputError, match="ends at 3"):
+        read(CLEAN, skip_lines=[4])
+    with pytest.raises(InputError, match="without the columns of"):
+        read(CLEAN, latlon=["a", "b c"], ignore=["A"])
+    FRAME.to_parquet(path := tmp_path / "data.parquet")
+    with pytest.raises(InputError, match="ends at 2"):
+        rows_of(path, skip_lines=[3])
+    with pytest.warns(SpikeWarning, match="header has no effect"):
+        assert rows_of(path, header=2) == ROWS

@@ -29,3 +29,12 @@ def mean_interval(values: ArrayLike) -> Interval:
     quantile = special.stdtrit(len(sample) - 1, (1 + CONFIDENCE) / 2)
     margin = float(quantile * sample.std(ddof=1) / math.sqrt(len(sample)))
     return Interval(mean, mean - margin, mean + margin)
+
+
+def positive_mean_interval(values: ArrayLike) -> Interval:
+    """The same for a mean that cannot be negative, taken on a log scale: mean·exp(±margin/mean)."""
+    mean, _, high = plain = mean_interval(values)
+    if not mean > 0:
+        return plain
+    factor = math.exp((high - mean) / mean)
+    return Interval(mean, mean / factor, mean * factor)

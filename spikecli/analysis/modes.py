@@ -10,7 +10,7 @@ from torch import Tensor
 
 from spikecli.analysis.bias_variance import KernelEstimator, cross_blocks, noiseless_system
 from spikecli.data import Dataset
-from spikecli.methods import KernelMethod, NetworkLimit
+from spikecli.methods import NetworkLimit
 from spikecli.methods.kernel import Problem
 from spikecli.solvers import Filter, Ridge, Spectrum
 from spikecli.solvers.filters import cutoff
@@ -26,10 +26,7 @@ class Modes:
     @classmethod
     def of(cls, method: KernelEstimator, data: Dataset) -> Self:
         if isinstance(method, NetworkLimit):
-            method.fit(data)  # For its warnings about the kernel.
-            method = KernelMethod(
-                method.kernel(data), estimator=Ridge(method.ridge), device=method.device
-            )
+            method = method.regression(data)
         problem = method.pose(data)
         return cls(problem, Spectrum.of(problem.system, problem.kernel))
 

@@ -11,7 +11,7 @@ from spikecli.core.parts import Part
 from spikecli.core.storage import class_name
 from spikecli.data import Domain, Noise, Source, Synthetic, Target
 from spikecli.kernels import Kernel
-from spikecli.methods import KernelMethod, Method
+from spikecli.methods import KernelMethod, Method, NetworkMethod
 from spikecli.methods.kernel import Height, Width, has_bandwidth, spiky_smooth
 from spikecli.solvers import Filter, Ridgeless, Solver, Theory
 
@@ -34,15 +34,18 @@ def source_of(settings: Settings) -> Source:
 
 
 def method_of(settings: Settings) -> Method:
-    if issubclass(class_of("estimator", settings.peek("estimator")), Filter):
+    kind = class_of("estimator", settings.peek("estimator"))
+    if issubclass(kind, Filter):
         return _kernel_method(settings)
+    # A network only keeps its solver for its limit, and whoever asks for that reads the key.
+    look = settings.peek if kind is NetworkMethod else settings.read
     return build(
         settings,
         "estimator",
         Method,
         activation=lambda: activation_of(settings),
         schedule=lambda: build(settings, "schedule", Part),
-        solver=lambda: build(settings, "solver", Solver),
+        solver=lambda: build(settings, "solver", Solver, look("solver")),
         device=lambda: settings.device,
     )
 

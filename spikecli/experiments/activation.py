@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 import torch
 
+from spikecli.activations import Activation
 from spikecli.config.parts import activation_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Positive, TwoOrMore
@@ -32,8 +33,16 @@ class ActivationExperiment(Experiment):
             "activation": pd.DataFrame({name: column.numpy() for name, column in columns.items()}),
             "coefficients": pd.DataFrame(series),
         }
+        if columns["spike"].any() and columns["signal"].any():
+            tables["spike"] = self._close_up(activation)
         squared_norm = float(coefficients.square().sum())
         return Result({"squared_norm": squared_norm, **activation.details()}, tables)
+
+    def _close_up(self, activation: Activation) -> pd.DataFrame:
+        """The spike over a few periods, on points of its own: those of the whole may alias it."""
+        reach = min(self.x_max, 30 / activation.frequency) if activation.frequency else self.x_max
+        x = torch.linspace(-reach, reach, 601, dtype=torch.float64)
+        return pd.DataFrame({"x": x.numpy(), "spike": activation.split(x).spike.numpy()})
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.activation import draw_activation

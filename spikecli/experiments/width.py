@@ -7,7 +7,7 @@ import pandas as pd
 from torch import Tensor
 
 from spikecli.analysis.benign_width import best_ridge_error, expected_error, least_width
-from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.intervals import Interval, mean_interval, positive_mean_interval
 from spikecli.analysis.lazy_training import train_lazily
 from spikecli.analysis.rates import exponent_interval, upper_half
 from spikecli.config.parts import method_of, source_of
@@ -110,7 +110,7 @@ class WidthExperiment(Experiment):
         verdict: dict[str, Scalar] = {"n": int(widest["n_train"].iloc[0])}
         verdict["gamma"] = widest["gamma"].tolist()[0] if widest["rho"].any() else None
         verdict |= exponent_interval(wide.columns.to_numpy(), wide.to_numpy()).named("rate")
-        limit = [mean_interval(widest[f"limit_{name}"]) for name in ("train_share", "cost")]
+        limit = [_interval(name, widest[f"limit_{name}"]) for name in ("train_share", "cost")]
         for end, *at_limit in zip(("", "_low", "_high"), *limit, strict=True):
             shortfalls = summary[[f"train_share{end}", f"cost{end}"]].max(axis=1)
             least = least_width(widths, shortfalls, self.tolerance)
@@ -184,6 +184,7 @@ def _network_of(settings: Settings) -> NetworkMethod:
             "sgd or gd for experiment=width, since Adam does not tend to the limit kernel's fit"
         )
         raise SettingError("schedule", "adam", allowed)
+    settings.read("solver")
     method.limit()
     return method
 
@@ -194,9 +195,13 @@ def _summarise(repeats: pd.DataFrame) -> pd.DataFrame:
         row = {"method": method, "width": width, "repeats": len(own)}
         row["interpolating"] = int(own["interpolates"].sum())
         for name in _WITH_INTERVALS:
-            row |= mean_interval(own[name]).named(name)
+            row |= _interval(name, own[name]).named(name)
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _interval(name: str, values: pd.Series) -> Interval:
+    return mean_interval(values) if name == "cost" else positive_mean_interval(values)
 
 
 def _distance(first: Tensor, second: Tensor) -> float:

@@ -5,19 +5,22 @@ import time
 from dataclasses import dataclass, field
 
 import torch
+from scipy.spatial import KDTree
+from torch import Tensor
 
-from spikecli.activations import Activation
+from spikecli.activations import Activation, Hermite, SpikyReLU
 from spikecli.core.checks import NonNegative
 from spikecli.core.errors import warn
 from spikecli.core.hardware import CPU
 from spikecli.data import Dataset
+from spikecli.kernels.sparse import nearest_in
 from spikecli.methods.base import Fit, Method
 from spikecli.methods.kernel import KernelMethod
 from spikecli.networks import LimitKernel
 from spikecli.networks.model import Layers, is_unit
 from spikecli.solvers import AutoSolver, Ridge, Solver
 
-_NOTABLE_MASS = 1e-4
+_NOTABLE_MASS, _CROWDED_SHARE = 1e-4, 1 / 3
 
 
 @dataclass(frozen=True)
@@ -38,29 +41,63 @@ class NetworkLimit(Method):
         """The whole kernel, with its spike, for the network that would be trained on `data`."""
         return LimitKernel.of(self.activation, data.x_train, self.train)
 
-    def fit(self, data: Dataset) -> Fit:
-        start = time.perf_counter()
+    def regression(self, data: Dataset) -> KernelMethod:
+        """The same method as kernel regression, after warnings of what may mislead in it."""
         if not self.activation.bias_free:
             self.activation.for_network()
-        warn_off_sphere(self.activation, data)
-        kernel, estimator = self.kernel(data), Ridge(self.ridge)
-        dropped = kernel.dropped_mass(data.x_train)
-        if dropped > _NOTABLE_MASS:
+        warn_of_mismatch(self.activation, self.train, data)
+        kernel = self.kernel(data)
+        if (dropped := kernel.dropped_mass(data.x_train)) > _NOTABLE_MASS:
             warn(
                 f"The limit kernel of {type(self.activation).__name__} is a series of order "
                 f"{kernel.order:,}, which misses {dropped:.2g} of its value on the diagonal. The "
                 "activation has a kink away from 0, a jump, or a very fast oscillation."
             )
-        method = KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
-        fit = method.fit(data)
+        self._warn_of_close_inputs(data.x_train.unique(dim=0), kernel.scaling.input_gain)
+        estimator = Ridge(self.ridge)
+        return KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
+
+    def fit(self, data: Dataset) -> Fit:
+        start = time.perf_counter()
+        fit, kernel = self.regression(data).fit(data), self.kernel(data)
         details = fit.details | self.activation.details()
         if not kernel.has_closed_form:
+            dropped = kernel.dropped_mass(data.x_train)
             details |= {"limit_order": kernel.order, "limit_dropped_mass": dropped}
         return dataclasses.replace(fit, details=details, seconds=time.perf_counter() - start)
 
+    def _warn_of_close_inputs(self, x: Tensor, gain: float) -> None:
+        if len(x) < 2:
+            return
+        activation, details = self.activation, self.activation.details()
+        gaps, neighbours = (found[:, 1] for found in nearest_in(KDTree(x.numpy()), x.numpy(), 2))
+        if details.get("rho") and not self.ridge:
+            crowded = ((gain * gaps) ** 2 < float(details.get("gamma") or 0)).mean()
+            if crowded > _CROWDED_SHARE:
+                warn(
+                    f"The spike at gamma={details['gamma']:g} is wider than the gap to the next "
+                    "input for many training points, so it cannot absorb their noise. Lower gamma."
+                )
+        if isinstance(activation, Hermite) and is_unit(x.norm(dim=1)).all():
+            pair = x[[gaps.argmin(), neighbours[gaps.argmin()]]]
+            peak, across = activation.kernel(pair[:1], pair)[0].tolist()
+            # The lost terms are a thin peak, and that is all that tells close inputs apart.
+            if activation.dropped_mass * peak > 0.1 * (peak - across + self.ridge) > 0:
+                warn(
+                    f"The Hermite series ends at order {activation.degree:,}, which rounds off the "
+                    "kernel's peak over the gap between the closest training inputs. This is the "
+                    "limit of that network, and can be far from the inducing kernel's own fit."
+                )
 
-def warn_off_sphere(activation: Activation, data: Dataset) -> None:
-    """Say so if a kernel's activation meets inputs that Theorem 11 does not cover."""
+
+def warn_of_mismatch(activation: Activation, trained: Layers, data: Dataset) -> None:
+    """Say so if an activation was made for other trained layers, or for other inputs."""
+    limit = activation.limit if isinstance(activation, Hermite | SpikyReLU) else None
+    if (limit, trained) in (("nngp", "all"), ("ntk", "last")):
+        warn(
+            f"activation.limit={limit} does not suit estimator.train={trained}, so the spike does "
+            "not have the height rho. The NTK goes with all layers, and the NNGP with the last."
+        )
     if activation.bias_free and not is_unit(data.x_train.norm(dim=1)).all():
         warn(
             "The inputs do not lie on the unit sphere, so the limit of this network is not the "

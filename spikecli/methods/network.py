@@ -15,7 +15,7 @@ from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.data import Dataset, Predictor
 from spikecli.methods.base import Fit, Method, Scalar
-from spikecli.methods.limit import NetworkLimit, warn_off_sphere
+from spikecli.methods.limit import NetworkLimit, warn_of_mismatch
 from spikecli.networks import SGD, Job, Network, Scaling, Schedule, Trained, train
 from spikecli.networks.model import Layers, can_fuse, precision
 from spikecli.networks.training import training_bytes
@@ -76,7 +76,7 @@ class NetworkMethod(Method):
         x, y = data.x_train, data.y_train
         if not (len(x) and x.float().isfinite().all() and y.float().isfinite().all()):
             raise InputError("A network needs training points, all of them finite in float32.")
-        warn_off_sphere(activation, data)
+        warn_of_mismatch(self.activation, self.train, data)
         sizes = [x.shape[1], *[self.units] * (self.depth - 1)]
         self._require_memory(activation, sizes, len(x), repeats)
         scaling = Scaling.of(activation, x)

@@ -16,9 +16,12 @@ def draw_fit(result: Result) -> dict[str, Figure]:
     figures = {"fit": draw[result.labels["view"]](result.tables["fit"], result.labels)}
     figures["fit"].suptitle(_title(result))
     if "history" in result.tables:
-        figures["history"], (ax,) = panels()
-        draw_history(ax, result.tables["history"])
-        ax.legend()
+        figures["history"], (linear, logarithmic) = panels(1, 2, height=2.2)
+        draw_history(linear, result.tables["history"])
+        linear.legend()
+        if (result.tables["history"]["train_mse"] > 0).any():
+            logarithmic.set_yscale("log")
+        draw_history(logarithmic, result.tables["history"])
     return figures
 
 

@@ -141,9 +141,9 @@ class DenseSolver(Solver):
         solution = _solution(system, matrix, inverse, estimator, "pseudo_inverse", details)
         warn(
             f"The kernel matrix is too ill-conditioned for float64 to solve to {self.tol:g}. "
-            f"This fit is the pseudo-inverse's, which drops the {dropped} of {len(mu)} eigenvalues "
-            f"below {cutoff(mu):.3g}; its relative residual is {solution.residual:.3g}. A spike, a "
-            "ridge or a smaller bandwidth would make the system solvable.",
+            f"This fit is the pseudo-inverse's, with the relative residual {solution.residual:.3g} "
+            f"and {dropped} of {len(mu)} eigenvalues dropped, being below {cutoff(mu):.3g}. A "
+            "thinner spike, a ridge or a smaller bandwidth would make the system solvable.",
             PseudoInverseWarning,
         )
         return solution, inverse

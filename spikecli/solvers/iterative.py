@@ -76,7 +76,7 @@ class Iteration:
                     break
                 if self.iterations == max_iter:
                     cause = "Raise solver.max_iter or solver.tol, or use solver=dense."
-                    raise self._failure(residual, tol, cause)
+                    raise self._failure(residual, tol, cause if residual < 1 else _STALLED)
                 if is_long:
                     self.strength *= 2
                     del self.precondition  # Its memory is needed for the next one.
@@ -128,7 +128,7 @@ def _dot(a: Tensor, b: Tensor) -> float:
 
 
 _STALLED = (
-    "It has stopped falling, so the kernel matrix is too ill-conditioned for float64, or not "
-    "positive definite. A spike, a ridge or a smaller bandwidth would make the system solvable, "
-    "and solver=dense gives the pseudo-inverse."
+    "It is not falling, so the kernel matrix is too ill-conditioned for float64, or not "
+    "positive definite. A thinner spike, a ridge or a smaller bandwidth would make the system "
+    "solvable, and solver=dense gives the pseudo-inverse."
 )

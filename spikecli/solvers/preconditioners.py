@@ -53,7 +53,8 @@ class Preconditioner:
         """For points (n, D) and ridges (n,). `strength` multiplies the rank and the neighbours."""
         rank = min(strength * min(2 * math.isqrt(len(x)), LARGEST_RANK), len(x) // 2)
         needed = 8 * len(x) * (rank + 8 * strength * NEIGHBOURS)
-        require_bytes(needed, x.device, f"solver=cg at n={len(x):,}", "Use fewer points.")
+        what = f"solver=cg at n={len(x):,}"
+        require_bytes(needed, x.device, what, "Use fewer points.")
         wide, heights, is_diagonal = _split(kernel, x)
         factor, missed = nystrom(wide, x, heights + ridges, rank)
         diagonal = heights + ridges + missed
@@ -67,6 +68,8 @@ class Preconditioner:
             whitener = _sparse_rows(index, index[:, None], scales[:, None])
             factor.mul_(scales[:, None].to(factor.dtype))
         else:
+            if factor.dtype != x.dtype:  # For a moment it is held in both precisions.
+                require_bytes(needed, x.device, what, "Use fewer points.")
             neighbours, factor = min(strength * NEIGHBOURS, len(x) - 1), factor.double()
             whitener = _vecchia(kernel, x, ridges + floor, factor, diagonal + floor, neighbours)
         core = (factor.T @ factor).double()

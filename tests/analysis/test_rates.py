@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from spikecli.analysis.curves import trend
-from spikecli.analysis.intervals import Interval
+from spikecli.analysis.intervals import mean_interval, positive_mean_interval
 from spikecli.analysis.rates import exponent_interval, risk_interval, theory_exponent, verdict
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
@@ -112,3 +112,9 @@ def test_theory_speaks_only_where_a_theorem_applies():
     }
     found = {text: theory_exponent(method_of(settings.vary(text)), 2) for text in expected}
     assert found == pytest.approx(expected)
+
+
+def test_a_positive_mean_has_a_positive_interval():
+    assert mean_interval([1e-6, 1e-5, 1]).low < 0 < positive_mean_interval([1e-6, 1e-5, 1]).low
+    narrow = [1.001, 0.999, 1.0]
+    assert positive_mean_interval(narrow) == pytest.approx(mean_interval(narrow), abs=1e-5)

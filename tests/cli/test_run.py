@@ -272,3 +272,31 @@ def test_an_offset_in_the_targets_does_not_pass_for_interpolation(cli, method, e
     Path("data.csv").write_text("x,y\n" + "".join(f"{i},{10**6 + i % 3}\n" for i in range(20)))
     metrics = cli(f"dataset.path=data.csv dataset.target=y rho=1 {method}").metrics
     assert metrics["interpolates"] is expected
+
+
+LIMIT = "estimator=network_limit n_test=5"
+NETWORK = "n=5 n_test=5 estimator.width=9 schedule.epochs=2"
+
+
+@pytest.mark.parametrize(
+    ("line", "words", "harmless"),
+    [
+        (f"activation=hermite kernel=laplace {LIMIT} n=60", "rounds off", "d=6"),
+        (f"activation=spiky_relu {LIMIT}", "wider than the gap", "gamma=1e-7"),
+        (f"activation=spiky_relu {NETWORK} activation.limit=nngp", "suit", "estimator.train=last"),
+    ],
+)
+def test_a_network_that_is_not_what_was_meant_is_warned_of(cli, line, words, harmless):
+    assert words in cli(line).err
+    run = cli(f"{line} {harmless}")
+    assert (run.status, run.err) == (0, "")
+
+
+def test_a_solver_is_idle_for_a_network_but_not_for_its_limit(cli):
+    assert "solver=dense has no effect" in cli(f"activation=relu {NETWORK} solver=dense").err
+    assert cli(f"activation=relu {LIMIT} n=5 solver=dense").err == ""
+
+
+def test_the_close_up_of_a_thin_spike_resolves_its_periods(cli):
+    spike = cli("experiment=activation activation=spiky_relu gamma=2e-5").table("spike")
+    assert spike["spike"].diff().abs().max() < 0.11 * 2e-5**0.5 < 0.12 * spike["spike"].max()

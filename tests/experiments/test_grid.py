@@ -32,6 +32,7 @@ def assert_cells_are_single_fits(result, base, measure="excess_risk"):
     ],
     ids=" ".join,
 )
+@pytest.mark.filterwarnings("ignore:The spike at gamma")
 def test_every_cell_is_the_fit_at_its_rho_and_gamma(method):
     result = run(*AXES, *SMALL, *method)
     assert len(result.tables["grid"]) == 4

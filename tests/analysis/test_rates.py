@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from spikecli.analysis.curves import trend
-from spikecli.analysis.intervals import mean_interval, positive_mean_interval
+from spikecli.analysis.intervals import Interval, mean_interval, positive_mean_interval
 from spikecli.analysis.rates import exponent_interval, risk_interval, theory_exponent, verdict
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings

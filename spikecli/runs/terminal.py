@@ -36,7 +36,7 @@ def show_metrics(metrics: Mapping[str, object]) -> None:
     table.add_column(style="cyan")
     table.add_column(overflow="fold")
     for name, value in metrics.items():
-        if value is not None:
+        if short(value):
             table.add_row(name, short(value))
     out.print(table)
 

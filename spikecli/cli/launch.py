@@ -49,9 +49,18 @@ def launch_sweep(jobs: list[list[str]], directory: Path, folders: list[Path]) ->
     ]
     with _context(config) as context:
         launcher = Plugins.instance().instantiate_launcher(context, tasks.sweep_job, config)
+        if config.hydra.launcher["_target_"].endswith(".JoblibLauncher"):
+            _retire_joblib_workers()
         context.callbacks.on_multirun_start(config=config, config_name="config")
         launcher.launch(own, initial_job_idx=0)
         context.callbacks.on_multirun_end(config=config, config_name="config")
+
+
+def _retire_joblib_workers() -> None:
+    """joblib would reuse idle workers, with the folder and the imports of an earlier sweep."""
+    from joblib.externals.loky import get_reusable_executor
+
+    get_reusable_executor(reuse=True).shutdown()
 
 
 @contextmanager

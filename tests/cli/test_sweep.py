@@ -169,6 +169,20 @@ def test_launchers_give_the_same_numbers_and_errors(cli, launcher):
     pd.testing.assert_frame_equal(numbers(launched), numbers(cli(grid)), check_exact=True)
 
 
+def test_a_second_joblib_sweep_in_one_process_reads_its_own_folder(cli, tmp_path, monkeypatch):
+    errors = []
+    for scale in (1, 2):
+        folder = tmp_path / f"scale{scale}"
+        folder.mkdir()
+        monkeypatch.chdir(folder)
+        write_rows("data.csv", scale)
+        grid = "-m dataset.path=data.csv dataset.target=y rho=1 seed=0,1"
+        run = cli(f"{grid} launcher=joblib hydra.launcher.n_jobs=2")
+        assert run.status == 0, run.err
+        errors.append(run.table("summary")["test_mse"].to_numpy())
+    assert errors[1] == pytest.approx(4 * errors[0])
+
+
 def test_joblib_workers_share_the_cores(cli, monkeypatch):
     monkeypatch.setattr("spikecli.cli.tasks.usable_cores", lambda: 2)
     # joblib's own workers would not see the line above.

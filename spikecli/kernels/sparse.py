@@ -1,4 +1,4 @@
-"""Thin spikes as sparse matrices, whose entries a k-d tree finds."""
+"""Thin spikes as sparse matrices, whose entries are found by sorting or with a k-d tree."""
 
 import math
 
@@ -27,7 +27,8 @@ def sparse_matrix(kernel: Kernel, x: Tensor, z: Tensor) -> csr_array | None:
         return None
     if not (x.isfinite().all() and z.isfinite().all()):
         return None
-    pairs = _pairs_within(_reach(kernel), x.cpu().numpy(), z.cpu().numpy())
+    search = (_reach(kernel), x.cpu().numpy(), z.cpu().numpy())
+    pairs = _pairs_by_sorting(*search) or _pairs_by_tree(*search)
     if pairs is None:
         return None
     rows, columns, r = pairs
@@ -71,7 +72,21 @@ def _reach(kernel: Radial) -> float:
     return max(float(beyond[0]), _LEAST_REACH) if len(beyond) else math.inf
 
 
-def _pairs_within(reach: float, x: np.ndarray, z: np.ndarray) -> list[np.ndarray] | None:
+def _pairs_by_sorting(reach: float, x: np.ndarray, z: np.ndarray) -> list[np.ndarray] | None:
+    """As `_pairs_by_tree`, but only where the first coordinate alone rules out nearly all pairs."""
+    order = z[:, 0].argsort()
+    line = z[order, 0]
+    starts = line.searchsorted(x[:, 0] - reach)
+    counts = line.searchsorted(x[:, 0] + reach, "right") - starts
+    if counts.sum() > 2 * len(x):
+        return None
+    rows = np.arange(len(x)).repeat(counts)
+    columns = order[np.arange(len(rows)) + (starts + counts - counts.cumsum())[rows]]
+    r = np.linalg.norm(x[rows] - z[columns], axis=1)
+    return [values[r < reach] for values in (rows, columns, r)]
+
+
+def _pairs_by_tree(reach: float, x: np.ndarray, z: np.ndarray) -> list[np.ndarray] | None:
     """The rows, columns and distances of the close pairs, or None if there are too many."""
     tree, budget = KDTree(z, balanced_tree=False), _ENTRIES_PER_POINT * (len(x) + len(z))
     open_rows, count, found = np.arange(len(x)), 2, []

@@ -108,6 +108,21 @@ def test_a_thin_spike_is_sparse_and_loses_nothing(kernel):
     assert_close(torch.tensor(sparse.toarray()), kernel(x, x), 1e-15)
 
 
+@pytest.mark.parametrize("needs_tree", [False, True])
+def test_sorting_and_the_tree_find_every_close_pair(monkeypatch, needs_tree):
+    kernel, z = Laplace(1e-6), normal(600, 3)
+    z[:50] = z[50:100] + 1e-6 * z[100:150]
+    z[150:160, 0] = z[160:170, 0]
+    if needs_tree:
+        z[:, 0] = z[:, 0].round()
+    else:
+        monkeypatch.delattr("spikecli.kernels.sparse.KDTree")
+    x = torch.cat([z[:300] + 1e-6 * z[300:], z[:20], 10 * z[:20]])
+    sparse = sparse_matrix(kernel, x, z)
+    assert sparse.nnz == int((kernel(x, z) > 1e-20).sum())
+    assert_close(torch.tensor(sparse.toarray()), kernel(x, z), 1e-15)
+
+
 def test_a_wide_kernel_is_not_sparse():
     x = normal(600, 3)
     assert sparse_matrix(Laplace(0.1), x, x) is None

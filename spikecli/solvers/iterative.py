@@ -23,6 +23,8 @@ from spikecli.solvers.system import Solution, Solver, System
 
 # A round this long has too weak a preconditioner, and the next gets one of twice the strength.
 _LONG_ROUND, _GREATEST_STRENGTH = 40, 4
+# A round is fast and steady if each of at least this many steps left less than this share.
+_STEADY_STEPS, _FAST_RATE = 3, 0.2
 
 
 @dataclass(frozen=True)
@@ -95,21 +97,30 @@ class Iteration:
         """About A⁻¹·miss, where `miss` has norm 1 and stands for a relative residual of `scale`."""
         epsilon = torch.finfo(torch.float32 if self.single else torch.float64).eps
         solution, direction, energy = torch.zeros_like(miss), torch.zeros_like(miss), 1.0
-        for _ in range(steps):
+        goal, left, rate, length = 0.7 * tol / scale, 1.0, 0.0, 0.0
+        for step in range(steps):
             slope = self.precondition(miss)
             previous, energy = energy, _dot(miss, slope)
             direction = slope + energy / previous * direction
+            # While the residual falls fast and steadily, steps have about the same length. So the
+            # one that should reach the goal needs no product: the true residual will judge it.
+            if step >= _STEADY_STEPS and rate < _FAST_RATE and left * rate < goal / 2:
+                self.iterations += 1
+                advance(note=f"residual about {scale * left * rate:.1e}")
+                return solution + length * direction
             image = self.gram(direction, self.single) + self.ridges * direction
             curvature = _dot(direction, image)
             if not (0 < energy < math.inf and 0 < curvature < math.inf):
                 break
-            solution += energy / curvature * direction
-            miss = miss - energy / curvature * image
+            length = energy / curvature
+            solution += length * direction
+            miss = miss - length * image
             self.iterations += 1
-            left = self._norm(miss)
+            before, left = left, self._norm(miss)
+            rate = max(rate, left / before)
             advance(note=f"residual {scale * left:.1e}")
             # Below the products' rounding, this residual no longer follows the true one.
-            if left < max(0.7 * tol / scale, epsilon * self.roundoff * float(solution.norm())):
+            if left < max(goal, epsilon * self.roundoff * float(solution.norm())):
                 break
         return solution
 

@@ -112,6 +112,41 @@ def test_every_regime_takes_few_iterations(rho, preconditioner):
     assert solution.details["iterations"] <= 10
 
 
+def test_a_fast_solve_saves_the_product_of_its_last_step(fast_paths, monkeypatch):
+    precisions, multiply = [], products.Gram.__call__
+
+    def counted(gram, coefficients, single=False):
+        precisions.append("float32" if single else "float64")
+        return multiply(gram, coefficients, single)
+
+    monkeypatch.setattr(products.Gram, "__call__", counted)
+    system, saved = System.merge(*sample(1500)), []
+    for ridge in (10, 20, 40, 80):
+        precisions.clear()
+        solution = ConjugateGradients().solve(system, Laplace(), Ridge(ridge))
+        residual = true_residual(system, Laplace(), ridge, solution.coefficients)
+        assert solution.residual == pytest.approx(residual, rel=1e-6)
+        assert precisions.count("float64") == 1
+        saved.append(solution.details["iterations"] - precisions.count("float32"))
+    assert max(saved) == 1
+
+
+@pytest.mark.parametrize(
+    ("points", "rows"),
+    [
+        ([[2, 0], [1, 0], [3, 0]], [0, 1, 2]),
+        ([[1, 5], [1, 4], [0, 4]], [0, 1, 2]),
+        ([[1, 5], [0, 4], [1, 5]], [0, 1, 0]),
+        ([[0.0, 1], [3, 1], [-0.0, 1]], [0, 1, 0]),
+    ],
+)
+def test_only_rows_that_are_equal_throughout_are_merged(points, rows):
+    x = torch.tensor(points, dtype=torch.float64)
+    system = System.merge(x, x[:, 1])
+    assert system.rows.tolist() == rows
+    assert torch.equal(system.x[system.rows], x)
+
+
 def test_a_solve_repeats_exactly(fast_paths):
     system = System.merge(*sample(700))
     first, second = (ConjugateGradients().solve(system, Laplace(), Ridge()) for _ in range(2))

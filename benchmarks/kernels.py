@@ -161,13 +161,14 @@ RIVALS: dict[str, Contender] = {
 LARGEST_GAUSSIAN_PROCESS = 10_000
 
 
-def measure(contender: Contender, case: Case) -> Timing:
-    """Fit and predict in a new process."""
+def measure(name: str, contender: Contender, case: Case) -> Timing | None:
+    """Fit and predict in a new process. If that dies, say so and return None."""
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
         try:
             return pool.submit(_measure_here, contender, case).result()
         except BrokenProcessPool:
-            sys.exit(f"{contender} crashed or ran out of memory at n={case.n:,}.")
+            print(f"  {name:<30} crashed or ran out of memory", flush=True)
+            return None
 
 
 def _measure_here(contender: Contender, case: Case) -> Timing:
@@ -200,7 +201,9 @@ def scipy_misses(case: Case, answer: Answer) -> tuple[float, float]:
 def run(name: str, case: Case) -> bool:
     """Print one case, and say whether it met all its targets."""
     print(f"\n{name}: n={case.n:,}, rho={case.rho:.4g}, {TEST_POINTS:,} predictions, {case.device}")
-    ours = measure(spikecli, case)
+    ours = measure("spikecli", spikecli, case)
+    if ours is None:
+        return False
     _show("spikecli", ours, ours.answer.note)
     sampled, error = scipy_misses(case, ours.answer)
     verdicts = [
@@ -219,20 +222,24 @@ def run(name: str, case: Case) -> bool:
 
 
 def _compare(case: Case, ours: Timing) -> list[bool]:
-    ratios, gaps = {}, {}
+    ratios, gaps, crashes = {}, {}, 0
     for name, rival in RIVALS.items():
         if rival is gaussian_process and case.n > LARGEST_GAUSSIAN_PROCESS:
             print(f"  {name:<30} not run: it is slower than KernelRidge, and needs more memory")
             continue
-        theirs = measure(rival, case)
+        theirs = measure(name, rival, case)
+        if theirs is None:
+            crashes += 1
+            continue
         ratios[name] = theirs.seconds / ours.seconds
         gaps[name] = np.abs(theirs.answer.predictions - ours.answer.predictions).max()
         note = f"{ratios[name]:.1f}× spikecli's time, predictions within {gaps[name]:.1e}"
         _show(name, theirs, note + ("" if gaps[name] <= AGREEMENT else ": too far off to count"))
     # An iterative rival may stop too early to agree. A direct one must.
-    exact = max(gap for name, gap in gaps.items() if "CG" not in name)
+    exact = max((gap for name, gap in gaps.items() if "CG" not in name), default=math.nan)
     agreeing = [ratios[name] for name, gap in gaps.items() if gap <= AGREEMENT]
     return [
+        _judge("rivals that crashed", crashes, most=0),
         _judge("largest difference from a direct solve", exact, most=AGREEMENT),
         _judge("speed-up over the fastest that agrees", min(agreeing, default=0), case.speedup),
     ]

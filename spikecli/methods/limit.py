@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from dataclasses import dataclass, field
+from typing import cast
 
 import torch
 from scipy.spatial import KDTree
@@ -53,13 +54,14 @@ class NetworkLimit(Method):
                 f"{kernel.order:,}, which misses {dropped:.2g} of its value on the diagonal. The "
                 "activation has a kink away from 0, a jump, or a very fast oscillation."
             )
-        self._warn_of_close_inputs(data.x_train.unique(dim=0), kernel.scaling.input_gain)
+        self._warn_of_close_inputs(data.x_train, kernel.scaling.input_gain)
         estimator = Ridge(self.ridge)
         return KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
 
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()
-        fit, kernel = self.regression(data).fit(data), self.kernel(data)
+        method = self.regression(data)
+        fit, kernel = method.fit(data), cast(LimitKernel, method.smooth)
         details = fit.details | self.activation.details()
         if not kernel.has_closed_form:
             dropped = kernel.dropped_mass(data.x_train)
@@ -67,11 +69,15 @@ class NetworkLimit(Method):
         return dataclasses.replace(fit, details=details, seconds=time.perf_counter() - start)
 
     def _warn_of_close_inputs(self, x: Tensor, gain: float) -> None:
+        activation, details = self.activation, self.activation.details()
+        relies_on_spike = details.get("rho") and not self.ridge
+        if not (relies_on_spike or isinstance(activation, Hermite)):
+            return
+        x = x.unique(dim=0)
         if len(x) < 2:
             return
-        activation, details = self.activation, self.activation.details()
         gaps, neighbours = (found[:, 1] for found in nearest_in(KDTree(x.numpy()), x.numpy(), 2))
-        if details.get("rho") and not self.ridge:
+        if relies_on_spike:
             crowded = ((gain * gaps) ** 2 < float(details.get("gamma") or 0)).mean()
             if crowded > _CROWDED_SHARE:
                 warn(

@@ -16,6 +16,7 @@ from spikecli.core.errors import InputError
 from spikecli.core.hardware import use_threads
 from spikecli.core.seeds import Draw
 from spikecli.data import Dataset, Sample, fit_units
+from spikecli.data.units import float64_tensor
 from spikecli.kernels import Kernel
 from spikecli.methods import KernelMethod
 
@@ -60,7 +61,7 @@ class SpikeRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803 (scikit-learn's name)
         """Fit on inputs (n, D) and targets (n,)."""
         checked = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
-        inputs, targets = map(_tensor, checked)
+        inputs, targets = map(float64_tensor, checked)
         names = getattr(self, "feature_names_in_", [f"x{i + 1}" for i in range(inputs.shape[1])])
         standardize = conform("standardize", self.standardize, bool | np.bool_)
         units = fit_units(inputs, targets, list(names), standardize=standardize)
@@ -90,7 +91,7 @@ class SpikeRegressor(RegressorMixin, BaseEstimator):
     def predict_split(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:  # noqa: N803
         """The signal and the spike, each (m,), which sum to the prediction."""
         check_is_fitted(self)
-        signal, spike = self.model_.split(_tensor(validate_data(self, X, reset=False)))
+        signal, spike = self.model_.split(float64_tensor(validate_data(self, X, reset=False)))
         return signal.numpy(), spike.numpy()
 
     def _as_overrides(self) -> list[str]:
@@ -109,7 +110,3 @@ class SpikeRegressor(RegressorMixin, BaseEstimator):
 
 _PLAIN_KEYS = ("spike", "rho", "gamma", "activation", "estimator", "seed", "device")
 _DEFAULTS = ("rho=auto", "gamma=auto", "device=auto")
-
-
-def _tensor(array: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(np.array(array, dtype=np.float64, order="C"))

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 import torch
@@ -43,13 +43,8 @@ def usable_cores() -> int:
 @contextmanager
 def use_threads(count: int) -> Iterator[None]:
     """Within this context torch, BLAS and `map_threads` all use `count` threads."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count, user_api="blas"):
-            yield
-    finally:
-        torch.set_num_threads(before)
+    with _torch_threads(count), threadpool_limits(count, user_api="blas"):
+        yield
 
 
 def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
@@ -64,14 +59,18 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
         pool.shutdown(cancel_futures=True)  # An error or Ctrl-C must not wait for the queue.
 
 
-@contextmanager
-def serial_if(is_brief: bool) -> Iterator[None]:
+def serial_if(is_brief: bool) -> AbstractContextManager[None]:
     """Keep brief torch work between calls of `map_threads` on this thread.
 
     Torch's workers spin for milliseconds after their last job, on cores that the next call needs.
     """
+    return _torch_threads(1 if is_brief else torch.get_num_threads())
+
+
+@contextmanager
+def _torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(1 if is_brief else before)
+    torch.set_num_threads(count)
     try:
         yield
     finally:

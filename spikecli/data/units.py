@@ -58,9 +58,7 @@ class Predictor(Model):
         return self.units.decode_target(self.model.predict(self._encode(x)))
 
     def _encode(self, rows: Tensor | ArrayLike) -> Tensor:
-        inputs = (
-            rows if isinstance(rows, Tensor) else torch.tensor(np.array(rows, float, order="C"))
-        )
+        inputs = rows if isinstance(rows, Tensor) else float64_tensor(rows)
         names = self.units.input_names
         if inputs.ndim != 2 or inputs.shape[1] != len(names):
             raise InputError(
@@ -68,3 +66,8 @@ class Predictor(Model):
                 f"not an array of shape {tuple(inputs.shape)}."
             )
         return self.units.encoder(inputs.double())
+
+
+def float64_tensor(array: ArrayLike) -> Tensor:
+    """A contiguous copy, whatever the type and the layout of a user's array."""
+    return torch.from_numpy(np.array(array, dtype=np.float64, order="C"))

@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 CPU = torch.device("cpu")
+_POINTS_PER_TASK, _TASKS_PER_THREAD = 4096, 8
 
 
 def find_device(name: str) -> torch.device:
@@ -45,6 +46,15 @@ def use_threads(count: int) -> Iterator[None]:
     """Within this context torch, BLAS and `map_threads` all use `count` threads."""
     with _torch_threads(count), threadpool_limits(count, user_api="blas"):
         yield
+
+
+def task_count(points: int) -> int:
+    """Into how many pieces to cut the work on so many points, for `map_threads`.
+
+    More pieces keep the threads more evenly busy, but each takes time to hand out.
+    """
+    threads = torch.get_num_threads()
+    return threads * min(max(points // (_POINTS_PER_TASK * threads), 1), _TASKS_PER_THREAD)
 
 
 def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:

@@ -4,8 +4,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
+from numpy import ndarray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# For helpers that allocate nothing: counting references to their slices would slow them.
+INLINED = {"fastmath": {"contract"}, "forceinline": True, "_nrt": False}
+_CACHE_LINE = 64
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -23,3 +29,11 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
             return numba.njit(**settings)(function)
 
     return decorate
+
+
+@compiled()
+def scratch(count: int, width: int, like: ndarray) -> ndarray:
+    """An empty (count, width) that starts on a cache line."""
+    memory = np.empty(count * width + _CACHE_LINE, like.dtype)
+    start = -np.int64(memory.ctypes.data) % _CACHE_LINE // memory.itemsize
+    return memory[start : start + count * width].reshape(count, width)

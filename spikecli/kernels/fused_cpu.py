@@ -13,17 +13,15 @@ from numpy import ndarray
 from torch import Tensor
 
 from spikecli.core.hardware import map_threads
-from spikecli.core.jit import compiled
+from spikecli.core.jit import INLINED, compiled, scratch
 from spikecli.kernels.formulas import EXPONENTIAL, GAUSSIAN, NTK, Formula
 from spikecli.kernels.vector_math import angle, halvings, use_widest_vectors
 
-_WIDEST_TILE, _VECTOR_STEP, _CACHE_LINE = 512, 64, 64
+_WIDEST_TILE, _VECTOR_STEP = 512, 64
 # A task is short enough to balance the threads and to let Ctrl-C through.
 _PAIRS_PER_TASK, _TASKS_PER_THREAD = 2**26, 8
 # Fewer pairs take less time than starting the threads does.
 _THREADED_FROM = 2**21
-# These functions allocate nothing, and counting references to their slices would slow them.
-_INLINED = {"fastmath": {"contract"}, "forceinline": True, "_nrt": False}
 
 
 def add_matrix(formula: Formula, weight: float, x: Tensor, z: Tensor, matrix: Tensor) -> None:
@@ -89,15 +87,7 @@ def _tiles(rows: ndarray) -> ndarray:
     return tiled.clone(memory_format=torch.contiguous_format).numpy()
 
 
-@compiled()
-def _scratch(count: int, width: int, like: ndarray) -> ndarray:
-    """An empty (count, width) that starts on a cache line."""
-    memory = np.empty(count * width + _CACHE_LINE, like.dtype)
-    start = -np.int64(memory.ctypes.data) % _CACHE_LINE // memory.itemsize
-    return memory[start : start + count * width].reshape(count, width)
-
-
-@compiled(**_INLINED)
+@compiled(**INLINED)
 def _squared_distances(
     point: ndarray, tile: ndarray, first: int, sign: float, out: ndarray
 ) -> None:
@@ -115,7 +105,7 @@ def _squared_distances(
                 out[j] += u * u + v * v + w * w
 
 
-@compiled(**_INLINED)
+@compiled(**INLINED)
 def _matern(order: int, constants: ndarray, values: ndarray, polynomial: ndarray) -> None:
     """Turn squared distances into (1 + p₁z + …)·2^(−z), by Horner's rule."""
     use_widest_vectors()
@@ -132,7 +122,7 @@ def _matern(order: int, constants: ndarray, values: ndarray, polynomial: ndarray
         values[j] = real(0) if falling == 0 else value  # The polynomial may have overflowed.
 
 
-@compiled(**_INLINED)
+@compiled(**INLINED)
 def _relu(
     is_ntk: bool, layers: int, bias: float, point: ndarray, tile: ndarray, work: ndarray
 ) -> None:
@@ -156,7 +146,7 @@ def _relu(
             below[j], above[j] = gap, real(2) - gap
 
 
-@compiled(**_INLINED)
+@compiled(**INLINED)
 def _evaluate(
     family: int, order: int, constants: ndarray, point: ndarray, tile: ndarray, work: ndarray
 ) -> None:
@@ -189,7 +179,7 @@ def _fill(
 ) -> None:
     use_widest_vectors()
     width = tiles.shape[2]
-    work = _scratch(3, width, rows)
+    work = scratch(3, width, rows)
     for i in range(len(rows)):
         for t in range(len(tiles)):
             _evaluate(family, order, constants, rows[i], tiles[t], work)
@@ -204,7 +194,7 @@ def _multiply(
 ) -> ndarray:
     use_widest_vectors()
     width = tiles.shape[2]
-    sums, work = np.zeros(len(rows)), _scratch(3, width, rows)
+    sums, work = np.zeros(len(rows)), scratch(3, width, rows)
     for t in range(len(tiles)):
         for i in range(len(rows)):
             _evaluate(family, order, constants, rows[i], tiles[t], work)
@@ -229,8 +219,8 @@ def _multiply_triangle(
     """The share (tiles, width) of the tile rows first, first + step, … and their mirror images."""
     use_widest_vectors()
     count, _, width = tiles.shape
-    sums, work = np.zeros((count, width)), _scratch(3, width, rows)
-    mirrored = _scratch(1, width, rows)[0]
+    sums, work = np.zeros((count, width)), scratch(3, width, rows)
+    mirrored = scratch(1, width, rows)[0]
     for s in range(first, count, step):
         for t in range(s, count):
             mirrored[:] = 0

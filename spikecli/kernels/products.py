@@ -1,10 +1,10 @@
 """Kernel matrices and their products with vectors, each term by the fastest way that is exact.
 
 A thin spike is a sparse matrix, a built-in kernel is fused (numba on the CPU, Triton on CUDA), and
-everything else goes through blocks of torch. The choice depends on the arguments alone.
+everything else goes through blocks of torch. On the sphere, a radial kernel's product goes through
+harmonics where that is quicker. The choice depends on the arguments alone.
 """
 
-from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -18,11 +18,15 @@ from spikecli.kernels.base import Kernel
 from spikecli.kernels.blocked import block, blocked_product, require_finite
 from spikecli.kernels.formulas import Formula, formula_of
 from spikecli.kernels.sparse import sparse_matrix, sparse_product
+from spikecli.kernels.sphere.expansion import DOUBLE
+from spikecli.kernels.sphere.plan import plan_product
 
 # Below these amounts of work, counted in Laplace kernel values from torch, it does not pay to
 # build a tree, to load numba, or to compile with Triton.
 SPARSE_FROM = 2**18
 FUSED_FROM = {"cpu": 2**21, "cuda": 2**26}
+# A product by harmonics is kept if its error is below this share of its size.
+EXPANSION_ACCURACY = 1e-8
 # Points are taken this many at a time, which bounds the copies that are made of them.
 _ROWS_AT_ONCE = 2**20
 # A block that is built for several columns of coefficients should outweigh the threads' start.
@@ -49,45 +53,6 @@ def kernel_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -
     return product
 
 
-class Gram:
-    """K = k(x, x) as an operator on vectors, for many products: K·c is `gram(c)`.
-
-    With `single`, fused terms are computed in float32, which is faster and good to some 1e-7 of
-    ‖c‖·k(x, x) in each entry. Spikes that are thin enough to need float64 are sparse, and keep it.
-    `has_single` says whether that makes any difference, and `dense` lists the other terms.
-    """
-
-    def __init__(self, kernel: Kernel, x: Tensor) -> None:
-        self._products: list[tuple[float, Callable[[Tensor, bool], Tensor]]] = []
-        self.dense: list[tuple[float, Kernel]] = []
-        self.has_single = False
-        for weight, part, _ in kernel.terms():
-            self._products.append((weight, self._prepare(weight, part, x)))
-
-    def __call__(self, coefficients: Tensor, single: bool = False) -> Tensor:
-        """From (n,) to (n,), both float64."""
-        total = torch.zeros_like(coefficients)
-        for weight, product in self._products:
-            total.add_(product(coefficients, single), alpha=weight)
-        return total
-
-    def _prepare(self, weight: float, part: Kernel, x: Tensor) -> Callable[[Tensor, bool], Tensor]:
-        if _may_be_sparse(x, x) and (sparse := sparse_matrix(part, x, x)) is not None:
-            return lambda c, _: sparse_product(sparse, c)
-        self.dense.append((weight, part))
-        if formula := fused_formula(part, x, x):
-            self.has_single = True
-            # Far from the origin, float32 would spend its digits on the offset.
-            rounded = (x - x.mean(dim=0) if formula.is_radial else x).float()
-            product = _backend(x.device).symmetric_product
-            return lambda c, single: (
-                product(formula, rounded, c.float())
-                if single
-                else require_finite(part, product(formula, x, c))
-            )
-        return lambda c, _: blocked_product(part, x, x, c)
-
-
 def fused_formula(kernel: Kernel, x: Tensor, z: Tensor) -> Formula | None:
     """The formula of one term, if k(x, z) is to be fused."""
     formula, device = formula_of(kernel), x.device.type
@@ -95,19 +60,19 @@ def fused_formula(kernel: Kernel, x: Tensor, z: Tensor) -> Formula | None:
         return None
     if x.shape[1] != z.shape[1] or len(x) * len(z) * formula.cost < FUSED_FROM[device]:
         return None
-    is_at_hand = device == "cpu" or (find_spec("triton") and _backend(x.device).works_on(x.device))
+    is_at_hand = device == "cpu" or (find_spec("triton") and backend(x.device).works_on(x.device))
     return formula if is_at_hand else None
 
 
 def _matrix(kernel: Kernel, x: Tensor, z: Tensor, whole: Tensor) -> Tensor:
     matrix = _zeros(len(x), len(z), x.device)
     for weight, part, _ in kernel.terms():
-        if _may_be_sparse(x, z) and (sparse := sparse_matrix(part, x, z)) is not None:
+        if may_be_sparse(x, z) and (sparse := sparse_matrix(part, x, z)) is not None:
             entries = sparse.tocoo()
             places = tuple(torch.as_tensor(axis, device=x.device).long() for axis in entries.coords)
             matrix[places] += weight * torch.as_tensor(entries.data, device=x.device)
         elif formula := fused_formula(part, whole, z):
-            _backend(x.device).add_matrix(formula, weight, x, z, matrix)
+            backend(x.device).add_matrix(formula, weight, x, z, matrix)
             require_finite(part, matrix)
         else:
             for rows in row_blocks(len(x), len(z), x.device):
@@ -116,18 +81,28 @@ def _matrix(kernel: Kernel, x: Tensor, z: Tensor, whole: Tensor) -> Tensor:
 
 
 def _term_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
-    if _may_be_sparse(x, z) and (sparse := sparse_matrix(kernel, x, z)) is not None:
+    if may_be_sparse(x, z) and (sparse := sparse_matrix(kernel, x, z)) is not None:
         return sparse_product(sparse, coefficients)
     formula = fused_formula(kernel, x, z)
     if formula is None:
         return blocked_product(kernel, x, z, coefficients)
     if coefficients.ndim == 1:
-        return require_finite(kernel, _backend(x.device).product(formula, x, z, coefficients))
+        return require_finite(kernel, _fused_product(formula, x, z, coefficients))
     pieces = x.split(max(1, _BUILT_ENTRIES // len(z)))
     return torch.cat([kernel_matrix(kernel, piece, z) @ coefficients for piece in pieces])
 
 
-def _may_be_sparse(x: Tensor, z: Tensor) -> bool:
+def _fused_product(formula: Formula, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
+    if plan := plan_product(formula, x, z, DOUBLE, budget=len(x) * len(z)):
+        from spikecli.kernels.sphere.product import SphereProduct, tree_of
+
+        expanded = SphereProduct(plan.expansion, tree_of(x), tree_of(z))
+        if (product := expanded.within(EXPANSION_ACCURACY, coefficients)) is not None:
+            return product
+    return backend(x.device).product(formula, x, z, coefficients)
+
+
+def may_be_sparse(x: Tensor, z: Tensor) -> bool:
     return len(x) * len(z) >= SPARSE_FROM and _are_plain(x, z)
 
 
@@ -136,7 +111,7 @@ def _are_plain(*points: Tensor) -> bool:
     return all(x.dtype == torch.float64 and not x.requires_grad for x in points)
 
 
-def _backend(device: torch.device) -> ModuleType:
+def backend(device: torch.device) -> ModuleType:
     return import_module(f"spikecli.kernels.fused_{device.type}")
 
 

@@ -25,7 +25,7 @@ def sparse_matrix(kernel: Kernel, x: Tensor, z: Tensor) -> csr_array | None:
     """k(x, z) (m, n) for one term, or None unless it is a built-in radial kernel and thin here."""
     if not (isinstance(kernel, Radial) and looks_thin(kernel, x, z)):
         return None
-    if not (x.isfinite().all() and z.isfinite().all()):
+    if not (x.sum() + z.sum()).isfinite():
         return None
     search = (_reach(kernel), x.cpu().numpy(), z.cpu().numpy())
     pairs = _pairs_by_sorting(*search) or _pairs_by_tree(*search)
@@ -74,15 +74,15 @@ def _reach(kernel: Radial) -> float:
 
 def _pairs_by_sorting(reach: float, x: np.ndarray, z: np.ndarray) -> list[np.ndarray] | None:
     """As `_pairs_by_tree`, but only where the first coordinate alone rules out nearly all pairs."""
-    order = z[:, 0].argsort()
-    line = z[order, 0]
-    starts = line.searchsorted(x[:, 0] - reach)
-    counts = line.searchsorted(x[:, 0] + reach, "right") - starts
+    x_order, order = x[:, 0].argsort(), z[:, 0].argsort()
+    sought, line = x[x_order, 0], z[order, 0]  # A search is far quicker for values in order.
+    starts = line.searchsorted(sought - reach)
+    counts = line.searchsorted(sought + reach, "right") - starts
     if counts.sum() > 2 * len(x):
         return None
-    rows = np.arange(len(x)).repeat(counts)
-    columns = order[np.arange(len(rows)) + (starts + counts - counts.cumsum())[rows]]
-    r = np.linalg.norm(x[rows] - z[columns], axis=1)
+    rows = x_order.repeat(counts)
+    columns = order[np.arange(len(rows)) + (starts + counts - counts.cumsum()).repeat(counts)]
+    r = np.linalg.norm(x.take(rows, axis=0) - z.take(columns, axis=0), axis=1)
     return [values[r < reach] for values in (rows, columns, r)]
 
 

@@ -44,7 +44,7 @@ def _halvings(t: Any) -> Any:
     def implementation(t: Any) -> Any:
         rounded = rounder - t
         rest = t + (rounded - rounder)
-        value = (one + rest * _polynomial(series, rest)) * _low_bits_as_exponent(rounded)
+        value = (one + rest * polynomial(series, rest)) * _low_bits_as_exponent(rounded)
         return zero if t > limit else value
 
     return implementation
@@ -69,7 +69,7 @@ def _angle(sine: Any, cosine: Any) -> Any:
         is_steep = sine > abs(cosine)
         low, high = (abs(cosine), sine) if is_steep else (sine, abs(cosine))
         tangent = low / (one + high)
-        folded = tangent * _polynomial(series, tangent * tangent)
+        folded = tangent * polynomial(series, tangent * tangent)
         acute = right - folded if is_steep else folded
         return straight - acute if cosine < 0 else acute
 
@@ -77,7 +77,7 @@ def _angle(sine: Any, cosine: Any) -> Any:
 
 
 @intrinsic
-def _polynomial(_: Any, series: Any, number: Any) -> Any:
+def polynomial(_: Any, series: Any, number: Any) -> Any:
     """Horner's rule in the square, written out, on an even count of coefficients, highest first."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

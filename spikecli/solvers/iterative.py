@@ -16,7 +16,7 @@ from spikecli.core.errors import InputError, NumericalError
 from spikecli.core.progress import Advance, task
 from spikecli.kernels import Kernel
 from spikecli.kernels.blocked import kernel_diagonal
-from spikecli.kernels.products import Gram
+from spikecli.kernels.gram import Gram
 from spikecli.solvers.filters import Filter, Ridge
 from spikecli.solvers.preconditioners import Preconditioner
 from spikecli.solvers.system import Solution, Solver, System
@@ -42,25 +42,25 @@ class ConjugateGradients(Solver):
 
     def solve(self, system: System, kernel: Kernel, estimator: Filter) -> Solution:
         self.check(estimator)
-        return Iteration(system, kernel, estimator.ridge).run(self.tol, self.max_iter)
+        return Iteration(system, kernel, estimator.ridge, self.tol).run(self.max_iter)
 
 
 class Iteration:
     """One solve in progress."""
 
-    def __init__(self, system: System, kernel: Kernel, ridge: float) -> None:
-        self.system, self.kernel, self.ridge = system, kernel, ridge
-        self.gram, self.ridges = Gram(kernel, system.x), ridge / system.counts
+    def __init__(self, system: System, kernel: Kernel, ridge: float, tol: float) -> None:
+        self.system, self.kernel, self.ridge, self.tol = system, kernel, ridge, tol
+        self.gram, self.ridges = Gram(kernel, system.x, tol / 100), ridge / system.counts
         self.iterations, self.strength, self.single = 0, 1, self.gram.has_single
         # Rounding errs by about ε·‖c‖ times this in a product, apart from thin spikes.
         sizes = (weight * kernel_diagonal(part, system.x) for weight, part in self.gram.dense)
         self.roundoff = sum(self._norm(size) for size in sizes) / 2
 
-    def run(self, tol: float, max_iter: int) -> Solution:
-        system, size = self.system, self._norm(self.system.y)
+    def run(self, max_iter: int) -> Solution:
+        system, tol, size = self.system, self.tol, self._norm(self.system.y)
         coefficients, fitted = torch.zeros_like(system.y), torch.zeros_like(system.y)
         residual = system.residual(coefficients, fitted, self.ridge)
-        self.precondition = Preconditioner.build(self.kernel, system.x, self.ridges)
+        self.precondition = self._preconditioner()
         with task("Conjugate gradients") as advance:
             while residual > tol:
                 can_strengthen = self.strength < _GREATEST_STRENGTH
@@ -82,14 +82,17 @@ class Iteration:
                 if is_long:
                     self.strength *= 2
                     del self.precondition  # Its memory is needed for the next one.
-                    self.precondition = Preconditioner.build(
-                        self.kernel, system.x, self.ridges, self.strength
-                    )
+                    self.precondition = self._preconditioner()
                 elif not (self.single or after < before / 2):
                     raise self._failure(residual, tol, _STALLED)
                 self.single &= after < before / 10
         details = {"iterations": self.iterations} | self.precondition.details
+        details["summation"] = self.gram.summation
         return Solution(coefficients, fitted, "cg", residual, details)
+
+    def _preconditioner(self) -> Preconditioner:
+        x = self.system.x
+        return Preconditioner.build(self.kernel, x, self.ridges, self.strength, self.gram.pairs)
 
     def _round(
         self, miss: Tensor, scale: float, tol: float, steps: int, advance: Advance

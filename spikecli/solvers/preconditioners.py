@@ -21,7 +21,7 @@ from spikecli.core.hardware import serial_if
 from spikecli.core.memory import require_bytes, row_blocks
 from spikecli.core.progress import task
 from spikecli.core.seeds import Draw
-from spikecli.kernels import Kernel, kernel_matrix
+from spikecli.kernels import Kernel
 from spikecli.kernels.blocked import group_matrices, kernel_diagonal
 from spikecli.kernels.products import gram_rows
 from spikecli.kernels.sparse import evenly_spaced, sparse_product
@@ -30,6 +30,8 @@ from spikecli.solvers.ordering import coarse_to_fine, predecessors
 
 NEIGHBOURS, LARGEST_RANK = 30, 2048
 _PIVOTS_AT_ONCE = 64
+# However cheap its product, an iteration is not counted as less than one at this n.
+_LEAST_ROW_COST = 8192
 _CHEAP_ITERATIONS = {"cpu": 8e4, "cuda": 2e6}
 # The share of A's diagonal below which R is rounding noise.
 _NOISE = 1e-13
@@ -49,20 +51,26 @@ class Preconditioner:
     neighbours: int
 
     @classmethod
-    def build(cls, kernel: Kernel, x: Tensor, ridges: Tensor, strength: int = 1) -> Self:
-        """For points (n, D) and ridges (n,). `strength` multiplies the rank and the neighbours."""
-        rank = min(strength * min(2 * math.isqrt(len(x)), LARGEST_RANK), len(x) // 2)
+    def build(
+        cls, kernel: Kernel, x: Tensor, ridges: Tensor, strength: int = 1, pairs: float = math.inf
+    ) -> Self:
+        """For points (n, D) and ridges (n,). `strength` multiplies the rank and the neighbours.
+
+        `pairs` is `Gram.pairs`: the cheaper an iteration is, the less it pays to save one.
+        """
+        row_cost = int(min(len(x), max(_LEAST_ROW_COST, 2 * pairs / len(x))))
+        rank = min(strength * min(2 * math.isqrt(row_cost), LARGEST_RANK), len(x) // 2)
         needed = 8 * len(x) * (rank + 8 * strength * NEIGHBOURS)
         what = f"solver=cg at n={len(x):,}"
         require_bytes(needed, x.device, what, "Use fewer points.")
         wide, heights, is_diagonal = _split(kernel, x)
-        factor, missed = nystrom(wide, x, heights + ridges, rank)
+        factor, missed = nystrom(wide, x, heights + ridges, rank, _small_excess(row_cost))
         diagonal = heights + ridges + missed
         floor = _NOISE * (diagonal + torch.linalg.vector_norm(factor, dim=1).square())
         floor = floor.where(floor > 0, 1.0)  # A ReLU kernel's row at the origin is all 0.
         # The largest eigenvalue that L has missed is about their sum over the rank.
         excess = float((missed / (heights + ridges + floor)).sum()) / max(1, factor.shape[1])
-        if is_diagonal and strength == 1 and excess <= _tolerable_excess(x):
+        if is_diagonal and strength == 1 and excess <= _tolerable_excess(x, row_cost):
             neighbours, scales = 0, (diagonal + floor).rsqrt()
             index = torch.arange(len(x), device=x.device)
             whitener = _sparse_rows(index, index[:, None], scales[:, None])
@@ -92,12 +100,14 @@ class Preconditioner:
         return {"preconditioner": "+".join(parts) or "diagonal", "preconditioner_rank": rank}
 
 
-def nystrom(kernel: Kernel | None, x: Tensor, diagonal: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+def nystrom(
+    kernel: Kernel | None, x: Tensor, diagonal: Tensor, rank: int, enough: float = 0.0
+) -> tuple[Tensor, Tensor]:
     """L (n, rank or less) with LLᵀ ≤ K, and the diagonal (n,) of K − LLᵀ.
 
     This is Cholesky with random pivots, drawn in proportion to what is still missed. It stops
-    early once that is small beside `diagonal` (n,), the rest of A. Where that is large enough to
-    hide the rounding, L is float32.
+    early once the largest eigenvalue that it misses is about `enough` times `diagonal` (n,), the
+    rest of A. Where that is large enough to hide the rounding, L is float32.
     """
     if kernel is None:
         return x.new_empty(len(x), 0), x.new_zeros(len(x))
@@ -108,7 +118,7 @@ def nystrom(kernel: Kernel | None, x: Tensor, diagonal: Tensor, rank: int) -> tu
     factor, filled, noise = x.new_empty(len(x), rank, dtype=dtype), 0, _NOISE * float(missed.mean())
     with task("Nyström factor", rank) as advance:
         while filled < rank and missed.mean() > 100 * noise:
-            if (missed / diagonal).sum() < filled / 50:
+            if (missed / diagonal).sum() < enough * filled:
                 break
             count = min(max(_PIVOTS_AT_ONCE, rank // 8), rank - filled)
             waits = torch.as_tensor(rng.exponential(size=len(x)), device=x.device)
@@ -126,18 +136,24 @@ def nystrom(kernel: Kernel | None, x: Tensor, diagonal: Tensor, rank: int) -> tu
     return factor[:, :filled], missed
 
 
-def _tolerable_excess(x: Tensor) -> float:
-    """Vecchia's factor costs O(n) and saves iterations of O(n²), so it pays sooner at large n."""
-    return min(max(_CHEAP_ITERATIONS[x.device.type] / len(x), 0.5), 8)
+def _small_excess(row_cost: int) -> float:
+    """Below this, more columns of L cost more than the iterations that they save."""
+    return min(max(_LEAST_ROW_COST / 2 / row_cost, 0.02), 0.5)
+
+
+def _tolerable_excess(x: Tensor, row_cost: int) -> float:
+    """Vecchia's factor has a fixed cost for each row, so it pays sooner where products are slow."""
+    return min(max(_CHEAP_ITERATIONS[x.device.type] / row_cost, 0.5), 8)
 
 
 def _split(kernel: Kernel, x: Tensor) -> tuple[Kernel | None, Tensor, bool]:
     """The sum of the wide terms, the diagonal (n,) of the thin ones, and if that is all of them."""
     wide: Kernel | None = None
-    heights, is_diagonal, sample = x.new_zeros(len(x)), True, evenly_spaced(x, 16)
+    heights, is_diagonal = x.new_zeros(len(x)), True
+    rows = evenly_spaced(torch.arange(len(x), device=x.device), 16)
     for weight, part, _ in kernel.terms():
-        mass = sum(float(kernel_matrix(part, sample, z).abs().sum()) for z in x.split(2**13))
-        peak = float(kernel_diagonal(part, sample).sum())
+        mass = float(gram_rows(part, x, rows).abs_().sum())
+        peak = float(kernel_diagonal(part, x[rows]).sum())
         if mass > NEIGHBOURS * peak:
             wide = weight * part if wide is None else wide + weight * part
         else:

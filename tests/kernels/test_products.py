@@ -23,7 +23,8 @@ from spikecli.kernels import (
     products,
 )
 from spikecli.kernels.blocked import group_matrices, kernel_diagonal
-from spikecli.kernels.products import Gram, fused_formula
+from spikecli.kernels.gram import Gram
+from spikecli.kernels.products import fused_formula
 from spikecli.kernels.sparse import sparse_matrix
 
 

@@ -18,6 +18,7 @@ from spikecli.kernels import (
     Spike,
     products,
 )
+from spikecli.kernels.gram import Gram
 from spikecli.solvers import (
     AutoSolver,
     ConjugateGradients,
@@ -113,13 +114,13 @@ def test_every_regime_takes_few_iterations(rho, preconditioner):
 
 
 def test_a_fast_solve_saves_the_product_of_its_last_step(fast_paths, monkeypatch):
-    precisions, multiply = [], products.Gram.__call__
+    precisions, multiply = [], Gram.__call__
 
     def counted(gram, coefficients, single=False):
         precisions.append("float32" if single else "float64")
         return multiply(gram, coefficients, single)
 
-    monkeypatch.setattr(products.Gram, "__call__", counted)
+    monkeypatch.setattr(Gram, "__call__", counted)
     system, saved = System.merge(*sample(1500)), []
     for ridge in (10, 20, 40, 80):
         precisions.clear()

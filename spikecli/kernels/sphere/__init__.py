@@ -1,0 +1,1 @@
+"""Products of radial kernels on S¹ and S² in time n^1.5, from harmonics and close pairs."""

@@ -18,6 +18,10 @@ Outcome = TypeVar("Outcome")
 CPU = torch.device("cpu")
 _POINTS_PER_TASK, _TASKS_PER_THREAD = 4096, 8
 
+# Torch sets up its vector functions (MKL's exp, log, sin, …) on the first call to any of them. If
+# threads race to be first, one of them may compute its share to eight digits alone.
+torch.ones(1, dtype=torch.float64, device=CPU).exp()
+
 
 def find_device(name: str) -> torch.device:
     """The device called `auto`, `cpu`, `cuda` or `cuda:<index>`, if this machine has it."""

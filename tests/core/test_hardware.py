@@ -1,0 +1,24 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+FIRST_CALLS = """
+import os, numpy as np, torch
+import spikecli.kernels
+
+values, wrong = np.linspace(2, 4, 40_000), 0
+for _ in range(150):
+    if os.fork() == 0:
+        torch.set_num_threads(3)
+        x = torch.from_numpy(values) + 0
+        os._exit(int(np.abs(x.log().numpy() - np.log(values)).max() > 1e-14))
+    wrong += os.wait()[1] != 0
+assert not wrong, wrong
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork") or sys.platform == "darwin", reason="needs fork")
+def test_the_first_threaded_function_in_a_process_has_all_its_digits():
+    subprocess.run([sys.executable, "-c", FIRST_CALLS], check=True)

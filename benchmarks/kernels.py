@@ -9,6 +9,7 @@ target is missed.
 
 import argparse
 import math
+import os
 import resource
 import sys
 import time
@@ -18,6 +19,7 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from multiprocessing import get_context
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -228,6 +230,11 @@ def _compare(case: Case, ours: Timing) -> list[bool]:
             print(f"  {name:<30} not run: it is slower than KernelRidge, and needs more memory")
             continue
         theirs = measure(name, rival, case)
+        if theirs is None:
+            # OpenBLAS's AVX-512 code can crash in a large Cholesky, where its AVX2 code does not.
+            print(f"  {name:<30} runs again, with OPENBLAS_CORETYPE=Haswell", flush=True)
+            with patch.dict(os.environ, OPENBLAS_CORETYPE="Haswell"):
+                theirs = measure(name, rival, case)
         if theirs is None:
             crashes += 1
             continue

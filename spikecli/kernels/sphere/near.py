@@ -72,9 +72,10 @@ class NearSum:
     def __init__(self, expansion: Expansion, x: Tree, z: Tree) -> None:
         real = expansion.precision.dtype
         formula: tuple[Any, Any] = (tuple(map(real, expansion.near)), real(2 / expansion.radius))
-        trees = [array.astype(real) for array in (x.points, x.boxes, z.points, z.boxes)]
+        rows = (x.points.astype(real), x.boxes.astype(real))
+        columns = rows if z is x else (z.points.astype(real), z.boxes.astype(real))
         self._x, self._z, self._dtype = x, z, real
-        self._sum_leaves = partial(_sum_leaves, *formula, *trees)
+        self._sum_leaves = partial(_sum_leaves, *formula, *rows, *columns)
 
     def __call__(self, coefficients: ndarray) -> ndarray:
         """From (n,) to (m,)."""

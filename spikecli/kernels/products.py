@@ -93,7 +93,8 @@ def _term_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) ->
 
 
 def _fused_product(formula: Formula, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
-    if plan := plan_product(formula, x, z, DOUBLE, budget=len(x) * len(z)):
+    # For one product, harmonics must save half the time to be worth loading their code.
+    if plan := plan_product(formula, x, z, DOUBLE, budget=len(x) * len(z) / 2):
         from spikecli.kernels.sphere.product import SphereProduct, tree_of
 
         expanded = SphereProduct(plan.expansion, tree_of(x), tree_of(z))

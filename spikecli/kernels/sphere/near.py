@@ -5,7 +5,7 @@ No list of pairs is kept, since it would grow faster than n.
 
 import math
 import operator
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -71,11 +71,11 @@ class NearSum:
 
     def __init__(self, expansion: Expansion, x: Tree, z: Tree) -> None:
         real = expansion.precision.dtype
-        formula: tuple[Any, Any] = (tuple(map(real, expansion.near)), real(2 / expansion.radius))
+        formula = (tuple(map(real, expansion.near)), real(2 / expansion.radius))
         rows = (x.points.astype(real), x.boxes.astype(real))
         columns = rows if z is x else (z.points.astype(real), z.boxes.astype(real))
         self._x, self._z, self._dtype = x, z, real
-        self._sum_leaves = partial(_sum_leaves, *formula, *rows, *columns)
+        self._fixed: tuple[Any, ...] = (*formula, *rows, *columns)
 
     def __call__(self, coefficients: ndarray) -> ndarray:
         """From (n,) to (m,)."""
@@ -83,10 +83,11 @@ class NearSum:
         weights = np.zeros(z.points.shape[1], self._dtype)
         weights[z.places] = coefficients
         step = math.ceil(leaves / task_count(len(x.rows)))
-        shares = map_threads(
-            lambda at: self._sum_leaves(weights, x is z, at, min(at + step, leaves)),
-            range(0, leaves, step),
-        )
+        tasks = [
+            (*self._fixed, weights, x is z, at, min(at + step, leaves))
+            for at in range(0, leaves, step)
+        ]
+        shares = map_threads(lambda task: _sum_leaves(*task), tasks)
         return reduce(operator.iadd, shares)[x.places]
 
 

@@ -75,7 +75,7 @@ class NearSum:
         rows = (x.points.astype(real), x.boxes.astype(real))
         columns = rows if z is x else (z.points.astype(real), z.boxes.astype(real))
         self._x, self._z, self._dtype = x, z, real
-        self._fixed: tuple[Any, ...] = (*formula, *rows, *columns)
+        self._fixed = (*formula, *rows, *columns)
 
     def __call__(self, coefficients: ndarray) -> ndarray:
         """From (n,) to (m,)."""
@@ -83,7 +83,7 @@ class NearSum:
         weights = np.zeros(z.points.shape[1], self._dtype)
         weights[z.places] = coefficients
         step = math.ceil(leaves / task_count(len(x.rows)))
-        tasks = [
+        tasks: list[tuple[Any, ...]] = [
             (*self._fixed, weights, x is z, at, min(at + step, leaves))
             for at in range(0, leaves, step)
         ]

@@ -6,7 +6,7 @@ from torch import Tensor
 from spikecli.kernels.base import Kernel
 from spikecli.kernels.blocked import blocked_product, require_finite
 from spikecli.kernels.formulas import Formula
-from spikecli.kernels.products import EXPANSION_ACCURACY, backend, fused_formula, may_be_sparse
+from spikecli.kernels.products import backend, fused_formula, may_be_sparse
 from spikecli.kernels.sparse import sparse_matrix, sparse_product
 from spikecli.kernels.sphere.expansion import DOUBLE, SINGLE
 from spikecli.kernels.sphere.plan import plan_product
@@ -16,13 +16,14 @@ class Gram:
     """K = k(x, x) as an operator on vectors: K·c is `gram(c)`.
 
     With `single`, fused terms are computed in float32, which is faster and good to some 1e-7 of
-    ‖c‖·k(x, x) in each entry. Spikes that are thin enough to need float64 are sparse, and keep it.
-    `has_single` says whether that makes any difference, and `dense` lists the other terms.
+    ‖c‖·k(x, x) in each entry, or of the product where that is larger. Spikes that are thin enough
+    to need float64 are sparse, and keep it. `has_single` says whether that makes any difference,
+    and `dense` lists the other terms.
 
     Harmonics serve a float64 product only if they err by less than `accuracy` of its size.
     """
 
-    def __init__(self, kernel: Kernel, x: Tensor, accuracy: float = EXPANSION_ACCURACY) -> None:
+    def __init__(self, kernel: Kernel, x: Tensor, accuracy: float = 1e-8) -> None:
         self._x, self._sparse, self._fused, self._blocked = x, [], [], []
         self.dense: list[tuple[float, Kernel]] = []
         for weight, part, _ in kernel.terms():
@@ -86,8 +87,10 @@ class _FusedTerm:
             return self._single(coefficients)
         if single:
             return over_pairs(formula, self._rounded, coefficients.float())
-        product = self._double.within(self._accuracy, coefficients) if self._double else None
-        self.was_expanded = product is not None
-        if product is None:
+        if self._double:
+            product = self._double(coefficients)
+            size = float(product.norm()) / len(product) ** 0.5
+            self.was_expanded = self._double.error(coefficients) <= self._accuracy * size
+        if not self.was_expanded:
             product = over_pairs(formula, self._x, coefficients)
         return require_finite(formula.kernel, product)

@@ -25,8 +25,8 @@ from spikecli.kernels.sphere.plan import plan_product
 # build a tree, to load numba, or to compile with Triton.
 SPARSE_FROM = 2**18
 FUSED_FROM = {"cpu": 2**21, "cuda": 2**26}
-# A product by harmonics is kept if its error is below this share of its size.
-EXPANSION_ACCURACY = 1e-8
+# An entry from harmonics is summed again over its pairs if it may err by this share of itself.
+_ENTRY_ACCURACY = 1e-7
 # Points are taken this many at a time, which bounds the copies that are made of them.
 _ROWS_AT_ONCE = 2**20
 # A block that is built for several columns of coefficients should outweigh the threads' start.
@@ -93,14 +93,19 @@ def _term_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) ->
 
 
 def _fused_product(formula: Formula, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
+    over_pairs = backend(x.device).product
     # For one product, harmonics must save half the time to be worth loading their code.
-    if plan := plan_product(formula, x, z, DOUBLE, budget=len(x) * len(z) / 2):
-        from spikecli.kernels.sphere.product import SphereProduct, tree_of
+    plan = plan_product(formula, x, z, DOUBLE, budget=len(x) * len(z) / 2)
+    if plan is None:
+        return over_pairs(formula, x, z, coefficients)
+    from spikecli.kernels.sphere.product import SphereProduct, tree_of
 
-        expanded = SphereProduct(plan.expansion, tree_of(x), tree_of(z))
-        if (product := expanded.within(EXPANSION_ACCURACY, coefficients)) is not None:
-            return product
-    return backend(x.device).product(formula, x, z, coefficients)
+    expanded = SphereProduct(plan.expansion, tree_of(x), tree_of(z))
+    product = expanded(coefficients)
+    is_doubtful = _ENTRY_ACCURACY * product.abs() < expanded.error(coefficients)
+    if is_doubtful.any():
+        product[is_doubtful] = over_pairs(formula, x[is_doubtful], z, coefficients)
+    return product
 
 
 def may_be_sparse(x: Tensor, z: Tensor) -> bool:

@@ -2,7 +2,7 @@
 
 The solve goes in rounds. Each runs conjugate gradients on the current residual, in float32 while
 that makes progress, and ends by computing the residual afresh in float64. Only that true residual
-can accept an answer.
+can accept an answer. Where harmonics sum it, it is good to a hundredth of the tolerance.
 """
 
 import math

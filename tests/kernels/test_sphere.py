@@ -44,13 +44,13 @@ SHAPES = {
 
 @pytest.fixture
 def over_pairs(monkeypatch):
-    """Notes each product that visits all pairs."""
+    """Notes the number of rows of each product that visits all their pairs."""
     from spikecli.kernels import fused_cpu
 
     calls = []
 
     def noting(product):
-        return lambda *arguments: calls.append(product) or product(*arguments)
+        return lambda formula, x, *rest: calls.append(len(x)) or product(formula, x, *rest)
 
     for name in ("product", "symmetric_product"):
         monkeypatch.setattr(fused_cpu, name, noting(getattr(fused_cpu, name)))
@@ -133,13 +133,22 @@ def test_large_products_on_the_sphere_skip_the_pairs(over_pairs):
     assert (gram.summation, over_pairs) == ("harmonics", [])
 
 
+def test_tiny_values_far_from_the_data_keep_their_digits(over_pairs):
+    x, z = unit(normal(12_000, 3)), unit(normal(12_000, 3, seed=1).abs())
+    kernel, c = Gaussian(0.01), torch.ones(12_000, dtype=torch.float64)
+    product, expected = kernel_product(kernel, x, z, c), kernel(x[:300], z) @ c
+    assert expected.min() < 1e-100
+    torch.testing.assert_close(product[:300], expected, rtol=1e-7, atol=0)
+    assert 0 < over_pairs[0] < len(x)
+
+
 def test_a_product_that_cancels_too_far_visits_all_pairs(over_pairs):
     x, c = unit(normal(12_000, 3)), normal(12_000)
-    x[1], c[0], c[1] = x[0], 1e10, -1e10
+    x[1], c[0], c[1] = x[0], 1e12, -1e12
     gram = Gram(Laplace(), x)
     gram(c)
     kernel_product(Laplace(), x, x, c)
-    assert (gram.summation, len(over_pairs)) == ("pairs", 2)
+    assert (gram.summation, over_pairs) == ("pairs", [12_000, 12_000])
 
 
 @pytest.mark.parametrize(("tol", "summation"), [(1e-6, "harmonics"), (1e-13, "pairs")])

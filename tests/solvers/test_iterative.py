@@ -223,6 +223,18 @@ def test_the_order_starts_with_spread_points():
     assert torch.pdist(x[order[:50]]).min() > 0.2
 
 
+def test_the_rank_follows_what_an_iteration_costs_and_what_the_ridge_hides():
+    x, _ = sample(16_000)
+
+    def rank(ridge, pairs):
+        ridges = x.new_full((len(x),), ridge)
+        return Preconditioner.build(Laplace(), x, ridges, pairs=pairs).factor.shape[1]
+
+    by_harmonics, by_pairs = Gram(Laplace(), x).pairs, Gram(Laplace(), 2 * x).pairs
+    assert by_harmonics < by_pairs / 4
+    assert rank(1000.0, by_harmonics) < rank(10.0, by_harmonics) < rank(10.0, by_pairs)
+
+
 def test_the_nystrom_factor_stays_below_the_matrix():
     x, _ = sample(300)
     factor, missed = nystrom(Laplace(), x, torch.zeros(300), 100)

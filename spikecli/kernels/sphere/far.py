@@ -78,9 +78,9 @@ class FarSum:
 
     def __call__(self, coefficients: ndarray) -> ndarray:
         """From (n,) to (m,)."""
-        return self._read(self._couple(self._spread(coefficients)))
+        return self._sums(self._fields(self._sources(coefficients)))
 
-    def _spread(self, coefficients: ndarray) -> ndarray:
+    def _sources(self, coefficients: ndarray) -> ndarray:
         """The rings' Σ c·e^(imφ), as (bands, orders, real and imaginary, rings)."""
         z, orders, (bands, rings) = self._z, len(self._legendre), self._theta.shape
         weights, tasks = coefficients[z.order].astype(z.points.dtype), z.tasks()
@@ -90,7 +90,7 @@ class FarSum:
             sources[blocks[0, 0] : blocks[-1, 0] + 1] += share
         return sources
 
-    def _couple(self, sources: ndarray) -> ndarray:
+    def _fields(self, sources: ndarray) -> ndarray:
         """The Fourier coefficients of the sum along each ring, in the shape of `sources`."""
         fields, tasks = (
             np.empty(sources.shape, self._lagrange.dtype),
@@ -100,7 +100,7 @@ class FarSum:
         map_threads(lambda first: _couple(*arguments, first, tasks), range(tasks))
         return fields
 
-    def _read(self, fields: ndarray) -> ndarray:
+    def _sums(self, fields: ndarray) -> ndarray:
         x, sums = self._x, np.empty(len(self._x.order))
         pieces = map_threads(lambda b: _read(self._lagrange, x.points, b, fields), x.tasks())
         sums[x.order] = np.concatenate(pieces)

@@ -94,7 +94,7 @@ class NearSum:
 @compiled(**INLINED)
 def _gap(low: float, high: float, other_low: float, other_high: float) -> float:
     """The squared distance between two intervals."""
-    gap = max(low - other_high, other_low - high, low - low)
+    gap = max(low - other_high, other_low - high, low - low)  # A plain 0 would make it float64.
     return gap * gap
 
 
@@ -156,6 +156,8 @@ def _sum_leaves(
             if gap <= reach and node < z_leaves:
                 stack[depth], stack[depth + 1], depth = 2 * node + 1, 2 * node, depth + 2
             elif gap <= reach and not (is_symmetric and node - z_leaves < own):
+                # Every point is written, and a far one is then overwritten: that saves a branch.
+                # The batch always has room for a whole leaf.
                 for j in range((node - z_leaves) * z_size, (node - z_leaves + 1) * z_size):
                     a, b, c = z[0, j], z[1, j], z[2, j]
                     batch[0, count], batch[1, count], batch[2, count] = a, b, c

@@ -11,11 +11,18 @@ from spikecli.kernels.radial import Radial, distances
 from spikecli.kernels.sparse import evenly_spaced
 from spikecli.kernels.sphere.expansion import Expansion, Precision, expand
 
+
+class _Rates(NamedTuple):
+    """Nominal times, where one pair of a fused product in the same precision takes 1."""
+
+    close_pair: float
+    point_and_degree: float
+    degree_cubed: float
+
+
+_RATES = {np.float32: _Rates(2.4, 2.5, 5.0), np.float64: _Rates(1.6, 1.6, 2.0)}
+_SETUP_COST, _POINT_COST = 1e7, 100
 LARGEST_LEAF = 48
-# Nominal times, where one pair of a fused product in the same precision takes 1: of a close pair,
-# of one point and one degree, and of the cube of the degree.
-_COSTS = {np.float32: (2.4, 2.5, 5.0), np.float64: (1.6, 1.6, 2.0)}
-SETUP_COST, _POINT_COST = 1e7, 100
 _RADII = 0.7 * 2 ** (-np.arange(18) / 4)
 # A squared norm may miss 1 by the few roundings that normalising leaves, and no more.
 _OFF_SPHERE = 1e-15
@@ -32,23 +39,31 @@ def plan_product(
     formula: Formula, x: Tensor, z: Tensor, precision: Precision, budget: float
 ) -> Plan | None:
     """The quickest way to k(x, z)·c that is accurate and, with its set-up, within `budget`."""
-    kernel, m, n = formula.kernel, len(x), len(z)
-    if budget <= SETUP_COST or not isinstance(kernel, Radial):
+    kernel = formula.kernel
+    if budget <= _SETUP_COST or not isinstance(kernel, Radial):
         return None
     if not (_is_on_sphere(x) and _is_on_sphere(z)):
         return None
+    costs = _costs(x, z, precision)
+    # A narrow kernel may fall too steeply across the quickest radius, and not across a smaller one.
+    for index in range(costs.argmin(), len(_RADII), 2):
+        is_affordable = _SETUP_COST + costs[index] < budget
+        if is_affordable and (expansion := expand(kernel, _RADII[index], precision)):
+            return Plan(expansion, float(costs[index]))
+    return None
+
+
+def _costs(x: Tensor, z: Tensor, precision: Precision) -> np.ndarray:
+    """The nominal time of one product at each of the radii."""
+    m, n, rates = len(x), len(z), _RATES[precision.dtype]
     gaps = distances(evenly_spaced(x, 61), evenly_spaced(z, 1021)).numpy().ravel()
     neighbours = n * np.sort(gaps[gaps > 0]).searchsorted(_RADII) / len(gaps)
     # A whole leaf of x shares the neighbours of its points.
     visited = (np.sqrt(neighbours) + np.sqrt(LARGEST_LEAF * n / m)) ** 2
     degrees = np.array([precision.degree(radius) for radius in _RADII])
-    counts = (m * visited / (2 if x is z else 1), (m + n) * degrees, degrees**3)
-    costs = np.dot(_COSTS[precision.dtype], counts) + _POINT_COST * (m + n)
-    # A narrow kernel may fall too steeply across the best radius, and not across a smaller one.
-    for radius, cost in list(zip(_RADII, costs, strict=True))[costs.argmin() :: 2]:
-        if SETUP_COST + cost < budget and (expansion := expand(kernel, radius, precision)):
-            return Plan(expansion, float(cost))
-    return None
+    near = rates.close_pair * m * visited / (2 if x is z else 1)
+    far = rates.point_and_degree * (m + n) * degrees + rates.degree_cubed * degrees**3
+    return near + far + _POINT_COST * (m + n)
 
 
 def _is_on_sphere(x: Tensor) -> bool:

@@ -18,7 +18,7 @@ class SphereProduct:
     """From coefficients (n,) to k(x, z)·c (m,), both float64, in the expansion's precision."""
 
     def __init__(self, expansion: Expansion, x: Tree, z: Tree) -> None:
-        self._error = expansion.error
+        self._error = expansion.error + 4 * float(np.finfo(expansion.precision.dtype).eps)
         self._far, self._near = FarSum(expansion, x.rows, z.rows), NearSum(expansion, x, z)
 
     def __call__(self, coefficients: Tensor) -> Tensor:
@@ -26,12 +26,9 @@ class SphereProduct:
         weights = coefficients.numpy() / size
         return torch.from_numpy(size * (self._far(weights) + self._near(weights)))
 
-    def within(self, accuracy: float, coefficients: Tensor) -> Tensor | None:
-        """The product, unless it cancels so far that it may err by `accuracy` of its own size.
+    def error(self, coefficients: Tensor) -> float:
+        """About the most that an entry errs, besides some roundings of the product's own size.
 
-        An entry errs by up to about ‖c‖ times the expansion's error. A sum over all pairs errs
-        less, which matters where c is huge.
+        This is absolute. A sum over all pairs errs less where c is huge or an entry is tiny.
         """
-        product = self(coefficients)
-        error = self._error * float(coefficients.norm())
-        return product if error <= accuracy * float(product.norm()) / len(product) ** 0.5 else None
+        return self._error * float(coefficients.double().norm())

@@ -59,6 +59,7 @@ CASES = {
     "100k-theory": Case(100_000, 100_000**0.4, gigabytes=4),
     "100k-low": Case(100_000, 1e-3, gigabytes=4),
     "100k-laplace": Case(100_000, 0.0, gigabytes=4),
+    "1m-cpu": Case(1_000_000, 1_000_000**0.4, gigabytes=4),
     "1m": Case(1_000_000, 1_000_000**0.4, seconds=20, device="cuda"),
 }
 

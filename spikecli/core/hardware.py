@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -52,10 +53,11 @@ def use_threads(count: int) -> Iterator[None]:
         yield
 
 
-def task_count(points: int) -> int:
+def task_count(points: int = sys.maxsize) -> int:
     """Into how many pieces to cut the work on so many points, for `map_threads`.
 
-    More pieces keep the threads more evenly busy, but each takes time to hand out.
+    More pieces keep the threads more evenly busy, but each takes time to hand out. Without
+    `points`, the work is taken to be ample.
     """
     threads = torch.get_num_threads()
     return threads * min(max(points // (_POINTS_PER_TASK * threads), 1), _TASKS_PER_THREAD)

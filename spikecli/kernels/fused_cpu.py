@@ -12,14 +12,14 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from spikecli.core.hardware import map_threads
+from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
 from spikecli.kernels.formulas import EXPONENTIAL, GAUSSIAN, NTK, Formula
 from spikecli.kernels.vector_math import angle, halvings, use_widest_vectors
 
 _WIDEST_TILE, _VECTOR_STEP = 512, 64
 # A task is short enough to balance the threads and to let Ctrl-C through.
-_PAIRS_PER_TASK, _TASKS_PER_THREAD = 2**26, 8
+_PAIRS_PER_TASK = 2**26
 # Fewer pairs take less time than starting the threads does.
 _THREADED_FROM = 2**21
 
@@ -43,7 +43,7 @@ def symmetric_product(formula: Formula, x: Tensor, coefficients: Tensor) -> Tens
     """`product` with z = x, which evaluates each pair once."""
     rows = _rows(formula, x)
     kernel, tiles = _arguments(formula, rows), _tiles(rows)
-    weights, tasks = _tiles(coefficients.numpy()[:, None]), _task_count()
+    weights, tasks = _tiles(coefficients.numpy()[:, None]), task_count()
     sums = map_threads(
         lambda first: _multiply_triangle(*kernel, rows, tiles, weights, first, tasks),
         range(min(tasks, len(tiles))),
@@ -51,14 +51,10 @@ def symmetric_product(formula: Formula, x: Tensor, coefficients: Tensor) -> Tens
     return torch.from_numpy(np.sum(sums, axis=0).ravel()[: len(x)])
 
 
-def _task_count() -> int:
-    return _TASKS_PER_THREAD * torch.get_num_threads()
-
-
 def _parts(x: Tensor, z: Tensor) -> list[slice]:
     if len(x) * len(z) < _THREADED_FROM:
         return [slice(None)]
-    step = math.ceil(min(len(x) / _task_count(), max(_VECTOR_STEP, _PAIRS_PER_TASK / len(z))))
+    step = math.ceil(min(len(x) / task_count(), max(_VECTOR_STEP, _PAIRS_PER_TASK / len(z))))
     return [slice(start, start + step) for start in range(0, len(x), step)]
 
 

@@ -1,13 +1,15 @@
 """The kernel matrix of the training points as an operator, prepared for many products."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
 from spikecli.kernels.base import Kernel
 from spikecli.kernels.blocked import blocked_product, require_finite
 from spikecli.kernels.formulas import Formula
-from spikecli.kernels.products import backend, fused_formula, may_be_sparse
-from spikecli.kernels.sparse import sparse_matrix, sparse_product
+from spikecli.kernels.products import backend, fused_formula, sparse_term
+from spikecli.kernels.sparse import sparse_product
 from spikecli.kernels.sphere.expansion import DOUBLE, SINGLE
 from spikecli.kernels.sphere.plan import plan_product
 
@@ -27,7 +29,7 @@ class Gram:
         self._x, self._sparse, self._fused, self._blocked = x, [], [], []
         self.dense: list[tuple[float, Kernel]] = []
         for weight, part, _ in kernel.terms():
-            if may_be_sparse(x, x) and (sparse := sparse_matrix(part, x, x)) is not None:
+            if (sparse := sparse_term(part, x, x)) is not None:
                 self._sparse.append((weight, sparse))
                 continue
             self.dense.append((weight, part))
@@ -69,8 +71,6 @@ class _FusedTerm:
 
     def __init__(self, formula: Formula, x: Tensor, accuracy: float) -> None:
         self._formula, self._x, self._accuracy = formula, x, accuracy
-        # Far from the origin, float32 would spend its digits on the offset.
-        self._rounded = (x - x.mean(dim=0) if formula.is_radial else x).float()
         self.pairs, self.was_expanded = len(x) ** 2 / 2, False
         self._single = self._double = None
         single, double = (plan_product(formula, x, x, p, self.pairs) for p in (SINGLE, DOUBLE))
@@ -94,3 +94,8 @@ class _FusedTerm:
         if not self.was_expanded:
             product = over_pairs(formula, self._x, coefficients)
         return require_finite(formula.kernel, product)
+
+    @cached_property
+    def _rounded(self) -> Tensor:
+        # Far from the origin, float32 would spend its digits on the offset.
+        return (self._x - self._x.mean(dim=0) if self._formula.is_radial else self._x).float()

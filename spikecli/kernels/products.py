@@ -11,6 +11,7 @@ from types import ModuleType
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from spikecli.core.memory import row_blocks
@@ -53,6 +54,12 @@ def kernel_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -
     return product
 
 
+def sparse_term(kernel: Kernel, x: Tensor, z: Tensor) -> csr_array | None:
+    """The matrix of one term, if k(x, z) is to be sparse."""
+    is_eligible = len(x) * len(z) >= SPARSE_FROM and _are_plain(x, z)
+    return sparse_matrix(kernel, x, z) if is_eligible else None
+
+
 def fused_formula(kernel: Kernel, x: Tensor, z: Tensor) -> Formula | None:
     """The formula of one term, if k(x, z) is to be fused."""
     formula, device = formula_of(kernel), x.device.type
@@ -67,7 +74,7 @@ def fused_formula(kernel: Kernel, x: Tensor, z: Tensor) -> Formula | None:
 def _matrix(kernel: Kernel, x: Tensor, z: Tensor, whole: Tensor) -> Tensor:
     matrix = _zeros(len(x), len(z), x.device)
     for weight, part, _ in kernel.terms():
-        if may_be_sparse(x, z) and (sparse := sparse_matrix(part, x, z)) is not None:
+        if (sparse := sparse_term(part, x, z)) is not None:
             entries = sparse.tocoo()
             places = tuple(torch.as_tensor(axis, device=x.device).long() for axis in entries.coords)
             matrix[places] += weight * torch.as_tensor(entries.data, device=x.device)
@@ -81,7 +88,7 @@ def _matrix(kernel: Kernel, x: Tensor, z: Tensor, whole: Tensor) -> Tensor:
 
 
 def _term_product(kernel: Kernel, x: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
-    if may_be_sparse(x, z) and (sparse := sparse_matrix(kernel, x, z)) is not None:
+    if (sparse := sparse_term(kernel, x, z)) is not None:
         return sparse_product(sparse, coefficients)
     formula = fused_formula(kernel, x, z)
     if formula is None:
@@ -106,10 +113,6 @@ def _fused_product(formula: Formula, x: Tensor, z: Tensor, coefficients: Tensor)
     if is_doubtful.any():
         product[is_doubtful] = over_pairs(formula, x[is_doubtful], z, coefficients)
     return product
-
-
-def may_be_sparse(x: Tensor, z: Tensor) -> bool:
-    return len(x) * len(z) >= SPARSE_FROM and _are_plain(x, z)
 
 
 def _are_plain(*points: Tensor) -> bool:

@@ -66,7 +66,7 @@ class Iteration:
                 can_strengthen = self.strength < _GREATEST_STRENGTH
                 steps = min(max_iter - self.iterations, _LONG_ROUND if can_strengthen else max_iter)
                 start, miss = self.iterations, system.y - fitted - self.ridges * coefficients
-                step = self._round(miss / (size * residual), residual, tol, steps, advance)
+                step = self._round(miss / (size * residual), residual, steps, advance)
                 trial = coefficients + size * residual * step
                 trial_fitted = self.gram(trial)
                 before, after = residual, system.residual(trial, trial_fitted, self.ridge)
@@ -94,13 +94,11 @@ class Iteration:
         x = self.system.x
         return Preconditioner.build(self.kernel, x, self.ridges, self.strength, self.gram.pairs)
 
-    def _round(
-        self, miss: Tensor, scale: float, tol: float, steps: int, advance: Advance
-    ) -> Tensor:
+    def _round(self, miss: Tensor, scale: float, steps: int, advance: Advance) -> Tensor:
         """About A⁻¹·miss, where `miss` has norm 1 and stands for a relative residual of `scale`."""
         epsilon = torch.finfo(torch.float32 if self.single else torch.float64).eps
         solution, direction, energy = torch.zeros_like(miss), torch.zeros_like(miss), 1.0
-        goal, left, rate, length = 0.7 * tol / scale, 1.0, 0.0, 0.0
+        goal, left, rate, length = 0.7 * self.tol / scale, 1.0, 0.0, 0.0
         for step in range(steps):
             slope = self.precondition(miss)
             previous, energy = energy, _dot(miss, slope)

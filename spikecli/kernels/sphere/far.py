@@ -64,11 +64,8 @@ class FarSum:
     """The sum for an expansion's Legendre coefficients, at points x (m, 3) from z (n, 3)."""
 
     def __init__(self, expansion: Expansion, x: ndarray, z: ndarray) -> None:
-        self._legendre, count, dtype = (
-            expansion.legendre,
-            expansion.bands,
-            expansion.precision.dtype,
-        )
+        self._legendre = expansion.legendre
+        count, dtype = expansion.bands, expansion.precision.dtype
         self._x = Bands.build(x, count, dtype)
         self._z = self._x if z is x else Bands.build(z, count, dtype)
         nodes = chebpts1(expansion.precision.rings)
@@ -92,10 +89,8 @@ class FarSum:
 
     def _fields(self, sources: ndarray) -> ndarray:
         """The Fourier coefficients of the sum along each ring, in the shape of `sources`."""
-        fields, tasks = (
-            np.empty(sources.shape, self._lagrange.dtype),
-            task_count(sources.size // 16),
-        )
+        fields = np.empty(sources.shape, self._lagrange.dtype)
+        tasks = task_count(sources.size // 16)
         arguments = (self._legendre, self._theta.ravel(), sources, fields)
         map_threads(lambda first: _couple(*arguments, first, tasks), range(tasks))
         return fields

@@ -40,11 +40,8 @@ class Tree(NamedTuple):
         order = np.arange(math.ceil(len(rows) / 2**levels) * 2**levels)
         points = rows.T.take(order, axis=1, mode="wrap")
         for level in range(levels):
-            nodes, index, size = (
-                points.reshape(3, 2**level, -1),
-                np.arange(2**level),
-                len(order) >> level,
-            )
+            nodes = points.reshape(3, 2**level, -1)
+            index, size = np.arange(2**level), nodes.shape[2]
             sample = np.moveaxis(nodes[..., :: math.ceil(size / _SAMPLE)], 2, 0).copy()
             widest = nodes[np.ptp(sample, axis=0).argmax(axis=0), index]
             halves = (widest.argpartition(size // 2) + size * index[:, None]).ravel()

@@ -65,7 +65,7 @@ def _run(overrides: list[str], folders: list[Path]) -> int:
     config = compose(overrides, folders)
     check_job(Settings(config, overrides, folders))
     RunDirectory(Path(config.hydra.run.dir)).require_unused()
-    terminal.show_metrics(launch_run(config).metrics)
+    terminal.show_metrics(launch_run(config, folders).metrics)
     terminal.say(f"Saved to {config.hydra.run.dir}")
     return 0
 

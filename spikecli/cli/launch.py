@@ -4,24 +4,22 @@
 checked, and send the finished jobs of a resumed sweep back to the cluster.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.core.utils import run_job
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from spikecli.cli import tasks
-from spikecli.config.compose import compose, own_hydra
+from spikecli.config.compose import compose
+from spikecli.config.loader import Loader
 from spikecli.config.overrides import key_of, quote
 from spikecli.core.result import Result
 
 
-def launch_run(config: DictConfig) -> Result:
+def launch_run(config: DictConfig, folders: list[Path]) -> Result:
     """Run one composed job in `hydra.run.dir`."""
     outcomes: list[Result | Exception] = []
 
@@ -31,10 +29,10 @@ def launch_run(config: DictConfig) -> Result:
         except Exception as error:  # Raised through Hydra, it would get a second message.
             outcomes.append(error)
 
-    with _context(config) as context:
-        context.callbacks.on_run_start(config=config, config_name="config")
-        returned = run_job(task, config, "hydra.run.dir", None, context)
-        context.callbacks.on_run_end(config=config, config_name="config", job_return=returned)
+    context = HydraContext(Loader(folders), Callbacks(config))
+    context.callbacks.on_run_start(config=config, config_name="config")
+    returned = run_job(task, config, "hydra.run.dir", None, context)
+    context.callbacks.on_run_end(config=config, config_name="config", job_return=returned)
     if isinstance(outcomes[0], Exception):
         raise outcomes[0]
     return outcomes[0]
@@ -47,13 +45,13 @@ def launch_sweep(jobs: list[list[str]], directory: Path, folders: list[Path]) ->
     own = [
         [override for override in job if not key_of(override).startswith("hydra")] for job in jobs
     ]
-    with _context(config) as context:
-        launcher = Plugins.instance().instantiate_launcher(context, tasks.sweep_job, config)
-        if config.hydra.launcher["_target_"].endswith(".JoblibLauncher"):
-            _retire_joblib_workers()
-        context.callbacks.on_multirun_start(config=config, config_name="config")
-        launcher.launch(own, initial_job_idx=0)
-        context.callbacks.on_multirun_end(config=config, config_name="config")
+    context = HydraContext(Loader(folders), Callbacks(config))
+    launcher = Plugins.instance().instantiate_launcher(context, tasks.sweep_job, config)
+    if config.hydra.launcher["_target_"].endswith(".JoblibLauncher"):
+        _retire_joblib_workers()
+    context.callbacks.on_multirun_start(config=config, config_name="config")
+    launcher.launch(own, initial_job_idx=0)
+    context.callbacks.on_multirun_end(config=config, config_name="config")
 
 
 def _retire_joblib_workers() -> None:
@@ -61,9 +59,3 @@ def _retire_joblib_workers() -> None:
     from joblib.externals.loky import get_reusable_executor
 
     get_reusable_executor(reuse=True).shutdown()
-
-
-@contextmanager
-def _context(config: DictConfig) -> Iterator[HydraContext]:
-    with own_hydra():
-        yield HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))

@@ -1,6 +1,5 @@
 """A sweep's jobs, all composed before the first one starts."""
 
-import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import filterfalse, product
@@ -9,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.types import OverrideType
 from omegaconf import DictConfig, OmegaConf
 
 from spikecli.config.compose import compose
@@ -73,7 +71,7 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
 
 def _plan(overrides: list[str], folders: list[Path]) -> Plan:
     grid = _grid(overrides)
-    configs = _compose_all(grid, folders)
+    configs = [compose(job, folders) for job in grid]
     first = configs[0]
     require_known_keys(first)
     if first.hydra.sweeper.get("params") or "hydra.sweep.subdir" in map(key_of, overrides):
@@ -152,27 +150,6 @@ def _grid(overrides: list[str]) -> list[list[str]]:
             )
     (grid,) = BasicSweeper.split_arguments([parse(item) for item in overrides], None)
     return [list(job) for job in grid]
-
-
-def _compose_all(grid: list[list[str]], folders: list[Path]) -> list[DictConfig]:
-    """Composing is slow, so jobs that differ only in numbers are copies of one composition."""
-    templates: dict[tuple[str, ...], DictConfig] = {}
-    configs = []
-    for job in grid:
-        parsed = [parse(override) for override in job]
-        numbers = {
-            item.key_or_group: item.value()
-            for item in parsed
-            if item.type is OverrideType.CHANGE and type(item.value()) in (int, float)
-        }
-        numbers = {key: value for key, value in numbers.items() if key not in GROUPS}
-        shape = tuple(key_of(item) if key_of(item) in numbers else item for item in job)
-        if shape not in templates:
-            templates[shape] = compose(job, folders)
-        configs.append(copy.deepcopy(templates[shape]))
-        for key, value in numbers.items():
-            OmegaConf.update(configs[-1], key, value)
-    return configs
 
 
 def _is_setting(override: str) -> bool:

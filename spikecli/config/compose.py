@@ -1,19 +1,17 @@
 """Hydra's composition, with its failures put in the user's terms."""
 
 import difflib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-import hydra
 import yaml
-from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException, ValidationError
 
 from spikecli.config.groups import GROUPS, admit_folders, option_file
-from spikecli.config.overrides import key_of, parse, quote
+from spikecli.config.loader import SEARCH_PATH, Loader
+from spikecli.config.overrides import key_of, parse
 from spikecli.core.errors import InputError
 
 _ABSENT = object()
@@ -33,18 +31,14 @@ def compose(overrides: Sequence[str], folders: Sequence[Path] = ()) -> DictConfi
                 f"{override.input_line} has several values, which makes a sweep: add -m. "
                 "For a list, write [a,b]; for a decimal, use a point."
             )
+        if override.key_or_group == SEARCH_PATH:
+            raise InputError(f"Give your own folders with --config-dir, not with {SEARCH_PATH}.")
         if override.key_or_group in GROUPS and not override.is_delete():
             option_file(override.key_or_group, override.value(), folders)
     try:
-        return _compose(overrides, folders)
+        return Loader(folders).load(overrides)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise _explain(error, overrides, folders) from error
-
-
-def _search_path(folders: Sequence[Path]) -> list[str]:
-    """The override that adds the user's folders. Unlike --config-dir, it reaches every worker."""
-    entries = ",".join(quote(f"file://{folder}") for folder in folders)
-    return [f"hydra.searchpath=[{entries}]"] if folders else []
 
 
 def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:
@@ -58,25 +52,6 @@ def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:
     guess = f" Did you mean {guesses[0]}?" if guesses else ""
     takes = ", ".join(known) or "no keys"
     return InputError(f"{key} is not a key.{guess} {owner} takes {takes}.")
-
-
-def _compose(overrides: Sequence[str], folders: Sequence[Path]) -> DictConfig:
-    with own_hydra():
-        return hydra.compose(
-            "config", [*overrides, *_search_path(folders)], return_hydra_config=True
-        )
-
-
-@contextmanager
-def own_hydra() -> Iterator[None]:
-    """A Hydra that reads conf/. That of a running job, or of the user's program, is set aside."""
-    running = GlobalHydra.instance().hydra
-    GlobalHydra.instance().clear()
-    try:
-        with hydra.initialize_config_module("spikecli.conf", version_base="1.3"):
-            yield
-    finally:
-        GlobalHydra.instance().hydra = running
 
 
 def _explain(error: Exception, overrides: Sequence[str], folders: Sequence[Path]) -> InputError:

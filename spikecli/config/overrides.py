@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +42,7 @@ def quote(text: object) -> str:
     return QuotedString(str(text), Quote.single).with_quotes()
 
 
+@lru_cache(maxsize=4096)
 def parse(override: str) -> Override:
     try:
         return _parser().parse_override(override)

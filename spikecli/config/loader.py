@@ -1,0 +1,106 @@
+"""Hydra's loader, made to compose each choice of options once.
+
+Composing takes longer than a small job does, and most jobs of a sweep or a notebook differ in
+values alone. Those are set on a copy. tests/config/test_loader.py holds this against Hydra's own.
+"""
+
+import os
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.utils import create_config_search_path
+from hydra.core.default_element import ResultDefault
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobRuntime, setup_globals
+from hydra.types import RunMode
+from omegaconf import DictConfig, open_dict
+
+from spikecli.config.groups import BUILT_IN
+from spikecli.config.overrides import parse, quote
+
+SEARCH_PATH = "hydra.searchpath"
+
+
+class _Composition(NamedTuple):
+    """A configuration, and the content of each file that it did or could have come from."""
+
+    pickled: bytes  # Unpickling is several times faster than a deep copy.
+    files: dict[Path, bytes | None]
+
+    @property
+    def is_current(self) -> bool:
+        return all(_content(path) == content for path, content in self.files.items())
+
+
+_COMPOSITIONS: dict[tuple[str, ...], _Composition] = {}
+
+
+class Loader(ConfigLoaderImpl):
+    """Reads conf/ and the user's `folders`. Launchers carry it to their workers."""
+
+    def __init__(self, folders: Sequence[Path] = ()) -> None:
+        version.setbase("1.3")
+        setup_globals()
+        JobRuntime.instance().set("name", "spikecli")
+        super().__init__(create_config_search_path("pkg://spikecli.conf"))
+        self.folders = list(folders)
+        self._used: list[str] = []
+
+    def load(self, overrides: Sequence[str]) -> DictConfig:
+        """One job's configuration, from which the job can tell the user's folders."""
+        entries = ",".join(quote(f"file://{folder}") for folder in self.folders)
+        search_path = [f"{SEARCH_PATH}=[{entries}]"] if entries else []
+        return self.load_configuration("config", [*overrides, *search_path])
+
+    def load_configuration(
+        self, config_name: str | None, overrides: list[str], *modes: Any, **named_modes: Any
+    ) -> DictConfig:
+        """Hydra's modes do not matter here, as every override has one value."""
+        parsed = {line: parse(line) for line in overrides}
+        choices = tuple(line for line in overrides if self._selects_files(parsed[line]))
+        known = _COMPOSITIONS.get(choices)
+        if known is None or not known.is_current:
+            known = _COMPOSITIONS[choices] = self._compose(config_name, choices)
+        config = pickle.loads(known.pickled)
+        values = [parsed[line] for line in overrides if line not in choices]
+        self._apply_overrides_to_config(values, config)
+        _describe_job(config.hydra, [parsed[line] for line in overrides])
+        return config
+
+    def _selects_files(self, override: Override) -> bool:
+        key = override.key_or_group
+        is_group = self.repository.group_exists(key) or any(
+            (folder / key).is_dir() for folder in self.folders
+        )
+        return key == SEARCH_PATH or (is_group and not isinstance(override.value(), dict))
+
+    def _compose(self, config_name: str | None, choices: Sequence[str]) -> _Composition:
+        config = super().load_configuration(config_name, list(choices), RunMode.RUN, False)
+        names = [f"{name.removesuffix('.yaml')}.yaml" for name in self._used]
+        paths = [folder / name for folder in (BUILT_IN, *self.folders) for name in names]
+        return _Composition(pickle.dumps(config), {path: _content(path) for path in paths})
+
+    def _compose_config_from_defaults_list(
+        self, defaults: list[ResultDefault], repo: Any
+    ) -> DictConfig:
+        self._used = [str(default.config_path) for default in defaults]
+        return super()._compose_config_from_defaults_list(defaults, repo)
+
+
+def _describe_job(hydra: DictConfig, overrides: list[Override]) -> None:
+    """Fill in what Hydra derives from the overrides and from the state of the process."""
+    own = [override for override in overrides if not override.is_hydra_override()]
+    hydra.overrides.task = [override.input_line for override in own]
+    hydra.overrides.hydra = [item.input_line for item in overrides if item.is_hydra_override()]
+    hydra.runtime.cwd = str(Path.cwd())
+    hydra.job.override_dirname = get_overrides_dirname(own, **hydra.job.config.override_dirname)
+    with open_dict(hydra):
+        hydra.job.env_set.update({name: os.environ[name] for name in hydra.job.env_copy})
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None

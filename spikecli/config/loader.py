@@ -4,8 +4,8 @@ Composing takes longer than a small job does, and most jobs of a sweep or a note
 values alone. Those are set on a copy. tests/config/test_loader.py holds this against Hydra's own.
 """
 
+import copy
 import os
-import pickle
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ SEARCH_PATH = "hydra.searchpath"
 class _Composition(NamedTuple):
     """A configuration, and the content of each file that it did or could have come from."""
 
-    pickled: bytes  # Unpickling is several times faster than a deep copy.
+    config: DictConfig
     files: dict[Path, bytes | None]
 
     @property
@@ -65,7 +65,7 @@ class Loader(ConfigLoaderImpl):
         known = _COMPOSITIONS.get(choices)
         if known is None or not known.is_current:
             known = _COMPOSITIONS[choices] = self._compose(config_name, choices)
-        config = pickle.loads(known.pickled)
+        config = copy.deepcopy(known.config)
         values = [parsed[line] for line in overrides if line not in choices]
         self._apply_overrides_to_config(values, config)
         _describe_job(config.hydra, [parsed[line] for line in overrides])
@@ -82,7 +82,7 @@ class Loader(ConfigLoaderImpl):
         config = super().load_configuration(config_name, list(choices), RunMode.RUN, False)
         names = [f"{name.removesuffix('.yaml')}.yaml" for name in self._used]
         paths = [folder / name for folder in (BUILT_IN, *self.folders) for name in names]
-        return _Composition(pickle.dumps(config), {path: _content(path) for path in paths})
+        return _Composition(config, {path: _content(path) for path in paths})
 
     def _compose_config_from_defaults_list(
         self, defaults: list[ResultDefault], repo: Any

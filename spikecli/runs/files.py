@@ -11,12 +11,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from packaging.version import Version
 
 from spikecli.core.errors import InputError
 
 # A spreadsheet takes a cell that starts like this for a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# Before 3.1, pandas reads floats to about twelve digits unless asked; since, asking is deprecated.
+_EXACT_FLOATS: dict[str, Any] = (
+    {"float_precision": "round_trip"} if Version(pd.__version__) < Version("3.1") else {}
+)
 
 
 @contextmanager
@@ -58,7 +63,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 def read_table(path: Path) -> pd.DataFrame:
     """The inverse of `write_table`."""
     try:
-        table = pd.read_csv(path, keep_default_na=False, na_values=[""])
+        table = pd.read_csv(path, keep_default_na=False, na_values=[""], **_EXACT_FLOATS)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     return _map_text(table, _from_text)

@@ -6,6 +6,7 @@ h_(i+1) = (z·hᵢ − √i·h_(i−1))/√(i+1).
 
 import math
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import count, islice
 
 import numpy as np
@@ -15,6 +16,7 @@ from torch import Tensor
 _REACH = 12
 _PANEL_NODES = 16
 _DEGREES_AT_ONCE = 256
+_HIGHEST_KEPT_ORDER = 1024  # 16 MB.
 
 
 def expand(
@@ -27,12 +29,25 @@ def expand(
     nodes, weights = _normal_rule(order)
     values = function(scales[:, None] * torch.from_numpy(nodes))
     weighted = values * torch.from_numpy(weights)
-    degrees, blocks = islice(_polynomials(nodes), order + 1), []
-    while basis := list(islice(degrees, _DEGREES_AT_ONCE)):
-        blocks.append(weighted @ torch.from_numpy(np.stack(basis)).T)
-    return torch.cat(blocks, dim=1), (weighted * values).sum(dim=1)
+    bases = _kept_bases(order) if order <= _HIGHEST_KEPT_ORDER else _bases(order)
+    coefficients = torch.cat([weighted @ basis.T for basis in bases], dim=1)
+    return coefficients, (weighted * values).sum(dim=1)
 
 
+def _bases(order: int) -> Iterator[Tensor]:
+    """h₀ to h_order at the rule's nodes, in blocks of shape (degrees, nodes)."""
+    degrees = islice(_polynomials(_normal_rule(order)[0]), order + 1)
+    while block := list(islice(degrees, _DEGREES_AT_ONCE)):
+        yield torch.from_numpy(np.stack(block))
+
+
+@lru_cache(maxsize=4)
+def _kept_bases(order: int) -> list[Tensor]:
+    """For a few scales, making the polynomials takes far longer than using them."""
+    return list(_bases(order))
+
+
+@lru_cache(maxsize=16)
 def _normal_rule(order: int) -> tuple[np.ndarray, np.ndarray]:
     """Gauss–Legendre panels that resolve h_order², with an edge at 0, where kinks tend to be."""
     per_unit = math.ceil(math.sqrt(order + 1) / 8)

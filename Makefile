@@ -9,7 +9,7 @@ run: $(INSTALLED)
 	$(SPIKECLI) kernel=spiky_laplace rho=1e-3
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slurm"
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slurm"
 
 install: $(INSTALLED)
 

@@ -7,20 +7,23 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-import torch
 from hypothesis import settings
 
 from spikecli.cli import main
-from spikecli.runs.files import read_table
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# xdist starts its workers only once it has read this file, so slow imports are made where needed.
 if "PYTEST_XDIST_WORKER" in os.environ:
+    import torch
+
     torch.set_num_threads(1)
 
 
 def pytest_runtest_setup(item):
+    import torch
+
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
 
@@ -28,6 +31,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _share_the_cores(monkeypatch):
     """threads=auto in a test worker means that worker's own threads."""
+    import torch
+
     monkeypatch.setattr("spikecli.experiments.job.usable_cores", torch.get_num_threads)
     monkeypatch.setattr("spikecli.cli.tasks.usable_cores", torch.get_num_threads)
 
@@ -48,6 +53,8 @@ class Outcome:
         return self.json("metrics.json")
 
     def table(self, name):
+        from spikecli.runs.files import read_table
+
         return read_table(self.path / f"{name}.csv")
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy  # Its subpackages load on first use.
 import torch
-from scipy import interpolate, ndimage
 from torch import Tensor
 
 from spikecli.activations.base import Activation, Details, Elementwise
@@ -84,9 +84,9 @@ def _spline(function: Elementwise, reach: float, cells: int) -> tuple[Tensor, fl
         z = torch.linspace(-reach, reach, 2 * cells + 1, dtype=torch.float64)
         values = function(z).numpy()
         knots, midpoints = values[::2], values[1::2]
-        spline = interpolate.CubicSpline(np.arange(cells + 1), knots)
+        spline = scipy.interpolate.CubicSpline(np.arange(cells + 1), knots)
         # A series can be huge in the tails, which must not excuse an error near 0.
-        nearby = ndimage.maximum_filter1d(np.abs(midpoints), _NEARBY_CELLS)
+        nearby = scipy.ndimage.maximum_filter1d(np.abs(midpoints), _NEARBY_CELLS)
         central = np.abs(values[z.abs().numpy() <= 1]).max()
         size = np.maximum(nearby, max(central, np.finfo(np.float32).tiny))
         error = float((np.abs(spline(np.arange(cells) + 0.5) - midpoints) / size).max())

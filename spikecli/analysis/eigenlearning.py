@@ -11,7 +11,7 @@ Laplace interpolant on the circle it gives the excess risk σ², where the truth
 import math
 
 import numpy as np
-from scipy import optimize
+import scipy  # Its subpackages load on first use.
 
 from spikecli.analysis.harmonics import OperatorSpectrum, degree_holding
 from spikecli.kernels import Kernel
@@ -39,7 +39,7 @@ def predicted_risk(
     if least == 0 or surplus(math.log(least)) <= 0:
         return math.nan
     most = 2 * (spectrum.trace + ridge) / n
-    kappa = math.exp(optimize.brentq(surplus, math.log(least), math.log(most)))
+    kappa = math.exp(scipy.optimize.brentq(surplus, math.log(least), math.log(most)))
     learned = values / (values + kappa)
     missed = np.pad(1 - learned, (0, len(energies)), constant_values=1)[: len(energies)]
     bias = float(missed**2 @ energies)

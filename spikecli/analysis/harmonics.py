@@ -14,8 +14,9 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
+import scipy  # Its subpackages load on first use.
 import torch
-from scipy import optimize, special
+from scipy import special
 from torch import Tensor
 
 from spikecli.core.hardware import CPU
@@ -133,7 +134,7 @@ def target_energies(target: Callable[[Tensor], Tensor], d: int) -> np.ndarray:
         power += torch.fft.rfft(values).abs().square().sum(dim=0).numpy()
     correlation = np.fft.irfft(power)[: len(power)] / (count * (d + 1) * len(angles))
     basis = np.column_stack(list(_gegenbauer(angles[: len(power)].numpy(), d, _TARGET_DEGREE)))
-    return optimize.nnls(basis, correlation, maxiter=100 * len(power))[0]
+    return scipy.optimize.nnls(basis, correlation, maxiter=100 * len(power))[0]
 
 
 @lru_cache(maxsize=64)

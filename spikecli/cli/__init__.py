@@ -1,6 +1,7 @@
 """The `spikecli` command. This module imports little, so that --help answers at once."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import metadata, resources
@@ -19,7 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"spikecli {metadata.version('spikecli')}")
         return 0
     try:
-        from spikecli.cli.commands import dispatch
+        gc.disable()  # Importing makes some 400,000 objects, and hardly any garbage.
+        try:
+            from spikecli.cli.commands import dispatch
+        finally:
+            gc.enable()
 
         folders = [folder.expanduser().absolute() for folder in flags.config_dir]
         return dispatch(flags.overrides, folders, flags.multirun, flags.cfg)

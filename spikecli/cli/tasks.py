@@ -1,5 +1,6 @@
 """The functions that Hydra calls for each job, here or in a launcher's worker."""
 
+import gc
 import logging
 import traceback
 import warnings
@@ -21,6 +22,10 @@ from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
 
 log = logging.getLogger("spikecli")
+
+# What is imported by now lives as long as the command or the worker does. Frozen, it is left out
+# of every garbage collection, and the one at exit alone would take a second.
+gc.freeze()
 
 
 def sweep_job(config: DictConfig) -> None:

@@ -2,8 +2,8 @@
 
 import math
 
+import scipy  # Its subpackages load on first use.
 import torch
-from scipy import optimize
 from scipy.spatial import KDTree
 from torch import Tensor
 
@@ -38,7 +38,7 @@ def bandwidth_where(kernel: Kernel, distance: float, level: float) -> float:
         return float(value / peak) - level
 
     try:
-        return math.exp(optimize.brentq(excess, *_LOG_BANDWIDTHS, xtol=1e-12))
+        return math.exp(scipy.optimize.brentq(excess, *_LOG_BANDWIDTHS, xtol=1e-12))
     except (ValueError, ArithmeticError) as error:
         raise InputError(
             f"'auto' found no bandwidth at which {type(kernel).__name__} falls to {level:g} of "

@@ -217,7 +217,10 @@ def test_the_version_is_ours(capsys):
 
 @pytest.mark.parametrize(
     ("arguments", "unloaded"),
-    [(["--help"], {"torch", "hydra", "numpy"}), (["plots=false"], {"matplotlib", "numba"})],
+    [
+        (["--help"], {"torch", "hydra", "numpy"}),
+        (["plots=false"], {"matplotlib", "numba", "scipy.interpolate"}),
+    ],
 )
 def test_slow_libraries_are_loaded_only_when_needed(tmp_path, arguments, unloaded):
     code = f"import sys, spikecli.cli; spikecli.cli.main({arguments}); print(*sys.modules)"

@@ -18,10 +18,11 @@ from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.seeds import Draw
 from spikecli.data.dataset import Dataset, Sample, Source
 from spikecli.data.delimited import Separator, read_delimited
+from spikecli.data.duplicates import distinct_rows
 from spikecli.data.encoders import LatLon, fit_units
-from spikecli.data.formats import read_table
+from spikecli.data.formats import read_by_suffix
 from spikecli.data.names import listed, loose, option
-from spikecli.data.splitting import choose_test_rows, group_equal_rows
+from spikecli.data.splitting import choose_test_rows
 from spikecli.data.table import LeaveOut, Skipped, Table
 from spikecli.data.units import Units
 
@@ -166,7 +167,7 @@ class File(Source):
         key = ("skip_lines", "test_skip_lines")[which]
         skipped = Skipped(key, getattr(self, key))
         layout = (self.encoding, self.separator, self.header, skipped, wanted)
-        table = read_table(path, skipped, partial(read_delimited, path, *layout))
+        table = read_by_suffix(path, skipped, partial(read_delimited, path, *layout))
         for key in ("encoding", "separator", "header"):
             if table.separator is None and getattr(self, key) != getattr(File, key):
                 warn(f"dataset.{key} has no effect on {path}, which is not text.")
@@ -259,4 +260,4 @@ class File(Source):
         return values
 
     def _groups(self, inputs: Tensor) -> np.ndarray:
-        return group_equal_rows(LatLon()(inputs) if self.latlon else inputs)
+        return distinct_rows((LatLon()(inputs) if self.latlon else inputs).numpy())[1]

@@ -22,7 +22,7 @@ _SHRINK = "Save fewer rows or columns."
 Columns = Iterator[tuple[str, pd.Series]]
 
 
-def read_table(path: Path, skipped: Skipped, read_text: Callable[[], Table]) -> Table:
+def read_by_suffix(path: Path, skipped: Skipped, read_text: Callable[[], Table]) -> Table:
     """Read Parquet and NPZ by their suffix, and anything else with `read_text`."""
     suffix = path.suffix.lower()
     try:

@@ -1,16 +1,8 @@
 """A random split of rows in which equal inputs stay on one side."""
 
 import numpy as np
-from torch import Tensor
 
 from spikecli.core.errors import InputError, warn
-
-
-def group_equal_rows(points: Tensor) -> np.ndarray:
-    """Number the distinct rows of `points` (m, D) in order of appearance, and give each row's."""
-    numbers: dict[bytes, int] = {}
-    rows = points.numpy() + 0.0  # Adding 0.0 turns −0.0 into 0.0.
-    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
 
 
 def choose_test_rows(groups: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:

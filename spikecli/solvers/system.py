@@ -12,6 +12,7 @@ from torch import Tensor
 from spikecli.core.checks import Rule
 from spikecli.core.errors import InputError
 from spikecli.core.parts import Part
+from spikecli.data.duplicates import distinct_rows
 from spikecli.kernels import Kernel, kernel_matrix
 from spikecli.solvers.filters import Filter
 
@@ -43,7 +44,7 @@ class System:
             )
         if not (x.isfinite().all() and y.isfinite().all()):
             raise InputError("The training data contain NaN or infinity.")
-        first, rows = _distinct_rows(x.cpu().numpy())
+        first, rows = distinct_rows(x.cpu().numpy())
         counts = np.bincount(rows).astype(float)
         means = np.bincount(rows, weights=y.cpu().numpy()) / counts
         merged = (torch.as_tensor(array, device=x.device) for array in (means, counts, rows))
@@ -73,14 +74,6 @@ class System:
         miss = fitted + ridge * coefficients / self.counts - self.y
         size = float((self.root_counts * self.y).norm())
         return float((self.root_counts * miss).norm()) / (size or 1.0)
-
-
-def _distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct row first occurs (m,), rising, and each row's place among those (n,)."""
-    if np.diff(np.sort(x[:, 0])).all():  # One column sorts far faster than whole rows do.
-        return np.arange(len(x)), np.arange(len(x))
-    _, first, sorted_rows = np.unique(x, axis=0, return_index=True, return_inverse=True)
-    return np.sort(first), first.argsort().argsort()[sorted_rows.ravel()]
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,12 @@ def unit(x):
     return x / x.norm(dim=1, keepdim=True)
 
 
+def over_all_pairs(kernel, x, z, c):
+    """In extended precision: on some processors a BLAS product rounds more than ours does."""
+    terms = (kernel(x, z) * c).numpy()
+    return torch.tensor(terms.sum(axis=1, dtype=np.longdouble).astype(float))
+
+
 def awkward(n, seed=0):
     """With both poles, points ever nearer to one, an equal pair, an opposite pair and a cluster."""
     x = normal(n, 3, seed=seed)
@@ -93,7 +99,7 @@ def test_a_product_matches_the_sum_over_all_pairs(kernel, shape, precision):
     bound = 3 * (expansion.error + 4 * np.finfo(precision.dtype).eps) * c.norm()
     for rows, row_tree in [(x, tree_of(x)), (z, tree)]:
         product = SphereProduct(expansion, row_tree, tree)(c)
-        assert (product - kernel(rows, z) @ c).abs().max() <= bound
+        assert (product - over_all_pairs(kernel, rows, z, c)).abs().max() <= bound
 
 
 @pytest.mark.parametrize("n", [1, 2, 48, 49, 97])
@@ -124,7 +130,7 @@ def test_only_radial_kernels_on_the_sphere_are_expanded_and_only_where_it_pays()
 
 def test_large_products_on_the_sphere_skip_the_pairs(over_pairs):
     x, c, kernel = unit(normal(12_000, 3)), normal(12_000), 2 * Laplace() + Spike(Laplace(1e-9))
-    expected, gram = kernel(x[:100], x) @ c, Gram(kernel, x)
+    expected, gram = over_all_pairs(kernel, x[:100], x, c), Gram(kernel, x)
     torch.testing.assert_close(gram(c)[:100], expected, rtol=0, atol=2e-12)
     torch.testing.assert_close(gram(c, single=True)[:100], expected, rtol=0, atol=1e-4)
     torch.testing.assert_close(

@@ -1,3 +1,6 @@
+import json
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +95,13 @@ def test_a_model_takes_arrays():
 def test_the_regressor_refuses_slips(arguments, cause):
     with pytest.raises(InputError, match=cause):
         SpikeRegressor(**arguments).fit(X, Y)
+
+
+def test_warnings_obey_the_callers_filters_and_are_recorded_all_the_same(tmp_path):
+    idle = ("kernel=laplace", "gamma=0.1", "n=9", "n_test=9", "plots=false")
+    with warnings.catch_warnings(record=True, action="ignore") as shown:
+        spikecli.run(*idle, directory=tmp_path / "run")
+    assert shown == []
+    assert "gamma" in json.loads((tmp_path / "run/run.json").read_text())["warnings"][0]
+    with warnings.catch_warnings(action="error"), pytest.raises(SpikeWarning, match="gamma"):
+        spikecli.run(*idle)

@@ -82,17 +82,19 @@ def _input_files(settings: Settings) -> list[str]:
 
 @contextmanager
 def _noting_warnings() -> Iterator[list[str]]:
-    """List each distinct `SpikeWarning`, and pass it on once."""
+    """List each distinct `SpikeWarning`, and pass it on once to the caller's own filters."""
     noted: list[str] = []
-    pass_on = warnings.showwarning
+    own_filters, own_show = list(warnings.filters), warnings.showwarning
 
     def note(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-        if issubclass(category, SpikeWarning):
-            if str(message) in noted:
-                return
+        if not issubclass(category, SpikeWarning):
+            own_show(message, category, *place, **more)
+        elif str(message) not in noted:
             noted.append(str(message))
             log.warning("%s", message)
-        pass_on(message, category, *place, **more)
+            with warnings.catch_warnings():
+                warnings.filters, warnings.showwarning = own_filters, own_show
+                warnings.warn_explicit(message, category, *place[:2])
 
     with warnings.catch_warnings(action="always", category=SpikeWarning):
         warnings.showwarning = note

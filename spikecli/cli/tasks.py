@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import sys
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -24,8 +25,10 @@ from spikecli.runs.directory import RunDirectory
 log = logging.getLogger("spikecli")
 
 # What is imported by now lives as long as the command or the worker does. Frozen, it is left out
-# of every garbage collection, and the one at exit alone would take a second.
-gc.freeze()
+# of every garbage collection, and the one at exit alone would take a second. Triton, which a
+# program that calls us may have loaded, would list its frozen objects as leaks at exit.
+if "triton" not in sys.modules:
+    gc.freeze()
 
 
 def sweep_job(config: DictConfig) -> None:

@@ -229,6 +229,12 @@ def test_slow_libraries_are_loaded_only_when_needed(tmp_path, arguments, unloade
     assert not unloaded & set(output.split())
 
 
+def test_a_program_that_has_loaded_triton_exits_quietly():
+    pytest.importorskip("triton")
+    command = [sys.executable, "-c", "import triton, spikecli.cli.tasks"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""
+
+
 @pytest.mark.parametrize(
     ("line", "advice"),
     [

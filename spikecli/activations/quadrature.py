@@ -30,19 +30,19 @@ def expand(
     values = function(scales[:, None] * torch.from_numpy(nodes))
     weighted = values * torch.from_numpy(weights)
     bases = _kept_bases(order) if order <= _HIGHEST_KEPT_ORDER else _bases(order)
-    coefficients = torch.cat([weighted @ basis.T for basis in bases], dim=1)
+    coefficients = torch.cat([weighted @ torch.from_numpy(basis).T for basis in bases], dim=1)
     return coefficients, (weighted * values).sum(dim=1)
 
 
-def _bases(order: int) -> Iterator[Tensor]:
+def _bases(order: int) -> Iterator[np.ndarray]:
     """h₀ to h_order at the rule's nodes, in blocks of shape (degrees, nodes)."""
     degrees = islice(_polynomials(_normal_rule(order)[0]), order + 1)
     while block := list(islice(degrees, _DEGREES_AT_ONCE)):
-        yield torch.from_numpy(np.stack(block))
+        yield np.stack(block)
 
 
 @lru_cache(maxsize=4)
-def _kept_bases(order: int) -> list[Tensor]:
+def _kept_bases(order: int) -> list[np.ndarray]:
     """For a few scales, making the polynomials takes far longer than using them."""
     return list(_bases(order))
 

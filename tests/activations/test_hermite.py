@@ -189,3 +189,12 @@ def test_the_papers_activation():
     expected = Z.relu() + 0.01 * (torch.sin(100 * Z) + torch.cos(100 * Z))
     torch.testing.assert_close(SpikyReLU()(Z), expected)
     torch.testing.assert_close(SpikyReLU().split(Z).whole, expected)
+
+
+def test_an_expansion_has_gradients_after_one_in_inference_mode():
+    scales = torch.ones(1, dtype=torch.float64, requires_grad=True)
+    with torch.inference_mode():
+        expand(torch.tanh, scales, 37)
+    coefficients, _ = expand(torch.square, scales, 37)
+    (slope,) = torch.autograd.grad(coefficients[0, 0], scales)
+    assert slope.item() == pytest.approx(2, rel=1e-12)  # E (sz)² = s².

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import conform
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, warn
 from spikecli.core.hardware import use_threads
 from spikecli.core.seeds import Draw
 from spikecli.data import Dataset, Sample, fit_units
@@ -79,7 +79,8 @@ class SpikeRegressor(RegressorMixin, BaseEstimator):
         threads = torch.get_num_threads() if settings.threads == "auto" else settings.threads
         with use_threads(threads):
             fit = method.fit(Dataset(train, no_test, units, Draw(settings.seed)))
-        settings.warn_of_idle_overrides()
+        for message in settings.idle_warnings():
+            warn(message)
         self.model_, self.details_ = fit.model, fit.details
         return self
 

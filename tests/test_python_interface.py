@@ -104,4 +104,13 @@ def test_warnings_obey_the_callers_filters_and_are_recorded_all_the_same(tmp_pat
     assert shown == []
     assert "gamma" in json.loads((tmp_path / "run/run.json").read_text())["warnings"][0]
     with warnings.catch_warnings(action="error"), pytest.raises(SpikeWarning, match="gamma"):
-        spikecli.run(*idle)
+        spikecli.run(*idle, directory=tmp_path / "strict")
+    assert spikecli.load(tmp_path / "strict").metrics["n_train"] == 9
+
+
+def test_a_filter_can_name_the_module_that_warns(tmp_path):
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        warnings.filterwarnings("ignore", module=r"spikecli\.")
+        spikecli.run("kernel=gaussian", "n=60", "plots=false", directory=tmp_path / "run")
+    assert "pseudo-inverse" in (tmp_path / "run/run.json").read_text()
+    assert shown == []

@@ -163,4 +163,5 @@ def _flatten(config: DictConfig) -> dict[str, Any]:
     content: Any = OmegaConf.to_container(config)
     choices = content.pop("hydra")["runtime"]["choices"]
     (values,) = pd.json_normalize(content).astype(object).to_dict("records")
-    return {str(key): value for key, value in values.items()} | {g: choices.get(g) for g in GROUPS}
+    chosen = {group: name for group, name in choices.items() if not group.startswith("hydra")}
+    return {str(key): value for key, value in values.items()} | dict.fromkeys(GROUPS) | chosen

@@ -9,7 +9,7 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException, ValidationError
 
-from spikecli.config.groups import GROUPS, admit_folders, option_file
+from spikecli.config.groups import GROUPS, admit_folders, is_own_group, option_file
 from spikecli.config.loader import SEARCH_PATH, Loader
 from spikecli.config.overrides import key_of, parse
 from spikecli.core.errors import InputError
@@ -59,12 +59,13 @@ def _explain(error: Exception, overrides: Sequence[str], folders: Sequence[Path]
         extra = _LAUNCHER_EXTRAS.get(error.missing_cfg_file or "")
         if extra is not None:
             return InputError(f"This launcher is an extra: in the clone, pip install '.[{extra}]'")
-    choices = [override for override in overrides if key_of(override) in GROUPS]
+    groups = {key for key in map(key_of, overrides) if key in GROUPS or is_own_group(key, folders)}
+    choices = [override for override in overrides if key_of(override) in groups]
     if len(choices) < len(overrides):
         config = compose(choices, folders)
         for override in overrides:
             key = key_of(override)
-            is_ours = not override.startswith(("+", "hydra")) and key not in GROUPS
+            is_ours = not override.startswith(("+", "hydra")) and key not in groups
             if is_ours and OmegaConf.select(config, key, default=_ABSENT) is _ABSENT:
                 return _unknown_in(config, key)
     reason = " ".join(str(error).partition("Config search path")[0].split())

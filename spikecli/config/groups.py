@@ -33,6 +33,11 @@ def options(group: str, folders: Sequence[Path] = ()) -> dict[str, Path]:
     return found
 
 
+def is_own_group(key: str, folders: Sequence[Path]) -> bool:
+    """Whether the user's folders add this group to those of conf/."""
+    return key not in GROUPS and any((folder / key).is_dir() for folder in folders)
+
+
 def option_file(group: str, name: object, folders: Sequence[Path] = ()) -> Path:
     files = options(group, folders)
     if not isinstance(name, str) or name not in files:

@@ -16,10 +16,11 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime, setup_globals
+from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, open_dict
 
-from spikecli.config.groups import BUILT_IN
+from spikecli.config.groups import BUILT_IN, is_own_group
 from spikecli.config.overrides import parse, quote
 
 SEARCH_PATH = "hydra.searchpath"
@@ -30,10 +31,13 @@ class _Composition(NamedTuple):
 
     config: DictConfig
     files: dict[Path, bytes | None]
+    depends_on_files_alone: bool
 
     @property
     def is_current(self) -> bool:
-        return all(_content(path) == content for path, content in self.files.items())
+        return self.depends_on_files_alone and all(
+            _content(path) == content for path, content in self.files.items()
+        )
 
 
 _COMPOSITIONS: dict[tuple[str, ...], _Composition] = {}
@@ -48,7 +52,7 @@ class Loader(ConfigLoaderImpl):
         JobRuntime.instance().set("name", "spikecli")
         super().__init__(create_config_search_path("pkg://spikecli.conf"))
         self.folders = list(folders)
-        self._used: list[str] = []
+        self._sought: dict[str, ConfigResult | None] = {}
 
     def load(self, overrides: Sequence[str]) -> DictConfig:
         """One job's configuration, from which the job can tell the user's folders."""
@@ -73,21 +77,23 @@ class Loader(ConfigLoaderImpl):
 
     def _selects_files(self, override: Override) -> bool:
         key = override.key_or_group
-        is_group = self.repository.group_exists(key) or any(
-            (folder / key).is_dir() for folder in self.folders
-        )
+        is_group = self.repository.group_exists(key) or is_own_group(key, self.folders)
         return key == SEARCH_PATH or (is_group and not isinstance(override.value(), dict))
 
     def _compose(self, config_name: str | None, choices: Sequence[str]) -> _Composition:
         config = super().load_configuration(config_name, list(choices), RunMode.RUN, False)
-        names = [f"{name.removesuffix('.yaml')}.yaml" for name in self._used]
+        names = [f"{name.removesuffix('.yaml')}.yaml" for name in self._sought]
         paths = [folder / name for folder in (BUILT_IN, *self.folders) for name in names]
-        return _Composition(config, {path: _content(path) for path in paths})
+        # An interpolation that names an option may read the environment. Those of conf/ do not.
+        own = [found for found in self._sought.values() if found and found.provider != "main"]
+        is_interpolated = "${" in repr([choices, *(found.defaults_list for found in own)])
+        return _Composition(config, {path: _content(path) for path in paths}, not is_interpolated)
 
     def _compose_config_from_defaults_list(
         self, defaults: list[ResultDefault], repo: Any
     ) -> DictConfig:
-        self._used = [str(default.config_path) for default in defaults]
+        """Note each file that Hydra has looked for, with None for an optional one not found."""
+        self._sought = {key.partition("=")[2]: found for key, found in repo.cache.items()}
         return super()._compose_config_from_defaults_list(defaults, repo)
 
 

@@ -15,11 +15,12 @@ from spikecli.config.groups import (
     admit_folders,
     admit_saved_folders,
     estimator_for,
+    is_own_group,
     option_file,
 )
 from spikecli.config.overrides import key_of, parse, prepare
 from spikecli.core.checks import Count, Index, conform
-from spikecli.core.errors import InputError, warn
+from spikecli.core.errors import InputError
 from spikecli.core.hardware import find_device
 from spikecli.core.seeds import Draw
 from spikecli.methods.kernel import Height, Width
@@ -146,12 +147,12 @@ class Settings:
         return [
             override
             for override in self.overrides
-            if key_of(override) not in harmless and not key_of(override).startswith("hydra")
+            if (key := key_of(override)) not in harmless
+            and not (key.startswith("hydra") or is_own_group(key, self.folders))
         ]
 
-    def warn_of_idle_overrides(self) -> None:
-        for override in self.idle_overrides():
-            warn(f"{override} has no effect on this run.")
+    def idle_warnings(self) -> list[str]:
+        return [f"{override} has no effect on this run." for override in self.idle_overrides()]
 
     def as_written(self) -> dict[str, Any]:
         """The whole configuration with its interpolations, from which it can be made again."""

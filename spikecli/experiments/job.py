@@ -1,5 +1,6 @@
 """One job from its settings to its finished directory, whoever started it."""
 
+import inspect
 import logging
 import time
 import warnings
@@ -41,7 +42,7 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
         input_files = record.file_hashes(_input_files(settings))
         result = experiment.run(settings)
         device = settings.device
-        typed.warn_of_idle_overrides()
+    idle = typed.idle_warnings()
     if directory is not None:
         facts = {
             "command": command,
@@ -54,11 +55,14 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
             "device_name": record.device_name(device),
             "threads": threads,
             "seconds": time.perf_counter() - start,
-            "warnings": noted,
+            "warnings": [*noted, *idle],
         }
         RunDirectory(directory).write(result, facts)
         if wants_plots:
             save_plots(lambda: experiment_of(settings).draw(result), directory / "plots")
+    for message in idle:  # Only now, as the caller's filters may turn a warning into an error.
+        log.warning("%s", message)
+        warn(message)
     log.info("Finished: %s", result.metrics)
     return result
 
@@ -92,9 +96,11 @@ def _noting_warnings() -> Iterator[list[str]]:
         elif str(message) not in noted:
             noted.append(str(message))
             log.warning("%s", message)
+            filename, line = place[:2]
+            module = getattr(inspect.getmodule(None, filename), "__name__", filename)
             with warnings.catch_warnings():
                 warnings.filters, warnings.showwarning = own_filters, own_show
-                warnings.warn_explicit(message, category, *place[:2])
+                warnings.warn_explicit(message, category, filename, line, module)
 
     with warnings.catch_warnings(action="always", category=SpikeWarning):
         warnings.showwarning = note

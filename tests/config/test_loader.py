@@ -81,3 +81,34 @@ def test_a_program_keeps_its_own_hydra(tmp_path):
 def test_folders_are_given_in_one_way(tmp_path):
     with pytest.raises(InputError, match="--config-dir"):
         compose([f"hydra.searchpath=['{tmp_path}']"])
+
+
+def test_an_optional_file_is_found_once_it_exists(mine):
+    (mine / "common.yaml").write_text("# @package _global_\ndefaults: [{optional local: here}]")
+    assert compose(["preset=mine"], [mine]).seed == 0
+    (mine / "local").mkdir()
+    (mine / "local/here.yaml").write_text("# @package _global_\nseed: 7")
+    assert compose(["preset=mine"], [mine]).seed == 7
+
+
+@pytest.mark.parametrize("is_typed", [False, True])
+def test_an_option_named_by_the_environment_follows_it(mine, monkeypatch, is_typed):
+    overrides = ["preset=mine", "size=${oc.env:SIZE}"] if is_typed else ["preset=mine"]
+    if not is_typed:
+        text = "# @package _global_\ndefaults: [{/size: '${oc.env:SIZE}'}]"
+        (mine / "preset/mine.yaml").write_text(text)
+    for size, n in [("small", 5), ("large", 50)]:
+        monkeypatch.setenv("SIZE", size)
+        assert compose(overrides, [mine]).n == n
+
+
+def test_a_group_of_ones_own_is_swept_like_any_other(cli, mine):
+    run = cli(f"--config-dir {mine} -m preset=mine size=small,large n_test=9")
+    summary = run.table("summary")
+    assert dict(zip(summary["size"], summary["n_train"], strict=True)) == {"small": 5, "large": 50}
+    assert "no effect" not in run.err
+
+
+def test_a_slip_in_a_group_of_ones_own_gets_its_options(mine):
+    with pytest.raises(InputError, match=r"size/larg'.* large small"):
+        compose(["preset=mine", "size=larg"], [mine])

@@ -31,13 +31,10 @@ class _Composition(NamedTuple):
 
     config: DictConfig
     files: dict[Path, bytes | None]
-    depends_on_files_alone: bool
 
     @property
     def is_current(self) -> bool:
-        return self.depends_on_files_alone and all(
-            _content(path) == content for path, content in self.files.items()
-        )
+        return all(_content(path) == content for path, content in self.files.items())
 
 
 _COMPOSITIONS: dict[tuple[str, ...], _Composition] = {}
@@ -66,10 +63,7 @@ class Loader(ConfigLoaderImpl):
         """Hydra's modes do not matter here, as every override has one value."""
         parsed = {line: parse(line) for line in overrides}
         choices = tuple(line for line in overrides if self._selects_files(parsed[line]))
-        known = _COMPOSITIONS.get(choices)
-        if known is None or not known.is_current:
-            known = _COMPOSITIONS[choices] = self._compose(config_name, choices)
-        config = copy.deepcopy(known.config)
+        config = copy.deepcopy(self._composed(config_name, choices))
         values = [parsed[line] for line in overrides if line not in choices]
         self._apply_overrides_to_config(values, config)
         _describe_job(config.hydra, [parsed[line] for line in overrides])
@@ -80,14 +74,18 @@ class Loader(ConfigLoaderImpl):
         is_group = self.repository.group_exists(key) or is_own_group(key, self.folders)
         return key == SEARCH_PATH or (is_group and not isinstance(override.value(), dict))
 
-    def _compose(self, config_name: str | None, choices: Sequence[str]) -> _Composition:
+    def _composed(self, config_name: str | None, choices: tuple[str, ...]) -> DictConfig:
+        known = _COMPOSITIONS.get(choices)
+        if known is not None and known.is_current:
+            return known.config
         config = super().load_configuration(config_name, list(choices), RunMode.RUN, False)
-        names = [f"{name.removesuffix('.yaml')}.yaml" for name in self._sought]
-        paths = [folder / name for folder in (BUILT_IN, *self.folders) for name in names]
         # An interpolation that names an option may read the environment. Those of conf/ do not.
         own = [found for found in self._sought.values() if found and found.provider != "main"]
-        is_interpolated = "${" in repr([choices, *(found.defaults_list for found in own)])
-        return _Composition(config, {path: _content(path) for path in paths}, not is_interpolated)
+        if "${" not in repr([choices, *(found.defaults_list for found in own)]):
+            names = [f"{name.removesuffix('.yaml')}.yaml" for name in self._sought]
+            paths = [folder / name for folder in (BUILT_IN, *self.folders) for name in names]
+            _COMPOSITIONS[choices] = _Composition(config, {path: _content(path) for path in paths})
+        return config
 
     def _compose_config_from_defaults_list(
         self, defaults: list[ResultDefault], repo: Any

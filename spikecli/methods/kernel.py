@@ -22,7 +22,7 @@ from spikecli.solvers import (
     System,
     Theory,
 )
-from spikecli.solvers.spacing import thin_bandwidth
+from spikecli.solvers.spacing import median_bandwidth, thin_bandwidth
 from spikecli.solvers.tuning import tune
 
 Height = NonNegative | Literal["auto", "theory"]
@@ -44,7 +44,7 @@ class Problem:
         units = self.data.units
         machine = KernelMachine(self.kernel, self.system.x, solution.coefficients)
         details: dict[str, Scalar] = {
-            "rkhs_norm": units.target_scale * solution.rkhs_norm,
+            "rkhs_norm": float((units.target_scale * solution.rkhs_norms.cpu()).norm()),
             **self.choices,
             "solver": solution.solver,
             "residual": solution.residual,
@@ -60,7 +60,7 @@ class KernelMethod(Method):
 
     `rho` is what lands on the diagonal: the spike's height or, with `rho_is_ridge`, the
     estimator's ridge. `auto` is the best ridge for the smooth part alone; `tune_bandwidth`
-    searches that part's bandwidth along with it.
+    searches that part's bandwidth along with it, and `median_bandwidth` takes the median rule's.
     """
 
     smooth: Kernel
@@ -73,6 +73,7 @@ class KernelMethod(Method):
     solver: Solver = field(default_factory=AutoSolver)
     theory: Theory = field(default_factory=Theory)
     device: torch.device = CPU
+    median_bandwidth: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -82,8 +83,9 @@ class KernelMethod(Method):
                 "and as the ridge. Choose a kernel without a spike, such as kernel=laplace, or "
                 "give the ridge a number of its own as estimator.ridge."
             )
-        if self.tune_bandwidth and not has_bandwidth(self.smooth):
-            raise SettingError("kernel.bandwidth", "auto", "left out: this kernel has none")
+        if (self.tune_bandwidth or self.median_bandwidth) and not has_bandwidth(self.smooth):
+            rule = "auto" if self.tune_bandwidth else "median"
+            raise SettingError("kernel.bandwidth", rule, "left out: this kernel has none")
         self.solver.check(self.estimator)
 
     @property
@@ -106,24 +108,28 @@ class KernelMethod(Method):
     def pose(self, data: Dataset) -> Problem:
         """Settle rho, gamma and the bandwidth for these data."""
         system = System.merge(data.x_train.to(self.device), data.y_train.to(self.device))
-        smooth, rho, tuning = self._choose_smooth_and_rho(system, data.dimension)
+        smooth, median = self.smooth, {}
+        if self.median_bandwidth:
+            median = {"bandwidth": median_bandwidth(smooth, system.x)}
+            smooth = smooth.replace(**median)
+        smooth, rho, tuning = self._choose_smooth_and_rho(smooth, system, data.dimension)
         gamma = self._choose_gamma(system, data.dimension)
         estimator = self.estimator.replace(ridge=rho) if self.rho_is_ridge else self.estimator
-        choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **tuning}
+        choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **median, **tuning}
         kernel = spiky_smooth(smooth, self.spike, rho, gamma)
         return Problem(data, system, kernel, estimator, choices)
 
     def _choose_smooth_and_rho(
-        self, system: System, d: int | None
+        self, smooth: Kernel, system: System, d: int | None
     ) -> tuple[Kernel, float | None, dict[str, Scalar]]:
         rho = self.rho if self.uses_rho else None
         if rho == "theory":
-            rho = self.theory.rho(system.n, self.smooth, d)
+            rho = self.theory.rho(system.n, smooth, d)
         if rho != "auto" and not self.tune_bandwidth:
-            return self.smooth, rho, {}
+            return smooth, rho, {}
         own_ridge = 0.0 if self.rho_is_ridge else self.estimator.ridge
         diagonal = None if rho == "auto" else (rho or 0.0) + own_ridge
-        tuned = tune(system, self.smooth, diagonal, self.tune_bandwidth)
+        tuned = tune(system, smooth, diagonal, self.tune_bandwidth)
         tuning: dict[str, Scalar] = {"tuning": tuned.method}
         if self.tune_bandwidth:
             tuning["bandwidth"] = tuned.kernel.arguments()["bandwidth"]

@@ -1,6 +1,7 @@
 """Two local rules that interpolate without solving anything.
 
-Both hold the distinct inputs (n, D) of a `System` as `centres`, and their mean targets (n,).
+Both hold the distinct inputs (n, D) of a `System` as `centres`, and their mean targets, (n,) or
+(n, k).
 """
 
 from dataclasses import dataclass
@@ -38,11 +39,11 @@ class SingularAverage(Model):
     beta: Positive
 
     def split(self, x: Tensor) -> Split:
-        values = x.new_empty(len(x))
+        values = x.new_empty(len(x), *self.targets.shape[1:])
         for rows in row_blocks(len(x), len(self.centres), self.centres.device):
             r = distances(x[rows].to(self.centres), self.centres)
             # Relative to the nearest centre's, a weight cannot overflow.
             nearest = r.amin(dim=1, keepdim=True)
             weights = self.counts * torch.where(r == nearest, 1.0, nearest / r) ** self.beta
-            values[rows] = (weights @ self.targets / weights.sum(dim=1)).to(x.device)
+            values[rows] = (weights / weights.sum(dim=1, keepdim=True) @ self.targets).to(x.device)
         return Split(values, torch.zeros_like(values))

@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from spikecli.core.columns import shaped_like
 from spikecli.core.errors import InputError, PseudoInverseWarning, warn
 from spikecli.core.memory import require_matrices
 from spikecli.core.progress import task
@@ -167,8 +168,9 @@ def _solution(
     solver: str,
     details: dict[str, float],
 ) -> Solution:
-    root = system.root_counts
-    weighted = inverse((root * system.y)[:, None])[:, 0]
-    coefficients, fitted = root * weighted, matrix @ weighted / root
+    root = system.root_counts[:, None]
+    weighted = inverse(root * system.targets)
+    coefficients = shaped_like(root * weighted, system.y)
+    fitted = shaped_like(matrix @ weighted / root, system.y)
     residual = system.residual(coefficients, fitted, estimator.ridge)
     return Solution(coefficients, fitted, solver, residual, dict(details))

@@ -6,7 +6,7 @@ can accept an answer. Where harmonics sum it, it is good to a hundredth of the t
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -42,6 +42,12 @@ class ConjugateGradients(Solver):
 
     def solve(self, system: System, kernel: Kernel, estimator: Filter) -> Solution:
         self.check(estimator)
+        if system.y.ndim == 2:
+            each = [self.solve(replace(system, y=y), kernel, estimator) for y in system.y.T]
+            coefficients = torch.stack([one.coefficients for one in each], dim=1)
+            fitted = torch.stack([one.fitted for one in each], dim=1)
+            worst = max(each, key=lambda one: one.residual)
+            return replace(worst, coefficients=coefficients, fitted=fitted)
         return Iteration(system, kernel, estimator.ridge, self.tol).run(self.max_iter)
 
 

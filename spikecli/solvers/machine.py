@@ -25,6 +25,6 @@ class KernelMachine(Model):
 
     def _share(self, part: Kernel | None, x: Tensor) -> Tensor:
         if part is None:
-            return x.new_zeros(len(x))
+            return x.new_zeros(len(x), *self.coefficients.shape[1:])
         values = kernel_product(part, x.to(self.centres), self.centres, self.coefficients)
         return values.to(x.device)

@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from spikecli.core.errors import InputError
-from spikecli.kernels import Kernel
+from spikecli.core.seeds import Draw
+from spikecli.kernels import Gaussian, Kernel, Laplace, Matern
 from spikecli.kernels.sparse import nearest_in
 
 THIN_LEVEL = 1e-6
@@ -22,6 +23,17 @@ def thin_bandwidth(spike: Kernel, x: Tensor) -> float:
     points = x.cpu().numpy()
     gaps, _ = nearest_in(KDTree(points), points, 2)
     return bandwidth_where(spike, float(gaps[:, 1].min()), THIN_LEVEL)
+
+
+def median_bandwidth(kernel: Kernel, x: Tensor) -> float:
+    """`kernel.bandwidth=median`, from the median distance m between distinct rows x (n, D)."""
+    if len(x) < 2:
+        raise InputError("kernel.bandwidth=median needs two distinct training inputs.")
+    rows = torch.as_tensor(Draw().rng("median").permutation(len(x))[:1000], device=x.device)
+    median = float(torch.pdist(x[rows]).quantile(0.5))
+    if isinstance(kernel, Laplace | Matern | Gaussian):
+        return median**2 if isinstance(kernel, Gaussian) else median
+    return bandwidth_where(kernel, median, math.exp(-1))
 
 
 def typical_distance(x: Tensor) -> float:

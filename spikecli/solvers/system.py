@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from spikecli.core.checks import Rule
+from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import InputError
 from spikecli.core.parts import Part
 from spikecli.data.duplicates import distinct_rows
@@ -23,8 +24,8 @@ Tolerance = Annotated[float, Rule("a number strictly between 0 and 1", lambda to
 class System:
     """Training data with equal inputs merged, since they would make K singular.
 
-    `x` (m, D) holds the distinct inputs in their first order, `y` (m,) their mean targets and
-    `counts` (m,) how often each occurs. Original row i became row `rows[i]`. With W = diag(counts),
+    `x` (m, D) holds the distinct inputs in their first order, `y` (m,) or (m, k) their mean targets,
+    and `counts` (m,) how often each occurs. Original row i became row `rows[i]`. With W = diag(counts),
     every filter gives the same function from c = W^½ g(W^½ K W^½ + ridge·I) W^½ y as it does from
     the original rows.
     """
@@ -37,18 +38,20 @@ class System:
     @classmethod
     def merge(cls, x: Tensor, y: Tensor) -> Self:
         """The system of inputs (n, D) and targets (n,), on their device."""
-        if x.ndim != 2 or y.shape != (len(x),) or not len(x):
+        if x.ndim != 2 or y.ndim not in (1, 2) or len(y) != len(x) or not y.numel():
             raise InputError(
-                "Training needs inputs of shape (n, D) and targets of shape (n,) with n ≥ 1, "
-                f"not {tuple(x.shape)} and {tuple(y.shape)}."
+                "Training needs inputs of shape (n, D) and targets of shape (n,) or (n, k) with "
+                f"n ≥ 1, not {tuple(x.shape)} and {tuple(y.shape)}."
             )
         if not (x.isfinite().all() and y.isfinite().all()):
             raise InputError("The training data contain NaN or infinity.")
         first, rows = distinct_rows(x.cpu().numpy())
         counts = np.bincount(rows).astype(float)
-        means = np.bincount(rows, weights=y.cpu().numpy()) / counts
-        merged = (torch.as_tensor(array, device=x.device) for array in (means, counts, rows))
-        return cls(x[first].double(), *merged)
+        sums = [np.bincount(rows, weights=column) for column in as_columns(y).cpu().numpy().T]
+        means = np.stack(sums, axis=1) / counts[:, None]
+        targets, *merged = (torch.as_tensor(a, device=x.device) for a in (means, counts, rows))
+        distinct = x if len(first) == len(x) else x[first]
+        return cls(distinct.double(), shaped_like(targets, y), *merged)
 
     @property
     def n(self) -> int:
@@ -58,6 +61,15 @@ class System:
     @cached_property
     def root_counts(self) -> Tensor:
         return self.counts.sqrt()
+
+    @property
+    def targets(self) -> Tensor:
+        """`y` as (m, k)."""
+        return as_columns(self.y)
+
+    def norms(self, columns: Tensor) -> Tensor:
+        """‖W^½v‖ (k,) for each column v of (m, k)."""
+        return (self.root_counts[:, None] * columns).norm(dim=0)
 
     def matrix(self, kernel: Kernel) -> Tensor:
         """W^½ K W^½, of shape (m, m)."""
@@ -70,10 +82,23 @@ class System:
         return matrix
 
     def residual(self, coefficients: Tensor, fitted: Tensor, ridge: float) -> float:
-        """‖W^½(Kc + ridge·W⁻¹c − y)‖/‖W^½y‖, given `fitted` = Kc. It is absolute where y = 0."""
-        miss = fitted + ridge * coefficients / self.counts - self.y
-        size = float((self.root_counts * self.y).norm())
-        return float((self.root_counts * miss).norm()) / (size or 1.0)
+        """The largest of the targets' `residuals`."""
+        return float(self.residuals(as_columns(coefficients), as_columns(fitted), ridge).max())
+
+    def residuals(self, coefficients: Tensor, fitted: Tensor, ridge: float) -> Tensor:
+        """‖W^½(Kc + ridge·W⁻¹c − y)‖/‖W^½y‖ for each target. It is absolute where y = 0.
+
+        Args:
+            coefficients: C, of shape (m, k).
+            fitted: KC, of shape (m, k).
+            ridge: what is added to the diagonal for each original row.
+
+        Returns:
+            The relative residuals, of shape (k,).
+        """
+        residual = fitted + ridge * coefficients / self.counts[:, None] - self.targets
+        sizes = self.norms(self.targets)
+        return self.norms(residual) / sizes.where(sizes > 0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +116,13 @@ class Solution:
 
     @property
     def rkhs_norm(self) -> float:
-        """√(cᵀKc)."""
-        return float((self.coefficients @ self.fitted).clamp(min=0).sqrt())
+        """√(cᵀKc), with the squares of several targets' norms added."""
+        return float(self.rkhs_norms.norm())
+
+    @property
+    def rkhs_norms(self) -> Tensor:
+        """√(cᵀKc) for each target, (k,)."""
+        return as_columns(self.coefficients * self.fitted).sum(dim=0).clamp(min=0).sqrt()
 
 
 @dataclass(frozen=True)

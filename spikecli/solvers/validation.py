@@ -31,9 +31,10 @@ _INVERSE_COST = 3
 def leave_one_out_errors(system: System, spectrum: Spectrum, ridges: Tensor) -> Tensor:
     """The mean squared leave-one-out residual cᵢ/[(K + ridge·I)⁻¹]ᵢᵢ, for each of `ridges` (k,)."""
     gains = 1 / (spectrum.values[:, None] + ridges)
-    projected = spectrum.vectors.T @ (system.root_counts * system.y)
-    coefficients = spectrum.vectors @ (gains * projected[:, None])
-    return (coefficients / (spectrum.vectors.square() @ gains)).square().sum(dim=0) / system.n
+    diagonals, errors = spectrum.vectors.square() @ gains, torch.zeros_like(ridges)
+    for projected in (system.root_counts * system.targets.T) @ spectrum.vectors:
+        errors += (spectrum.vectors @ (gains * projected[:, None]) / diagonals).square().sum(dim=0)
+    return errors / (system.n * system.targets.shape[1])
 
 
 class Validation(ABC):
@@ -67,8 +68,8 @@ class LeaveOneOut(Validation):
             self._built = kernel, system.matrix(kernel)
         if (factored := cholesky(self._built[1], ridge)) is None:
             return math.inf
-        residuals = factored((system.root_counts * system.y)[:, None])[:, 0] / factored.diagonal()
-        return float(residuals.square().sum()) / system.n
+        residuals = factored(system.root_counts[:, None] * system.targets).T / factored.diagonal()
+        return float(residuals.square().mean(dim=0).sum()) / system.n
 
 
 class HoldOut(Validation):
@@ -80,7 +81,7 @@ class HoldOut(Validation):
         fold = _shuffled(system) % _FOLDS
         count = min(_FOLDS, math.ceil(_LEAST_HELD_OUT * _FOLDS / len(fold)))
         self._folds = [(_part(system, fold != k), _part(system, fold == k)) for k in range(count)]
-        self._mean_square = float(system.counts @ system.y.square()) / system.n or 1.0
+        self._mean_square = float((system.counts @ system.y.square()).mean()) / system.n or 1.0
         self._least_error = self._mean_square
 
     def error(self, kernel: Kernel, ridge: float) -> float:
@@ -95,7 +96,7 @@ class HoldOut(Validation):
             except NumericalError:
                 return math.inf
             misses = kernel_product(kernel, held.x, train.x, coefficients) - held.y
-            total += float(held.counts @ misses.square())
+            total += float((held.counts @ misses.square()).mean())
         error = total / sum(held.n for _, held in self._folds)
         self._least_error = min(self._least_error, error)
         return error

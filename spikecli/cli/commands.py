@@ -73,7 +73,9 @@ def _run(overrides: list[str], folders: list[Path]) -> int:
 def _sweep(overrides: list[str], folders: list[Path]) -> int:
     plan = plan_sweep(overrides, folders)
     sweep = SweepDirectory(plan.directory)
-    sweep.enrol(plan.jobs, plan.swept, plan.overrides, plan.folders)
+    sweep.enrol(
+        [*plan.jobs, *plan.earlier], plan.swept, plan.overrides, plan.folders, plan.added_keys
+    )
     sweep.set_aside_outdated()
     waiting = [plan.overrides_of(job) for job in plan.jobs if not sweep.is_finished(job.name)]
     terminal.say(f"Running {len(waiting)} of {len(plan.jobs)} jobs in {plan.directory}")

@@ -1,18 +1,19 @@
 """A sweep's jobs, all composed before the first one starts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import filterfalse, product
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
+from spikecli.config.added_keys import Added, added_since, completed_values, flattened, known_labels
 from spikecli.config.compose import compose
-from spikecli.config.groups import GROUPS, job_name
-from spikecli.config.overrides import PATH_KEYS, key_of, parse
+from spikecli.config.groups import GROUPS, job_name, job_settings
+from spikecli.config.overrides import PATH_KEYS, key_of, parse, spell
 from spikecli.config.settings import Settings, require_known_keys
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.experiments.job import check_job
@@ -22,12 +23,16 @@ from spikecli.runs.sweep import PlannedJob, SweepDirectory
 
 @dataclass(frozen=True)
 class Plan:
+    """`jobs` are to be finished by this call, and `earlier` are all that the sweep has listed."""
+
     directory: Path
     overrides: list[str]
     folders: list[Path]
     swept: list[str]
     jobs: list[PlannedJob]
     wants_plots: bool
+    added_keys: list[str]
+    earlier: Sequence[PlannedJob] = ()
 
     def overrides_of(self, job: PlannedJob) -> list[str]:
         """The job's settings, and how this sweep runs its jobs."""
@@ -50,7 +55,7 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
     manifest = sweep.manifest()
     folders = folders or [Path(folder) for folder in manifest["config_dirs"]]
     try:
-        plan = _plan(_overlay(manifest["overrides"], overrides), folders)
+        plan = _plan(_overlay(manifest["overrides"], overrides), folders, added_since(manifest))
     except InputError as error:
         stored = " ".join(filter(_is_setting, manifest["overrides"]))
         raise InputError(f"{error} The sweep has stored {stored}; '~key' drops one.") from error
@@ -61,17 +66,26 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
     ):
         warn("threads is one of a job's settings, so with another value every job is a new one.")
     jobs = {job.name: job for job in plan.jobs}
+    earlier = [
+        PlannedJob(name, job["overrides"], completed_values(job["values"]))
+        for name, job in manifest["jobs"].items()
+    ]
     if not any(map(_is_setting, overrides)):
         # Earlier grids of this sweep may have left jobs that the latest one does not list.
-        for name, job in manifest["jobs"].items():
-            jobs.setdefault(name, PlannedJob(name, job["overrides"], job["values"]))
+        for job in earlier:
+            if job.name not in jobs:
+                own = list(job.overrides.values())
+                # One that can no longer be composed fails when it is launched, if it ever is.
+                with suppress(InputError):
+                    own, _ = _as_before(own, folders, added_since(manifest))
+                jobs[job.name] = job._replace(overrides={key_of(item): item for item in own})
     _require_same_place(jobs.values(), Path(manifest["working_directory"]))
-    return replace(plan, directory=sweep.path, jobs=list(jobs.values()))
+    return replace(plan, directory=sweep.path, jobs=list(jobs.values()), earlier=earlier)
 
 
-def _plan(overrides: list[str], folders: list[Path]) -> Plan:
-    grid = _grid(overrides)
-    configs = [compose(job, folders) for job in grid]
+def _plan(overrides: list[str], folders: list[Path], newer_keys: Sequence[Added] = ()) -> Plan:
+    composed = [_as_before(job, folders, newer_keys) for job in _grid(overrides)]
+    grid, configs = [job for job, _ in composed], [config for _, config in composed]
     first = configs[0]
     require_known_keys(first)
     if first.hydra.sweeper.get("params") or "hydra.sweep.subdir" in map(key_of, overrides):
@@ -96,7 +110,35 @@ def _plan(overrides: list[str], folders: list[Path]) -> Plan:
     jobs = {job.name: job for job in planned}  # Equal settings run once.
     swept = [item.key_or_group for item in map(parse, overrides) if item.is_sweep_override()]
     directory = Path(first.hydra.sweep.dir).expanduser()
-    return Plan(directory, overrides, folders, swept, list(jobs.values()), bool(first.plots))
+    return Plan(
+        directory,
+        overrides,
+        folders,
+        swept,
+        list(jobs.values()),
+        bool(first.plots),
+        known_labels(newer_keys),
+    )
+
+
+def _as_before(
+    job: list[str], folders: list[Path], newer_keys: Sequence[Added]
+) -> tuple[list[str], DictConfig]:
+    """A job's overrides and configuration, with the old value of each key newer than its sweep.
+
+    A key that the overrides name is left to them.
+    """
+    config, named = compose(job, folders), set(map(key_of, job))
+    for added in newer_keys:
+        if added.option:
+            differs = config.hydra.runtime.choices.get(added.key) != added.option
+        else:
+            settings = job_settings(config)
+            differs = added.name in (added.holder(settings) or {}) and not added.is_old_in(settings)
+        if differs and added.key not in named:
+            job = [*job, f"{added.key}={spell(added.option or added.old)}"]
+            config = compose(job, folders)
+    return job, config
 
 
 def _overlay(stored: list[str], typed: list[str]) -> list[str]:
@@ -160,8 +202,6 @@ def _is_setting(override: str) -> bool:
 
 def _flatten(config: DictConfig) -> dict[str, Any]:
     """Every setting by its dotted key, and the option chosen in each group."""
-    content: Any = OmegaConf.to_container(config)
-    choices = content.pop("hydra")["runtime"]["choices"]
-    (values,) = pd.json_normalize(content).astype(object).to_dict("records")
+    choices = config.hydra.runtime.choices
     chosen = {group: name for group, name in choices.items() if not group.startswith("hydra")}
-    return {str(key): value for key, value in values.items()} | dict.fromkeys(GROUPS) | chosen
+    return flattened(job_settings(config)) | dict.fromkeys(GROUPS) | chosen

@@ -5,7 +5,7 @@ import logging
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from spikecli.config.added_keys import Added, added_since
 from spikecli.config.settings import Settings
 from spikecli.core.errors import SpikeError, SpikeWarning
 from spikecli.core.hardware import usable_cores
@@ -21,6 +22,7 @@ from spikecli.core.result import Result
 from spikecli.experiments.job import run_job
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
+from spikecli.runs.sweep import SweepDirectory
 
 log = logging.getLogger("spikecli")
 
@@ -39,7 +41,8 @@ def sweep_job(config: DictConfig) -> None:
     name = " ".join(HydraConfig.get().overrides.task)
     try:
         with warnings_in_terminal():
-            run_here(config, _share_of_cores())
+            sweep = SweepDirectory(Path(HydraConfig.get().runtime.output_dir).parent)
+            run_here(config, _share_of_cores(), added_since(sweep.manifest()))
         terminal.say(f"ok: {name}")
     except Exception as error:
         terminal.show_error(f"{name}: {_described(error)}")
@@ -70,14 +73,17 @@ def warnings_in_terminal() -> Iterator[None]:
         yield
 
 
-def run_here(config: DictConfig, cores: int | None = None) -> Result:
+def run_here(
+    config: DictConfig, cores: int | None = None, newer_keys: Sequence[Added] = ()
+) -> Result:
     """Run the job in the directory that Hydra made for it, and note there why it failed."""
     hydra = HydraConfig.get()
     directory = Path(hydra.runtime.output_dir)
     folders = [Path(entry.removeprefix("file://")) for entry in hydra.searchpath]
     try:
         with terminal.showing_progress():
-            return run_job(Settings(config, hydra.overrides.task, folders), directory, cores)
+            settings = Settings(config, hydra.overrides.task, folders, newer_keys)
+            return run_job(settings, directory, cores)
     except Exception as error:
         RunDirectory(directory).write_error(_described(error))
         log.exception("The job failed")

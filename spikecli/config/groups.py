@@ -1,7 +1,6 @@
 """The option files of conf/ and of the user's own folders, and the defaults that depend on them."""
 
 import hashlib
-import json
 import sys
 from collections.abc import Sequence
 from importlib import resources
@@ -10,6 +9,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from spikecli.config.added_keys import canonical, without_old_values
 from spikecli.core.checks import one_of
 from spikecli.core.errors import InputError, SettingError
 
@@ -17,7 +17,7 @@ BUILT_IN = Path(str(resources.files("spikecli.conf")))
 GROUPS = tuple(
     sorted({path.parent.name for path in BUILT_IN.glob("*/*.yaml")} - {"hydra"}),
 )
-_NOT_OF_THE_JOB = ("hydra", "resume", "plots")
+_NOT_OF_THE_JOB = ("resume", "plots")
 
 
 def options(group: str, folders: Sequence[Path] = ()) -> dict[str, Path]:
@@ -77,17 +77,27 @@ def kernel_for(activation: str | None) -> str:
     return "spiky_gaussian" if activation == "hermite" else "spiky_laplace"
 
 
+def job_settings(config: DictConfig) -> dict[str, Any]:
+    """The settings as written, except that a default from one of our resolvers is its result."""
+    content: Any = OmegaConf.to_container(config)
+    content.pop("hydra", None)
+
+    def settle(node: dict[str, Any], source: DictConfig) -> None:
+        for name, value in node.items():
+            if isinstance(value, dict):
+                settle(value, source[name])
+            elif isinstance(value, str) and value.startswith("${spikecli."):
+                node[name] = source[name]
+
+    settle(content, config)
+    return content
+
+
 def job_name(config: DictConfig) -> str:
     """A hash of the settings, so that a resumed job finds its own result wherever it stands."""
-    content: Any = OmegaConf.to_container(config)
+    content = without_old_values(job_settings(config))
     settings = {key: value for key, value in content.items() if key not in _NOT_OF_THE_JOB}
-    alike = json.loads(json.dumps(settings), parse_float=_whole_as_int)  # rho=1.0 is rho=1.
-    return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()[:12]
-
-
-def _whole_as_int(text: str) -> float:
-    number = float(text)
-    return int(number) if number.is_integer() else number
+    return hashlib.sha256(canonical(settings).encode()).hexdigest()[:12]
 
 
 # Registered on import, so that a launcher's worker has them once it has unpickled its job.

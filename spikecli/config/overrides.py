@@ -42,6 +42,17 @@ def quote(text: object) -> str:
     return QuotedString(str(text), Quote.single).with_quotes()
 
 
+def spell(value: object) -> str:
+    """A value as it is written after the = of an override."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{name}:{spell(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(spell, value)) + "]"
+    if isinstance(value, str):
+        return value if _is_plain(value) else quote(value)
+    return "null" if value is None else str(value).lower()
+
+
 @lru_cache(maxsize=4096)
 def parse(override: str) -> Override:
     try:
@@ -66,7 +77,7 @@ def _prepare_one(override: str, is_sweep: bool) -> str:
         if key in _DIRECTORY_KEYS:
             value = str(Path(value).expanduser())
         items = value.split(",") if is_list else [value]
-        return f"{name}={','.join(item if _is_plain(item) else quote(item) for item in items)}"
+        return f"{name}={','.join(map(spell, items))}"
     if value.startswith("log:"):
         return f"{name}={','.join(_log_spaced(key, value))}"
     if re.fullmatch(r"-?\d+,0\d+", value):

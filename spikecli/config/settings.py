@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from spikecli.config.added_keys import Added, added_since, completed
 from spikecli.config.compose import compose, unknown_key
 from spikecli.config.groups import (
     GROUPS,
@@ -64,13 +65,26 @@ class Settings:
     resume = Key[str | None](str | None)
 
     def __init__(
-        self, config: DictConfig, overrides: Sequence[str] = (), folders: Sequence[Path] = ()
+        self,
+        config: DictConfig,
+        overrides: Sequence[str] = (),
+        folders: Sequence[Path] = (),
+        newer_keys: Sequence[Added] = (),
     ) -> None:
-        """`overrides` are those that the user typed, and `folders` the user's config folders."""
+        """Check a composed configuration.
+
+        Args:
+            config: what Hydra composed, or what a run stored.
+            overrides: those that the user typed.
+            folders: the user's config folders.
+            newer_keys: the keys that conf/ has gained since this run or its sweep was first made.
+                An option that `vary` chooses gets their old values.
+        """
         content: Any = OmegaConf.to_container(config)
         content.pop("hydra", None)
         self._config = OmegaConf.create(content)
         self.overrides, self.folders = list(overrides), list(folders)
+        self.newer_keys = list(newer_keys)
         self._read: set[str] = set()
         self._varied: tuple[str, ...] = ()
         admit_folders(self.folders)
@@ -94,11 +108,15 @@ class Settings:
     def restore(
         cls, record: dict[str, Any], changes: dict[str, Any], folders: Sequence[Path]
     ) -> Self:
-        """The settings in a run.json, with some values changed by their dotted keys."""
-        config = OmegaConf.create(record["settings"])
+        """The settings in a run.json, with some values changed by their dotted keys.
+
+        A key that the run lacks gets the value that `spikecli.config.added_keys` declares for it.
+        """
+        config = OmegaConf.create(completed(record["settings"]))
         for key, value in changes.items():
             OmegaConf.update(config, key, value)
-        return cls(config, folders=admit_saved_folders(record["config_dirs"], folders))
+        folders = admit_saved_folders(record["config_dirs"], folders)
+        return cls(config, folders=folders, newer_keys=added_since(record))
 
     def vary(self, overrides: str) -> Self:
         """A copy with further overrides, as in `settings.vary("kernel=laplace n=100")`.
@@ -114,7 +132,7 @@ class Settings:
         varied._config, varied._varied = copy.deepcopy(self._config), (*self._varied, *changes)
         for key, value in sorted(changes.items(), key=lambda change: change[0] not in GROUPS):
             if key in GROUPS:
-                varied._config[key] = OmegaConf.load(option_file(key, value, self.folders))
+                varied._config[key] = self._option(key, value)
             else:
                 OmegaConf.update(varied._config, key, value, merge=False)
         varied._check()
@@ -158,6 +176,16 @@ class Settings:
         """The whole configuration with its interpolations, from which it can be made again."""
         content: Any = OmegaConf.to_container(self._config)
         return content
+
+    def _option(self, group: str, name: str) -> Any:
+        """The content of an option's file, as it was when this run was first made."""
+        content = {
+            group: OmegaConf.to_container(OmegaConf.load(option_file(group, name, self.folders)))
+        }
+        for added in self.newer_keys:
+            if added.key != group and added.name in (holder := added.holder(content) or {}):
+                holder[added.name] = added.old
+        return content[group]
 
     def _check(self) -> None:
         require_known_keys(self._config)

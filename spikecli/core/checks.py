@@ -47,6 +47,15 @@ def one_of(options: list[str]) -> str:
     return " or ".join(filter(None, [", ".join(options[:-1]), options[-1]]))
 
 
+def whole_as_int(value: Any) -> Any:
+    """`value` with every whole float in it as an int, so that 1e2 and 100 are one setting."""
+    if isinstance(value, dict):
+        return {name: whole_as_int(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [whole_as_int(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _convert(value: Any, annotation: Any) -> Any:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:

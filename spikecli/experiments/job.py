@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from spikecli.config.added_keys import known_labels
 from spikecli.config.overrides import INPUT_FILE_KEYS
 from spikecli.config.settings import Settings
 from spikecli.core.errors import SpikeWarning, warn
@@ -49,6 +50,7 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
             "working_directory": str(Path.cwd()),
             "config_dirs": [str(folder) for folder in settings.folders],
             "settings": settings.as_written(),
+            "added_keys": known_labels(settings.newer_keys),
             "input_files": input_files,
             "versions": record.versions(),
             "device": str(device),

@@ -6,6 +6,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from spikecli.config.added_keys import completed
 from spikecli.config.overrides import INPUT_FILE_KEYS, PATH_KEYS, key_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, warn
@@ -30,7 +31,7 @@ class RerunExperiment(Experiment):
     def settle(self, settings: Settings) -> Settings:
         record = RunDirectory.finished(self.source).record()
         changes: dict[str, Any] = {"device": record["device"], "threads": record["threads"]}
-        saved = OmegaConf.create(record["settings"])
+        saved = OmegaConf.create(completed(record["settings"]))
         for key in PATH_KEYS:
             if (path := OmegaConf.select(saved, key)) is not None:
                 changes[key] = str(record["working_directory"] / Path(str(path)).expanduser())

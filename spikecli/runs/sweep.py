@@ -9,6 +9,7 @@ import pandas as pd
 
 from spikecli.analysis.intervals import mean_interval
 from spikecli.analysis.risk import ERRORS
+from spikecli.core.checks import whole_as_int
 from spikecli.core.errors import warn
 from spikecli.core.result import Result
 from spikecli.core.storage import FORMAT_VERSION, require_known_format
@@ -40,12 +41,26 @@ class SweepDirectory:
         return manifest
 
     def enrol(
-        self, jobs: list[PlannedJob], swept: list[str], overrides: list[str], folders: list[Path]
+        self,
+        jobs: list[PlannedJob],
+        swept: list[str],
+        overrides: list[str],
+        folders: list[Path],
+        added_keys: list[str],
     ) -> None:
-        """Add jobs to the manifest before any starts, so that one that dies is still listed."""
-        earlier = self.manifest() if self.exists else {"jobs": {}, "keys": []}
-        listed = {job.name: {"overrides": job.overrides, "values": job.values} for job in jobs}
-        listed |= {name: job for name, job in earlier["jobs"].items() if name not in listed}
+        """List the jobs before any starts, so that one that dies is still listed.
+
+        Args:
+            jobs: those of this call, and then those of earlier ones. The first of a name is kept.
+            swept: the keys that this call gives several values.
+            overrides: the command, for `resume`.
+            folders: the user's config folders.
+            added_keys: the additions to conf/ that are older than this sweep.
+        """
+        earlier_keys = self.manifest()["keys"] if self.exists else []
+        listed: dict[str, dict[str, Any]] = {}
+        for job in jobs:
+            listed.setdefault(job.name, {"overrides": job.overrides, "values": job.values})
         typed = dict.fromkeys(key for job in listed.values() for key in job["overrides"])
         values = [job["values"] for job in listed.values()]
         varying = [key for key in typed if len({_identity(job.get(key)) for job in values}) > 1]
@@ -55,7 +70,8 @@ class SweepDirectory:
             "overrides": overrides,
             "config_dirs": [str(folder) for folder in folders],
             "working_directory": str(Path.cwd()),
-            "keys": list(dict.fromkeys([*swept, *earlier["keys"], *varying])),
+            "keys": list(dict.fromkeys([*swept, *earlier_keys, *varying])),
+            "added_keys": added_keys,
             "jobs": listed,
         }
         files.write_json(self.path / MANIFEST, manifest)
@@ -121,9 +137,7 @@ def _cell(value: Any) -> Any:
 
 def _identity(value: Any) -> str:
     """The same text for the same setting, however it was typed: 1e2 is 100, as in a job's name."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_identity, value))}]"
-    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return repr(whole_as_int(value))
 
 
 def _measures(finished: pd.DataFrame, keys: list[str]) -> list[str]:

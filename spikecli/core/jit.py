@@ -1,6 +1,12 @@
 """How this package compiles with numba. Importing numba is slow, so import this module late."""
 
+import ast
+import hashlib
+import sys
 from collections.abc import Callable
+from functools import cache
+from importlib.util import resolve_name
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -18,17 +24,61 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     """`numba.njit` that releases the GIL for `map_threads`, and keeps its machine code on disk.
 
     The cache lies beside the source or, for a read-only install, in the user's cache folder.
-    Where neither can be written, the function is compiled anew in each process.
+    Where neither can be written, the function is compiled anew in each process. It is also
+    compiled anew after a change to its file, or to any file of its package that this one imports,
+    directly or through others.
+
+    Args:
+        options: further arguments of `numba.njit`.
     """
 
     def decorate(function: Function) -> Function:
         settings = {"nogil": True, "error_model": "numpy"} | options
         try:
-            return numba.njit(cache=True, **settings)(function)
+            dispatcher = numba.njit(cache=True, **settings)(function)
         except RuntimeError:  # numba finds no folder to write to.
             return numba.njit(**settings)(function)
+        if not numba.config.DISABLE_JIT:
+            # numba stamps the cache with the function's own file alone, and would miss an edit to
+            # an inlined helper or constant. It has no public way to extend the stamp.
+            index = dispatcher._cache._cache_file
+            index._source_stamp = index._source_stamp, _imports_digest(function.__module__)
+        return dispatcher
 
     return decorate
+
+
+@cache
+def _imports_digest(module: str) -> str:
+    """A hash of a module's source, and of all that it imports from its own top-level package."""
+    sources: dict[str, bytes] = {}
+    package, waiting = module.partition(".")[0], [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in sources and name.partition(".")[0] == package:
+            sources[name], imported = _read_module(name)
+            waiting += imported
+    return hashlib.sha256(b"\0".join(sources[name] for name in sorted(sources))).hexdigest()
+
+
+@cache
+def _read_module(name: str) -> tuple[bytes, list[str]]:
+    """A module's source, and each name in its imports. Both are empty if `name` is no module."""
+    top, *parts = name.split(".")
+    stems = [Path(folder, *parts) for folder in getattr(sys.modules.get(top), "__path__", [])]
+    paths = [path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py"))]
+    path = next(filter(Path.is_file, paths), None)
+    if path is None:
+        return b"", []
+    source, imported = path.read_bytes(), []
+    parent = name if path.name == "__init__.py" else name.rpartition(".")[0]
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            origin = resolve_name("." * node.level + (node.module or ""), parent)
+            imported += [origin, *(f"{origin}.{alias.name}" for alias in node.names)]
+    return source, imported
 
 
 @compiled()

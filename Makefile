@@ -1,15 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SPIKECLI := $(BIN)/spikecli
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slurm"
 INSTALLED := .venv/.installed
 
-.PHONY: run test install lint test-wheel test-slurm bench
+.PHONY: run test install lint test-wheel test-slurm test-processors bench
 
 run: $(INSTALLED)
 	$(SPIKECLI) kernel=spiky_laplace rho=1e-3
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slurm"
+	$(PYTEST) $(TESTS)
+
+# The suite with the code of lesser x86 processors, which round differently. TESTS narrows it.
+test-processors: $(INSTALLED)
+	NUMBA_CPU_NAME=generic ATEN_CPU_CAPABILITY=default MKL_ENABLE_INSTRUCTIONS=SSE4_2 \
+		$(PYTEST) $(TESTS)
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma ATEN_CPU_CAPABILITY=avx2 \
+		MKL_ENABLE_INSTRUCTIONS=AVX2 $(PYTEST) $(TESTS)
 
 install: $(INSTALLED)
 

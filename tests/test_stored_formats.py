@@ -49,7 +49,21 @@ def test_stored_settings_run_again(cli, stored, name):
         spikecli.load(stored / name),
     )
     assert then.metrics.keys() <= run.metrics.keys()
-    assert run.metrics["test_mse"] == pytest.approx(then.metrics["test_mse"], abs=accuracy(name))
+    assert run.metrics["same_processor"] is None
+    for key in then.metrics.keys() & {"n_train", "lr", "epochs", "width"}:
+        assert run.metrics[key] == then.metrics[key]
+    data = then.tables["predictions"].drop(columns=PARTS)
+    pd.testing.assert_frame_equal(run.table("predictions")[list(data)], data, rtol=0, atol=1e-12)
+    if name == "network":
+        # SGD on this narrow spiky network amplifies float32 rounding: between processors its
+        # errors differ by 1e-4 after one epoch and by 1e-2 after three. Only the start is stable.
+        history = then.tables["history"]
+        gaps = (run.table("history")[list(history)] - history).abs().max(axis=1)
+        assert gaps[0] < 1e-10
+        assert gaps[1] < 1e-3
+    else:
+        expected = then.metrics["test_mse"]
+        assert run.metrics["test_mse"] == pytest.approx(expected, abs=accuracy(name))
 
 
 @pytest.mark.parametrize("name", ["kernel_on_file", "network", "sweep"])

@@ -55,6 +55,7 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
             "versions": record.versions(),
             "device": str(device),
             "device_name": record.device_name(device),
+            "processor": record.processor(),
             "threads": threads,
             "seconds": time.perf_counter() - start,
             "warnings": [*noted, *idle],

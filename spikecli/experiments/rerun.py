@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from omegaconf import OmegaConf
 
 from spikecli.config.added_keys import completed
@@ -13,7 +14,7 @@ from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
 from spikecli.experiments.base import Experiment, experiment_of
 from spikecli.runs.directory import RunDirectory
-from spikecli.runs.record import file_hashes
+from spikecli.runs.record import device_name, file_hashes, processor, versions
 
 _OF_THE_COMMAND = {"experiment", "source", "dataset", "plots", "launcher"}
 
@@ -23,7 +24,7 @@ class RerunExperiment(Experiment):
     """The metric `reproduced` says whether every other metric, timings aside, came out equal.
 
     The run's own device and thread count are used. Only those, and the place of an input file,
-    can be overridden.
+    can be overridden. `same_processor` is null if the run did not record its processor.
     """
 
     source: Path | None = None
@@ -58,7 +59,8 @@ class RerunExperiment(Experiment):
 
     def run(self, settings: Settings) -> Result:
         result = experiment_of(settings).run(settings)
-        before, now = RunDirectory.finished(self.source).metrics(), result.metrics
+        earlier = RunDirectory.finished(self.source)
+        record, before, now = earlier.record(), earlier.metrics(), result.metrics
         # JSON stores NaN as null.
         now = {name: value if value == value else None for name, value in now.items()}
         compared = [name for name in now if name in before and not name.endswith("seconds")]
@@ -67,6 +69,25 @@ class RerunExperiment(Experiment):
             first = differing[0]
             warn(
                 f"The rerun differs in {', '.join(differing)}: {first} was {before[first]} and is "
-                f"{now[first]}. Compare the versions, device and threads in the two run.json files."
+                f"{now[first]}. {_causes(record, settings)}"
             )
-        return replace(result, metrics=result.metrics | {"reproduced": not differing})
+        is_same = record["processor"] == processor() if "processor" in record else None
+        verdict = {"reproduced": not differing, "same_processor": is_same}
+        return replace(result, metrics=result.metrics | verdict)
+
+
+def _causes(record: dict[str, Any], settings: Settings) -> str:
+    """What differs between the machine of a run.json and this one, in words."""
+    now = {"processor": processor(), "threads": torch.get_num_threads(), **versions()}
+    now["device_name"] = device_name(settings.device)
+    then = record | record["versions"]
+    causes = [
+        f"{name} was {then[name]} and is {value}"
+        for name, value in now.items()
+        if then.get(name, value) != value
+    ]
+    if "processor" not in record:
+        causes.insert(0, "that run did not record its processor")
+    if not causes:
+        return "The processor, device, threads and versions are the same."
+    return f"Rounding may differ, and training a spiky network amplifies it: {'; '.join(causes)}."

@@ -1,7 +1,9 @@
 """run.json: what a run was given and what it ran on, which is enough to repeat it."""
 
 import hashlib
+import os
 import platform
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from importlib import metadata
@@ -10,6 +12,9 @@ from pathlib import Path
 import torch
 
 _LIBRARIES = ("spikecli", "torch", "numpy", "scipy", "pandas", "numba", "hydra-core")
+_CPU_INFO = Path("/proc/cpuinfo")
+# Each of these makes a library use other instructions than the processor's best.
+_INSTRUCTION_VARIABLES = ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "MKL_ENABLE_INSTRUCTIONS")
 
 
 def versions() -> dict[str, str]:
@@ -19,6 +24,15 @@ def versions() -> dict[str, str]:
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+
+
+def processor() -> str:
+    """The CPU and the instructions in use on it, which decide how sums are rounded."""
+    info = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
+    listed = re.search(r"^model name\s*: (.+)$", info, re.MULTILINE)
+    name = listed[1] if listed else platform.processor() or platform.machine()
+    forced = [f"{key}={os.environ[key]}" for key in _INSTRUCTION_VARIABLES if key in os.environ]
+    return f"{name} ({', '.join([torch.backends.cpu.get_cpu_capability(), *forced])})"
 
 
 def command_line(overrides: Sequence[str], folders: Sequence[Path], is_sweep: bool = False) -> str:

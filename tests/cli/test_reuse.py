@@ -1,6 +1,7 @@
 """What can be done with a finished run: predict, rerun and report."""
 
 import csv
+import json
 import shutil
 from html.parser import HTMLParser
 from pathlib import Path
@@ -64,6 +65,16 @@ def test_rerun_notices_other_numbers(cli):
     run = cli(f"experiment=rerun source={first.path}")
     assert run.metrics["reproduced"] is False
     assert "rho was 2.0 and is 1.0" in run.err
+
+
+def test_rerun_says_when_the_processor_differs(cli):
+    first = cli("n=9 n_test=9 rho=1")
+    assert cli(f"experiment=rerun source={first.path}").metrics["same_processor"] is True
+    for name, change in {"run": {"processor": "Z80"}, "metrics": {"test_mse": 7.0}}.items():
+        (first.path / f"{name}.json").write_text(json.dumps(first.json(f"{name}.json") | change))
+    run = cli(f"experiment=rerun source={first.path}")
+    assert run.metrics["same_processor"] is False
+    assert f"processor was Z80 and is {run.json('run.json')['processor']}." in run.err
 
 
 def test_rerun_refuses_a_changed_file_and_takes_the_moved_original(cli, table):

@@ -2,6 +2,7 @@
 defaults:
   - _self_
   - dataset: sphere
+  - task: ${spikecli.task_for:${dataset}}
   - target: linear
   - noise: gaussian
   - activation: none

@@ -10,15 +10,23 @@ import warnings
 from functools import cache
 from itertools import combinations
 
+import numpy as np
 from omegaconf import OmegaConf
 
-from spikecli.config.groups import BUILT_IN, estimator_for, kernel_for, option_file, options
+from spikecli.config.groups import (
+    BUILT_IN,
+    estimator_for,
+    kernel_for,
+    option_file,
+    options,
+    task_for,
+)
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.experiments.base import experiment_of
 
 GROUPS = ["experiment", "estimator", "activation", "dataset", "kernel", "spike"]
-GROUPS += ["solver", "schedule", "target", "noise"]
+GROUPS += ["solver", "schedule", "target", "noise", "task"]
 # These three take a finished run in place of the other groups.
 ON_A_SOURCE = {"predict", "rerun", "report"}
 CHOICES = {group: sorted(set(options(group)) - ON_A_SOURCE) for group in GROUPS}
@@ -37,13 +45,14 @@ SMALL = {
         "widths": [4, 8, 16],
         "rhos": [1],
         "gammas": [10],
+        "rates": [0, 0.3],
         "radii": [0, 0.1],
         "points": 3,
         "exact_points": 5,
         "degree": 16,
         "noise_variance": 0.25,
     },
-    "dataset": {"path": "data.csv", "target": "y"},
+    "dataset": {"path": "data.csv", "target": "y", "n_train": 8, "n_test": 2},
 }
 
 
@@ -51,7 +60,8 @@ SMALL = {
 def option(group, name):
     node = OmegaConf.to_container(OmegaConf.load(option_file(group, name)))
     node = node[group] if group == "experiment" and group in node else node
-    return node | {key: value for key, value in SMALL.get(group, {}).items() if key in node}
+    small = SMALL.get(group, {}) | ({"path": "images.npz"} if name == "images" else {})
+    return node | {key: value for key, value in small.items() if key in node}
 
 
 @cache
@@ -67,6 +77,8 @@ def completed(chosen):
     is_neural |= chosen.get("experiment") in ("activation", "width")
     activation = chosen.get("activation", "spiky_relu" if is_neural else "none")
     implied = {"estimator": estimator_for(activation), "kernel": kernel_for(activation)}
+    needs_classes = chosen.get("noise") == "flip" or chosen.get("experiment") == "noise_profile"
+    implied["task"] = "classify" if needs_classes else task_for(chosen.get("dataset"))
     if chosen.get("estimator") == "ridge":
         implied["kernel"] = "laplace"
     return DEFAULTS | implied | {"activation": activation} | chosen
@@ -106,7 +118,8 @@ def pairs_of(chosen):
 
 def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path):
     rng = random.Random(0)
-    rows = "".join(f"{rng.random()},{rng.random()},{rng.random()}\n" for _ in range(12))
+    rows = "".join(f"{rng.random()},{rng.random()},{row % 2}\n" for row in range(12))
+    np.savez("images.npz", x=np.random.default_rng(0).random((12, 2, 2)), y=np.arange(12) % 2)
     (tmp_path / "data.csv").write_text(f"a,b,y\n{rows}")
     waiting = {
         ((first, a), (second, b))

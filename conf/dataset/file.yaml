@@ -1,6 +1,6 @@
 _target_: spikecli.data.File
 path: null # a CSV, TSV, Parquet or NPZ file
-target: null # the column to predict
+target: null # the column to predict, or several as [a,b]
 features: null # the input columns, as [a,b]; null takes all others, or none beside latlon
 ignore: [] # columns to leave out when features is null
 latlon: null # [latitude,longitude]: columns in degrees, mapped onto the sphere
@@ -15,3 +15,5 @@ skip_lines: [] # lines of path to leave out, counted from 1
 test_skip_lines: [] # the same for test_path
 missing: refuse # drop leaves out the rows that lack a used value
 check_totals: true # refuse a last row that looks like a total
+n_train: null # the size of a random subset of the training rows; null takes all
+n_test: null # the same for the test rows

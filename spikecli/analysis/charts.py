@@ -8,12 +8,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from spikecli.core.model import Model
-from spikecli.data import Ball, BallToCap, Cap, Dataset, Source, Sphere, Synthetic
+from spikecli.core.model import Model, Split
+from spikecli.data import Ball, BallToCap, Cap, Dataset, Source, Sphere, Synthetic, Task
 
 _CURVE_POINTS, _MAP_POINTS = 2001, 120
 # More dots than this cannot be told apart.
 MOST_TRAINING_POINTS = 2000
+MOST_CURVES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Chart:
 def chart_of(source: Source, data: Dataset) -> Chart | None:
     """The chart that suits these data, or None where they have too many dimensions."""
     domain = source.domain if isinstance(source, Synthetic) else None
-    names, inputs = data.units.input_names, torch.cat([data.train.inputs, data.test.inputs])
+    names = data.units.input_names
     match domain:
         case Ball(d=1) | Cap(d=1, project=True):
             return Chart("curve", names, _line(-1, 1))
@@ -49,6 +50,7 @@ def chart_of(source: Source, data: Dataset) -> Chart | None:
         case Sphere(d=2):
             return Chart("globe", _GLOBE_AXES, _globe(), _from_degrees, _to_degrees)
     if len(names) == 1:
+        inputs = torch.cat([data.train.inputs, data.test.inputs])
         return Chart("curve", names, _line(float(inputs.min()), float(inputs.max())))
     if domain is None and len(names) == 2 and data.dimension == 2:  # Latitude, then longitude.
         return Chart("globe", names[::-1], _globe(), torch.fliplr, _wrapped_degrees)
@@ -73,19 +75,36 @@ def survey(
     """The model on the chart's grid and at the training points, where alone thin spikes show.
 
     The columns are the coordinates `u` (and `v`), `y` (empty on the grid), `truth` if it is
-    known, `prediction`, `signal` and `spike`. A curve's rows are in the order of `u`.
+    known, `prediction`, `signal` and `spike`. A curve's rows are in the order of `u`. For
+    several targets, see `curve_table`.
     """
     trained, y = data.train.inputs[:MOST_TRAINING_POINTS], data.train.y[:MOST_TRAINING_POINTS]
     inputs = torch.cat([chart.to_inputs(chart.grid), trained])
     position = torch.cat([chart.grid, chart.from_inputs(trained)])
-    parts = model.split(inputs)
-    columns = dict(zip("uv", position.T, strict=False))
-    columns["y"] = torch.cat([y.new_full((len(chart.grid),), math.nan), y])
-    if truth is not None:
-        columns["truth"] = truth(inputs)
-    columns |= {"prediction": parts.whole, "signal": parts.signal, "spike": parts.spike}
-    table = pd.DataFrame({name: column.numpy() for name, column in columns.items()})
-    return table.sort_values("u", ignore_index=True) if chart.view == "curve" else table
+    y = torch.cat([y.new_full((len(chart.grid), *y.shape[1:]), math.nan), y])
+    table = curve_table(data.task, y, None if truth is None else truth(inputs), model.split(inputs))
+    for axis, values in reversed(list(zip("uv", position.T, strict=False))):
+        table.insert(0, axis, values.numpy()[table.index])
+    if chart.view == "curve":
+        table = table.iloc[table["u"].to_numpy().argsort()]
+    return table.reset_index(drop=True)
+
+
+def curve_table(task: Task, y: Tensor, truth: Tensor | None, parts: Split) -> pd.DataFrame:
+    """`y`, any `truth`, `prediction`, `signal` and `spike` of the task's curves, indexed by point.
+
+    Unless there is just a lone target, the column `target` names the curve of each row.
+    """
+    columns = {"y": y, "truth": truth, "prediction": parts.whole, **parts._asdict()}
+    curves = {key: task.curves(values) for key, values in columns.items() if values is not None}
+    tables = [
+        pd.DataFrame(
+            ({"target": name} if name else {})
+            | {key: own[name].numpy() for key, own in curves.items()}
+        )
+        for name in list(curves["y"])[:MOST_CURVES]
+    ]
+    return pd.concat(tables)
 
 
 _GLOBE_AXES = ("longitude", "latitude")

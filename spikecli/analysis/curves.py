@@ -6,18 +6,20 @@ import pandas as pd
 
 from spikecli.analysis.rates import exponent_interval, risk_interval, upper_half, verdict
 from spikecli.core.result import Scalar
+from spikecli.data.tasks import Regression, measures_with
 
-_MEANS = ("train_mse", "bias_squared", "variance", "predicted_risk", "rho", "gamma", "rkhs_norm")
+_MEANS = ("bias_squared", "variance", "predicted_risk", "rho", "gamma", "rkhs_norm")
 
 
 def learning_curve(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
     """A row for each n, from a row for each n and repeat. A mean needs every repeat's value."""
+    averaged = (measures_with(measure).train, *_MEANS)
     rows = [
         {
             "n": n,
             **risk_interval(own[measure].to_numpy(float)).named(measure),
             f"{measure}_median": own[measure].median(),
-            **{name: own[name].astype(float).mean(skipna=False) for name in _MEANS},
+            **{name: own[name].astype(float).mean(skipna=False) for name in averaged},
             "interpolates": bool(own["interpolates"].all()),
             "pseudo_inverses": int((own["solver"] == "pseudo_inverse").sum()),
         }
@@ -44,8 +46,13 @@ def trend(fits: pd.DataFrame, measure: str) -> dict[str, Scalar]:
         evidence = "a risk of 0 has no exponent"
     elif len(risks) < 2:
         evidence = "one repeat gives no interval"
-    elif measure != "excess_risk" and found != "catastrophic":
-        found, evidence = "undecided", "test MSE includes the noise, so its limit is not known"
+    elif measure != measures_with(measure).excess and found != "catastrophic":
+        floor = (
+            "MSE includes the noise"
+            if measure in Regression.measures
+            else "error includes the Bayes error"
+        )
+        found, evidence = "undecided", f"test {floor}, so its limit is not known"
     else:
         evidence = f"finite n only: {len(risks)} repeats at n = {sizes[0]:,} to {sizes[-1]:,}"
     return {

@@ -4,17 +4,20 @@ import math
 import time
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
+from spikecli.analysis.suspects import flip_auc
+from spikecli.core.columns import as_columns
 from spikecli.core.errors import NumericalError, warn
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar
-from spikecli.data import Dataset
+from spikecli.data import Classification, Dataset
+from spikecli.data.tasks import mean_square_error as mean_square_error
 from spikecli.methods import Fit
 from spikecli.solvers import System
 
 INTERPOLATION_TOLERANCE = 1e-3
-ERRORS = ("train_mse", "test_mse", "excess_risk")
 
 
 class Score(NamedTuple):
@@ -25,21 +28,20 @@ class Score(NamedTuple):
 
 
 def score(fit: Fit, data: Dataset) -> Score:
-    """Train and test error, and the excess risk E(f − f*)².
-
-    The excess risk is measured against f*. Test error minus σ² is noisy, and can be negative.
-    """
+    """The errors of the data's task, whether the fit interpolates, and the fit's own details."""
     start = time.perf_counter()
     predictions = fit.model.split(data.test.inputs)
     predict_seconds = time.perf_counter() - start
     if not (predictions.whole.isfinite().all() and fit.fitted.isfinite().all()):
         raise NumericalError("The fitted model predicts NaN or infinity.")
+    task, is_exact = data.task, interpolates(fit.fitted, data)
+    has_classes = isinstance(task, Classification)
     metrics: dict[str, Scalar] = {
-        "train_mse": mean_square_error(fit.fitted, data.train.y),
-        "test_mse": mean_square_error(predictions.whole, data.test.y),
-        "excess_risk": mean_square_error(predictions.whole, data.test.truth),
-        "signal_excess_risk": mean_square_error(predictions.signal, data.test.truth),
-        "interpolates": interpolates(fit.fitted, data),
+        **data.errors(fit.fitted, predictions.whole),
+        **task.signal_errors(predictions.signal, data.test),
+        **task.baselines(data.train, data.test),
+        **({"flip_auc": flip_auc(fit, data, is_exact)} if has_classes else {}),
+        "interpolates": is_exact,
         **dict.fromkeys(["rkhs_norm", "rho", "gamma", "solver", "residual"]),
         **fit.details,
         "n_train": len(data.train),
@@ -49,28 +51,23 @@ def score(fit: Fit, data: Dataset) -> Score:
     return Score(metrics, predictions)
 
 
-def mean_square_error(prediction: Tensor, reference: Tensor | None) -> float | None:
-    """None where there is nothing to compare with."""
-    if reference is None or not len(reference):
-        return None
-    return float((prediction - reference).square().mean())
-
-
 def interpolates(fitted: Tensor, data: Dataset) -> bool:
-    """Whether the train RMSE is below 1e-3 of the targets' standard deviation.
+    """Whether each target's train RMSE is below 1e-3 of its standard deviation.
 
-    Their RMS would let any fit pass on targets with a large offset, so it serves only for
-    constant ones. A fit that falls short only because equal inputs have different targets gets a
-    warning.
+    Its RMS would let any fit pass on a target with a large offset, so that serves only for a
+    constant one. The one-hot columns of classes count together. A fit that falls short only
+    because equal inputs have different targets gets a warning.
     """
-    y = data.train.y
-    error = float((fitted - y).square().mean())
-    spread = y if y.min() == y.max() else y - y.mean()
-    if error <= INTERPOLATION_TOLERANCE**2 * float(spread.square().mean()):
+    y = as_columns(data.train.y)
+    errors = (as_columns(fitted) - y).square().mean(dim=0)
+    spreads = torch.where(y.amin(dim=0) == y.amax(dim=0), y, y - y.mean(dim=0)).square().mean(dim=0)
+    if isinstance(data.task, Classification):
+        errors, spreads = errors.mean(), spreads.mean()
+    if (errors <= INTERPOLATION_TOLERANCE**2 * spreads).all():
         return True
     system = System.merge(data.x_train, y)
     least = float((system.y[system.rows] - y).square().mean())
-    if math.isclose(error, least, rel_tol=INTERPOLATION_TOLERANCE):
+    if math.isclose(float(errors.mean()), least, rel_tol=INTERPOLATION_TOLERANCE):
         warn(
             "The fit does not interpolate, because equal inputs have different targets and no "
             "spike separates them. It fits their means, which gives the least possible train MSE."

@@ -8,6 +8,7 @@ from spikecli.cli import tasks
 from spikecli.cli.launch import launch_run, launch_sweep
 from spikecli.cli.plan import plan_sweep
 from spikecli.config.compose import compose
+from spikecli.config.groups import job_settings
 from spikecli.config.overrides import key_of, prepare
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
@@ -56,6 +57,7 @@ def _require_fitting_directory_key(overrides: list[str], is_sweep: bool) -> None
 
 def _show_config(overrides: list[str], folders: list[Path], shown: str) -> int:
     config = compose(overrides, folders)
+    config.merge_with(job_settings(config))
     keys = [key for key in config if shown == "all" or (key == "hydra") == (shown == "hydra")]
     print(OmegaConf.to_yaml(OmegaConf.masked_copy(config, list(map(str, keys)))), end="")
     return 0

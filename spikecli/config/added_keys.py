@@ -69,7 +69,11 @@ class Added(NamedTuple):
         return self.name in holder and canonical(holder[self.name]) == canonical(self.old)
 
 
-ADDED: list[Added] = []
+ADDED: list[Added] = [
+    Added("task", {"_target_": "spikecli.data.Regression"}, option="regress"),
+    Added("dataset.n_train", None, owners=("spikecli.data.File",)),
+    Added("dataset.n_test", None, owners=("spikecli.data.File",)),
+]
 
 
 def canonical(value: Any) -> str:

@@ -77,6 +77,20 @@ def kernel_for(activation: str | None) -> str:
     return "spiky_gaussian" if activation == "hermite" else "spiky_laplace"
 
 
+def task_for(dataset: str | None) -> str:
+    return "classify" if dataset in ("images", "digits") else "regress"
+
+
+def default_bandwidth(config: DictConfig) -> float | str:
+    """The median rule for classes and images. A Hermite series is made before there are data."""
+    task, dataset, activation = (
+        OmegaConf.select(config, f"{group}._target_") for group in ("task", "dataset", "activation")
+    )
+    has_images = dataset in ("spikecli.data.Images", "spikecli.data.Digits")
+    wants_median = has_images or task == "spikecli.data.Classification"
+    return "median" if wants_median and activation != "spikecli.activations.Hermite" else 1.0
+
+
 def job_settings(config: DictConfig) -> dict[str, Any]:
     """The settings as written, except that a default from one of our resolvers is its result."""
     content: Any = OmegaConf.to_container(config)
@@ -103,4 +117,8 @@ def job_name(config: DictConfig) -> str:
 # Registered on import, so that a launcher's worker has them once it has unpickled its job.
 OmegaConf.register_new_resolver("spikecli.estimator_for", estimator_for, replace=True)
 OmegaConf.register_new_resolver("spikecli.kernel_for", kernel_for, replace=True)
+OmegaConf.register_new_resolver("spikecli.task_for", task_for, replace=True)
+OmegaConf.register_new_resolver(
+    "spikecli.default_bandwidth", lambda _root_: default_bandwidth(_root_), replace=True
+)
 OmegaConf.register_new_resolver("spikecli.job_name", lambda _root_: job_name(_root_), replace=True)

@@ -17,6 +17,9 @@ PATH_KEYS = (*INPUT_FILE_KEYS, "source")
 _DIRECTORY_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
 _TEXT_KEYS = {*PATH_KEYS, *_DIRECTORY_KEYS, "resume", "dataset.target"}
 _WHOLE_KEYS = {"n", "n_test", "d", "repeats", "width", "steps", "epochs", "batch_size", "order"}
+_WHOLE_KEYS |= {"n_train"}
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_LIST = rf"\[(?:{_QUOTED}|[^][])*+\]"
 
 
 def prepare(typed: Sequence[str], is_sweep: bool = False) -> list[str]:
@@ -72,6 +75,10 @@ def _parser() -> OverridesParser:
 def _prepare_one(override: str, is_sweep: bool) -> str:
     name, equals, value = override.partition("=")
     key = key_of(override)
+    if key == "dataset.target" and "[" in value:
+        items = _split(value, _LIST) if is_sweep else [value]
+        if any(re.fullmatch(_LIST, item) for item in items):
+            return f"{name}={','.join(map(_spell_columns, items))}"
     if key in _TEXT_KEYS and equals and value != "null" and not value.startswith(("'", '"')):
         is_list = is_sweep and key != "resume" and key not in _DIRECTORY_KEYS
         if key in _DIRECTORY_KEYS:
@@ -84,6 +91,19 @@ def _prepare_one(override: str, is_sweep: bool) -> str:
         allowed = f"written with a decimal point, as in {value.replace(',', '.')}"
         raise SettingError(key, value, f"{allowed}, since a comma separates a sweep's values")
     return override
+
+
+def _spell_columns(text: str) -> str:
+    """A column's name, or a list of them, in which 007 and 1.10 stay the text that was typed."""
+    if re.fullmatch(_LIST, text):
+        return f"[{','.join(map(_spell_columns, _split(text[1:-1], _QUOTED)))}]"
+    return text if re.fullmatch(_QUOTED, text) else spell(text)
+
+
+def _split(text: str, whole: str) -> list[str]:
+    """Cut at commas, but not within quotes or within an item that matches the pattern `whole`."""
+    items = re.findall(rf"\s*({whole}|{_QUOTED}|[^,]+?)\s*(?:,|$)", text)
+    return [item for item in items if item.strip()]
 
 
 def _is_plain(text: str) -> bool:

@@ -7,9 +7,10 @@ from spikecli.config.build import build, class_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Positive, conform
 from spikecli.core.errors import InputError, SettingError
-from spikecli.core.parts import Part
+from spikecli.core.parts import Part, parameters
 from spikecli.core.storage import class_name
-from spikecli.data import Domain, Noise, Source, Synthetic, Target
+from spikecli.data import Classification, Domain, FlipNoise, Noise, Source, Synthetic, Target, Task
+from spikecli.data.measured import Measured
 from spikecli.kernels import Kernel
 from spikecli.methods import KernelMethod, Method, NetworkMethod
 from spikecli.methods.kernel import Height, Width, has_bandwidth, spiky_smooth
@@ -22,15 +23,35 @@ ACTIVATION_RHO, ACTIVATION_GAMMA = 1.0, 1 / 5000
 class KernelParts(NamedTuple):
     smooth: Kernel
     spike: Kernel | None
-    tune_bandwidth: bool
+    bandwidth_rule: Literal["auto", "median"] | None
+
+
+def task_of(settings: Settings) -> Task:
+    return build(settings, "task", Task)
+
+
+def flips_labels(settings: Settings) -> bool:
+    node = settings.peek("noise")
+    return bool(node) and issubclass(class_of("noise", node), FlipNoise)
 
 
 def source_of(settings: Settings) -> Source:
-    if not issubclass(class_of("dataset", settings.peek("dataset")), Domain):
+    kind, task = class_of("dataset", settings.peek("dataset")), task_of(settings)
+    flips = build(settings, "noise", FlipNoise) if flips_labels(settings) else None
+    if issubclass(kind, Domain):
+        domain = build(settings, "dataset", Domain, d=lambda: settings.d)
+        target = build(settings, "target", Target, domain=lambda: domain)
+        noise = flips or build(settings, "noise", Noise)
+        return Synthetic(domain, target, noise, settings.n, settings.n_test, task)
+    if issubclass(kind, Measured):
+        return build(settings, "dataset", Source, task=lambda: task, noise=lambda: flips)
+    if flips:
+        raise InputError(f"noise=flip needs a file, images or a domain, and not {kind.__name__}.")
+    if not isinstance(task, Classification):
         return build(settings, "dataset", Source)
-    domain = build(settings, "dataset", Domain, d=lambda: settings.d)
-    target = build(settings, "target", Target, domain=lambda: domain)
-    return Synthetic(domain, target, build(settings, "noise", Noise), settings.n, settings.n_test)
+    if "task" not in parameters(kind):
+        raise InputError(f"{kind.__name__} has no field `task`, so it cannot give classes.")
+    return build(settings, "dataset", Source, task=lambda: task)
 
 
 def method_of(settings: Settings) -> Method:
@@ -75,23 +96,23 @@ def kernel_parts_of(settings: Settings) -> KernelParts:
     """The smooth kernel and the spike, the latter before it gets its height and bandwidth."""
     node: dict[str, Any] = settings.read("kernel") or {}
     own_spike, chosen_spike = node.pop("spike", None), settings.read("spike")
-    tune_bandwidth = node.get("bandwidth") == "auto"
-    if tune_bandwidth:
+    rule = node["bandwidth"] if node.get("bandwidth") in ("auto", "median") else None
+    if rule:
         node["bandwidth"] = 1.0
     elif "bandwidth" in node:
-        conform("kernel.bandwidth", node["bandwidth"], Positive | Literal["auto"])
+        conform("kernel.bandwidth", node["bandwidth"], Positive | Literal["auto", "median"])
     smooth = build(settings, "kernel", Kernel, node)
     key, spike_node = ("spike", chosen_spike) if chosen_spike else ("kernel.spike", own_spike)
     if not spike_node or not spike_node.get("_target_"):
-        return KernelParts(smooth, None, tune_bandwidth)
+        return KernelParts(smooth, None, rule)
     if "bandwidth" in spike_node:
         raise SettingError(f"{key}.bandwidth", spike_node["bandwidth"], "given as gamma instead")
     spike = build(settings, key, Kernel, spike_node, bandwidth=lambda: 1.0)
-    return KernelParts(smooth, spike, tune_bandwidth)
+    return KernelParts(smooth, spike, rule)
 
 
 def _kernel_method(settings: Settings) -> KernelMethod:
-    smooth, spike, tune_bandwidth = kernel_parts_of(settings)
+    smooth, spike, bandwidth_rule = kernel_parts_of(settings)
     node = settings.read("estimator")
     follows_rho = settings.as_written()["estimator"].get("ridge") == "${rho}"
     is_chosen = node.get("ridge") in ("auto", "theory")
@@ -111,7 +132,8 @@ def _kernel_method(settings: Settings) -> KernelMethod:
         gamma,
         estimator=build(settings, "estimator", Filter, node),
         rho_is_ridge=rho_is_ridge,
-        tune_bandwidth=tune_bandwidth,
+        tune_bandwidth=bandwidth_rule == "auto",
+        median_bandwidth=bandwidth_rule == "median",
         solver=build(settings, "solver", Solver),
         theory=theory_of(settings) if "theory" in (rho, gamma) else Theory(),
         device=settings.device,
@@ -119,9 +141,9 @@ def _kernel_method(settings: Settings) -> KernelMethod:
 
 
 def _inducing_kernel(settings: Settings) -> Kernel:
-    smooth, spike, tune_bandwidth = kernel_parts_of(settings)
-    if tune_bandwidth:
-        raise SettingError("kernel.bandwidth", "auto", "a number for an activation")
+    smooth, spike, rule = kernel_parts_of(settings)
+    if rule:
+        raise SettingError("kernel.bandwidth", rule, "a number for an activation")
     if spike is None:
         return smooth
     rho = _for_activation("rho", settings.rho, ACTIVATION_RHO)

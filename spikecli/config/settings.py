@@ -17,6 +17,7 @@ from spikecli.config.groups import (
     admit_saved_folders,
     estimator_for,
     is_own_group,
+    job_settings,
     option_file,
 )
 from spikecli.config.overrides import key_of, parse, prepare
@@ -80,9 +81,7 @@ class Settings:
             newer_keys: the keys that conf/ has gained since this run or its sweep was first made.
                 An option that `vary` chooses gets their old values.
         """
-        content: Any = OmegaConf.to_container(config)
-        content.pop("hydra", None)
-        self._config = OmegaConf.create(content)
+        self._config = OmegaConf.create(job_settings(config))
         self.overrides, self.folders = list(overrides), list(folders)
         self.newer_keys = list(newer_keys)
         self._read: set[str] = set()

@@ -1,30 +1,39 @@
-"""Where data come from: domains, targets and noise, or a file."""
+"""Where data come from: domains, targets and noise, a file, or images."""
 
-from spikecli.data.dataset import Dataset, Sample, Source
+from spikecli.data.dataset import Dataset, Source
 from spikecli.data.domains import Ball, BallToCap, Cap, Domain, Sphere
 from spikecli.data.encoders import LatLon, Standardize, fit_units
 from spikecli.data.file import File
-from spikecli.data.noise import GaussianNoise, HeteroscedasticNoise, Noise, StudentNoise
+from spikecli.data.images import Digits, Images
+from spikecli.data.noise import FlipNoise, GaussianNoise, HeteroscedasticNoise, Noise, StudentNoise
+from spikecli.data.sample import Sample
 from spikecli.data.synthetic import Synthetic
 from spikecli.data.targets import Bump, Linear, RoughMix, SmoothMix, Target, Zero
-from spikecli.data.units import Encoder, Identity, Predictor, Units
+from spikecli.data.tasks import Classification, Regression, Task
+from spikecli.data.units import Encoder, Identity, Pixels, Predictor, Units
 
 __all__ = [
     "Ball",
     "BallToCap",
     "Bump",
     "Cap",
+    "Classification",
     "Dataset",
+    "Digits",
     "Domain",
     "Encoder",
     "File",
+    "FlipNoise",
     "GaussianNoise",
     "HeteroscedasticNoise",
     "Identity",
+    "Images",
     "LatLon",
     "Linear",
     "Noise",
+    "Pixels",
     "Predictor",
+    "Regression",
     "RoughMix",
     "Sample",
     "SmoothMix",
@@ -34,6 +43,7 @@ __all__ = [
     "StudentNoise",
     "Synthetic",
     "Target",
+    "Task",
     "Units",
     "Zero",
     "fit_units",

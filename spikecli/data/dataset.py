@@ -8,32 +8,28 @@ from torch import Tensor
 
 from spikecli.core.parts import Part
 from spikecli.core.seeds import Draw
+from spikecli.data.sample import Sample
+from spikecli.data.tasks import Errors, Task
 from spikecli.data.units import Units
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Labelled points in the user's units, as float64 on the CPU.
-
-    `inputs` is (m, columns). `y`, the noiseless `truth` f* and `noise_variance` are (m,); the
-    last two are known for synthetic data only.
-    """
-
-    inputs: Tensor
-    y: Tensor
-    truth: Tensor | None = None
-    noise_variance: Tensor | None = None
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-
-@dataclass(frozen=True, eq=False)
 class Dataset:
-    """One draw of training and test points. The test sample may be empty.
+    """One draw of training and test points. A model sees `x_train`, `y_train` and `x_test`.
 
-    `dimension` is the domain's own dimension d, where it is known. `x_train`, `y_train` and
-    `x_test` are what a model sees.
+    Args:
+        train: the n training points, in the user's units.
+        test: the test points, of which there may be none.
+        units: the task, and the map from the user's units to the model's.
+        draw: the seed and the repeat, for whatever else is random in a fit.
+        dimension: the domain's own dimension d, where it is known.
+
+    Example:
+        >>> import torch
+        >>> train = Sample(torch.tensor([[0.0], [1.0]]), torch.tensor([10.0, 14.0]))
+        >>> units = Units(("x",), target_mean=12.0, target_scale=2.0)
+        >>> Dataset(train, train.take(slice(0)), units).y_train.tolist()
+        [-1.0, 1.0]
     """
 
     train: Sample
@@ -41,6 +37,10 @@ class Dataset:
     units: Units
     draw: Draw = field(default_factory=Draw)
     dimension: int | None = None
+
+    @property
+    def task(self) -> Task:
+        return self.units.task
 
     @cached_property
     def x_train(self) -> Tensor:
@@ -54,9 +54,24 @@ class Dataset:
     def x_test(self) -> Tensor:
         return self.units.encoder(self.test.inputs)
 
+    def errors(self, fitted: Tensor, predictions: Tensor) -> Errors:
+        """The task's errors by name, from values in the user's units at training and test rows."""
+        return self.task.errors(fitted, self.train, predictions, self.test)
+
 
 class Source(Part, ABC):
-    """Something that data can be drawn from."""
+    """Something that data can be drawn from. A subclass defines `load`.
+
+    Example:
+        >>> import torch
+        >>> class Squares(Source):
+        ...     def load(self, draw):
+        ...         x = torch.from_numpy(draw.rng("inputs").random((30, 1)))
+        ...         rows = Sample(x, x[:, 0] ** 2)
+        ...         return Dataset(rows.take(slice(20)), rows.take(slice(20, 30)), Units(("x",)))
+        >>> len(Squares().load(Draw()).test)
+        10
+    """
 
     @abstractmethod
     def load(self, draw: Draw) -> Dataset:

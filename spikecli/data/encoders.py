@@ -9,12 +9,22 @@ from scipy.special import cosdg, sindg
 from torch import Tensor
 
 from spikecli.core.checks import Positive
+from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Encoder, Identity, Units
 
 
 @dataclass(frozen=True)
 class Standardize(Encoder):
-    """(x − mean)/scale, column by column."""
+    """(x − mean)/scale, column by column, from (m, columns) to (m, columns).
+
+    Args:
+        mean: each column's centre.
+        scale: each column's unit.
+
+    Example:
+        >>> Standardize((1.0, 10.0), (1.0, 5.0))(torch.tensor([[2.0, 0.0]])).tolist()
+        [[1.0, -2.0]]
+    """
 
     mean: tuple[float, ...]
     scale: tuple[Positive, ...]
@@ -27,8 +37,15 @@ class Standardize(Encoder):
 class LatLon(Encoder):
     """Latitude φ and longitude λ, in degrees, become (cos φ cos λ, cos φ sin λ, sin φ) on S².
 
-    They are the first two columns, and `rest` encodes any others. All names of one place (a pole
-    at any longitude, ±180, 190.1 and −169.9) give exactly the same point.
+    They are the first two columns. All names of one place (a pole at any longitude, ±180, 190.1
+    and −169.9) give exactly the same point.
+
+    Args:
+        rest: the encoder of any further columns.
+
+    Example:
+        >>> LatLon()(torch.tensor([[0.0, 0.0]], dtype=torch.float64)).tolist()
+        [[1.0, 0.0, 0.0]]
     """
 
     rest: Encoder = field(default_factory=Identity)
@@ -48,25 +65,52 @@ def fit_units(
     inputs: Tensor,
     y: Tensor,
     input_names: Sequence[str],
-    target_name: str = "y",
+    target_name: str | Sequence[str] = "y",
     *,
     standardize: bool = True,
     latlon: bool = False,
+    task: Task | None = None,
 ) -> Units:
-    """The units in which training `inputs` (n, columns) and `y` (n,) have mean 0 and variance 1.
+    """The units in which each training input and each target has mean 0 and variance 1.
 
-    A constant column or target is centred and keeps its scale. With `latlon`, the first two
-    columns go to the unit sphere instead.
+    A constant column is centred and keeps its scale. One-hot targets stay as they are.
+
+    Args:
+        inputs: the training inputs, (n, columns).
+        y: the training targets, (n,) or (n, k).
+        input_names: a name for each column of the inputs.
+        target_name: a name for each of k targets, or one name, which is then numbered.
+        standardize: if false, nothing is centred or scaled.
+        latlon: whether the first two columns go to the unit sphere instead.
+        task: a `Classification` with its classes; by default, regression.
+
+    Returns:
+        The `Units`, for a `Dataset`.
+
+    Example:
+        >>> units = fit_units(torch.tensor([[1.0], [3.0]]), torch.tensor([0.0, 8.0]), ["x"])
+        >>> units.encoder.mean, units.target_mean, units.target_scale
+        ((2.0,), 4.0, 4.0)
     """
     encoder: Encoder = Identity()
-    mean, scale = 0.0, 1.0
-    if standardize:
-        moments = [_moments(column) for column in inputs.T[2 if latlon else 0 :]]
-        if moments:
-            encoder = Standardize(*zip(*moments, strict=True))
+    if standardize and (moments := [_moments(column) for column in inputs.T[2 * latlon :]]):
+        encoder = Standardize(*zip(*moments, strict=True))
+    names = [target_name] if isinstance(target_name, str) else list(target_name)
+    units = Units(tuple(input_names), ", ".join(names), LatLon(encoder) if latlon else encoder)
+    if isinstance(task, Classification):
+        return units.replace(task=task)
+    if y.ndim == 2:
+        numbered = [f"{names[0]}{column + 1}" for column in range(y.shape[1])]
+        units = units.replace(
+            task=Regression(tuple(names if len(names) == y.shape[1] else numbered))
+        )
+    if not standardize:
+        return units
+    if y.ndim == 1:
         mean, scale = _moments(y)
-    encoder = LatLon(encoder) if latlon else encoder
-    return Units(tuple(input_names), target_name, encoder, mean, scale)
+        return units.replace(target_mean=mean, target_scale=scale)
+    means, scales = torch.tensor([_moments(column) for column in y.T], dtype=torch.float64).T
+    return units.replace(target_mean=means, target_scale=scales)
 
 
 def _moments(column: Tensor) -> tuple[float, float]:

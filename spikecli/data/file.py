@@ -4,57 +4,59 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from spikecli.core.checks import Count, Rule
+from spikecli.core.checks import Count
 from spikecli.core.errors import InputError, SettingError, warn
-from spikecli.core.seeds import Draw
-from spikecli.data.dataset import Dataset, Sample, Source
 from spikecli.data.delimited import Separator, read_delimited
 from spikecli.data.duplicates import distinct_rows
 from spikecli.data.encoders import LatLon, fit_units
 from spikecli.data.formats import read_by_suffix
+from spikecli.data.labels import check_classes
+from spikecli.data.measured import Fraction, HeldOut, Measured, Stock
 from spikecli.data.names import listed, loose, option
-from spikecli.data.splitting import choose_test_rows
+from spikecli.data.sample import Rows, Sample
 from spikecli.data.table import LeaveOut, Skipped, Table
-from spikecli.data.units import Units
-
-Fraction = Annotated[float, Rule("at least 0 and below 1", lambda value: 0 <= value < 1)]
+from spikecli.data.tasks import Classification, Task
+from spikecli.data.units import Units, float64_tensor
 
 _ROW_LABELS = re.compile(r"|Unnamed: \d+")
 
 
-class NewRows(NamedTuple):
-    """Inputs (m, columns), the target (m,) if the file has it, and each row's line in the file."""
-
-    inputs: Tensor
-    y: Tensor | None
-    lines: np.ndarray
-
-
-class _Contents(NamedTuple):
-    """All that the draws share. `groups` numbers the distinct inputs of `rows`."""
-
-    input_names: list[str]
-    target_name: str
-    rows: Sample
-    groups: np.ndarray
-    test: Sample | None
-
-
 @dataclass(frozen=True)
-class File(Source):
-    """Rows of a CSV, TSV, Parquet or NPZ file. docs/data.md describes every argument."""
+class File(Measured):
+    """Rows of a CSV, TSV, Parquet or NPZ file. docs/data.md describes every argument.
+
+    Args:
+        path: the file.
+        target: the column to predict, or a list of k columns, which gives targets (n, k).
+        features: the input columns; None takes all others.
+        test_fraction: the share of rows held out, unless `test_path` gives the test rows.
+        n_train: the size of a random subset of the training rows; None takes all.
+        n_test: the same for the test rows.
+        task: `Regression()`, or `Classification()` to read the target as labels.
+        noise: a `FlipNoise` for the training labels, or None.
+
+    Example:
+        >>> import tempfile
+        >>> from spikecli.core.seeds import Draw
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = Path(folder, "birds.csv")
+        ...     _ = path.write_text("mass,kind\\n9,wren\\n11,wren\\n500,crow\\n")
+        ...     data = File(path, "kind", test_fraction=0, task=Classification()).load(Draw())
+        >>> data.task.classes, data.y_train.tolist()
+        (('crow', 'wren'), [[0.0, 1.0], [0.0, 1.0], [1.0, 0.0]])
+    """
 
     path: str | None = None
-    target: str | None = None
+    target: str | tuple[str, ...] | None = None
     features: tuple[str, ...] | None = None
     ignore: tuple[str, ...] = ()
     latlon: tuple[str, ...] | None = None
@@ -77,6 +79,10 @@ class File(Source):
         super().__post_init__()
         if not self.path:
             raise SettingError("path", self.path, "the path of a CSV, TSV, Parquet or NPZ file")
+        if self.target == ():
+            raise SettingError("target", [], "a column, or a list of one column or more")
+        if isinstance(self.task, Classification) and len(self.targets) > 1:
+            raise SettingError("target", list(self.targets), "one column for task=classify")
         if self.test_path == "":
             raise SettingError("test_path", "", "the path of a file, or null")
         if self.test_path and self.test_fraction not in (0, File.test_fraction):
@@ -104,62 +110,71 @@ class File(Source):
         others = set(map(loose, self.features or ())) - set(map(loose, self.latlon or ()))
         return 2 if self.latlon and not others else None
 
-    def load(self, draw: Draw) -> Dataset:
-        names, target, train, groups, test = self._contents
-        if test is None:
-            rng = draw.rng("test rows")
-            is_test = torch.from_numpy(choose_test_rows(groups, self.test_fraction, rng))
-            train, test = (
-                Sample(train.inputs[rows], train.y[rows]) for rows in (~is_test, is_test)
-            )
-        latlon = bool(self.latlon)
-        units = fit_units(
-            train.inputs, train.y, names, target, standardize=self.standardize, latlon=latlon
-        )
-        return Dataset(train, test, units, draw, self.dimension)
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The names in `target`."""
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
 
-    def read_for(self, units: Units) -> NewRows:
+    def read_for(self, units: Units) -> Rows:
         """The rows of `path`, as a fitted model takes them."""
-        target = self.target or units.target_name
-        table = self._read(0, [*units.input_names, target])
-        columns = [table.find(name, "an input of the model") for name in units.input_names]
-        candidates = set(table.matches(target)) - {*columns, *self._ignored(table)}
+        names = self.targets if self.target else units.target_names
+        table = self._read(0, [*units.input_names, *names])
+        inputs = [table.find(name, "an input of the model") for name in units.input_names]
+        candidates = {column for name in names for column in table.matches(name)}
+        candidates -= {*inputs, *self._ignored(table)}
+        targets = []
         if self.target or not all(map(table.is_empty, candidates)):
-            columns.append(table.find(target, "the model's target"))
+            targets = self._find_targets(table, names, "the model's target")
+            if len(targets) != len(units.target_names):
+                allowed = f"a column for each of the model's targets, {listed(units.target_names)}"
+                raise SettingError("dataset.target", self.target, allowed)
         leave_out = partial(self._ignoring, table, [] if self.target else candidates)
-        values = self._numbers(table, columns, isinstance(units.encoder, LatLon), leave_out)
-        count, cells = len(units.input_names), torch.tensor(values.to_numpy())
-        y = cells[:, count].contiguous() if len(columns) > count else None
-        return NewRows(cells[:, :count].contiguous(), y, values.index.to_numpy())
+        latlon = isinstance(units.encoder, LatLon)
+        return self._rows(table, inputs, targets, leave_out, units.task, latlon)
 
-    @cached_property
-    def _contents(self) -> _Contents:
-        named = [self.target, *(self.latlon or ()), *(self.features or ())]
+    def _read_stock(self) -> Stock:
+        named = [*self.targets, *(self.latlon or ()), *(self.features or ())]
         table = self._read(0, list(filter(None, named)))
         if self.target is None:
             raise InputError(
                 f"dataset.target must name the column of {table.path} to predict. "
                 f"{table.overview()}"
             )
-        target = table.find(self.target, "dataset.target")
-        inputs = self._choose_inputs(table, target)
-        *names, target_name = used = [table.names[column] for column in (*inputs, target)]
-        rows = self._sample(table, [*inputs, target], partial(self._without, table, inputs))
-        self._warn_of_counters(table, names, rows)
+        targets = self._find_targets(table, self.targets, "dataset.target")
+        inputs, latlon = self._choose_inputs(table, targets), bool(self.latlon)
+        names, target_names = ([table.names[i] for i in own] for own in (inputs, targets))
+        leave_out = partial(self._without, table, inputs)
+        rows = self._rows(table, inputs, targets, leave_out, self.task, latlon)
+        if isinstance(rows.y, np.ndarray):
+            check_classes(rows.y, f"The column {target_names[0]!r} of {table.path}")
+        self._warn_of_counters(table, names, rows.inputs)
+        units = partial(self._units, names, target_names)
         if self.test_path is None:
-            return _Contents(names, target_name, rows, self._groups(rows.inputs), None)
-        other = self._read(1, used)
-        columns = [other.find(name, "used in training") for name in used]
-        test = self._sample(other, columns, lambda _: None)
+            return Stock(rows, HeldOut(self.test_fraction, self._groups(rows.inputs)), units)
+        other = self._read(1, [*names, *target_names])
+        inputs, targets = (
+            [other.find(name, "used in training") for name in own] for own in (names, target_names)
+        )
+        test = self._rows(other, inputs, targets, lambda _: None, self.task, latlon)
         groups, test_groups = np.split(
-            self._groups(torch.cat([rows.inputs, test.inputs])), [len(rows)]
+            self._groups(torch.cat([rows.inputs, test.inputs])), [len(rows.inputs)]
         )
         if shared := np.isin(test_groups, groups).sum():
             warn(
-                f"{shared:,} of the {len(test):,} rows of {other.path} have the inputs of a "
-                "training row. An interpolant answers them with the training target."
+                f"{shared:,} of the {len(test_groups):,} rows of {other.path} have the inputs of "
+                "a training row. An interpolant answers them with the training target."
             )
-        return _Contents(names, target_name, rows, groups, test)
+        return Stock(rows, test, units)
+
+    def _units(self, names: list[str], targets: list[str], train: Sample, task: Task) -> Units:
+        options = {"standardize": self.standardize, "latlon": bool(self.latlon)}
+        return fit_units(train.inputs, train.y, names, targets, task=task, **options)
+
+    def _find_targets(self, table: Table, names: Sequence[str], role: str) -> list[int]:
+        # dataset.target=[Na] reads as a list, but a column may have that very name.
+        if isinstance(self.target, tuple) and table.matches(whole := f"[{','.join(names)}]"):
+            names = [whole]
+        return [table.find(name, role) for name in names]
 
     def _read(self, which: int, wanted: Sequence[str]) -> Table:
         """The table of `path` (0) or `test_path` (1)."""
@@ -176,12 +191,12 @@ class File(Source):
     def _ignored(self, table: Table) -> set[int]:
         return {column for name in self.ignore for column in table.require(name, "dataset.ignore")}
 
-    def _choose_inputs(self, table: Table, target: int) -> list[int]:
+    def _choose_inputs(self, table: Table, targets: list[int]) -> list[int]:
         place = [table.find(name, "dataset.latlon") for name in self.latlon or ()]
         if self.features is not None:
             features = [table.find(name, "dataset.features") for name in self.features]
             return place + [column for column in features if column not in place]
-        taken = {target, *place, *self._ignored(table)}
+        taken = {*targets, *place, *self._ignored(table)}
         others = [column for column in table.columns if column not in taken]
         names = [table.names[column] for column in others]
         if place:
@@ -217,47 +232,64 @@ class File(Source):
             return self._ignoring(table, features, columns)
         return option("features", [table.names[kept] for kept in features if kept not in columns])
 
-    def _warn_of_counters(self, table: Table, names: list[str], rows: Sample) -> None:
-        if self.features is not None or self.latlon or len(names) == 1 or len(rows) < 10:
+    def _warn_of_counters(self, table: Table, names: list[str], inputs: Tensor) -> None:
+        if self.features is not None or self.latlon or len(names) == 1 or len(inputs) < 10:
             return
-        for name, column in zip(names, rows.inputs.T, strict=True):
+        for name, column in zip(names, inputs.T, strict=True):
             if column[0] in (0, 1) and (column.diff() == 1).all():
                 warn(
                     f"The column {name!r} of {table.path} only counts the rows, and is used as "
                     f"an input. {option('ignore', [*self.ignore, name])} leaves it out."
                 )
 
-    def _sample(self, table: Table, columns: list[int], leave_out: LeaveOut) -> Sample:
-        values = torch.tensor(
-            self._numbers(table, columns, bool(self.latlon), leave_out).to_numpy()
-        )
-        return Sample(values[:, :-1].contiguous(), values[:, -1].contiguous())
-
-    def _numbers(
-        self, table: Table, columns: list[int], latlon: bool, leave_out: LeaveOut
-    ) -> pd.DataFrame:
-        if len(set(columns)) < len(columns):
-            name = table.names[max(columns, key=columns.count)]
+    def _rows(
+        self,
+        table: Table,
+        inputs: list[int],
+        targets: list[int],
+        leave_out: LeaveOut,
+        task: Task,
+        latlon: bool,
+    ) -> Rows:
+        used = [*inputs, *targets]
+        if len(set(used)) < len(used):
+            name = table.names[max(used, key=used.count)]
             raise InputError(
                 f"The column {name!r} of {table.path} is asked for twice. A column is either "
                 "the target or one input."
             )
-        values = table.numbers(columns, self.decimal, self.missing == "drop", leave_out)
+        drop, has_labels = self.missing == "drop", targets and isinstance(task, Classification)
+        if has_labels:
+            table = table.labelled(targets[0], drop)
+        lone_target = targets[0] if len(targets) == 1 else None
+        numeric = inputs if has_labels else used
+        values = table.numbers(numeric, self.decimal, drop, leave_out, lone_target)
         if self.check_totals:
             table.refuse_totals(values)
         if latlon:
-            for column, angle, limit in (
-                (columns[0], "latitude", 90),
-                (columns[1], "longitude", 360),
-            ):
-                outside = values[column][values[column].abs() > limit]
-                if len(outside):
-                    raise InputError(
-                        f"{table.place(outside.index[0])}, column {table.names[column]!r}: "
-                        f"{outside.iloc[0]} is not a {angle} from -{limit} to {limit} degrees. "
-                        "dataset.latlon names the latitude first, then the longitude."
-                    )
-        return values
+            _require_degrees(table, values)
+        x, lines = _tensor(values[inputs]), values.index.rename("line")
+        if has_labels:
+            return Rows(x, table.labels(targets[0]).loc[lines].to_numpy(), lines)
+        return Rows(x, _tensor(values[targets]).squeeze(1) if targets else None, lines)
 
     def _groups(self, inputs: Tensor) -> np.ndarray:
         return distinct_rows((LatLon()(inputs) if self.latlon else inputs).numpy())[1]
+
+
+def _tensor(values: pd.DataFrame) -> Tensor:
+    return float64_tensor(values.to_numpy())
+
+
+def _require_degrees(table: Table, values: pd.DataFrame) -> None:
+    """The first two columns must be a latitude and a longitude."""
+    for column, angle, limit in zip(
+        map(int, values.columns), ("latitude", "longitude"), (90, 360), strict=False
+    ):
+        outside = values[column][values[column].abs() > limit]
+        if len(outside):
+            raise InputError(
+                f"{table.place(outside.index[0])}, column {table.names[column]!r}: "
+                f"{outside.iloc[0]} is not a {angle} from -{limit} to {limit} degrees. "
+                "dataset.latlon names the latitude first, then the longitude."
+            )

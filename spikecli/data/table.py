@@ -1,10 +1,10 @@
-"""The cells of a file, and the checks that turn chosen columns into numbers."""
+"""The cells of a file, and the checks that turn chosen columns into numbers or labels."""
 
 import difflib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,7 @@ import pandas as pd
 
 from spikecli.core.errors import InputError, warn
 from spikecli.data import numerals
+from spikecli.data.labels import as_labels, in_order
 from spikecli.data.names import listed, loose, option
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
@@ -104,8 +105,9 @@ class Table:
         decimal: numerals.Mark | Literal["auto"],
         drop_missing: bool,
         leave_out: LeaveOut,
+        target: int | None = None,
     ) -> pd.DataFrame:
-        """These columns as finite float64, indexed by line."""
+        """These columns as finite float64, indexed by line. `target` could be read as classes."""
         chosen = self.cells[list(columns)]
         is_number = np.array([dtype.kind in "fiu" for dtype in chosen.dtypes])
         array = np.empty(chosen.shape)
@@ -118,8 +120,44 @@ class Table:
             keep = self._complete_rows(columns)
             values, bad = values[keep], bad[keep]
         if bad.any():
-            raise InputError(self._explain(values, bad, leave_out))
+            raise InputError(self._explain(values, bad, leave_out, target))
         return values
+
+    def labelled(self, column: int, drop_missing: bool) -> "Table":
+        """This table without the rows that lack a label in this column.
+
+        NA or None may well be the name of a class, so they are missing only with `drop_missing`.
+        """
+        labels, is_missing = self.labels(column), _is_missing(self.cells[column])
+        where = f"the column {self.names[column]!r} of {self.path}"
+        words = listed(in_order(labels[is_missing]))
+        if not is_missing.any():
+            return self
+        if drop_missing:
+            if is_missing.all():
+                raise InputError(f"No row has a label in {where}.")
+            warn(
+                f"Left out {is_missing.sum():,} of the {len(labels):,} rows for a missing label "
+                f"({words}) in {where}: {'line' if self.separator else 'row'} "
+                f"{listed(self.cells.index[is_missing].tolist())}."
+            )
+            return replace(self, cells=self.cells[~is_missing])
+        if (labels == "").any():
+            line = int(labels.index[labels == ""][0])
+            raise InputError(
+                f"{self.place(line)}, column {self.names[column]!r}: the cell is empty. Correct "
+                f"the file, or leave the row out with {self.skipped.adding(line)}, or leave out "
+                "all rows with missing values with dataset.missing=drop."
+            )
+        warn(
+            f"In {where}, {words} is read as a class. If it marks a missing label, "
+            "dataset.missing=drop leaves those rows out."
+        )
+        return self
+
+    def labels(self, column: int) -> pd.Series:
+        """This column as text, indexed by line."""
+        return pd.Series(as_labels(self.cells[column]), self.cells.index, dtype=object)
 
     def refuse_totals(self, values: pd.DataFrame) -> None:
         """Refuse a last row that is labelled as a total, or that is the sum of the others."""
@@ -174,7 +212,9 @@ class Table:
             )
         return ~missing
 
-    def _explain(self, values: pd.DataFrame, bad: np.ndarray, leave_out: LeaveOut) -> str:
+    def _explain(
+        self, values: pd.DataFrame, bad: np.ndarray, leave_out: LeaveOut, target: int | None
+    ) -> str:
         """Name the first cell that is not a finite number, and the ways around it."""
         row, position = np.argwhere(bad)[0]
         line, column = int(values.index[row]), int(values.columns[position])
@@ -186,6 +226,8 @@ class Table:
         if numerals.is_number(text) and np.isnan(values.iloc[row, position]):
             fault = f"{text!r} does not have the decimal mark in use"
             remedies.append("set dataset.decimal=point or dataset.decimal=comma")
+        if count == len(bad) and column == target and text:
+            remedies.append("predict these labels as classes with task=classify")
         if count < len(bad):
             remedies.append(f"leave the row out with {self.skipped.adding(line)}")
             if _is_missing(cell).all():

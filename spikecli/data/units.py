@@ -8,13 +8,26 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from spikecli.core.checks import Positive
+from spikecli.core.checks import Count, Positive
 from spikecli.core.errors import InputError
 from spikecli.core.model import Model, Split
 from spikecli.core.parts import Part
+from spikecli.data.tasks import Classification, Regression, Task
+
+_MOST_NAMED = 30
 
 
 class Encoder(Part, ABC):
+    """A map from the user's inputs to a model's. A subclass defines `__call__`.
+
+    Example:
+        >>> class Logarithm(Encoder):
+        ...     def __call__(self, inputs):
+        ...         return inputs.log10()
+        >>> Logarithm()(torch.tensor([[100.0]])).tolist()
+        [[2.0]]
+    """
+
     @abstractmethod
     def __call__(self, inputs: Tensor) -> Tensor:
         """Map the user's inputs (m, columns) to a model's inputs (m, D), row by row."""
@@ -22,52 +35,142 @@ class Encoder(Part, ABC):
 
 @dataclass(frozen=True)
 class Identity(Encoder):
+    """The inputs (m, columns) as they are.
+
+    Example:
+        >>> Identity()(torch.tensor([[3.0, 4.0]])).tolist()
+        [[3.0, 4.0]]
+    """
+
     def __call__(self, inputs: Tensor) -> Tensor:
         return inputs
 
 
 @dataclass(frozen=True)
+class Pixels(Encoder):
+    """Flat images (m, pixels) of any type become float64, all divided by one scale.
+
+    Args:
+        shape: the shape of one image, such as (28, 28) or (32, 32, 3).
+        scale: the value that becomes 1.
+
+    Example:
+        >>> Pixels((1, 2), 255)(torch.tensor([[51, 255]], dtype=torch.uint8)).tolist()
+        [[0.2, 1.0]]
+    """
+
+    shape: tuple[Count, ...]
+    scale: Positive
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return inputs.to(torch.float64, copy=True).div_(self.scale)
+
+
+@dataclass(frozen=True)
 class Units(Part):
-    """A model sees x = encoder(inputs) and (y − target_mean)/target_scale."""
+    """A model sees x = encoder(inputs) and (y − target_mean)/target_scale.
+
+    Args:
+        input_names: the names of the inputs' columns.
+        target_name: the name of what is predicted. The task names several targets.
+        encoder: the map of the inputs.
+        target_mean: a number, or a tensor (k,) for k targets.
+        target_scale: likewise, and positive.
+        task: how targets are coded and errors are measured.
+
+    Example:
+        >>> units = Units(("x",), target_mean=10.0, target_scale=2.0)
+        >>> units.encode_target(torch.tensor([14.0])).tolist()
+        [2.0]
+    """
 
     input_names: tuple[str, ...]
     target_name: str = "y"
     encoder: Encoder = field(default_factory=Identity)
-    target_mean: float = 0.0
-    target_scale: Positive = 1.0
+    target_mean: float | Tensor = 0.0
+    target_scale: Positive | Tensor = 1.0
+    task: Task = field(default_factory=Regression)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("target_mean", "target_scale"):  # A model may be loaded onto a GPU.
+            object.__setattr__(self, name, _on(getattr(self, name), torch.device("cpu")))
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """The columns of a file that hold the targets."""
+        several = self.task.targets if isinstance(self.task, Regression) else ()
+        return several or (self.target_name,)
 
     def encode_target(self, y: Tensor) -> Tensor:
-        return (y - self.target_mean) / self.target_scale
+        """Targets (m,) or (m, k), from the user's units to the model's."""
+        return (y - _on(self.target_mean, y.device)) / _on(self.target_scale, y.device)
 
     def decode_target(self, prediction: Tensor) -> Tensor:
-        return self.target_mean + self.target_scale * prediction
+        """The inverse of `encode_target`."""
+        return _on(self.target_mean, prediction.device) + self.decode_difference(prediction)
+
+    def decode_difference(self, difference: Tensor) -> Tensor:
+        """A difference of targets (m,) or (m, k), such as the spike part, in the user's units."""
+        return _on(self.target_scale, difference.device) * difference
 
 
 @dataclass(frozen=True)
 class Predictor(Model):
-    """A model that takes and gives the user's units. The target's mean counts as signal."""
+    """A model that takes and gives the user's units. The target's mean counts as signal.
+
+    `predict` and `split` take a tensor or an array (m, inputs), or images in their own shape. They
+    give (m,) for one target, (m, k) for several, and scores (m, classes) for classes.
+
+    Args:
+        model: the fitted model, in its own units.
+        units: the units of the data that it was fitted on.
+
+    Example:
+        >>> from spikecli.solvers import NearestNeighbour
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> task = Classification(("low", "high"))
+        >>> model = NearestNeighbour(x, task.encode(np.array(["low", "high"])))
+        >>> Predictor(model, Units(("x",), task=task)).classify([[0.9]]).tolist()
+        ['high']
+    """
 
     model: Model
     units: Units
 
     def split(self, x: Tensor | ArrayLike) -> Split:
         signal, spike = self.model.split(self._encode(x))
-        return Split(self.units.decode_target(signal), self.units.target_scale * spike)
+        return Split(self.units.decode_target(signal), self.units.decode_difference(spike))
 
     def predict(self, x: Tensor | ArrayLike) -> Tensor:
         return self.units.decode_target(self.model.predict(self._encode(x)))
 
+    def classify(self, x: Tensor | ArrayLike) -> np.ndarray:
+        """The predicted labels (m,), as text."""
+        if not isinstance(self.units.task, Classification):
+            raise InputError("This model predicts numbers and has no classes. Use predict.")
+        return self.units.task.decode(self.predict(x))
+
     def _encode(self, rows: Tensor | ArrayLike) -> Tensor:
         inputs = rows if isinstance(rows, Tensor) else float64_tensor(rows)
-        names = self.units.input_names
+        names, encoder = self.units.input_names, self.units.encoder
+        if isinstance(encoder, Pixels) and inputs.shape[1:] == encoder.shape:
+            inputs = inputs.flatten(1)
         if inputs.ndim != 2 or inputs.shape[1] != len(names):
+            named = ", ".join(names[:_MOST_NAMED]) + ", …" * (len(names) > _MOST_NAMED)
+            which = f"images of shape {encoder.shape}" if isinstance(encoder, Pixels) else named
             raise InputError(
-                f"This model takes rows of {len(names)} inputs ({', '.join(names)}), "
+                f"This model takes rows of {len(names)} inputs ({which}), "
                 f"not an array of shape {tuple(inputs.shape)}."
             )
-        return self.units.encoder(inputs.double())
+        # Pixels makes its own float64 copy, and images are too large for two.
+        return encoder(inputs if isinstance(encoder, Pixels) else inputs.double())
 
 
 def float64_tensor(array: ArrayLike) -> Tensor:
     """A contiguous copy, whatever the type and the layout of a user's array."""
     return torch.from_numpy(np.array(array, dtype=np.float64, order="C"))
+
+
+def _on(value: float | Tensor, device: torch.device) -> float | Tensor:
+    return value.to(device) if isinstance(value, Tensor) else value

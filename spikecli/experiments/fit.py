@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 import pandas as pd
-import torch
 
-from spikecli.analysis.charts import MOST_TRAINING_POINTS, chart_of, survey
-from spikecli.analysis.risk import ERRORS
+from spikecli.analysis.charts import MOST_TRAINING_POINTS, chart_of, curve_table, survey
 from spikecli.config.parts import source_of
 from spikecli.config.settings import Settings
 from spikecli.core.model import Split
 from spikecli.core.result import Result
-from spikecli.data import Dataset, Source, Synthetic
+from spikecli.data import Classification, Dataset, Regression, Source, Synthetic
 from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.classes import confusion_table, suspect_tables
 from spikecli.experiments.tables import over_repeats, prediction_table, trial_tables
 from spikecli.experiments.trials import run_trials
 from spikecli.methods import Fit
@@ -25,16 +24,20 @@ class FitExperiment(Experiment):
     def run(self, settings: Settings) -> Result:
         trials = run_trials(settings)
         data, fit, _, predictions = trials[0]
-        picture, labels = _picture(source_of(settings), data, fit, predictions)
-        listed = prediction_table(
-            data.units.input_names, data.test.inputs, data.test.y, predictions
-        )
-        tables = {"predictions": listed, "fit": picture, **trial_tables(trials)}
+        task, labels = data.task, {"target": data.units.target_name}
+        is_numbered = task != Regression() and data.test.origins is not None
+        listed = prediction_table(data.units, data.test.rows, predictions, is_numbered)
+        tables = {"predictions": listed}
+        if picture := _picture(source_of(settings), data, fit, predictions):
+            tables["fit"], labels = picture[0], labels | picture[1]
+        if isinstance(task, Classification):
+            tables |= confusion_table(listed, task) | suspect_tables(trials[0], task)
+        tables |= trial_tables(trials)
         metrics = over_repeats([trial.metrics for trial in trials])
         if len(trials) == 1:
             del tables["repeats"]
         else:
-            errors = [name for name in ERRORS if metrics[name] is not None]
+            errors = [name for name in task.measures if metrics[name] is not None]
             metrics |= {
                 f"{name}_median": float(tables["repeats"][name].median()) for name in errors
             }
@@ -48,26 +51,21 @@ class FitExperiment(Experiment):
 
 def _picture(
     source: Source, data: Dataset, fit: Fit, predictions: Split
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The table behind the plot, and the plot's labels."""
-    labels = {"target": data.units.target_name}
-    if (chart := chart_of(source, data)) is not None:
-        truth = source.truth if isinstance(source, Synthetic) else None
-        labels |= {"view": chart.view, **dict(zip("uv", chart.axes, strict=False))}
+) -> tuple[pd.DataFrame, dict[str, str]] | None:
+    """The table behind the plot of the fitted function and its labels, if there is such a plot."""
+    task, chart = data.task, chart_of(source, data)
+    if chart is not None and task.curves(data.train.y):
+        truth = source.expected if isinstance(source, Synthetic) else None
+        labels = {"view": chart.view, **dict(zip("uv", chart.axes, strict=False))}
         return survey(chart, fit.model, data, truth), labels
+    if isinstance(task, Classification):
+        return None
     shown = slice(MOST_TRAINING_POINTS)
-    at_training = fit.model.split(data.train.inputs[shown])
-    pieces = []
-    for name, sample, parts in (
-        ("train", data.train, at_training),
-        ("test", data.test, predictions),
-    ):
-        columns = {
-            "y": sample.y,
-            "truth": sample.truth,
-            "prediction": parts.whole,
-            **parts._asdict(),
-        }
-        known = {key: v[shown].numpy() for key, v in columns.items() if isinstance(v, torch.Tensor)}
-        pieces.append(pd.DataFrame({"sample": name, **known}))
-    return pd.concat(pieces, ignore_index=True), labels | {"view": "scatter"}
+    train, test = data.train.take(shown), data.test.take(shown)
+    at_test = Split(predictions.signal[shown], predictions.spike[shown])
+    pieces = {
+        "train": curve_table(task, train.y, train.truth, fit.model.split(train.inputs)),
+        "test": curve_table(task, test.y, test.truth, at_test),
+    }
+    table = pd.concat(pieces, names=["sample"]).reset_index("sample").reset_index(drop=True)
+    return table, {"view": "scatter"}

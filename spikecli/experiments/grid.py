@@ -16,8 +16,9 @@ from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError,
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Source
+from spikecli.data.tasks import Measures
 from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.trials import check_trials, variants
+from spikecli.experiments.trials import check_trials, measures_of, require_one_target, variants
 from spikecli.methods import Method
 
 _CELL = ["method", "gamma", "rho"]
@@ -32,7 +33,9 @@ class GridExperiment(Experiment):
     methods: dict[str, str | None] = field(default_factory=dict)
 
     def check(self, settings: Settings) -> None:
-        for variant in variants(settings, self.methods).values():
+        measures_of(varied := variants(settings, self.methods))
+        for variant in varied.values():
+            require_one_target(variant, "experiment=grid")
             check_trials(variant)
             cell_methods(variant, self.axes(variant))
 
@@ -48,7 +51,7 @@ class GridExperiment(Experiment):
                 "float64 to solve to solver.tol, so they are the pseudo-inverse's. grid.csv counts "
                 "them, and the plot marks their cells with *."
             )
-        return _summarise(repeats.reset_index(drop=True))
+        return _summarise(repeats.reset_index(drop=True), measures_of(varied))
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.grid import draw_grid
@@ -108,17 +111,18 @@ def score_sources(settings: Settings, axes: Axes, sources: Sequence[Source]) -> 
     return [pd.DataFrame(own) for own in rows]
 
 
-def _summarise(repeats: pd.DataFrame) -> Result:
+def _summarise(repeats: pd.DataFrame, measures: Measures) -> Result:
     """The best cell is that of the least median: a wide spike's risk has a very heavy tail."""
-    measure = "excess_risk" if repeats["excess_risk"].notna().all() else "test_mse"
+    measure = measures.headline(bool(repeats[measures.excess].notna().all()))
+    # With several targets, each has errors of its own.
+    averaged = [name for name in repeats.columns if name.endswith((measures.train, measures.test))]
     grid = pd.DataFrame(
         {
             **cell.iloc[0][_CELL],
             "repeats": len(cell),
             "interpolating": int(cell["interpolates"].sum()),
             "pseudo_inverse": int((cell["solver"] == "pseudo_inverse").sum()),
-            "train_mse": cell["train_mse"].mean(),
-            "test_mse": cell["test_mse"].mean(),
+            **{name: cell[name].mean() for name in averaged},
             **mean_interval(cell[measure]).named(measure),
             f"{measure}_median": cell[measure].median(),
             f"{measure}_sd": cell[measure].std(),

@@ -17,6 +17,7 @@ from spikecli.data import Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.spectral import kernel_estimator_of, modes_of
 from spikecli.experiments.tables import over_repeats
+from spikecli.experiments.trials import require_one_target
 from spikecli.methods import KernelMethod
 from spikecli.solvers import (
     Filter,
@@ -41,6 +42,7 @@ class PathExperiment(Experiment):
     noise_variance: Positive | None = None
 
     def check(self, settings: Settings) -> None:
+        require_one_target(settings, "experiment=path")
         method = kernel_estimator_of(settings, "path")
         if isinstance(method, KernelMethod) and not isinstance(
             method.estimator, Ridge | GradientFlow | GradientDescent
@@ -52,7 +54,7 @@ class PathExperiment(Experiment):
 
     def run(self, settings: Settings) -> Result:
         source = source_of(settings)
-        noise = source.noise.variance if isinstance(source, Synthetic) else self.noise_variance
+        noise = source.noise_variance if isinstance(source, Synthetic) else self.noise_variance
         measure = "excess_risk" if isinstance(source, Synthetic) else "test_mse"
         level = None if noise is None else (1 - self.c_fit) * noise
         rows, ends, owns = [], [], []

@@ -1,22 +1,29 @@
-"""`experiment=predict`: a saved model on the rows of a new file."""
+"""`experiment=predict`: a saved model on the rows of a new file, or on new images."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from spikecli.analysis.risk import mean_square_error
+import pandas as pd
+
+from spikecli.config.build import build, class_of
 from spikecli.config.groups import admit_saved_folders
 from spikecli.config.overrides import key_of
-from spikecli.config.parts import source_of
+from spikecli.config.parts import task_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, NumericalError, warn
-from spikecli.core.result import Result
-from spikecli.data import File
+from spikecli.core.result import Result, Scalar
+from spikecli.core.seeds import Draw
+from spikecli.data import Classification, Task
+from spikecli.data.measured import Measured
 from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.classes import confusion_table
 from spikecli.experiments.tables import prediction_table
 from spikecli.runs.directory import RunDirectory
 
-_OF_TRAINING = ("features", "latlon", "standardize", "test_path", "test_fraction")
+_OF_TRAINING = ("features", "latlon", "standardize", "test_path", "test_fraction", "n_train")
+_NEEDS_ROWS = "experiment=predict needs dataset.path=<the file to predict for>."
 
 
 @dataclass(frozen=True)
@@ -27,38 +34,56 @@ class PredictExperiment(Experiment):
 
     def check(self, settings: Settings) -> None:
         RunDirectory.finished(self.source)
-        self._file(settings)
+        self._rows_source(settings)
 
     def run(self, settings: Settings) -> Result:
         run = RunDirectory.finished(self.source)
         admit_saved_folders(run.record()["config_dirs"], settings.folders)
         model = run.model(settings.device)
-        inputs, y, lines = self._file(settings).read_for(model.units)
-        for override in settings.overrides:
-            if key_of(override).removeprefix("dataset.") in _OF_TRAINING:
-                warn(f"{override} has no effect on this run: the model brings its own inputs.")
+        task, source = model.units.task, self._rows_source(settings)
+        _check_overrides(settings, task)
+        rows = source.subset(source.read_for(model.units), "test", Draw(settings.peek("seed")))
+        if source.n_test is not None:
+            settings.read("seed")
         start = time.perf_counter()
-        parts = model.split(inputs)
+        parts = model.split(rows.inputs)
         seconds = time.perf_counter() - start
         if not parts.whole.isfinite().all():
             raise NumericalError("The model predicts NaN or infinity on these rows.")
-        return Result(
-            {
-                "rows": len(inputs),
-                "test_mse": mean_square_error(parts.whole, y),
-                "predict_seconds": seconds,
-            },
-            {"predictions": prediction_table(model.units.input_names, inputs, y, parts, lines)},
-            {"target": model.units.target_name},
-        )
+        metrics: dict[str, Scalar] = {"rows": len(rows.inputs), task.measures.test: None}
+        if rows.y is not None:
+            metrics |= task.named_errors(task.measures.test, parts.whole, task.sample(rows))
+        tables = {"predictions": prediction_table(model.units, rows, parts, numbered=True)}
+        if isinstance(task, Classification):
+            tables |= confusion_table(tables["predictions"], task)
+        elif len(model.units.target_names) > 1:
+            tables["targets"] = _target_table(model.units.target_names, metrics, task)
+        labels = {"target": model.units.target_name, "measure": task.measures.test}
+        return Result(metrics | {"predict_seconds": seconds}, tables, labels)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.predict import draw_predictions
 
         return draw_predictions(result)
 
-    def _file(self, settings: Settings) -> File:
-        file = source_of(settings) if settings.peek("dataset.path") else None
-        if not isinstance(file, File):
-            raise InputError("experiment=predict needs dataset.path=<the file to predict for>.")
-        return file
+    def _rows_source(self, settings: Settings) -> Measured:
+        """The model brings its own task, and new rows get no noise."""
+        if not issubclass(class_of("dataset", settings.peek("dataset")), Measured):
+            raise InputError(_NEEDS_ROWS)
+        if settings.peek("dataset").get("path", "none needed") is None:
+            raise InputError(_NEEDS_ROWS)
+        return build(settings, "dataset", Measured)
+
+
+def _check_overrides(settings: Settings, task: Task) -> None:
+    for override in settings.overrides:
+        if key_of(override).removeprefix("dataset.") in _OF_TRAINING:
+            warn(f"{override} has no effect on this run: the model brings its own inputs.")
+        if key_of(override) == "task" and type(task_of(settings)) is not type(task):
+            raise InputError(f"The model was not fitted with {override}. Leave that out.")
+
+
+def _target_table(names: Sequence[str], metrics: dict[str, Scalar], task: Task) -> pd.DataFrame:
+    """A row for each of several targets, with its error if the file has the targets."""
+    errors = [metrics.get(f"{name}.{task.measures.test}") for name in names]
+    return pd.DataFrame({"target": names, task.measures.test: errors})

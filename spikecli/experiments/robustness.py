@@ -18,7 +18,13 @@ from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Source, Synthetic
 from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.trials import Trial, check_trials, run_trials, variants
+from spikecli.experiments.trials import (
+    Trial,
+    check_trials,
+    require_one_target,
+    run_trials,
+    variants,
+)
 from spikecli.methods import KernelMethod, NetworkMethod
 from spikecli.solvers.spacing import typical_distance
 
@@ -51,6 +57,7 @@ class RobustnessExperiment(Experiment):
     def check(self, settings: Settings) -> None:
         kinds = set()
         for variant in self._variants(settings).values():
+            require_one_target(variant, "experiment=robustness")
             check_trials(variant)
             kinds.add(isinstance(source := source_of(variant), Synthetic))
             if isinstance(source, Synthetic):

@@ -14,11 +14,12 @@ from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Synthetic
+from spikecli.data.tasks import measures_with
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.sizes import at_size, fit_sizes, is_predictable
-from spikecli.experiments.trials import check_trials, variants
+from spikecli.experiments.trials import check_trials, measures_of, variants
 
-_LAST_VALUES = ("train_mse", "interpolates", "bias_squared", "variance", "predicted_risk")
+_LAST_VALUES = ("interpolates", "bias_squared", "variance", "predicted_risk")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class ScalingExperiment(Experiment):
             raise SettingError("dimensions", list(self.dimensions), "in ascending order")
 
     def check(self, settings: Settings) -> None:
+        measures_of(variants(settings, self.methods))
         curves = self._curves(settings).values()
         for curve in curves:
             check_trials(curve)
@@ -51,13 +53,13 @@ class ScalingExperiment(Experiment):
         if self.predict and not any(is_predictable(source_of(c), method_of(c)) for c in curves):
             raise InputError(
                 "experiment.predict=true needs the operator's spectrum, which is known for "
-                "dataset=sphere, and a ridge or ridgeless kernel estimator."
+                "dataset=sphere, task=regress, and a ridge or ridgeless kernel estimator."
             )
 
     def run(self, settings: Settings) -> Result:
         curves = self._curves(settings)
         knows_truth = all(isinstance(source_of(own), Synthetic) for own in curves.values())
-        measure = "excess_risk" if knows_truth else "test_mse"
+        measure = measures_of(variants(settings, self.methods)).headline(knows_truth)
         fits, means, rates = {}, {}, {}
         metrics: dict[str, Scalar] = {"measure": measure}
         for key in track(list(curves), "Learning curves"):
@@ -111,11 +113,12 @@ def _summary(
 ) -> dict[str, Scalar]:
     """The trend, what theory says of it, and the values at the largest size that it rests on."""
     source, found = source_of(settings), trend(fits, measure)
-    noise = source.noise.variance if isinstance(source, Synthetic) else None
-    has_theory = noise and source.dimension and measure == "excess_risk"
+    noise = source.noise_variance if isinstance(source, Synthetic) else None
+    measures = measures_with(measure)
+    has_theory = noise and source.dimension and measure == measures.excess
     expected = theory_exponent(method_of(settings), source.dimension or 0) if has_theory else None
     last = curve[curve["n"] == found["fitted_to"]].to_dict("records") or [{}]
-    names = (measure, f"{measure}_low", f"{measure}_high", *_LAST_VALUES)
+    names = (measure, f"{measure}_low", f"{measure}_high", measures.train, *_LAST_VALUES)
     found |= {"theory_exponent": expected, "noise_variance": noise}
     found |= {name: last[0].get(name) for name in names}
     return {name: None if pd.isna(value) else value for name, value in found.items()}

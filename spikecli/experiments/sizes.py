@@ -7,23 +7,23 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import torch
 
 from spikecli.analysis.bias_variance import Decomposed, KernelEstimator
 from spikecli.analysis.eigenlearning import predicted_risk
 from spikecli.analysis.harmonics import is_zonal, target_energies
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.parts import method_of, source_of, task_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
 from spikecli.core.progress import track
-from spikecli.data import Dataset, Sample, Source, Sphere, Synthetic
+from spikecli.data import Dataset, Regression, Source, Sphere, Synthetic
+from spikecli.data.splitting import random_order
 from spikecli.experiments.trials import Trial, run_trials, trials_on
 from spikecli.methods import KernelMethod, Method, NetworkLimit
 from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, Ridge
 
 # Up to this size cg would save little, so solver=auto solves densely for bias² and variance.
 DENSE_UP_TO = 4096
-_FIRST_COLUMNS = ["n", "repeat", "excess_risk", "bias_squared", "variance", "predicted_risk"]
+_PARTS_OF_RISK = ("bias_squared", "variance", "predicted_risk")
 
 
 def at_size(settings: Settings, n: int) -> Settings:
@@ -35,14 +35,15 @@ def fit_sizes(
 ) -> pd.DataFrame:
     """A row of metrics for each size and repeat."""
     source, method = source_of(at_size(settings, sizes[0])), method_of(settings)
+    task = task_of(settings)
     if not isinstance(source, Synthetic):
-        return _table(_subsampled_rows(settings, source, method, sizes))
+        return _table(_subsampled_rows(settings, source, method, sizes), task.measures.excess)
     predict = predict and is_predictable(source, method)
     energies = target_energies(source.truth, source.dimension) if predict else None
     rows, left_out = [], []
     for n in track(sizes, "Sizes"):
         fitted = method
-        if exact_points and isinstance(method, KernelEstimator):
+        if exact_points and isinstance(task, Regression) and isinstance(method, KernelEstimator):
             if _factorises(method, n):
                 fitted = Decomposed(method, exact_points)
             else:
@@ -57,13 +58,18 @@ def fit_sizes(
             f"Bias² and variance are left empty from n={left_out[0]:,} on, where they would need "
             "a dense factorisation. solver=dense makes one; experiment.exact_points=0 skips them."
         )
-    return _table(rows)
+    return _table(rows, task.measures.excess)
 
 
 def is_predictable(source: Source, method: Method) -> bool:
     """Whether this is ridge or ridgeless regression on the uniform sphere."""
     is_ridge = isinstance(method, KernelMethod) and isinstance(method.estimator, Ridge)
-    return is_uniform_sphere(source) and (is_ridge or isinstance(method, NetworkLimit))
+    is_regression = isinstance(source, Synthetic) and isinstance(source.task, Regression)
+    return (
+        is_regression
+        and is_uniform_sphere(source)
+        and (is_ridge or isinstance(method, NetworkLimit))
+    )
 
 
 def is_uniform_sphere(source: Source) -> bool:
@@ -75,7 +81,7 @@ def _predicted(trial: Trial, source: Synthetic, energies: np.ndarray) -> float:
     if not isinstance(machine, KernelMachine) or not is_zonal(machine.kernel, d):
         return math.nan
     ridge, n = float(trial.metrics["ridge"] or 0), len(trial.data.train)
-    return predicted_risk(machine.kernel, ridge, n, d, energies, source.noise.variance)
+    return predicted_risk(machine.kernel, ridge, n, d, energies, source.noise_variance or 0.0)
 
 
 def _factorises(method: KernelEstimator, n: int) -> bool:
@@ -107,8 +113,8 @@ def _subsampled_rows(
 
 def _subsample(data: Dataset, n: int) -> Dataset:
     """The first n training rows in the draw's random order, in the units of all of them."""
-    rows = torch.from_numpy(data.draw.rng("training order").permutation(len(data.train))[:n])
-    return replace(data, train=Sample(data.train.inputs[rows], data.train.y[rows]))
+    order = random_order(len(data.train), data.train.labels, data.draw.rng("training order"))
+    return replace(data, train=data.train.take(order[:n]))
 
 
 def _quiet_pseudo_inverse() -> warnings.catch_warnings:
@@ -121,5 +127,6 @@ def _row(trial: Trial) -> dict:
     return {"n": metrics.pop("n_train"), "repeat": trial.data.draw.repeat, **metrics}
 
 
-def _table(rows: list[dict]) -> pd.DataFrame:
-    return pd.DataFrame([dict.fromkeys(_FIRST_COLUMNS, math.nan) | row for row in rows])
+def _table(rows: list[dict], excess: str) -> pd.DataFrame:
+    first = dict.fromkeys(["n", "repeat", excess, *_PARTS_OF_RISK], math.nan)
+    return pd.DataFrame([first | row for row in rows])

@@ -17,6 +17,7 @@ from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.sizes import is_uniform_sphere
 from spikecli.experiments.spectral import kernel_estimator_of, modes_of
 from spikecli.experiments.tables import over_repeats
+from spikecli.experiments.trials import require_one_target
 from spikecli.kernels import Kernel
 from spikecli.solvers import Filter, Ridge
 from spikecli.solvers.filters import cutoff
@@ -35,6 +36,7 @@ class SpectrumExperiment(Experiment):
     degree: Count = 256
 
     def check(self, settings: Settings) -> None:
+        require_one_target(settings, "experiment=spectrum")
         kernel_estimator_of(settings, "spectrum")
 
     def run(self, settings: Settings) -> Result:
@@ -65,7 +67,7 @@ class SpectrumExperiment(Experiment):
             )
         metrics = dict.fromkeys(["sobolev_order", "theory_sobolev_order", "leading_gap"])
         metrics |= over_repeats(repeats)
-        metrics["noise_variance"] = source.noise.variance if isinstance(source, Synthetic) else None
+        metrics["noise_variance"] = source.noise_variance if isinstance(source, Synthetic) else None
         tables |= {
             "spectrum": pd.concat(spectra, ignore_index=True),
             "bound": pd.DataFrame(bounds),

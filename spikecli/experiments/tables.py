@@ -2,35 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar
+from spikecli.data import Pixels, Regression, Units
+from spikecli.data.sample import Rows
 from spikecli.experiments.trials import Trial
 
+_MOST_COPIED_INPUTS = 100
 
-def prediction_table(
-    input_names: Sequence[str],
-    inputs: Tensor,
-    y: Tensor | None,
-    parts: Split,
-    lines: np.ndarray | None = None,
-) -> pd.DataFrame:
-    """predictions.csv. An input that has the name of an output is renamed `input_<name>`."""
-    outputs = {"y": y, "prediction": parts.whole, "signal": parts.signal, "spike": parts.spike}
-    if lines is not None:
-        outputs["line"] = torch.tensor(lines)
-    names = []
-    for original in input_names:
+
+def prediction_table(units: Units, rows: Rows, parts: Split, numbered: bool) -> pd.DataFrame:
+    """predictions.csv: the inputs unless they are wide, the task's columns, and the rows' origins.
+
+    The origins come with `numbered`, and wherever the inputs are left out. An input that has the
+    name of an output is renamed `input_<name>`.
+    """
+    outputs, input_names = units.task.columns(rows.y, parts), units.input_names
+    is_wide = len(input_names) > _MOST_COPIED_INPUTS and units.task != Regression()
+    if is_wide or isinstance(units.encoder, Pixels):
+        input_names = ()
+    if numbered or not input_names:
+        outputs[str(rows.origins.name)] = rows.origins.to_numpy()
+    inputs = {}
+    for original, column in zip(input_names, rows.inputs.numpy().T, strict=False):
         name = original
         while name in outputs or (name != original and name in input_names):
             name = f"input_{name}"
-        names.append(name)
-    table = pd.DataFrame(inputs.numpy(), columns=names)
-    return table.assign(**{key: None if v is None else v.numpy() for key, v in outputs.items()})
+        inputs[name] = column
+    return pd.DataFrame(inputs | outputs)
 
 
 def trial_tables(trials: Sequence[Trial]) -> dict[str, pd.DataFrame]:

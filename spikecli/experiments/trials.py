@@ -1,14 +1,16 @@
 """The loop that most experiments share: fit a method on each draw, and score it."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 from spikecli.analysis.risk import score
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.parts import method_of, source_of, task_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar
-from spikecli.data import Dataset
+from spikecli.data import Classification, Dataset, File
+from spikecli.data.tasks import Measures
 from spikecli.methods import Fit, Method
 
 
@@ -52,3 +54,35 @@ def check_trials(settings: Settings) -> None:
     """Refuse, before any work, settings whose data or method cannot be built."""
     source = source_of(settings)
     method_of(settings).check(source)
+
+
+def measures_of(varied: dict[str, Settings]) -> Measures:
+    """The measures of the one task that the variants must share."""
+    first, *others = (task_of(variant).measures for variant in varied.values())
+    if any(measures != first for measures in others):
+        raise InputError(
+            "experiment.methods mixes task=regress with task=classify, whose errors differ in "
+            "kind. Run them separately."
+        )
+    return first
+
+
+def require_different(varied: dict[str, Settings]) -> None:
+    """Refuse two labels for the same method on the same data."""
+    for (first, one), (second, other) in combinations(varied.items(), 2):
+        if all(part(one) == part(other) for part in (method_of, source_of, Settings.draws)):
+            raise InputError(
+                f"The methods {first} and {second} are the same here. If the kernel has no "
+                f"spike, add spike=laplace; or drop one with experiment.methods.{second}=null."
+            )
+
+
+def require_one_target(settings: Settings, who: str) -> None:
+    """Refuse classes and several targets, for an experiment that measures one real function."""
+    source = source_of(settings)
+    if isinstance(task_of(settings), Classification):
+        raise InputError(f"{who} works on one numeric target, so it cannot take task=classify.")
+    if isinstance(source, File) and len(source.targets) > 1:
+        raise InputError(
+            f"{who} works on one numeric target, so it cannot take several in dataset.target."
+        )

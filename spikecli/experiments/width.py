@@ -18,7 +18,13 @@ from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Dataset, File
 from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.trials import Trial, check_trials, run_trials, variants
+from spikecli.experiments.trials import (
+    Trial,
+    check_trials,
+    require_one_target,
+    run_trials,
+    variants,
+)
 from spikecli.methods import NetworkMethod
 from spikecli.networks import Adam
 
@@ -51,6 +57,7 @@ class WidthExperiment(Experiment):
 
     def check(self, settings: Settings) -> None:
         for variant in self._variants(settings).values():
+            require_one_target(variant, "experiment=width")
             check_trials(variant)
             source = source_of(variant)
             if isinstance(source, File) and not (source.test_path or source.test_fraction):

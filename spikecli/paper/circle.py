@@ -16,10 +16,26 @@ from spikecli.core.checks import Count
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.result import Result, Scalar
 from spikecli.core.seeds import Draw
-from spikecli.data import Dataset, GaussianNoise, Linear, Sample, Sphere, Synthetic
+from spikecli.data import (
+    Dataset,
+    GaussianNoise,
+    Linear,
+    Noise,
+    Regression,
+    Sample,
+    Sphere,
+    Synthetic,
+)
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.compare import CompareExperiment, compare
-from spikecli.experiments.trials import Trial, check_trials, run_trials, variants
+from spikecli.experiments.tables import trial_tables
+from spikecli.experiments.trials import (
+    Trial,
+    check_trials,
+    require_one_target,
+    run_trials,
+    variants,
+)
 from spikecli.methods import NetworkMethod
 from spikecli.networks import Network
 from spikecli.paper.sharing import shared
@@ -166,7 +182,8 @@ class Bands(CompareExperiment):
             label: [_shown(_source(variant), trial) for trial in run_trials(variant)]
             for label, variant in variants(settings, self.methods).items()
         }
-        compared = compare({label: [one.trial for one in own] for label, own in shown.items()})
+        each = {label: trial_tables([one.trial for one in own]) for label, own in shown.items()}
+        compared = compare(each, Regression.measures)
         curves = _by_method({label: _band(own) for label, own in shown.items()})
         first = next(iter(shown.values()))[0]
         medians = compared.tables["compare"].set_index("method")["excess_risk_median"]
@@ -180,6 +197,7 @@ class Bands(CompareExperiment):
 
 
 def _source(settings: Settings) -> Synthetic:
+    require_one_target(settings, "This figure")
     source = source_of(settings)
     if not isinstance(source, Synthetic) or source.dimension != 1:
         raise InputError(
@@ -192,6 +210,7 @@ def _source(settings: Settings) -> Synthetic:
 def _with_paper_points(source: Synthetic, data: Dataset) -> Dataset:
     points = torch.from_numpy(np.loadtxt(PAPER_POINTS, delimiter=",", skiprows=1))
     x, y = points[:, :2].contiguous(), points[:, 2].contiguous()
+    assert isinstance(source.noise, Noise)
     return replace(data, train=Sample(x, y, source.truth(x), source.noise.variance_at(x)))
 
 

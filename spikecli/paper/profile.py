@@ -46,8 +46,8 @@ class Profile(Experiment):
 
 def _kernels(settings: Settings) -> tuple[Kernel, Kernel, dict[str, Scalar]]:
     """The smooth part, the whole kernel, and its ρ and γ. Without data, nothing can be `auto`."""
-    smooth, spike, tune_bandwidth = kernel_parts_of(settings)
-    if spike is None or tune_bandwidth:
+    smooth, spike, bandwidth_rule = kernel_parts_of(settings)
+    if spike is None or bandwidth_rule:
         raise InputError("This figure needs a kernel with a spike and a number for its bandwidth.")
     rho = conform("rho", settings.rho, Positive)
     gamma = conform("gamma", settings.gamma, Positive) if has_bandwidth(spike) else None

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from spikecli.core.result import Result
 from spikecli.plots.heatmap import spans_decades
 from spikecli.plots.history import draw_history
-from spikecli.plots.style import BLUE, COLOURS, GREY, panels, plain
+from spikecli.plots.style import BLUE, COLOURS, GREY, in_words, panels, plain
 
 
 def draw_comparison(result: Result) -> dict[str, Figure]:
@@ -26,7 +26,7 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     right.set_ylabel("draws that\ninterpolate")
     right.tick_params(length=0)
     right.spines[:].set_visible(False)
-    ax.set(xlabel=measure.replace("_", " ").replace("mse", "MSE"), ylim=(len(methods) - 0.4, -0.6))
+    ax.set(xlabel=in_words(measure), ylim=(len(methods) - 0.4, -0.6))
     if spans_decades(repeats[measure].to_numpy(float)):
         ax.set_xscale("log")
     figure.legend(loc="outside lower center", ncols=2)

@@ -1,4 +1,4 @@
-"""One fit, drawn as suits its data: a curve, a map, or predicted against true."""
+"""One fit, drawn as suits its data: a curve, a map, predicted against true, or its classes."""
 
 import numpy as np
 import pandas as pd
@@ -7,21 +7,18 @@ from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
+from spikecli.data.tasks import MEASURES, Classification, Regression
+from spikecli.plots.classes import draw_classes
 from spikecli.plots.history import draw_history
-from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, panels, plain
+from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, in_words, panels, plain
 
 
 def draw_fit(result: Result) -> dict[str, Figure]:
-    draw = {"curve": _curve, "globe": _maps, "disc": _maps, "scatter": _scatter}
-    figures = {"fit": draw[result.labels["view"]](result.tables["fit"], result.labels)}
-    figures["fit"].suptitle(_title(result))
+    figures = _draw_function(result) | draw_classes(result)
+    if "confusion" in figures:
+        figures["confusion"].suptitle(_title(result))
     if "history" in result.tables:
-        figures["history"], (linear, logarithmic) = panels(1, 2, height=2.2)
-        draw_history(linear, result.tables["history"])
-        linear.legend()
-        if (result.tables["history"]["train_mse"] > 0).any():
-            logarithmic.set_yscale("log")
-        draw_history(logarithmic, result.tables["history"])
+        figures["history"] = _draw_training(result.tables["history"])
     return figures
 
 
@@ -32,10 +29,44 @@ def draw_training_points(ax: Axes, table: pd.DataFrame, column: str = "y") -> No
     ax.scatter(points["u"], points[column], color=BLACK, zorder=3, label="training data", **marker)
 
 
-def _title(result: Result) -> str:
-    names = {"train_mse": "train MSE", "test_mse": "test MSE", "excess_risk": "excess risk"}
+def _draw_function(result: Result) -> dict[str, Figure]:
+    """`fit`, and for further targets `fit_2`, `fit_3`, …."""
+    if (table := result.tables.get("fit")) is None:
+        return {}
+    draw = {"curve": _curve, "globe": _maps, "disc": _maps, "scatter": _scatter}
+    names = (
+        table["target"] if "target" in table else pd.Series(result.labels["target"], table.index)
+    )
+    figures = {}
+    for index, (name, rows) in enumerate(table.groupby(names, sort=False)):
+        figure = draw[result.labels["view"]](rows, result.labels | {"target": str(name)})
+        has_own_errors = f"{name}.{Regression.measures.train}" in result.metrics
+        figure.suptitle(_title(result, f"{name}." if has_own_errors else ""))
+        figures[f"fit_{index + 1}" if index else "fit"] = figure
+    return figures
+
+
+def _draw_training(history: pd.DataFrame) -> Figure:
+    """A mean square is drawn a second time, on a logarithmic scale."""
+    is_regression = Classification.measures.train not in history
+    figure, (linear, *others) = panels(1, 1 + is_regression, height=2.2)
+    draw_history(linear, history)
+    linear.legend()
+    for logarithmic in others:
+        if (history[Regression.measures.train] > 0).any():
+            logarithmic.set_yscale("log")
+        draw_history(logarithmic, history)
+    return figure
+
+
+def _title(result: Result, prefix: str = "") -> str:
     first = result.tables["repeats"].iloc[0] if "repeats" in result.tables else result.metrics
-    errors = [f"{text} {first[key]:.3g}" for key, text in names.items() if pd.notna(first.get(key))]
+    errors = [
+        f"{in_words(name)} {first[prefix + name]:.3g}"
+        for measures in MEASURES
+        for name in measures
+        if pd.notna(first.get(prefix + name))
+    ]
     return ("first repeat: " if "repeats" in result.tables else "") + ", ".join(errors)
 
 

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
 from spikecli.plots.heatmap import draw_heatmap, spans_decades
-from spikecli.plots.style import panels, plain
+from spikecli.plots.style import in_words, panels, plain
 
 # Catastrophic cells would otherwise leave one colour for all the useful ones.
 _COLOURED_RANGE = 100
@@ -34,7 +34,7 @@ def draw_grid(result: Result) -> Figure:
         ax.set_title(plain(label) if len(methods) > 1 else "")
     for ax in axes[len(methods) :]:
         ax.set_visible(False)
-    name = measure.replace("_", " ").replace("mse", "MSE")
+    name = in_words(measure)
     figure.colorbar(
         image,
         ax=list(axes),

@@ -5,19 +5,31 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
-from spikecli.plots.scaling import MEASURES
-from spikecli.plots.style import BAND, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, REFERENCE, panels
+from spikecli.data.tasks import Regression, measures_with
+from spikecli.plots.style import (
+    BAND,
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    RED,
+    REFERENCE,
+    in_words,
+    panels,
+)
 
 _AXES = {"time": "time t of gradient flow", "steps": "steps of gradient descent", "ridge": "ridge"}
 
 
 def draw_path(result: Result) -> dict[str, Figure]:
     paths, measure = result.tables["path"].groupby("along", sort=False), result.labels["measure"]
+    train = measures_with(measure).train
     shared = {"sharex": "col", "sharey": "row", "height_ratios": (3, 2)}
     figure, axes = panels(2, len(paths), height=1.9, **shared)
     for (along, path), errors, norms in zip(paths, axes, axes[len(paths) :], strict=False):
-        draw_mean(errors, path, "value", "train_mse", ORANGE, "train MSE")
-        draw_mean(errors, path, "value", measure, BLUE, MEASURES[measure])
+        draw_mean(errors, path, "value", train, ORANGE, in_words(train))
+        draw_mean(errors, path, "value", measure, BLUE, in_words(measure))
         if path["variance"].notna().any():
             draw_mean(errors, path, "value", "bias_squared", GREEN, "bias²", linestyle="-.")
             draw_mean(errors, path, "value", "variance", PURPLE, "variance", linestyle="-.")
@@ -35,14 +47,16 @@ def draw_path(result: Result) -> dict[str, Figure]:
                     float(start), path["value"].iloc[-1], color=GREY, label="(O) holds", **BAND
                 )
         norms.set(xscale="log", xlabel=_AXES[str(along)], xlim=path["value"].iloc[[0, -1]])
-        if (least := float(result.metrics[f"{along}.best_risk"] or 0)) > 0:
+        if measure not in Regression.measures:
+            norms.set(yscale="log")
+        elif (least := float(result.metrics[f"{along}.best_risk"] or 0)) > 0:
             # The train error falls to 0, and would take the whole axis.
-            most = path[["train_mse", measure]].to_numpy().max()
+            most = path[[train, measure]].to_numpy().max()
             errors.set(yscale="log", ylim=(least / 10, 2 * max(most, float(noise or 0))))
             norms.set(yscale="log")
     for ax in axes:
         ax.minorticks_off()
-    axes[0].set_ylabel("mean square")
+    axes[0].set_ylabel("mean square" if measure in Regression.measures else "share of wrong labels")
     axes[len(paths)].set_ylabel("RKHS norm /\nthe interpolant's" if has_end else "RKHS norm")
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4 if own else 6

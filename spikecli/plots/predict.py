@@ -1,22 +1,57 @@
-"""A saved model's predictions on a new file."""
+"""A saved model's predictions on new rows."""
 
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from spikecli.analysis.charts import MOST_CURVES
 from spikecli.core.result import Result
-from spikecli.plots.style import BLUE, REFERENCE, panels, plain
+from spikecli.data.tasks import Classification, Regression
+from spikecli.plots.classes import draw_classes, short_label
+from spikecli.plots.style import BLUE, REFERENCE, in_words, panels, plain
+
+_MOST_BARS = 30
 
 
 def draw_predictions(result: Result) -> dict[str, Figure]:
-    """Predicted against true where the file has the target, and else their histogram."""
-    table, target = result.tables["predictions"], plain(result.labels["target"])
-    figure, (ax,) = panels()
-    if table["y"].isna().all():
-        ax.hist(table["prediction"], bins="sturges", color=BLUE)
+    """Predicted against true where the rows have their targets, and else what was predicted."""
+    table, target = result.tables["predictions"], result.labels["target"]
+    if result.labels.get("measure") in Classification.measures:
+        figures, measure = draw_classes(result), result.labels["measure"]
+        for figure in figures.values():
+            figure.suptitle(f"{in_words(measure)} {result.metrics[measure]:.3g}")
+        return figures or {"predictions": _bars(table["prediction"], target)}
+    measure = Regression.measures.test
+    if "targets" not in result.tables:
+        figure, (ax,) = panels()
+        _numbers(ax, table["y"], table["prediction"], target, result.metrics[measure])
+        return {"predictions": figure}
+    errors = result.tables["targets"].set_index("target")[measure].head(MOST_CURVES)
+    figure, axes = panels(-(-len(errors) // 2), 2, height=2.2)
+    for ax, (name, error) in zip(axes, errors.items(), strict=False):
+        _numbers(ax, table[f"y_{name}"], table[f"prediction_{name}"], str(name), error)
+    for ax in axes[len(errors) :]:
+        ax.set_visible(False)
+    return {"predictions": figure}
+
+
+def _numbers(ax: Axes, y: pd.Series, prediction: pd.Series, name: str, error: object) -> None:
+    target = plain(name)
+    if y.isna().all():
+        ax.hist(prediction, bins="sturges", color=BLUE)
         ax.set(xlabel=f"predicted {target}", ylabel="rows")
         ax.locator_params(axis="y", integer=True)
     else:
-        ax.scatter(table["y"], table["prediction"], 5, BLUE, linewidth=0, rasterized=True)
-        ax.axline((table["y"].mean(),) * 2, slope=1, **REFERENCE)
-        ax.set(xlabel=target, ylabel=f"predicted {target}")
-        ax.set_title(f"MSE {result.metrics['test_mse']:.3g}")
-    return {"predictions": figure}
+        ax.scatter(y, prediction, 5, BLUE, linewidth=0, rasterized=True)
+        ax.axline((y.mean(),) * 2, slope=1, **REFERENCE)
+        ax.set(xlabel=target, ylabel=f"predicted {target}", title=f"MSE {error:.3g}")
+
+
+def _bars(prediction: pd.Series, name: str) -> Figure:
+    counts = prediction.value_counts().head(_MOST_BARS)
+    figure, (ax,) = panels(height=1.0 + 0.12 * len(counts))
+    ax.barh(range(len(counts)), counts, color=BLUE)
+    ax.set_yticks(range(len(counts)), map(short_label, counts.index))
+    ax.set(xlabel="rows", ylabel=f"predicted {plain(name)}", ylim=(len(counts) - 0.4, -0.6))
+    ax.locator_params(axis="x", integer=True)
+    return figure

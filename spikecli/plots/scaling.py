@@ -12,9 +12,8 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from spikecli.analysis.rates import LEVEL
 from spikecli.core.result import Result
-from spikecli.plots.style import BAND, BLACK, COLOURS, GREY, panels, plain
+from spikecli.plots.style import BAND, BLACK, COLOURS, GREY, in_words, panels, plain
 
-MEASURES = {"excess_risk": "excess risk", "test_mse": "test MSE"}
 _MARKS: dict[str, dict] = {
     "predicted from the spectrum": {"linestyle": "--", "linewidth": 0.8},
     "slope in theory": {"linestyle": ":", "linewidth": 0.9},
@@ -38,7 +37,7 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
     for (_, rate), colour in zip(rates.iterrows(), cycle(COLOURS)):
         curve = curves[curves["method"] == rate["method"]]
         name = f"{plain(rate['method'])}: " if len(rates) > 1 else ""
-        marks |= _draw_curve(axes[0], curve, rate, measure, colour, name + _in_words(rate))
+        marks |= _draw_curve(axes[0], curve, rate, measure, colour, name + _verdict(rate))
         if has_parts:
             solved = curve[_is_solved(curve)]
             axes[1].plot(solved["n"], solved["variance"], color=colour, **_DOTS)
@@ -84,7 +83,7 @@ def _by_dimension(rates: pd.DataFrame, measure: str) -> Figure:
             if own[other].notna().any():
                 ax.plot(own["d"], own[other].astype(float), color=colour, **_MARKS[mark])
                 marks.add(mark)
-    risk.set(xscale="log", xlabel="d", ylabel=f"{MEASURES[measure]} at the largest n")
+    risk.set(xscale="log", xlabel="d", ylabel=f"{in_words(measure)} at the largest n")
     _log_where_positive(risk, rates[[measure]])
     _tick_at(risk, rates["d"])
     slope.set(xlabel="d", ylabel="exponent (grey: tempered)")
@@ -126,7 +125,7 @@ def _draw_band(
 
 
 def _frame(ax: Axes, curves: pd.DataFrame, rates: pd.DataFrame, measure: str) -> None:
-    ax.set(xscale="log", xlabel="n", ylabel=f"{MEASURES[measure]}, with its 95% band")
+    ax.set(xscale="log", xlabel="n", ylabel=f"{in_words(measure)}, with its 95% band")
     _tick_at(ax, curves["n"])
     noises = rates["noise_variance"].dropna().unique()
     if len(noises) == 1 and noises[0] > 0:
@@ -162,7 +161,7 @@ def _legend(figure: Figure, ax: Axes, marks: set[str], columns: int) -> None:
     figure.legend(handles=handles, loc="outside lower center", ncols=columns)
 
 
-def _in_words(rate: pd.Series) -> str:
+def _verdict(rate: pd.Series) -> str:
     words = str(rate["verdict"])
     if pd.notna(rate["exponent"]):
         words += f", slope {rate['exponent']:z.2f}"

@@ -61,6 +61,11 @@ def plain(text: object) -> str:
     return f"\u200b{label}" if label.startswith("_") else label
 
 
+def in_words(measure: str) -> str:
+    """A metric's name as an axis shows it: test_mse is "test MSE"."""
+    return measure.replace("_", " ").replace("mse", "MSE")
+
+
 def save(figures: Mapping[str, Figure], folder: Path) -> None:
     """Write each figure as PNG and PDF."""
     for name, figure in figures.items():

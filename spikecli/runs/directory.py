@@ -78,7 +78,11 @@ class RunDirectory:
     def result(self) -> Result:
         """The metrics, tables and labels: all that plots are drawn from."""
         record = self.record()
-        tables = {name: files.read_table(self.path / f"{name}.csv") for name in record["tables"]}
+        text = record.get("text_columns", {})
+        tables = {
+            name: files.read_table(self.path / f"{name}.csv", text.get(name, ()))
+            for name in record["tables"]
+        }
         return Result(self.metrics(), tables, record["labels"])
 
     def model(self, device: torch.device = CPU) -> Predictor:
@@ -89,7 +93,8 @@ class RunDirectory:
     def write(self, result: Result, record: dict[str, Any]) -> None:
         """Write a finished run or, if that fails, take back what was written."""
         stamp = {"format_version": FORMAT_VERSION}
-        contents = {"tables": list(result.tables), "labels": result.labels}
+        text = {name: files.text_columns(table) for name, table in result.tables.items()}
+        contents = {"tables": list(result.tables), "text_columns": text, "labels": result.labels}
         written: list[Path] = []
 
         def put(name: str, write: Callable[[Path, Any], None], content: object) -> None:

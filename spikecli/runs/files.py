@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from packaging.version import Version
+from pandas.api.types import infer_dtype
 
 from spikecli.core.errors import InputError
 
@@ -60,10 +61,18 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         _map_text(table, _as_text).to_csv(temporary, index=False, lineterminator="\n")
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """The inverse of `write_table`."""
+def text_columns(table: pd.DataFrame) -> list[str]:
+    """The columns that hold nothing but text, such as the labels 007 and true."""
+    return [str(name) for name, cells in table.items() if infer_dtype(cells) == "string"]
+
+
+def read_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
+    """The inverse of `write_table`, given the table's `text_columns`."""
+    kinds: dict[Any, Any] = dict.fromkeys(map(_as_text, text), str)
     try:
-        table = pd.read_csv(path, keep_default_na=False, na_values=[""], **_EXACT_FLOATS)
+        table = pd.read_csv(
+            path, dtype=kinds, keep_default_na=False, na_values=[""], **_EXACT_FLOATS
+        )
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     return _map_text(table, _from_text)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torch
 
+from spikecli.data.image_formats import image_files
+
 _LIBRARIES = ("spikecli", "torch", "numpy", "scipy", "pandas", "numba", "hydra-core")
 _CPU_INFO = Path("/proc/cpuinfo")
 # Each of these makes a library use other instructions than the processor's best.
@@ -41,11 +43,16 @@ def command_line(overrides: Sequence[str], folders: Sequence[Path], is_sweep: bo
 
 
 def file_hashes(paths: Iterable[str | Path]) -> dict[str, str | None]:
-    """The SHA-256 of each file by its absolute path, or None where the file is gone."""
+    """The SHA-256 of each file or folder of images by its absolute path, or None if it is gone."""
     files = [Path(path).expanduser().absolute() for path in paths]
-    return {str(path): _sha256(path) if path.is_file() else None for path in files}
+    return {str(path): _sha256(path) for path in files}
 
 
-def _sha256(path: Path) -> str:
+def _sha256(path: Path) -> str | None:
+    if path.is_dir():
+        listing = "".join(f"{_sha256(file)}  {file.name}\n" for file in image_files(path))
+        return hashlib.sha256(os.fsencode(listing)).hexdigest()
+    if not path.is_file():
+        return None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

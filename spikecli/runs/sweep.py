@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from spikecli.analysis.intervals import mean_interval
-from spikecli.analysis.risk import ERRORS
 from spikecli.core.checks import whole_as_int
 from spikecli.core.errors import warn
 from spikecli.core.result import Result
 from spikecli.core.storage import FORMAT_VERSION, require_known_format
+from spikecli.data.tasks import MEASURES
 from spikecli.runs import files
 from spikecli.runs.directory import MANIFEST, RunDirectory
 
@@ -144,7 +144,8 @@ def _measures(finished: pd.DataFrame, keys: list[str]) -> list[str]:
     """The numeric metrics, with the one that best sums up a job first."""
     names = [str(name) for name in finished.columns]
     # An experiment with several methods has metrics such as spiky.excess_risk.
-    headlines = [name for end in ERRORS[::-1] for name in names if name.rpartition(".")[2] == end]
+    ends = [end for own in MEASURES for end in reversed(own)]
+    headlines = [name for end in ends for name in names if name.rpartition(".")[2] == end]
     return [
         name
         for name in dict.fromkeys([*headlines, *names])

@@ -1,0 +1,5 @@
+# The 1,797 digits of 8 x 8 pixels that come with scikit-learn.
+_target_: spikecli.data.Digits
+test_fraction: 0.2 # the share held out
+n_train: null # the size of a random subset of the training rows; null takes all
+n_test: null # the same for the test rows

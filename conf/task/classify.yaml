@@ -1,0 +1,2 @@
+# Classes, fitted as one-hot targets. The largest score wins.
+_target_: spikecli.data.Classification

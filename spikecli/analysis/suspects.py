@@ -1,0 +1,55 @@
+"""Which training labels look wrong: those that the signal part does not explain.
+
+A thin spike of height ρ adds ρ·cᵢ at the training point i, and that is the residual of ridge
+regression there. So ‖yᵢ − signal(xᵢ)‖ ranks the labels by their spike coefficients.
+"""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from spikecli.data import Dataset
+from spikecli.data.duplicates import distinct_rows
+from spikecli.methods import Fit
+from spikecli.solvers import KernelMachine
+
+# The diagonal of a kernel matrix is cut from square blocks of this order.
+_DIAGONAL_BLOCK = 16
+
+
+def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | None:
+    """The signal part (n, k) at the training rows, or None if it explains every label.
+
+    A kernel machine needs no new prediction: it is the fitted values less each point's own spike.
+    """
+    model = fit.model.model
+    if isinstance(model, KernelMachine) and (spike := model.kernel.spike_part()) is not None:
+        blocks = model.centres.split(_DIAGONAL_BLOCK)
+        heights = torch.cat([spike(block, block).diagonal() for block in blocks])
+        own_spikes = (heights[:, None] * model.coefficients).cpu()
+        rows = distinct_rows(data.x_train.numpy())[1]
+        return fit.fitted - data.units.decode_difference(own_spikes[rows])
+    if not isinstance(model, KernelMachine) and fit.details.get("rho"):
+        return data.units.decode_target(model.split(data.x_train).signal)
+    is_local = "solver" not in fit.details  # Such a rule repeats the labels of equal inputs.
+    return None if interpolates or is_local else fit.fitted
+
+
+def suspicion(signal: Tensor, data: Dataset) -> np.ndarray:
+    """‖yᵢ − signal(xᵢ)‖, of shape (n,)."""
+    return (data.train.y - signal).norm(dim=1).numpy()
+
+
+def flip_auc(fit: Fit, data: Dataset, interpolates: bool) -> float | None:
+    """The chance that a flipped label is more suspect than a clean one, with ties counted half.
+
+    It is None unless some labels are known to be flipped, and others to be clean.
+    """
+    if (is_flipped := data.train.is_flipped) is None:
+        return None
+    flipped, clean = int(is_flipped.sum()), int((~is_flipped).sum())
+    if not (flipped and clean) or (signal := training_signal(fit, data, interpolates)) is None:
+        return None
+    ranks = pd.Series(suspicion(signal, data)).rank().to_numpy()
+    return float(ranks[is_flipped].sum() - flipped * (flipped + 1) / 2) / (flipped * clean)

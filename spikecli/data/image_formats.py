@@ -1,0 +1,224 @@
+"""Sets of images on disk: IDX files as MNIST's, CIFAR-10's binary batches, and NPZ arrays."""
+
+import gzip
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.errors import InputError
+from spikecli.core.hardware import CPU
+from spikecli.core.memory import require_bytes
+from spikecli.data.names import listed
+
+MOST_PIXELS = 1_000_000_000
+
+_IDX_NAME = re.compile(r".*?(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.]\w+(\.gz)?", re.I)
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_CIFAR_NAME = re.compile(r"data_batch_\d+\.bin|test_batch\.bin|batches\.meta\.txt")
+_CIFAR_RECORD, _CIFAR_CLASSES = 1 + 3 * 32 * 32, 10
+_NPZ_WORDS = {
+    "images": {"x", "image", "images", "data"},
+    "labels": {"y", "label", "labels", "target", "targets"},
+}
+_EXPECTED = (
+    "dataset=images reads a folder of IDX files (train-images-idx3-ubyte, with or without .gz, "
+    "and so on), a folder of CIFAR-10's binary version (data_batch_1.bin, …), or an .npz file."
+)
+
+
+class Pictures(NamedTuple):
+    """Images (n, …), their labels (n, …) if there are any, and where they are, for messages."""
+
+    images: np.ndarray
+    labels: np.ndarray | None
+    place: str
+
+
+def read_images(path: Path) -> dict[str, Pictures]:
+    """The parts "train" and "test", as far as they exist. Undivided images count as "train"."""
+    if not path.exists():
+        raise InputError(f"{path.absolute()} does not exist.")
+    if not path.is_dir():
+        if path.suffix.lower() != ".npz":
+            raise InputError(f"{path} is neither a folder nor an .npz file. {_EXPECTED}")
+        return _read_npz(path)
+    with _naming_faults(path):
+        files = image_files(path)
+    if not files:
+        found = sorted(entry.name for entry in path.iterdir())
+        raise InputError(f"{path} holds {listed(found) or 'nothing'}. {_EXPECTED}")
+    idx_files = [file for file in files if _IDX_NAME.fullmatch(file.name)]
+    return _read_idx_set(idx_files) if idx_files else _read_cifar(path, files)
+
+
+def image_files(folder: Path) -> list[Path]:
+    """The files of a folder that are read. A packed file gives way to its unpacked copy."""
+    files = {path.name: path for path in sorted(folder.iterdir()) if path.is_file()}
+    return [
+        path
+        for name, path in files.items()
+        if (_IDX_NAME.fullmatch(name) or _CIFAR_NAME.fullmatch(name))
+        and not name.startswith(".")
+        and not (path.suffix == ".gz" and path.stem in files)
+    ]
+
+
+@contextmanager
+def _naming_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except EOFError as error:
+        raise InputError(f"{path} is cut off: {error}.") from error
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} cannot be read: {error}.") from error
+
+
+def _require_size(path: Path, values: int, itemsize: int) -> None:
+    advice = "Save fewer or smaller images."
+    if values > MOST_PIXELS:
+        raise InputError(
+            f"{path} has {values:,} values, and the limit is {MOST_PIXELS:,}. {advice}"
+        )
+    require_bytes(2 * values * itemsize, CPU, f"Reading {path}", advice)
+
+
+def _parts(arrays: dict[tuple[str, str], tuple[np.ndarray, str]]) -> dict[str, Pictures]:
+    """Pair arrays, which come with their places, by their (part, role)."""
+    parts = {}
+    for (part, role), (array, place) in arrays.items():
+        if (part, "images") not in arrays:
+            raise InputError(f"{place} has labels, but the {part} images are missing.")
+        if role == "images":
+            labels, other = arrays.get((part, "labels"), (None, ""))
+            if labels is not None and labels.shape[:1] != array.shape[:1]:
+                raise InputError(
+                    f"{place} has the shape {array.shape} and {other} has {labels.shape}. There "
+                    "must be one label for each image."
+                )
+            parts[part] = Pictures(array, labels, place)
+    return parts
+
+
+def _read_idx_set(files: list[Path]) -> dict[str, Pictures]:
+    chosen: dict[tuple[str, str], Path] = {}
+    for file in files:
+        part, role, _ = _IDX_NAME.findall(file.name.lower())[0]
+        if (other := chosen.setdefault((part.replace("t10k", "test"), role), file)) != file:
+            raise InputError(
+                f"{file.parent} holds both {other.name} and {file.name}. Give each set of images "
+                "a folder of its own."
+            )
+    return _parts({key: (_read_idx(file), str(file)) for key, file in chosen.items()})
+
+
+def _read_idx(path: Path) -> np.ndarray:
+    """Two zero bytes, the type, the number of axes, their big-endian sizes, and the values."""
+    with _naming_faults(path), path.open("rb") as raw:
+        # Browsers unpack a download and keep its name, so the name does not tell.
+        file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        magic = file.read(4)
+        if len(magic) == 4 and (any(magic[:2]) or magic[2] not in _IDX_TYPES or not magic[3]):
+            raise InputError(f"{path} is not an IDX file: it starts with the bytes {magic!r}.")
+        if len(magic) < 4 or len(sizes := file.read(4 * magic[3])) < 4 * magic[3]:
+            raise EOFError("it ends within its header")
+        shape, kind = tuple(np.frombuffer(sizes, ">u4").tolist()), np.dtype(_IDX_TYPES[magic[2]])
+        _require_size(path, math.prod(shape), kind.itemsize)
+        content = bytearray(math.prod(shape) * kind.itemsize)
+        promise = f"its header promises the shape {shape}, which is {len(content):,} bytes"
+        if (count := file.readinto(content)) < len(content):
+            raise EOFError(f"{promise}, and {count:,} follow")
+        if file.read(1):
+            raise InputError(f"{path} is too long: {promise}, and more follow.")
+        return np.frombuffer(content, kind).reshape(shape)
+
+
+def _read_cifar(folder: Path, files: list[Path]) -> dict[str, Pictures]:
+    """A record is a label byte, then the red, green and blue planes of 32 × 32 bytes."""
+    names = np.arange(_CIFAR_CLASSES)
+    if (meta := folder / "batches.meta.txt") in files:
+        with _naming_faults(meta):
+            lines = meta.read_text("utf-8-sig").splitlines()
+        names = np.array([line for line in lines if line.strip()])
+    batches = [file for file in files if file != meta]
+    if not batches:
+        raise InputError(f"{folder} holds {meta.name}, but no batches. {_EXPECTED}")
+    _require_size(folder, sum(file.stat().st_size for file in batches), 1)
+    parts = {}
+    for part, prefix in (("train", "data"), ("test", "test")):
+        if own := [file for file in batches if file.name.startswith(prefix)]:
+            records = np.concatenate([_read_batch(file, len(names)) for file in own])
+            images = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+            parts[part] = Pictures(images, names[records[:, 0]], f"The {part} part of {folder}")
+    return parts
+
+
+def _read_batch(path: Path, classes: int) -> np.ndarray:
+    with _naming_faults(path):
+        content = np.fromfile(path, np.uint8)
+    if not len(content) or len(content) % _CIFAR_RECORD:
+        raise InputError(
+            f"{path} is cut off, or not of CIFAR-10: its {len(content):,} bytes are not one or "
+            f"more whole records of {_CIFAR_RECORD:,}."
+        )
+    records = content.reshape(-1, _CIFAR_RECORD)
+    if records[:, 0].max() >= classes:
+        raise InputError(
+            f"{path} has the label {records[:, 0].max()}, but there are only {classes} classes, "
+            "numbered from 0."
+        )
+    return records
+
+
+def _read_npz(path: Path) -> dict[str, Pictures]:
+    with _naming_faults(path):
+        with zipfile.ZipFile(path) as packed:
+            headers = {
+                name.removesuffix(".npy"): _npy_header(packed, name)
+                for name in packed.namelist()
+                if name.endswith(".npy")
+            }
+        chosen = _npz_roles(path, {name: shape for name, (shape, _) in headers.items()})
+        for shape, kind in map(headers.__getitem__, chosen.values()):
+            _require_size(path, math.prod(shape), kind.itemsize)
+        with np.load(path, allow_pickle=False) as archive:
+            return _parts({key: (archive[n], f"{n} of {path}") for key, n in chosen.items()})
+
+
+def _npy_header(packed: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype]:
+    npy = np.lib.format
+    with packed.open(name) as file:
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, _, kind = read(file)
+    return shape, kind
+
+
+def _npz_roles(path: Path, shapes: dict[str, tuple[int, ...]]) -> dict[tuple[str, str], str]:
+    """The array of each (part, role), by names such as x_train and test_labels, or else by rank."""
+    found = []
+    for name in shapes:
+        words = set(re.findall(r"[a-z]+|\d+", name.lower()))
+        part, rest = "test" if "test" in words else "train", words - {"train", "test"}
+        found += [((part, role), name) for role, own in _NPZ_WORDS.items() if rest and rest <= own]
+    by_rank = sorted(shapes, key=lambda name: -len(shapes[name]))
+    if (
+        len(found) < len(shapes) <= 2
+        and [len(shapes[name]) > 2 for name in shapes].count(True) == 1
+    ):
+        return dict(zip([("train", "images"), ("train", "labels")], by_rank, strict=False))
+    if not found or len(dict(found)) < len(found):
+        held = ", ".join(f"{name} {shape}" for name, shape in shapes.items()) or "no arrays"
+        raise InputError(
+            f"{path} holds {held}. Name the images and their labels x_train, y_train, x_test and "
+            "y_test, or x and y."
+        )
+    return dict(found)

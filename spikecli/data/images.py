@@ -1,0 +1,215 @@
+"""Images with labels: a set on disk, or scikit-learn's small digits."""
+
+import math
+import os
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from spikecli.core.errors import InputError, SettingError, warn
+from spikecli.core.hardware import CPU
+from spikecli.core.memory import require_bytes
+from spikecli.data.duplicates import distinct_rows
+from spikecli.data.encoders import fit_units
+from spikecli.data.image_formats import Pictures, read_images
+from spikecli.data.labels import as_labels, check_classes
+from spikecli.data.measured import Fraction, HeldOut, Measured, Stock
+from spikecli.data.sample import Answers, Rows, Sample
+from spikecli.data.tasks import Classification, Task
+from spikecli.data.units import Pixels, Units, float64_tensor
+
+# Images whose brightest pixels differ by more than this factor are on different scales.
+_SCALE_MISMATCH = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ImageSource(Measured):
+    """The pixels keep their own type, so that a model's inputs are their only float64 copy."""
+
+    test_fraction: Fraction = 0.2
+
+    @abstractmethod
+    def _read_parts(self) -> dict[str, Pictures]:
+        """The parts "train" and "test", as far as they exist."""
+
+    def read_for(self, units: Units) -> Rows:
+        """The test part or, without one, all images."""
+        parts = self._read_parts()
+        part, encoder = parts.get("test") or parts["train"], units.encoder
+        rows = _rows(part, units.task)
+        shape = encoder.shape if isinstance(encoder, Pixels) else (len(units.input_names),)
+        _require_shape(part, shape, "the model takes")
+        if isinstance(encoder, Pixels):
+            _warn_of_scale(part, rows.inputs, encoder.scale)
+        if isinstance(rows.y, Tensor) and rows.y[0].numel() != len(units.target_names):
+            raise InputError(
+                f"{part.place} has {rows.y[0].numel()} targets for each image, and the model "
+                f"predicts {len(units.target_names)}."
+            )
+        return rows
+
+    def _read_stock(self) -> Stock:
+        parts = self._read_parts()
+        if "train" not in parts:
+            raise InputError(f"{parts['test'].place} has test images, but there are none to train.")
+        for part in parts.values():
+            if part.labels is None:
+                raise InputError(f"{part.place} has images, but their labels are missing.")
+        train, rows = parts["train"], _rows(parts["train"], self.task)
+        if isinstance(rows.y, np.ndarray):
+            check_classes(rows.y, f"The target of {train.place}")
+        units = partial(_units, train.images.shape[1:])
+        if "test" not in parts:
+            groups = distinct_rows(rows.inputs.numpy())[1]
+            return Stock(rows, HeldOut(self.test_fraction, groups), units)
+        if self.test_fraction != _ImageSource.test_fraction:
+            warn("dataset.test_fraction has no effect on images that have their own test part.")
+        test = _rows(parts["test"], self.task)
+        _require_shape(parts["test"], train.images.shape[1:], "the training images have")
+        if np.shape(test.y)[1:] != np.shape(rows.y)[1:]:  # type: ignore[arg-type]
+            raise InputError(f"{parts['test'].place} has other targets than the training images.")
+        _warn_of_scale(parts["test"], test.inputs, _brightest(rows.inputs))
+        return Stock(rows, test, units)
+
+
+@dataclass(frozen=True)
+class Images(_ImageSource):
+    """A folder of IDX files or of CIFAR-10's binary batches, or an NPZ file.
+
+    Bytes are divided by 255, and other pixels by the largest size among the training images.
+
+    Args:
+        path: the folder or the file. docs/classification.md describes the formats.
+        test_fraction: the share held out, where the images have no test part of their own.
+        n_train, n_test, task, noise: as for a `File`.
+
+    Example:
+        >>> import tempfile
+        >>> from spikecli.core.seeds import Draw
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     np.savez(f"{folder}/set.npz", x=np.arange(40).reshape(10, 2, 2), y=[0, 1] * 5)
+        ...     data = Images(f"{folder}/set.npz", task=Classification()).load(Draw())
+        >>> tuple(data.x_train.shape), data.task.classes
+        ((8, 4), ('0', '1'))
+    """
+
+    path: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.path, os.PathLike):
+            object.__setattr__(self, "path", os.fspath(self.path))
+        super().__post_init__()
+        if not self.path:
+            raise SettingError("path", self.path, "the path of a folder of images or an NPZ file")
+
+    def _read_parts(self) -> dict[str, Pictures]:
+        return read_images(Path(str(self.path)).expanduser())
+
+
+@dataclass(frozen=True)
+class Digits(_ImageSource):
+    """The 1,797 handwritten digits of 8 × 8 pixels that come with scikit-learn.
+
+    They are by Alpaydin and Kaynak (1998, UCI: Optical Recognition of Handwritten Digits).
+
+    Args:
+        test_fraction: the share held out.
+        n_train, n_test, task, noise: as for a `File`.
+
+    Example:
+        >>> from spikecli.core.seeds import Draw
+        >>> data = Digits(n_train=100, task=Classification()).load(Draw())
+        >>> tuple(data.x_train.shape), tuple(data.y_train.shape)
+        ((100, 64), (100, 10))
+    """
+
+    def _read_parts(self) -> dict[str, Pictures]:
+        try:
+            from sklearn.datasets import load_digits
+        except ImportError as error:
+            raise InputError(
+                "dataset=digits comes with scikit-learn: in the clone, pip install '.[sklearn]'"
+            ) from error
+        digits = load_digits()
+        return {"train": Pictures(digits.images, digits.target, "dataset=digits")}
+
+
+def _rows(part: Pictures, task: Task) -> Rows:
+    images = part.images
+    if images.ndim not in (2, 3, 4) or not images.size or images.dtype.kind not in "biuf":
+        raise InputError(
+            f"{part.place} holds {images.dtype} of shape {images.shape}. Images are numbers of "
+            "shape (n, height, width), (n, height, width, channels) or (n, pixels)."
+        )
+    # torch cannot index wider unsigned types, and has neither byte orders nor long doubles.
+    is_compact = images.dtype in (np.uint8, np.float32)
+    if not is_compact:
+        require_bytes(8 * images.size, CPU, f"Reading {part.place}", "Save the pixels as bytes.")
+    flat = np.ascontiguousarray(images, images.dtype if is_compact else np.float64)
+    flat = flat.reshape(len(images), -1)
+    if images.dtype.kind == "f" and not (is_finite := np.isfinite(flat).all(axis=1)).all():
+        raise InputError(f"{part.place} has NaN or infinity in image {is_finite.argmin()}.")
+    answers = None if part.labels is None else _answers(part.labels, part.place, task)
+    return Rows(torch.from_numpy(flat), answers, pd.RangeIndex(len(flat), name="index"))
+
+
+def _answers(labels: np.ndarray, place: str, task: Task) -> Answers:
+    labels = labels.astype(labels.dtype.newbyteorder("="))
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    is_numeric = labels.dtype.kind in "biuf"
+    if not isinstance(task, Classification):
+        if not is_numeric or labels.ndim > 2 or not labels.size or not np.isfinite(labels).all():
+            raise InputError(
+                f"task=regress needs finite numbers (n,) or (n, k) as the targets of {place}. For "
+                "classes, use task=classify."
+            )
+        return float64_tensor(labels)
+    if labels.ndim == 2 and is_numeric and np.isin(labels, (0, 1)).all():
+        labels = labels.argmax(axis=1) if (labels.sum(axis=1) == 1).all() else labels
+    if labels.ndim != 1:
+        raise InputError(
+            f"The labels of {place} have the shape {labels.shape}. Classes are one label, or one "
+            "one-hot row, for each image. Several numbers for each image are task=regress."
+        )
+    text = as_labels(labels)
+    if (text == "").any():
+        raise InputError(f"{place} has no label for image {(text == '').argmax()}.")
+    return text
+
+
+def _units(shape: tuple[int, ...], train: Sample, task: Task) -> Units:
+    pixels = train.inputs
+    advice = "Lower dataset.n_train."
+    require_bytes(8 * pixels.numel(), CPU, f"Holding {len(pixels):,} images in float64", advice)
+    scale = 255 if pixels.dtype == torch.uint8 else _brightest(pixels) or 1
+    of_targets = fit_units(pixels[:, :0], train.y, (), "label", task=task)
+    names = tuple(f"pixel{index + 1}" for index in range(pixels.shape[1]))
+    return of_targets.replace(input_names=names, encoder=Pixels(shape, scale))
+
+
+def _brightest(pixels: Tensor) -> float:
+    return max(float(pixels.max()), -float(pixels.min()))
+
+
+def _require_shape(part: Pictures, shape: tuple[int, ...], whose: str) -> None:
+    """Flat images match any shape of their size, and an axis of length 1 does not count."""
+    own = part.images.shape[1:]
+    mine, theirs = ([size for size in sizes if size > 1] for sizes in (own, shape))
+    is_flat = min(len(mine), len(theirs)) == 1
+    if mine != theirs and not (is_flat and math.prod(mine) == math.prod(theirs)):
+        raise InputError(f"{part.place} has images of shape {own}, and {whose} {shape}.")
+
+
+def _warn_of_scale(part: Pictures, pixels: Tensor, trained: float) -> None:
+    own = _brightest(pixels)
+    if max(own, trained) > _SCALE_MISMATCH * min(own, trained):
+        warn(
+            f"The pixels of {part.place} reach {own:g}, and the training images' scale is "
+            f"{trained:g}. Both are divided by the same number, so store them alike."
+        )

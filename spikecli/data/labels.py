@@ -1,0 +1,75 @@
+"""Class labels. They are the user's text, so 007 and 7 are two classes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from spikecli.core.errors import InputError, warn
+from spikecli.data import numerals
+from spikecli.data.names import listed, loose
+
+MOST_CLASSES = 1000
+# Up to this many different labels pass for classes, as long as they repeat.
+_FEW = 20
+
+
+def as_labels(values: ArrayLike | pd.Series) -> np.ndarray:
+    """Values (m,) of any type as text. A stored 3.0 is "3", and a missing value is ""."""
+    codes, distinct = pd.factorize(pd.Series(values))
+    return np.array([*map(_text, distinct.to_numpy()), ""], dtype=object)[codes]
+
+
+def in_order(labels: Iterable[str]) -> tuple[str, ...]:
+    """The distinct labels, by value if all are numbers, and otherwise alphabetically."""
+    distinct = sorted(set(labels), key=lambda label: (label.casefold(), label))
+    values = _values(distinct)
+    if np.isnan(values).any():
+        return tuple(distinct)
+    return tuple(distinct[index] for index in values.argsort(kind="stable"))
+
+
+def check_classes(labels: np.ndarray, what: str) -> None:
+    """Refuse labels (n,) that are measurements or names of rows, and warn of double spellings."""
+    counts = pd.Series(labels).value_counts(sort=False)
+    distinct, values = counts.index.tolist(), _values(counts.index.tolist())
+    found = (
+        f"{len(counts):,} different values in {len(labels):,} rows, such as {listed(distinct[:3])}"
+    )
+    is_many, seldom_repeat = len(counts) > _FEW, 2 * len(counts) > max(len(labels), 4)
+    if np.isfinite(values).all():
+        has_fractions, has_many_single = (values % 1).any(), (counts == 1).mean() > 1 / 4
+        if (is_many or seldom_repeat) if has_fractions else (is_many and has_many_single):
+            raise InputError(
+                f"{what} looks continuous: it has {found}. Predict it with task=regress, or "
+                "group its values into named classes."
+            )
+    if len(counts) > MOST_CLASSES:
+        raise InputError(f"{what} has {found}. The limit is {MOST_CLASSES:,} classes.")
+    if is_many and seldom_repeat:
+        raise InputError(f"{what} names rows and not classes: it has {found}.")
+    spellings = defaultdict(list)
+    for label, value in zip(distinct, values, strict=True):
+        spellings[loose(label) if np.isnan(value) else value].append(label)
+    if alike := [label for group in spellings.values() if len(group) > 1 for label in group]:
+        warn(
+            f"{what} has the labels {listed(alike)}. Labels are compared as text, so each is a "
+            "class of its own. If some mean the same, spell them alike."
+        )
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def _values(labels: list[str]) -> np.ndarray:
+    """Each label as a number with either decimal mark, or NaN."""
+    cells = pd.Series(labels, dtype="string[pyarrow]")
+    with_point = numerals.parse(cells, "point")
+    return np.where(np.isnan(with_point), numerals.parse(cells, "comma"), with_point)

@@ -1,0 +1,78 @@
+"""Rows of data: as a file holds them, and as a task has coded them."""
+
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+# Numbers (m,) or (m, k) as a tensor, or class labels (m,) as an array of text.
+Answers = Tensor | np.ndarray
+
+
+class Rows(NamedTuple):
+    """Inputs (m, columns), their answers if there are any, and where each row came from.
+
+    `origins` is named for what it counts: a file's `line` from 1, or an array's `index` from 0.
+    """
+
+    inputs: Tensor
+    y: Answers | None
+    origins: pd.Index
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        """The rows at these positions."""
+        return Rows(*(_take(values, rows) for values in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Labelled points in the user's units, on the CPU.
+
+    Args:
+        inputs: (m, columns), in float64. Images keep their own type, such as bytes.
+        y: (m,) for one target, (m, k) for several, and one-hot (m, classes) for classes. A class
+            that the training rows lack is a row of zeros.
+        truth: f* (m,), or for classes their probabilities (m, classes); synthetic data only.
+        noise_variance: Var(ε | x), (m,); synthetic regression only.
+        labels: for classes, the labels (m,) as text.
+        clean_labels: the labels (m,) before any noise, where they are known.
+        origins: each row's line in its file, or its index among the images.
+
+    Example:
+        >>> import torch
+        >>> sample = Sample(torch.zeros(3, 2), torch.tensor([5.0, 6.0, 7.0]))
+        >>> sample.take(np.array([2, 0])).y.tolist()
+        [7.0, 5.0]
+    """
+
+    inputs: Tensor
+    y: Tensor
+    truth: Tensor | None = None
+    noise_variance: Tensor | None = None
+    labels: np.ndarray | None = None
+    clean_labels: np.ndarray | None = None
+    origins: pd.Index | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def is_flipped(self) -> np.ndarray | None:
+        """Which labels (m,) the noise has changed, if that is known."""
+        return None if self.clean_labels is None else np.asarray(self.labels != self.clean_labels)
+
+    @property
+    def rows(self) -> Rows:
+        """These points as the user gave them: with labels for classes, and each with a number."""
+        origins = pd.RangeIndex(len(self), name="index") if self.origins is None else self.origins
+        return Rows(self.inputs, self.y if self.labels is None else self.labels, origins)
+
+    def take(self, rows: np.ndarray | slice) -> "Sample":
+        """The rows at these positions."""
+        return Sample(*(_take(getattr(self, field.name), rows) for field in fields(Sample)))
+
+
+def _take(values: Any, rows: np.ndarray | slice) -> Any:
+    return None if values is None else values[rows]

@@ -1,0 +1,243 @@
+"""What is predicted. A task owns the coding of its targets and the names of its metrics."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from spikecli.core.errors import InputError, warn
+from spikecli.core.model import Split
+from spikecli.core.parts import Part
+from spikecli.data.labels import in_order
+from spikecli.data.names import listed
+from spikecli.data.sample import Answers, Rows, Sample
+
+Errors = dict[str, float | None]
+
+
+class Measures(NamedTuple):
+    """The names of a task's errors: on the training rows, on the test rows, and over the best."""
+
+    train: str
+    test: str
+    excess: str
+
+    def headline(self, knows_truth: bool) -> str:
+        """The one that sums up a fit. The excess is known for synthetic data only."""
+        return self.excess if knows_truth else self.test
+
+
+class Task(Part, ABC):
+    """`Regression` or `Classification`. Predictions have the shape of a `Sample`'s `y`.
+
+    Example:
+        >>> Classification().measures.test, Regression().measures.test
+        ('test_error', 'test_mse')
+    """
+
+    measures: ClassVar[Measures]
+
+    @abstractmethod
+    def sample(self, rows: Rows) -> Sample:
+        """Rows that have answers, with those coded as `y`."""
+
+    @abstractmethod
+    def error(self, predictions: Tensor, sample: Sample) -> float | None:
+        """The error against the sample's own targets, or None if it is empty."""
+
+    @abstractmethod
+    def excess(self, predictions: Tensor, sample: Sample) -> float | None:
+        """The error above that of the best possible rule, or None where that is not known."""
+
+    @abstractmethod
+    def signal_errors(self, signal: Tensor, test: Sample) -> Errors:
+        """The errors of a fit's signal part, from its values at the test points."""
+
+    @abstractmethod
+    def columns(self, answers: Answers | None, parts: Split) -> dict[str, np.ndarray | None]:
+        """The columns of predictions.csv that follow the inputs."""
+
+    @abstractmethod
+    def curves(self, values: Tensor) -> dict[str, Tensor]:
+        """The series (m,) that a plot can show of these values. A lone target's name is ""."""
+
+    def named_errors(self, name: str, predictions: Tensor, sample: Sample) -> Errors:
+        """`error` as the metric `name`, with any metrics that break it down."""
+        return {name: self.error(predictions, sample)}
+
+    def errors(self, fitted: Tensor, train: Sample, predictions: Tensor, test: Sample) -> Errors:
+        """The three `measures`, from the predictions at the training and at the test rows."""
+        return (
+            dict.fromkeys(self.measures)
+            | self.named_errors(self.measures.train, fitted, train)
+            | self.named_errors(self.measures.test, predictions, test)
+            | {self.measures.excess: self.excess(predictions, test)}
+        )
+
+    def baselines(self, train: Sample, test: Sample) -> Errors:
+        """The errors that put a fit's into perspective, and that depend on the data alone."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Regression(Task):
+    """Numbers, measured by the mean squared error. With several targets, that is their mean.
+
+    Args:
+        targets: the names of the k columns of targets (m, k); empty for a vector (m,).
+
+    Example:
+        >>> sample = Sample(torch.zeros(1, 1), torch.tensor([[1.0, 3.0]]))
+        >>> Regression(("power", "heat")).named_errors("test_mse", torch.zeros(1, 2), sample)
+        {'test_mse': 5.0, 'power.test_mse': 1.0, 'heat.test_mse': 9.0}
+    """
+
+    targets: tuple[str, ...] = ()
+
+    measures = Measures("train_mse", "test_mse", "excess_risk")
+
+    def sample(self, rows: Rows) -> Sample:
+        assert isinstance(rows.y, Tensor)
+        return Sample(rows.inputs, rows.y, origins=rows.origins)
+
+    def error(self, predictions: Tensor, sample: Sample) -> float | None:
+        return mean_square_error(predictions, sample.y)
+
+    def excess(self, predictions: Tensor, sample: Sample) -> float | None:
+        """E(f − f*)². Test error minus σ² would be noisy, and could be negative."""
+        return mean_square_error(predictions, sample.truth)
+
+    def named_errors(self, name: str, predictions: Tensor, sample: Sample) -> Errors:
+        each = {
+            f"{target}.{name}": mean_square_error(predictions[:, column], sample.y[:, column])
+            for column, target in enumerate(self.targets)
+        }
+        return super().named_errors(name, predictions, sample) | each
+
+    def signal_errors(self, signal: Tensor, test: Sample) -> Errors:
+        return {"signal_excess_risk": self.excess(signal, test)}
+
+    def columns(self, answers: Answers | None, parts: Split) -> dict[str, np.ndarray | None]:
+        roles = {"y": answers, "prediction": parts.whole, **parts._asdict()}
+        arrays = {role: None if v is None else np.asarray(v) for role, v in roles.items()}
+        if not self.targets:
+            return arrays
+        return {
+            f"{role}_{target}": None if values is None else values[:, column]
+            for column, target in enumerate(self.targets)
+            for role, values in arrays.items()
+        }
+
+    def curves(self, values: Tensor) -> dict[str, Tensor]:
+        return dict(zip(self.targets, values.T, strict=True)) if self.targets else {"": values}
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    """Classes, fitted as one-hot targets. The largest score wins, and the first among equals.
+
+    Args:
+        classes: the labels, as text, in the order of the columns of targets and scores. A source
+            of data fills them in from its training rows.
+
+    Example:
+        >>> task = Classification(("cat", "dog"))
+        >>> task.encode(np.array(["dog", "fox"])).tolist()
+        [[0.0, 1.0], [0.0, 0.0]]
+        >>> task.decode(torch.tensor([[0.7, 0.2]])).tolist()
+        ['cat']
+    """
+
+    classes: tuple[str, ...] = ()
+
+    measures = Measures("train_error", "test_error", "excess_error")
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> Self:
+        """The task of these training labels (n,)."""
+        classes = in_order(labels)
+        if len(classes) < 2:
+            raise InputError(
+                f"Classification needs two classes or more, and the training rows have one class, "
+                f"{listed(classes)}."
+            )
+        return cls(classes)
+
+    def encode(self, labels: np.ndarray) -> Tensor:
+        """Labels (m,) as one-hot rows (m, classes). An unknown label gives a row of zeros."""
+        codes = pd.Index(self.classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+        return torch.from_numpy(codes[:, None] == np.arange(len(self.classes))).double()
+
+    def decode(self, scores: Tensor) -> np.ndarray:
+        """The winning labels (m,) of scores (m, classes)."""
+        return np.array(self.classes, dtype=object)[scores.argmax(dim=1).numpy(force=True)]
+
+    def sample(self, rows: Rows) -> Sample:
+        assert isinstance(rows.y, np.ndarray)
+        y = self.encode(rows.y)
+        if len(unseen := rows.y[~y.any(dim=1).numpy()]):
+            warn(
+                f"No training row has the class {listed(in_order(unseen))}, so {len(unseen):,} of "
+                f"the {len(y):,} test rows count as errors whatever is predicted."
+            )
+        return Sample(rows.inputs, y, labels=rows.y, origins=rows.origins)
+
+    def error(self, predictions: Tensor, sample: Sample) -> float | None:
+        return float((1 - _at_winner(sample.y, predictions)).mean()) if len(sample) else None
+
+    def excess(self, predictions: Tensor, sample: Sample) -> float | None:
+        """E[max P(class | x) − P(predicted class | x)]: the error less the Bayes error."""
+        if sample.truth is None or not len(sample):
+            return None
+        return float((sample.truth.amax(dim=1) - _at_winner(sample.truth, predictions)).mean())
+
+    def signal_errors(self, signal: Tensor, test: Sample) -> Errors:
+        return {
+            "signal_test_error": self.error(signal, test),
+            "signal_excess_error": self.excess(signal, test),
+        }
+
+    def baselines(self, train: Sample, test: Sample) -> Errors:
+        commonest = train.y.sum(dim=0).expand(len(test), -1)
+        bayes = None if test.truth is None else float((1 - test.truth.amax(dim=1)).mean())
+        return {"baseline_error": self.error(commonest, test), "bayes_error": bayes}
+
+    def columns(self, answers: Answers | None, parts: Split) -> dict[str, np.ndarray | None]:
+        scores = zip(self.classes, parts.whole.numpy().T, strict=True)
+        return {
+            "y": None if answers is None else np.asarray(answers),
+            "prediction": self.decode(parts.whole),
+            "signal_prediction": self.decode(parts.signal),
+            **{f"score_{label}": column for label, column in scores},
+        }
+
+    def curves(self, values: Tensor) -> dict[str, Tensor]:
+        """Two classes have one curve, whose sign decides. More have none."""
+        if len(self.classes) != 2:
+            return {}
+        first, second = self.classes
+        return {f"score of {second} less score of {first}": values[:, 1] - values[:, 0]}
+
+
+MEASURES = (Regression.measures, Classification.measures)
+
+
+def measures_with(name: str) -> Measures:
+    """The measures of the task that has one of this name, such as a stored result's `measure`."""
+    return next(measures for measures in MEASURES if name in measures)
+
+
+def mean_square_error(prediction: Tensor, reference: Tensor | None) -> float | None:
+    """None where there is nothing to compare with."""
+    if reference is None or not len(reference):
+        return None
+    return float((prediction - reference).square().mean())
+
+
+def _at_winner(values: Tensor, scores: Tensor) -> Tensor:
+    """Each row's entry of `values` (m, classes) in the class with the largest score."""
+    return values.gather(1, scores.argmax(dim=1, keepdim=True))[:, 0]

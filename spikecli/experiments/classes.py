@@ -1,0 +1,61 @@
+"""The tables that only classes have: the confusion matrix, and the labels that look wrong."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spikecli.analysis.suspects import suspicion, training_signal
+from spikecli.data import Classification, Pixels
+from spikecli.data.labels import in_order
+from spikecli.experiments.trials import Trial
+
+_SHOWN_IMAGES, _LONGEST_SIDE = 32, 64
+
+
+def confusion_table(predictions: pd.DataFrame, task: Classification) -> dict[str, pd.DataFrame]:
+    """`confusion`, if any rows have labels: the count in `predicted_<class>` for each `label`."""
+    if predictions["y"].isna().all():
+        return {}
+    labels = list(in_order([*task.classes, *predictions["y"]]))
+    counts = pd.crosstab(predictions["y"], predictions["prediction"])
+    counts = counts.reindex(index=labels, columns=list(task.classes), fill_value=0)
+    named = counts.add_prefix("predicted_").rename_axis(index="label", columns=None)
+    return {"confusion": named.reset_index()}
+
+
+def suspect_tables(trial: Trial, task: Classification) -> dict[str, pd.DataFrame]:
+    """`suspects`, the training rows from the most suspect down, and any `suspect_images`."""
+    data, train = trial.data, trial.data.train
+    signal = training_signal(trial.fit, data, bool(trial.metrics["interpolates"]))
+    if signal is None:
+        return {}
+    table = train.rows.origins.to_frame(index=False).assign(
+        label=train.labels, suggested=task.decode(signal), suspicion=suspicion(signal, data)
+    )
+    if train.clean_labels is not None:
+        table = table.assign(clean_label=train.clean_labels, flipped=train.is_flipped)
+    table = table.sort_values("suspicion", ascending=False, kind="stable")
+    tables = {"suspects": table.reset_index(drop=True)}
+    if isinstance(encoder := data.units.encoder, Pixels) and len(encoder.shape) > 1:
+        shown = table.head(_SHOWN_IMAGES)
+        images = data.x_train[shown.index.to_list()].reshape(-1, *encoder.shape).numpy()
+        tables["suspect_images"] = shown.assign(**_thumbnails(images)).reset_index(drop=True)
+    return tables
+
+
+def _thumbnails(images: np.ndarray) -> dict[str, Any]:
+    """Images (m, …) as hexadecimal bytes, row by row, so that a report can draw them again."""
+    if images.ndim == 3:
+        images = images[..., None]
+    elif images.shape[3] not in (1, 3) and images.shape[1] < images.shape[3]:
+        images = images.transpose(0, 2, 3, 1)  # The channels came first, as in torch.
+    step = math.ceil(max(images.shape[1:3]) / _LONGEST_SIDE)
+    images = images[:, ::step, ::step, : 3 if images.shape[3] in (3, 4) else None]
+    if images.shape[3] != 3:
+        images = images.mean(axis=3, keepdims=True)
+    darkest, brightest = min(images.min(), 0), images.max()
+    levels = np.round(255 * (images - darkest) / (brightest - darkest or 1)).astype(np.uint8)
+    pixels = [image.tobytes().hex() for image in levels]
+    return {"height": images.shape[1], "width": images.shape[2], "pixels": pixels}

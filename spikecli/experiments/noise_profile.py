@@ -1,0 +1,102 @@
+"""`experiment=noise_profile`: the test error against the share of flipped training labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from spikecli.analysis.intervals import mean_interval
+from spikecli.config.parts import flips_labels, method_of, source_of, task_of
+from spikecli.config.settings import Settings
+from spikecli.core.errors import InputError, SettingError
+from spikecli.core.progress import track
+from spikecli.core.result import Result, Scalar
+from spikecli.data import Classification, FlipNoise
+from spikecli.data.noise import Rate
+from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.trials import check_trials, require_different, trials_on, variants
+
+_MEASURES = Classification.measures
+_AVERAGED = (_MEASURES.train, _MEASURES.test, "signal_test_error", "flip_auc")
+
+
+@dataclass(frozen=True)
+class NoiseProfileExperiment(Experiment):
+    """Each of `methods` (label → overrides) at each of the flip `rates`, on the same draws.
+
+    A rule that memorises has a test error near the rate. A benign one stays level.
+    """
+
+    rates: tuple[Rate, ...] = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
+    methods: dict[str, str | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(set(self.rates)) < 2:
+            raise SettingError("rates", list(self.rates), "a list of two different rates or more")
+
+    def check(self, settings: Settings) -> None:
+        varied = self._clean_variants(settings)
+        for variant in varied.values():
+            check_trials(variant)
+        require_different(varied)
+
+    def run(self, settings: Settings) -> Result:
+        varied = self._clean_variants(settings)
+        repeats = pd.DataFrame(
+            {"method": label, **row}
+            for label in track(list(varied), "Methods")
+            for row in self._measure(varied[label])
+        )
+        profile, metrics = _summarise(repeats), dict[str, Scalar]()
+        for label, own in profile.groupby("method", sort=False):
+            errors = own[_MEASURES.test]
+            metrics[f"{label}.clean_{_MEASURES.test}"] = (
+                float(errors.iloc[0]) if 0 in self.rates else None
+            )
+            metrics[f"{label}.{_MEASURES.test}"] = float(errors.iloc[-1])
+            metrics[f"{label}.slope"] = float(np.polyfit(own["rate"], errors, 1)[0])
+        metrics["largest_rate"] = max(self.rates)
+        tables = {"noise_profile": profile, "repeats": repeats}
+        return Result(metrics, tables, {"measure": _MEASURES.test})
+
+    def draw(self, result: Result) -> Figures:
+        from spikecli.plots.noise_profile import draw_noise_profile
+
+        return {"noise_profile": draw_noise_profile(result)}
+
+    def _clean_variants(self, settings: Settings) -> dict[str, Settings]:
+        """Each method's settings without flips, so that its data are read once for all rates."""
+        clean = {}
+        for label, variant in variants(settings, self.methods).items():
+            if not isinstance(task_of(variant), Classification):
+                raise InputError(
+                    "experiment=noise_profile flips class labels, so it needs task=classify."
+                )
+            choice = "" if flips_labels(variant) else "noise=flip"
+            clean[label] = variant.vary(f"{choice} noise.rate=0")
+        return clean
+
+    def _measure(self, settings: Settings) -> Iterator[dict[str, Scalar]]:
+        source, method = source_of(settings), method_of(settings)
+        cases = list(product(sorted(set(self.rates)), settings.draws()))
+        for rate, draw in track(cases, "Rates and repeats"):
+            data = FlipNoise(rate).apply(source.load(draw))
+            if not len(data.test):
+                raise InputError(
+                    "A noise profile needs test rows: raise dataset.test_fraction above 0."
+                )
+            yield {"rate": rate, "repeat": draw.repeat, **trials_on([data], method)[0].metrics}
+
+
+def _summarise(repeats: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for (method, rate), own in repeats.groupby(["method", "rate"], sort=False):
+        row = {"method": method, "rate": rate, "repeats": len(own)}
+        row["interpolating"] = int(own["interpolates"].sum())
+        for name in _AVERAGED:
+            row |= mean_interval(own[name]).named(name)
+        rows.append(row)
+    return pd.DataFrame(rows)

@@ -1,0 +1,85 @@
+"""The confusion matrix, and the training labels that look wrong."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from spikecli.core.result import Result
+from spikecli.plots.style import BLACK, BLUE, GREY, RED, panels, plain
+
+_MOST_COUNTED_CLASSES, _MOST_NAMED_CLASSES = 20, 50
+_LONGEST_LABEL, _IMAGES_IN_A_ROW = 24, 8
+
+
+def draw_classes(result: Result) -> dict[str, Figure]:
+    """A figure for each of the tables about classes that this result has."""
+    draw = {"confusion": _confusion, "suspects": _suspicion, "suspect_images": _images}
+    return {name: draw[name](result.tables[name]) for name in draw if name in result.tables}
+
+
+def short_label(label: object, longest: int = _LONGEST_LABEL) -> str:
+    """A class on one line. A long one loses its middle, since names often differ at their ends."""
+    text, kept = " ".join(str(label).split()), (longest - 1) // 2
+    return plain(text if len(text) <= longest else f"{text[:kept]}…{text[-kept:]}")
+
+
+def _confusion(table: pd.DataFrame) -> Figure:
+    counts = table.drop(columns="label").to_numpy()
+    predicted = [name.removeprefix("predicted_") for name in table.columns[1:]]
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    figure, (ax,) = panels(height=min(2.2 + 0.13 * len(table), 5))
+    image = ax.imshow(shares, vmin=0, vmax=1, cmap="Blues", interpolation="nearest")
+    figure.colorbar(image, ax=ax, label="share of the label's rows", shrink=0.8)
+    step = -(-len(table) // _MOST_NAMED_CLASSES)
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if step == 1 else {}
+    if step > 1 or len(table) > _MOST_COUNTED_CLASSES:
+        slant = {"rotation": 90}
+    is_short = max(map(len, predicted)) * len(predicted) < 40
+    for axis, names, style in (
+        (ax.xaxis, predicted, {} if is_short else slant),
+        (ax.yaxis, list(table["label"]), {}),
+    ):
+        axis.set_ticks(range(0, len(names), step), map(short_label, names[::step]), **style)
+    if len(table) <= _MOST_COUNTED_CLASSES:
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shares[row, column] > 0.6 else BLACK if count else GREY
+            size = min(6, 70 / len(table))
+            ax.text(column, row, count, color=colour, ha="center", va="center", fontsize=size)
+    ax.set(xlabel="prediction", ylabel="label")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return figure
+
+
+def _suspicion(table: pd.DataFrame) -> Figure:
+    figure, (ax,) = panels(height=2.0)
+    bins = np.histogram_bin_edges(table["suspicion"], 50).tolist()
+    groups = {"all": (table, BLUE)}
+    if "flipped" in table and table["flipped"].any():
+        groups = {
+            "clean": (table[~table["flipped"]], BLUE),
+            "flipped": (table[table["flipped"]], RED),
+        }
+    for name, (rows, colour) in groups.items():
+        ax.hist(rows["suspicion"], bins, color=colour, alpha=0.6, label=f"{name} labels")
+    ax.set(xlabel="suspicion: the distance from a label to the signal part", ylabel="training rows")
+    ax.legend()
+    return figure
+
+
+def _images(table: pd.DataFrame) -> Figure:
+    figure, axes = panels(-(-len(table) // _IMAGES_IN_A_ROW), _IMAGES_IN_A_ROW, height=0.95)
+    for ax in axes:
+        ax.set_axis_off()
+    for ax, row in zip(axes, table.to_dict("records"), strict=False):
+        levels = np.frombuffer(bytes.fromhex(row["pixels"]), np.uint8)
+        image = levels.reshape(row["height"], row["width"], -1)
+        ax.imshow(image, cmap="gray_r", vmin=0, vmax=255, interpolation="nearest")
+        change = f"{short_label(row['label'], 11)} → {short_label(row['suggested'], 11)}"
+        change = change.replace(" → ", "\n→ ") if len(change) > 14 else change
+        colour = RED if row.get("flipped") else BLACK
+        ax.set_title(f"no. {row['index']}\n{change}", fontsize=5.5, color=colour, pad=2)
+    has_flips = "flipped" in table and table["flipped"].any()
+    note = "; flipped ones in red" if has_flips else ""
+    figure.supxlabel(f"The most suspect training images: label → suggested label{note}")
+    return figure

@@ -104,7 +104,8 @@ class Fits(OneDraw):
     def run(self, settings: Settings) -> Result:
         varied = variants(settings, self.methods)
         shown = {label: self.show(variant) for label, variant in varied.items()}
-        compared = compare({label: [own.trial] for label, own in shown.items()})
+        each = {label: trial_tables([own.trial]) for label, own in shown.items()}
+        compared = compare(each, Regression.measures)
         curves = _by_method({label: own.curve for label, own in shown.items()})
         first = next(iter(shown.values()))
         tables = compared.tables | {"curves": curves}

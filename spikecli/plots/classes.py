@@ -27,7 +27,8 @@ def _confusion(table: pd.DataFrame) -> Figure:
     counts = table.drop(columns="label").to_numpy()
     predicted = [name.removeprefix("predicted_") for name in table.columns[1:]]
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
-    figure, (ax,) = panels(height=min(2.2 + 0.13 * len(table), 5))
+    figure, (ax,) = panels(height=min(2.2 + 0.13 * len(table), 4.6))
+    figure.set_figwidth(figure.get_figheight() + 0.9)  # The cells are square.
     image = ax.imshow(shares, vmin=0, vmax=1, cmap="Blues", interpolation="nearest")
     figure.colorbar(image, ax=ax, label="share of the label's rows", shrink=0.8)
     step = -(-len(table) // _MOST_NAMED_CLASSES)

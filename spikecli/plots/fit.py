@@ -33,6 +33,8 @@ def _draw_function(result: Result) -> dict[str, Figure]:
     """`fit`, and for further targets `fit_2`, `fit_3`, …."""
     if (table := result.tables.get("fit")) is None:
         return {}
+    if table.empty:
+        raise ValueError("fit.csv has no rows")
     draw = {"curve": _curve, "globe": _maps, "disc": _maps, "scatter": _scatter}
     names = (
         table["target"] if "target" in table else pd.Series(result.labels["target"], table.index)

@@ -5,12 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spikecli.api import load, run
+    from spikecli.classifier import SpikeClassifier
     from spikecli.regressor import SpikeRegressor
 
-__all__ = ["SpikeRegressor", "load", "run"]
+__all__ = ["SpikeClassifier", "SpikeRegressor", "load", "run"]
 
 # Imported on first use, so that `spikecli --help` does not wait for torch.
-_HOMES = {"run": "spikecli.api", "load": "spikecli.api", "SpikeRegressor": "spikecli.regressor"}
+_HOMES = {
+    "run": "spikecli.api",
+    "load": "spikecli.api",
+    "SpikeRegressor": "spikecli.regressor",
+    "SpikeClassifier": "spikecli.classifier",
+}
 
 
 def __getattr__(name: str) -> Any:

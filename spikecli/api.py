@@ -16,7 +16,24 @@ from spikecli.runs.sweep import SweepDirectory
 def run(
     *overrides: str, directory: str | Path | None = None, config_dirs: Sequence[str | Path] = ()
 ) -> Result:
-    """Run one job, as in `run("kernel=laplace", "n=500")`. Only a directory saves it."""
+    """Run one job in this process.
+
+    Args:
+        *overrides: the command line's words, one `key=value` each.
+        directory: a new or empty folder to save the run in. Without one, nothing is written.
+        config_dirs: folders of your own options, as for `--config-dir`.
+
+    Returns:
+        The `metrics`, the `tables` by name and, for `experiment=fit`, the `model`.
+
+    Raises:
+        InputError: if the settings or the data cannot be used.
+
+    Example:
+        >>> result = run("n=20", "n_test=50", "rho=1")
+        >>> result.metrics["interpolates"], result.tables["predictions"].shape
+        (True, (50, 6))
+    """
     settings = Settings.compose(*overrides, folders=_folders(config_dirs))
     if directory is None:
         return run_job(settings, None)
@@ -28,9 +45,24 @@ def run(
 def load(
     directory: str | Path, device: str = "auto", config_dirs: Sequence[str | Path] = ()
 ) -> Result:
-    """A finished run with its model, if it has one, or the summary of a sweep.
+    """Open a finished run, or a sweep.
 
-    `config_dirs` are needed only if the model's own classes have moved since the run.
+    Args:
+        directory: the folder of the run or the sweep.
+        device: where the model is put: "auto", "cpu" or "cuda".
+        config_dirs: needed only if the model's own classes have moved since the run.
+
+    Returns:
+        What `run` returned. The model takes inputs (m, columns) in the data's units. For a sweep,
+        the tables are `summary` and `aggregate`.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = run("n=20", "n_test=5", "rho=1", "plots=false", directory=folder)
+        ...     saved = load(folder)
+        >>> tuple(saved.model.predict([[0.6, 0.8]]).shape)
+        (1,)
     """
     path = Path(directory).expanduser()
     if SweepDirectory(path).exists:

@@ -4,14 +4,17 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
 from sklearn.base import clone
+from sklearn.exceptions import DataConversionWarning
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import spikecli
-from spikecli import SpikeRegressor
+from spikecli import SpikeClassifier, SpikeRegressor
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.kernels import Gaussian
 
@@ -114,3 +117,39 @@ def test_a_filter_can_name_the_module_that_warns(tmp_path):
         spikecli.run("kernel=gaussian", "n=60", "plots=false", directory=tmp_path / "run")
     assert "pseudo-inverse" in (tmp_path / "run/run.json").read_text()
     assert shown == []
+
+
+@pytest.mark.filterwarnings("ignore::spikecli.core.errors.SpikeWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("estimator", [SpikeRegressor(), SpikeClassifier()], ids=str)
+def test_scikit_learns_own_checks_pass(estimator):
+    check_estimator(estimator)
+
+
+def test_several_targets_are_each_fitted_as_if_alone():
+    targets = np.column_stack([Y, 1e6 + 1e3 * X[:, 1] ** 2])
+    together = SpikeRegressor(rho=0.3).fit(X, targets).predict_split(X / 2)
+    for column, target in enumerate(targets.T):
+        alone = SpikeRegressor(rho=0.3).fit(X, target).predict_split(X / 2)
+        np.testing.assert_allclose(np.array(together)[..., column], alone, atol=1e-8)
+    with pytest.warns(DataConversionWarning):
+        assert SpikeRegressor(rho=0.3).fit(X, Y[:, None]).predict(X).shape == Y.shape
+
+
+@pytest.mark.parametrize("classes", [["007", "7", "NA"], [10, 2, -1], [True, False]])
+def test_the_classifier_is_ridge_regression_on_one_hot_labels_away_from_them(classes):
+    labels = np.array(classes)[np.digitize(Y, [0, 0.7][: len(classes) - 1])]
+    options = {"spike": "dirac", "rho": 0.3, "standardize": False}
+    classifier = SpikeClassifier(Gaussian(0.5), **options).fit(X, labels)
+    assert classifier.predict(X).tolist() == labels.tolist()
+    one_hot = (labels[:, None] == np.unique(labels)).astype(float)
+    ridge = KernelRidge(alpha=0.3, kernel="rbf", gamma=2).fit(X, one_hot)
+    expected = np.unique(labels)[ridge.predict(X / 2).argmax(axis=1)]
+    assert classifier.predict(X / 2).tolist() == expected.tolist()
+    residuals = np.linalg.norm(one_hot - ridge.predict(X), axis=1)
+    np.testing.assert_allclose(classifier.suspicion_, residuals, atol=1e-12)
+
+
+def test_the_classifier_takes_the_median_bandwidth():
+    details = SpikeClassifier(rho=1, standardize=False).fit(X, Y > 0).details_
+    assert details["bandwidth"] == pytest.approx(np.median(pdist(X)))

@@ -1,7 +1,7 @@
 """Class labels. They are the user's text, so 007 and 7 are two classes."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,13 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(distinct[index] for index in values.argsort(kind="stable"))
 
 
+def require_class_count(classes: Sequence[str], what: str) -> None:
+    if len(classes) < 2:
+        raise InputError(f"{what} has one class, {listed(classes)}. Classification needs two.")
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"{what} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}.")
+
+
 def check_classes(labels: np.ndarray, what: str) -> None:
     """Refuse labels (n,) that are measurements or names of rows, and warn of double spellings."""
     counts = pd.Series(labels).value_counts(sort=False)
@@ -46,10 +53,9 @@ def check_classes(labels: np.ndarray, what: str) -> None:
                 f"{what} looks continuous: it has {found}. Predict it with task=regress, or "
                 "group its values into named classes."
             )
-    if len(counts) > MOST_CLASSES:
-        raise InputError(f"{what} has {found}. The limit is {MOST_CLASSES:,} classes.")
     if is_many and seldom_repeat:
         raise InputError(f"{what} names rows and not classes: it has {found}.")
+    require_class_count(distinct, what)
     spellings = defaultdict(list)
     for label, value in zip(distinct, values, strict=True):
         spellings[loose(label) if np.isnan(value) else value].append(label)

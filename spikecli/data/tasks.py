@@ -9,10 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError, warn
+from spikecli.core.errors import warn
 from spikecli.core.model import Split
 from spikecli.core.parts import Part
-from spikecli.data.labels import in_order
+from spikecli.data.labels import in_order, require_class_count
 from spikecli.data.names import listed
 from spikecli.data.sample import Answers, Rows, Sample
 
@@ -160,11 +160,7 @@ class Classification(Task):
     def of(cls, labels: np.ndarray) -> Self:
         """The task of these training labels (n,)."""
         classes = in_order(labels)
-        if len(classes) < 2:
-            raise InputError(
-                f"Classification needs two classes or more, and the training rows have one class, "
-                f"{listed(classes)}."
-            )
+        require_class_count(classes, "The sample of training rows")
         return cls(classes)
 
     def encode(self, labels: np.ndarray) -> Tensor:

@@ -1,0 +1,86 @@
+"""Any of spikecli's methods as a scikit-learn classifier. It needs the `sklearn` extra."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from spikecli.analysis.risk import interpolates
+from spikecli.analysis.suspects import suspicion, training_signal
+from spikecli.data import Classification, Sample
+from spikecli.data.labels import require_class_count
+from spikecli.data.units import float64_tensor
+from spikecli.scikit import SpikeEstimator
+
+
+class SpikeClassifier(ClassifierMixin, SpikeEstimator):
+    """One-hot targets under the squared loss, where the largest score wins.
+
+    By default it interpolates them with a spiky Laplace kernel of the median bandwidth. The scores
+    are not probabilities; `CalibratedClassifierCV` makes those from them.
+
+    Args:
+        kernel, bandwidth, spike, rho, gamma, activation, estimator, seed, device, overrides: as
+            for `SpikeRegressor`.
+        standardize: whether each input gets mean 0 and variance 1. Pass False for pixels.
+
+    Attributes:
+        classes_: the labels (classes,), of the type that they were given in.
+        suspicion_: how wrong each training label looks (n,), or None if the fit cannot tell.
+        model_: the fitted `Predictor`.
+        details_: the fit's metrics, with the `rho`, `gamma` and `bandwidth` that were used.
+
+    Example:
+        >>> X, y = [[0.0], [1.0], [5.0], [6.0]], ["low", "low", "high", "high"]
+        >>> SpikeClassifier(rho=0.1).fit(X, y).predict([[0.5], [7.0]]).tolist()
+        ['low', 'high']
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803 (scikit-learn's name)
+        """Fit the model.
+
+        Args:
+            X: inputs, of shape (n, D).
+            y: labels, of shape (n,): text, whole numbers or booleans.
+
+        Returns:
+            This classifier.
+        """
+        inputs, labels = validate_data(self, X, y, ensure_min_samples=2)
+        check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        task = Classification(tuple(map(str, classes)))
+        require_class_count(task.classes, "y")
+        one_hot = float64_tensor(np.eye(len(classes))[codes])
+        data, fit = self._fit(Sample(float64_tensor(inputs), one_hot), task)
+        signal = training_signal(fit, data, interpolates(fit.fitted, data))
+        self.classes_ = classes
+        self.suspicion_ = None if signal is None else suspicion(signal, data)
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:  # noqa: N803
+        """Score each class.
+
+        Args:
+            X: inputs, of shape (m, D).
+
+        Returns:
+            Scores of shape (m, classes). For two classes, the second's less the first's, (m,).
+        """
+        scores = np.add(*self.predict_split(X))
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> np.ndarray:  # noqa: N803
+        """Predict the classes.
+
+        Args:
+            X: inputs, of shape (m, D).
+
+        Returns:
+            The labels with the largest scores, of shape (m,).
+        """
+        winners = np.add(*self.predict_split(X)).argmax(axis=1)
+        return self.classes_[winners]

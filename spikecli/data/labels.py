@@ -58,7 +58,8 @@ def check_classes(labels: np.ndarray, what: str) -> None:
     require_class_count(distinct, what)
     spellings = defaultdict(list)
     for label, value in zip(distinct, values, strict=True):
-        spellings[loose(label) if np.isnan(value) else value].append(label)
+        # Long codes differ beyond float64's digits.
+        spellings[value if abs(value) < 2**53 else loose(label)].append(label)
     if alike := [label for group in spellings.values() if len(group) > 1 for label in group]:
         warn(
             f"{what} has the labels {listed(alike)}. Labels are compared as text, so each is a "

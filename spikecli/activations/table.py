@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -57,8 +58,13 @@ class Tabulated(Activation):
         return self._look_up("signal_pieces", z)
 
     def split(self, z: Tensor) -> Split:
-        signal = self.signal(z)
-        return Split(signal, self(z) - signal)
+        return Split(self.signal(z), self._look_up("spike_pieces", z))
+
+    @cached_property
+    def spike_pieces(self) -> Tensor:
+        """The pieces of φ less its signal. Subtracting in float64 keeps a tiny spike's digits."""
+        cells = math.lcm(len(self.pieces), len(self.signal_pieces))
+        return _subdivided(self.pieces, cells) - _subdivided(self.signal_pieces, cells)
 
     def details(self) -> Details:
         return {"table_error": self.error}
@@ -75,6 +81,20 @@ class Tabulated(Activation):
         t = position - cell
         c0, c1, c2, c3 = torch.nn.functional.embedding(cell.long() + half, pieces).unbind(-1)
         return c0.addcmul(t, c1.addcmul(t, c2.addcmul(t, c3)))
+
+
+def _subdivided(pieces: Tensor, cells: int) -> Tensor:
+    """The same spline as (cells, 4), where `cells` is a multiple of the cells that it has."""
+    parts = cells // len(pieces)
+    t = torch.arange(parts).to(pieces) / parts
+    c0, c1, c2, c3 = pieces[..., None].unbind(dim=1)
+    taylor = (
+        c0 + t * (c1 + t * (c2 + t * c3)),
+        (c1 + t * (2 * c2 + 3 * t * c3)) / parts,
+        (c2 + 3 * t * c3) / parts**2,
+        c3.expand(-1, parts) / parts**3,
+    )
+    return torch.stack(taylor, dim=-1).reshape(cells, 4)
 
 
 def _spline(function: Elementwise, reach: float, cells: int) -> tuple[Tensor, float]:

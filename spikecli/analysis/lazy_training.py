@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import NumericalError
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_matrices
@@ -24,9 +25,10 @@ def train_lazily(kernel: Kernel, data: Dataset, schedule: Schedule, lr: float) -
     """f = k(·, X)·c after the schedule's plain gradient steps, in the order that a network takes.
 
     A batch B makes c_B ← c_B − 2·lr/|B|·(Kc − y)_B. Each step of an epoch depends linearly on the
-    earlier ones, so one triangular solve takes them all.
+    earlier ones, so one triangular solve takes them all. Each column of targets (n, k) takes the
+    steps that it would take alone.
     """
-    x, y, n = data.x_train, data.y_train, len(data.train)
+    x, y, n = data.x_train, as_columns(data.y_train), len(data.train)
     require_matrices(n, 5, CPU, "Training the infinitely wide network", "Lower n.")
     matrix, coefficients = kernel(x, x), torch.zeros_like(y)
     batch = torch.arange(n) // schedule.batch(n)
@@ -34,13 +36,13 @@ def train_lazily(kernel: Kernel, data: Dataset, schedule: Schedule, lr: float) -
     coupling, rng = rates * (batch[:, None] > batch), data.draw.rng("shuffling")
     for _ in range(schedule.epochs):
         order = torch.from_numpy(rng.permuted(np.arange(n)))
-        steps = rates * (matrix @ coefficients - y)[order, None]
+        steps = rates * (matrix @ coefficients - y)[order]
         if batch[-1] > 0:
             earlier = coupling * matrix[order[:, None], order]
             steps = torch.linalg.solve_triangular(earlier, steps, upper=False, unitriangular=True)
-        coefficients[order] -= steps[:, 0]
+        coefficients[order] -= steps
     _require_stable(matrix @ coefficients - y, y, lr)
-    return Predictor(KernelMachine(kernel, x, coefficients), data.units)
+    return Predictor(KernelMachine(kernel, x, shaped_like(coefficients, data.y_train)), data.units)
 
 
 def _require_stable(residuals: Tensor, y: Tensor, lr: float) -> None:

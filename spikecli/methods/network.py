@@ -1,5 +1,6 @@
 """Training a network, from its settings to a fitted model with its history."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -32,9 +33,27 @@ _UNSETTLED = 10
 class NetworkMethod(Method):
     """The paper's network with `depth` layers, trained by `schedule`.
 
-    `width` counts the units of each half in a hidden layer: "auto" is 10,000, or 512 in a deeper
-    network. `spike_layers` names the hidden layers whose activation keeps its spike, and `train`
-    the layers that are trained. `solver` serves `limit` alone.
+    Targets (n, k) are fitted by one network with k outputs.
+
+    Args:
+        activation: φ.
+        schedule: the kind of step, the rate and the epochs.
+        width: the units of each half in a hidden layer. "auto" is 10,000, or 512 when deeper.
+        depth: the layers, where 2 is one hidden layer.
+        spike_layers: the hidden layers whose activation keeps its spike.
+        train: the layers that are trained.
+        history: whether to measure the errors along the way, for `Fit.history`.
+        solver: the solver of `limit`. Training does not use it.
+        device: where to train.
+
+    Example:
+        >>> from spikecli.activations import SpikyReLU
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
+        >>> data = Synthetic(Sphere(20), Linear(), GaussianNoise(), n=5, n_test=9).load(Draw())
+        >>> fit = NetworkMethod(SpikyReLU(), SGD(epochs=40), width=500).fit(data)
+        >>> bool((fit.fitted - data.train.y).abs().max() < 0.01)
+        True
     """
 
     activation: Activation
@@ -78,22 +97,24 @@ class NetworkMethod(Method):
             raise InputError("A network needs training points, all of them finite in float32.")
         warn_of_mismatch(self.activation, self.train, data)
         sizes = [x.shape[1], *[self.units] * (self.depth - 1)]
-        self._require_memory(activation, sizes, len(x), repeats)
+        outputs = y.shape[1] if y.ndim == 2 else None
+        self._require_memory(activation, sizes, outputs or 1, len(x), repeats)
         scaling = Scaling.of(activation, x)
-        network = Network.initial(activation, scaling, sizes, data.draw, self.spike_layers)
+        network = Network.initial(activation, scaling, sizes, data.draw, self.spike_layers, outputs)
         network = network.to(self.device)
         lr = self.schedule.rate(network, x, self.train)
         return Job(network, x, y, lr, data.draw, history.record if self.history else None)
 
     def _require_memory(
-        self, activation: Activation, sizes: list[int], n: int, repeats: int
+        self, activation: Activation, sizes: list[int], outputs: int, n: int, repeats: int
     ) -> None:
         what = f"Training a network of width {self.units:,} and depth {self.depth}"
         advice = "Lower estimator.width, estimator.depth, schedule.batch_size or repeats."
         itemsize = precision(activation).itemsize
         # The fused loops keep nothing for each point of a batch.
-        is_fused = can_fuse(activation, sizes, self.device, precision(activation))
+        is_fused = can_fuse(activation, sizes, outputs, self.device, precision(activation))
         batch = 1 if is_fused else self.schedule.batch(n)
+        sizes = [*sizes, outputs]
         kept = repeats * training_bytes(sizes, 0, itemsize) / 3
         require_bytes(kept + training_bytes(sizes, batch, itemsize), self.device, what, advice)
 
@@ -122,26 +143,24 @@ class NetworkMethod(Method):
 
 @dataclass(frozen=True)
 class _History:
-    """Errors in the user's units. Without test points, the test error is NaN."""
+    """The task's errors by epoch, in the user's units. Without test points, theirs are NaN."""
 
     data: Dataset
     rows: list[dict[str, float]] = field(default_factory=list)
 
     def record(self, epoch: int, network: Network) -> None:
+        data = self.data
+
         def predict(x: Tensor) -> Tensor:
             # The halves cancel at the start.
-            values = network.predict(x) if epoch else x.new_zeros(len(x))
-            return self.data.units.decode_target(values)
+            values = network.predict(x) if epoch else x.new_zeros(len(x), *data.y_train.shape[1:])
+            return data.units.decode_target(values)
 
-        test, predictions = self.data.test, predict(self.data.x_test)
-        row = {
-            "epoch": epoch,
-            "train_mse": _mse(predict(self.data.x_train), self.data.train.y),
-            "test_mse": _mse(predictions, test.y),
-        }
-        if test.truth is not None:
-            row["excess_risk"] = _mse(predictions, test.truth)
-        self.rows.append(row)
+        errors = data.errors(predict(data.x_train), predict(data.x_test))
+        if data.test.truth is None:
+            del errors[data.task.measures.excess]
+        known = {name: math.nan if error is None else error for name, error in errors.items()}
+        self.rows.append({"epoch": epoch, **known})
 
 
 def _mse(predictions: Tensor, y: Tensor) -> float:

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spikecli.core.columns import as_columns
 from spikecli.networks.model import Layers, Network
 from spikecli.networks.schedules import ADAM_DECAYS, ADAM_EPSILON, Adam, Schedule
-from spikecli.networks.tangent import differentiate
+from spikecli.networks.tangent import Factors, linearise
 from spikecli.networks.trainer import Job, Trainer
 
 
@@ -25,7 +26,7 @@ class GeneralTrainer(Trainer):
         )
         like = self._stack.weights[0]
         self._x = torch.stack([job.x for job in jobs]).to(like)
-        self._y = torch.stack([job.y for job in jobs]).to(like)
+        self._y = torch.stack([as_columns(job.y) for job in jobs]).to(like)
         self._rates = like.new_tensor([job.lr for job in jobs]).repeat_interleave(2)[:, None, None]
         self._batch, self._trained = schedule.batch(self._y.shape[1]), trained
         self._is_adam = isinstance(schedule, Adam)
@@ -36,9 +37,9 @@ class GeneralTrainer(Trainer):
         peaks = self._y.new_zeros(len(self._y))
         for order in torch.from_numpy(orders).to(self._y.device).unbind(dim=1):
             inputs = self._x.take_along_dim(order[..., None], dim=1).split(self._batch, dim=1)
-            targets = self._y.take_along_dim(order, dim=1).split(self._batch, dim=1)
+            targets = self._y.take_along_dim(order[..., None], dim=1).split(self._batch, dim=1)
             residuals = torch.cat(list(map(self._step, inputs, targets)), dim=1)
-            peaks = peaks.maximum(residuals.abs().amax(dim=1))
+            peaks = peaks.maximum(residuals.abs().amax(dim=(1, 2)))
         return peaks.tolist()
 
     def networks(self) -> list[Network]:
@@ -51,15 +52,22 @@ class GeneralTrainer(Trainer):
         ]
 
     def _step(self, x: Tensor, y: Tensor) -> Tensor:
-        """One step on a batch (r, rows, D). Returns the residuals (r, rows) before it."""
+        """One step on inputs (r, rows, D) and targets (r, rows, k). Returns f − y before it."""
         network, gains = self._stack, self._stack.gains
-        f, factors = differentiate(network, x, self._trained)
-        residuals, self._steps = f - y, self._steps + 1
+        f, factors_of = linearise(network, x, self._trained)
+        residuals, self._steps = f.view_as(y) - y, self._steps + 1
         mean = 2 / y.shape[1]
-        pull = residuals.repeat_interleave(2, dim=0)[..., None]
-        pull = pull * (mean if self._is_adam else -mean * self._rates)
+        pull = residuals * (mean if self._is_adam else -mean * self._rates[::2])
+        if network.columns > 1:
+            factors = factors_of(pull)
+        else:
+            # Equal to the above, but it rounds as stored runs did, and training amplifies rounding.
+            pull = pull.repeat_interleave(2, dim=0)
+            factors = [
+                Factors(i, delta * pull, h) for i, delta, h in factors_of(torch.ones_like(f))
+            ]
         for layer, delta, h in factors:
-            delta = (delta * pull).mT
+            delta = delta.mT
             if self._is_adam:
                 self._adam(layer, "weights", network.weights[layer], delta @ (gains[layer] * h))
             else:

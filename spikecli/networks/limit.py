@@ -28,7 +28,19 @@ class LimitKernel(Kernel):
 
     The part "signal" is this kernel for the activation's signal part, and "spike" is the rest,
     with the cross terms. ReLU and the sine have closed forms; any other activation needs the
-    `order` of a series, which `of` chooses.
+    `order` of a series, which `of` chooses. Each output of a network has this kernel.
+
+    Args:
+        activation: φ.
+        scaling: g, s and β.
+        trained: the layers that are trained.
+        order: the length of the series, where there is no closed form.
+        part: the share of the kernel that is computed.
+
+    Example:
+        >>> x = torch.eye(2, dtype=torch.float64)
+        >>> LimitKernel.of(ReLU(), x)(x, x).round(decimals=3).tolist()
+        [[4.0, 1.818], [1.818, 4.0]]
     """
 
     activation: Activation

@@ -3,10 +3,12 @@
 Both halves form one list of units, with a negated in the second half. Units are stored in tiles
 that fit the first-level cache. A tile has rows of TILE numbers:
 
-    W₁ … W_D, b, a | φ, φ′ at the last point | gradient | Adam's mean | Adam's square
+    W₁ … W_D, b, a₁ … a_k | φ, φ′ at the last point | gradient | Adam's mean | Adam's square
 
-where each of the last three is laid out like the first. A point is a tuple, so D is known at
-compile time. Every distance within a tile is then a constant, and the loops over units vectorise.
+where each of the last three is laid out like the first. A point is a tuple, and so are the k zeros
+`outputs`, so D and k are known at compile time. Every distance within a tile is then a constant,
+and the loops over units vectorise.
+
 The activation is ReLU, plus `sine` = (turns for a unit of z, amplitude) unless that is None, or
 else the cubic pieces `table` = (pieces, cells for a unit of z), whose first and last cells are
 constant. Each case is compiled on its own.
@@ -51,9 +53,9 @@ def _sine_and_cosine(turns: Any) -> tuple[Any, Any]:
 
 
 @_inlined
-def _activate(z: Any, sine: Any) -> tuple[Any, Any]:
-    """φ(z) and φ′(z)."""
-    value, slope = f32(0) if z < 0 else z, f32(1) if z > 0 else f32(0)
+def _activate(z: Any, sine: Any, kink: Any) -> tuple[Any, Any]:
+    """φ(z) and φ′(z). ReLU starts at `kink`, which is 0, or infinity to leave the sine alone."""
+    value, slope = f32(0) if z < kink else z, f32(1) if z > kink else f32(0)
     if sine is not None:
         turns, amplitude = sine
         wave, wave_slope = _sine_and_cosine(z * turns + f32(0.125))
@@ -69,6 +71,18 @@ def _point(x: Array, row: int, like: Point) -> Point:
 
 
 @_inlined
+def _size(point: Point, outputs: Point) -> int:
+    """The entries that a tile's parameters take. The row of φ starts there."""
+    return (len(point) + 1 + len(outputs)) * TILE
+
+
+@_inlined
+def _at(start: int, j: int) -> Any:
+    """start + j, unsigned: numba's test for a negative index can keep a loop from vectorising."""
+    return np.uint64(start + j)
+
+
+@_inlined
 def _preactivation(tile: Array, j: int, point: Point) -> Any:
     z = tile[len(point) * TILE + j]
     for k in range(len(point)):
@@ -77,18 +91,15 @@ def _preactivation(tile: Array, j: int, point: Point) -> Any:
 
 
 @_inlined
-def _look_up(tile: Array, count: int, point: Point, table: Any) -> Any:
-    """Σ a·φ over a tile, from the table, leaving φ and φ′ in their rows.
+def _look_up(tile: Array, count: int, point: Point, outputs: Point, table: Any) -> Any:
+    """Σ a₁·φ over a tile, from the table, leaving φ and φ′ in their rows.
 
     Only the middle loop reads the table. It stays scalar, which beats vector gathers.
     """
     use_widest_vectors()
     (pieces, density), total = table, f32(0)
-    outer, values, slopes = (
-        (len(point) + 1) * TILE,
-        (len(point) + 2) * TILE,
-        (len(point) + 3) * TILE,
-    )
+    outer, values = (len(point) + 1) * TILE, _size(point, outputs)
+    slopes = values + TILE
     half = f32(len(pieces) // 8)
     for j in range(count):
         position = density * _preactivation(tile, j, point)
@@ -110,24 +121,47 @@ def _look_up(tile: Array, count: int, point: Point, table: Any) -> Any:
 
 
 @_inlined
-def _gradient(tile: Array, j: int, point: Point, sine: Any, table: Any) -> tuple[Any, Any]:
-    """φ and a·φ′ of unit j at the point that it saw last."""
-    d = len(point)
+def _add_sums(
+    sums: Array, first: Any, tile: Array, count: int, point: Point, outputs: Point
+) -> None:
+    """Add each Σ a·φ of a tile to `sums`. The `first` is given, and the others use the row of φ."""
+    use_widest_vectors()
+    sums[0] += first
+    values = _size(point, outputs)
+    for output in range(1, len(outputs)):
+        total = f32(0)
+        for j in range(count):
+            total += tile[_at((len(point) + 1 + output) * TILE, j)] * tile[values + j]
+        sums[output] += total
+
+
+@_inlined
+def _gradient(
+    tile: Array, j: int, point: Point, pulls: Point, sine: Any, table: Any
+) -> tuple[Any, Any]:
+    """φ and a·φ′ of unit j at the point that it saw last. Several a are summed with their pulls."""
+    outer, values = (len(point) + 1) * TILE, _size(point, pulls[2])
     if sine is None and table is None:  # ReLU is cheaper to recompute than to keep.
-        value, slope = _activate(_preactivation(tile, j, point), None)
+        value, slope = _activate(_preactivation(tile, j, point), None, f32(0))
     else:
-        value, slope = tile[(d + 2) * TILE + j], tile[(d + 3) * TILE + j]
-    return value, tile[(d + 1) * TILE + j] * slope
+        value, slope = tile[_at(values, j)], tile[_at(values + TILE, j)]
+    if len(pulls[2]) == 1:
+        return value, tile[outer + j] * slope
+    weight = f32(0)
+    for output in range(len(pulls[2])):
+        weight += tile[_at((len(point) + 1 + output) * TILE, j)] * pulls[2][output]
+    return value, weight * slope
 
 
 @_inlined
 def _push(tile: Array, j: int, point: Point, pulls: Point, value: Any, delta: Any) -> None:
-    """Add ∇(a·φ) of unit j, times the `pulls` on W, b and a, to the first rows of `tile`."""
+    """Add ∇(a·φ) of unit j, times the `pulls` on W, b and each a, to the first rows of `tile`."""
     d = len(point)
     for k in range(d):
         tile[k * TILE + j] += delta * (pulls[0] * point[k])
     tile[d * TILE + j] += delta * pulls[1]
-    tile[(d + 1) * TILE + j] += value * pulls[2]
+    for output in range(len(pulls[2])):
+        tile[_at((len(point) + 1 + output) * TILE, j)] += value * pulls[2][output]
 
 
 @_inlined
@@ -137,35 +171,45 @@ def _backward(
     """Push all units of a tile into the rows of `target`."""
     use_widest_vectors()
     for j in range(count):
-        value, delta = _gradient(tile, j, point, sine, table)
+        value, delta = _gradient(tile, j, point, pulls, sine, table)
         _push(target, j, point, pulls, value, delta)
 
 
 @_inlined
 def _sweep(
-    tile: Array, count: int, previous: Point, pulls: Any, point: Point, sine: Any, table: Any
-) -> Any:
-    """Σ a·φ over a tile at `point`, after the step for `previous` unless `pulls` is None."""
+    tile: Array, count: int, previous: Point, pulls: Any, point: Point, outputs: Point,
+    sine: Any, table: Any,
+) -> Any:  # fmt: skip
+    """Σ a₁·φ over a tile at `point`, after the step for `previous` unless `pulls` is None."""
     use_widest_vectors()
-    outer, total = (len(point) + 1) * TILE, f32(0)
+    outer, values, total = (len(point) + 1) * TILE, _size(point, outputs), f32(0)
     for j in range(count):
         if pulls is not None:
-            value, delta = _gradient(tile, j, previous, sine, table)
+            value, delta = _gradient(tile, j, previous, pulls, sine, table)
             _push(tile, j, previous, pulls, value, delta)
         if table is None:
-            value, slope = _activate(_preactivation(tile, j, point), sine)
+            value, slope = _activate(_preactivation(tile, j, point), sine, f32(0))
             if sine is not None:
-                tile[outer + TILE + j], tile[outer + 2 * TILE + j] = value, slope
+                tile[_at(values, j)], tile[_at(values + TILE, j)] = value, slope
+            elif len(outputs) > 1:
+                tile[_at(values, j)] = value
             total += tile[outer + j] * value
     if table is not None:
-        return _look_up(tile, count, point, table)
+        return _look_up(tile, count, point, outputs, table)
     return total
 
 
 @_inlined
-def _pulls(pull: float, moves: Point) -> Point:
-    """`moves` is 1 for a trained parameter and 0 for a fixed one: for W, b and c."""
-    return f32(pull) * moves[0], f32(pull) * moves[1], f32(pull)
+def _pulls(scaled_residuals: Array, outputs: Point, moves: Point) -> Point:
+    """The factors of a step on W, on b and, as a tuple, on each a.
+
+    `moves` is 1 for a trained parameter and 0 for a fixed one: for W, b and c. A lone residual goes
+    into the first two factors, which saves `_gradient` a product for each unit.
+    """
+    for output in range(len(outputs)):
+        outputs = tuple_setitem(outputs, output, f32(scaled_residuals[output]))
+    shared = outputs[0] if len(outputs) == 1 else f32(1)
+    return shared * moves[0], shared * moves[1], outputs
 
 
 @_inlined
@@ -197,79 +241,96 @@ def _apply(tile: Array, size: int, lr: Any, adam: Any, steps: int) -> None:
 
 
 @compiled(fastmath=_FAST)
-def evaluate(tiles: Array, units: int, x: Array, like: Point, sine: Any, table: Any) -> Array:
-    """Σ a·φ(W·x + b) at each row of x (m, D)."""
+def evaluate(
+    tiles: Array, units: int, x: Array, like: Point, outputs: Point,
+    sine: Any, table: Any, kink: Any,
+) -> Array:  # fmt: skip
+    """Σ a·φ(W·x + b) at each row of x (m, D), as (m, k). `kink` is that of `_activate`."""
     use_widest_vectors()
-    sums = np.zeros(len(x))
+    sums, values = np.zeros((len(x), len(outputs))), _size(like, outputs)
+    if sine is None:
+        kink = f32(0)
     for start in range(0, units, TILE):
-        # Threads share the tiles, and a look-up writes to its own.
+        # Threads share the tiles, so one that writes the row of φ needs its own.
         tile, count = tiles[start // TILE], min(TILE, units - start)
-        if table is not None:
+        if table is not None or len(outputs) > 1:
             tile = tile.copy()
         for row in range(len(x)):
             point, total = _point(x, row, like), f32(0)
             if table is not None:
-                total = _look_up(tile, count, point, table)
+                total = _look_up(tile, count, point, outputs, table)
             else:
                 for j in range(count):
-                    value, _ = _activate(_preactivation(tile, j, point), sine)
+                    value, _ = _activate(_preactivation(tile, j, point), sine, kink)
+                    if len(outputs) > 1:
+                        tile[_at(values, j)] = value
                     total += tile[(len(like) + 1) * TILE + j] * value
-            sums[row] += total
+            _add_sums(sums[row], total, tile, count, point, outputs)
     return sums
 
 
 @compiled(fastmath=_FAST)
 def descend_singly(
-    tiles: Array, units: int, x: Array, y: Array, order: Array, like: Point,
+    tiles: Array, units: int, x: Array, y: Array, order: Array, like: Point, outputs: Point,
     sine: Any, table: Any, gain: float, moves: Point, lr: float,
 ) -> float:  # fmt: skip
-    """SGD with batch 1 on the rows in `order`. Returns the largest |f − y|.
+    """SGD with batch 1 on the rows in `order` of x (n, D) and y (n, k). Returns max |f − y|.
 
     A tile takes one point's step and at once evaluates the next, so it is fetched once a step.
     The last tile holds c alone.
     """
     use_widest_vectors()
-    offset, previous, pulls, peak = tiles[-1], like, _pulls(0.0, moves), 0.0
+    offset, previous, peak = tiles[-1], like, 0.0
+    sums, scaled = np.zeros(len(outputs)), np.zeros(len(outputs))
+    pulls = _pulls(scaled, outputs, moves)
     for row in order:
-        point, total = _point(x, row, like), 0.0
+        point = _point(x, row, like)
         for start in range(0, units, TILE):
             tile, count = tiles[start // TILE], min(TILE, units - start)
-            total += _sweep(tile, count, previous, pulls, point, sine, table)
-        residual = gain * total + np.sqrt(2) * offset[0] - y[row]
-        offset[0] -= lr * np.sqrt(2) * residual * moves[2]
-        previous, pulls = point, _pulls(-2 * lr * gain * residual, moves)
-        peak = np.maximum(peak, abs(residual))
+            first = _sweep(tile, count, previous, pulls, point, outputs, sine, table)
+            _add_sums(sums, first, tile, count, point, outputs)
+        for output in range(len(outputs)):
+            residual = gain * sums[output] + np.sqrt(2) * offset[output] - y[row, output]
+            offset[output] -= lr * np.sqrt(2) * residual * moves[2]
+            sums[output], scaled[output] = 0.0, -2 * lr * gain * residual
+            peak = np.maximum(peak, abs(residual))
+        previous, pulls = point, _pulls(scaled, outputs, moves)
     for start in range(0, units, TILE):
         tile, count = tiles[start // TILE], min(TILE, units - start)
-        _sweep(tile, count, previous, pulls, like, sine, table)
+        _sweep(tile, count, previous, pulls, like, outputs, sine, table)
     return peak
 
 
 @compiled(fastmath=_FAST)
 def descend_in_batches(
-    tiles: Array, units: int, x: Array, y: Array, orders: Array, like: Point,
+    tiles: Array, units: int, x: Array, y: Array, orders: Array, like: Point, outputs: Point,
     sine: Any, table: Any, gain: float, moves: Point, lr: float,
     batch: int, adam: Any, steps: int,
 ) -> float:  # fmt: skip
     """Epochs `orders` (epochs, n) of SGD, or of Adam with `steps` steps behind it."""
     use_widest_vectors()
-    offset, gradient, peak = tiles[-1], (len(like) + 4) * TILE, 0.0
+    offset, gradient, peak = tiles[-1], _size(like, outputs) + 2 * TILE, 0.0
+    sums, scaled = np.zeros(len(outputs)), np.zeros(len(outputs))
+    no_pulls = _pulls(scaled, outputs, moves)
     for order in orders:
         for first in range(0, len(order), batch):
-            rows, previous, pulls = order[first : first + batch], like, _pulls(0.0, moves)
+            rows, previous, pulls = order[first : first + batch], like, no_pulls
             for row in rows:
-                point, total = _point(x, row, like), 0.0
+                point = _point(x, row, like)
                 for start in range(0, units, TILE):
                     tile, count = tiles[start // TILE], min(TILE, units - start)
                     _backward(tile, tile[gradient:], count, previous, pulls, sine, table)
-                    total += _sweep(tile, count, previous, None, point, sine, table)
-                residual = gain * total + np.sqrt(2) * offset[0] - y[row]
-                offset[gradient] += np.sqrt(2) * residual * moves[2] / len(rows)
-                previous, pulls = point, _pulls(2 * gain * residual / len(rows), moves)
-                peak = np.maximum(peak, abs(residual))
+                    total = _sweep(tile, count, previous, None, point, outputs, sine, table)
+                    _add_sums(sums, total, tile, count, point, outputs)
+                for output in range(len(outputs)):
+                    residual = gain * sums[output] + np.sqrt(2) * offset[output] - y[row, output]
+                    offset[gradient + output] += np.sqrt(2) * residual * moves[2] / len(rows)
+                    sums[output], scaled[output] = 0.0, 2 * gain * residual / len(rows)
+                    peak = np.maximum(peak, abs(residual))
+                previous, pulls = point, _pulls(scaled, outputs, moves)
             steps += 1
             for index in range(len(tiles)):
                 tile, count = tiles[index], min(TILE, units - index * TILE)
                 _backward(tile, tile[gradient:], count, previous, pulls, sine, table)
-                _apply(tile, (len(like) + 2) * TILE, f32(lr), adam, steps)
+                _apply(tile, _size(like, outputs), f32(lr), adam, steps)
     return peak

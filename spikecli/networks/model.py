@@ -1,7 +1,7 @@
 """The network f = (g₁ − g₂)/√2 in NTK parametrisation, where g₂ starts as a copy of g₁."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple, Self
@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from spikecli.activations import Activation, ReLU, SpikyReLU, Tabulated
-from spikecli.core.checks import Positive
-from spikecli.core.errors import NumericalError
+from spikecli.core.checks import Count, Positive
+from spikecli.core.errors import InputError, NumericalError
 from spikecli.core.memory import row_blocks
 from spikecli.core.model import Model, Split
 from spikecli.core.parts import Part
@@ -22,13 +22,23 @@ Layers = Literal["all", "last"]
 
 # Above this frequency, rounding a pre-activation to float32 moves the phase by over 2e-4.
 _FLOAT32_FREQUENCY = 2500
-_FUSED_INPUTS = 16
+_FUSED_INPUTS = _FUSED_OUTPUTS = 16
 _SPHERE_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
 class Scaling(Part):
-    """The first layer is input_gain·Wx + b, and each later one √(variance/fan-in)·Wh + b."""
+    """The first layer is input_gain·Wx + b, and each later one √(variance/fan-in)·Wh + b.
+
+    Args:
+        input_gain: the factor on the inputs.
+        variance: the variance that a later layer gives to inputs of mean square 1.
+        has_biases: whether each layer has its b.
+
+    Example:
+        >>> Scaling.of(ReLU(), torch.ones(5, 8))
+        Scaling(input_gain=0.5, variance=2.0, has_biases=True)
+    """
 
     input_gain: Positive
     variance: Positive
@@ -60,18 +70,33 @@ class Pass(NamedTuple):
 
     @property
     def f(self) -> Tensor:
-        """The networks' values, (r, rows)."""
-        halves = self.outputs[-1][..., 0]
+        """The networks' values, (r, rows) with one output and (r, rows, k) with more."""
+        halves = self.outputs[-1].squeeze(2)
         return (halves[::2] - halves[1::2]) / math.sqrt(2)
 
 
 @dataclass(frozen=True, eq=False)
 class Network(Model):
-    """`weights[l]` is (2, fan-out, fan-in) and `biases[l]` is (2, fan-out): one slice a half.
+    """f = (g₁ − g₂)/√2, for two halves g of one shape. Several outputs share the hidden layers.
 
-    The last layer holds a and c. `biases` is empty in a bias-free network. The signal is the same
-    weights with the activation's signal part in every layer, and the spike is f minus the signal.
-    With one hidden layer, that is the network of the activation's spike part, without c.
+    The signal is the same weights with the activation's signal part in every layer, and the spike
+    is f minus the signal. With one hidden layer, that is the network of the activation's spike
+    part, without c.
+
+    Args:
+        activation: φ.
+        scaling: the factors before the weights.
+        weights: (2, fan-out, fan-in) for each layer, with one slice a half. The last holds a.
+        biases: (2, fan-out) for each layer, or empty in a bias-free network. The last holds c.
+        spike_layers: the hidden layers whose activation keeps its spike.
+        outputs: k for values of shape (m, k), or None for values of shape (m,).
+
+    Example:
+        >>> x = torch.eye(3, dtype=torch.float64)
+        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [3, 50], Draw(), outputs=2)
+        >>> values = network.to(torch.float64).predict(x)
+        >>> tuple(values.shape), bool(values.abs().max() < 1e-12)  # The halves start equal.
+        ((3, 2), True)
     """
 
     activation: Activation
@@ -79,6 +104,12 @@ class Network(Model):
     weights: tuple[Tensor, ...]
     biases: tuple[Tensor, ...]
     spike_layers: Layers = "all"
+    outputs: Count | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (units := self.weights[-1].shape[1]) != self.columns:
+            raise InputError(f"The last layer has {units} units, so give outputs={units}.")
 
     @classmethod
     def initial(
@@ -88,16 +119,26 @@ class Network(Model):
         sizes: Sequence[int],
         draw: Draw,
         spike_layers: Layers = "all",
+        outputs: int | None = None,
     ) -> Self:
-        """Standard normal weights and zero biases, for the input's and hidden layers' `sizes`."""
+        """A network with standard normal weights and zero biases, whose halves are equal.
+
+        Args:
+            activation: φ, as `Activation.for_network` gives it.
+            scaling: the factors before the weights.
+            sizes: D, and then the width of each hidden layer.
+            draw: the seed and the repeat of the weights.
+            spike_layers: the hidden layers whose activation keeps its spike.
+            outputs: k for targets (n, k), or None for targets (n,).
+        """
         rng, dtype = draw.rng("initial weights"), precision(activation)
         halves = [
             torch.from_numpy(rng.standard_normal((fan_out, fan_in), dtype=np.float32))
-            for fan_in, fan_out in pairwise([*sizes, 1])
+            for fan_in, fan_out in pairwise([*sizes, outputs or 1])
         ]
         weights = tuple(torch.stack([half, half]).to(dtype) for half in halves)
         biases = tuple(layer.new_zeros(layer.shape[:2]) for layer in weights if scaling.has_biases)
-        return cls(activation, scaling, weights, biases, spike_layers)
+        return cls(activation, scaling, weights, biases, spike_layers, outputs)
 
     def to(self, target: torch.device | torch.dtype) -> Self:
         """The same network on another device, or in another precision."""
@@ -112,6 +153,11 @@ class Network(Model):
         return self.weights[0].shape[1]
 
     @property
+    def columns(self) -> int:
+        """k, which is 1 for a network whose values are a vector."""
+        return self.outputs or 1
+
+    @property
     def gains(self) -> list[float]:
         """The factor before each layer's weights."""
         later = [math.sqrt(self.scaling.variance / layer.shape[2]) for layer in self.weights[1:]]
@@ -121,15 +167,19 @@ class Network(Model):
     def is_fusable(self) -> bool:
         """Whether the compiled CPU loops can train and evaluate this network."""
         first, sizes = self.weights[0], [layer.shape[2] for layer in self.weights]
-        return can_fuse(self.activation, sizes, first.device, first.dtype)
+        return can_fuse(self.activation, sizes, self.columns, first.device, first.dtype)
+
+    def row_blocks(self, rows: int) -> Iterator[slice]:
+        """Cut so many inputs into the slices that one pass through the network should take."""
+        return row_blocks(rows, 2 * self.width, self.weights[0].device)
 
     def forward(self, x: Tensor, signal_only: bool = False) -> Pass:
         """Run inputs (r, rows, D) through r networks, whose halves are stacked in `weights`."""
-        trace, last = Pass([], []), len(self.weights) - 1
+        trace = Pass([], [])
         h = x.repeat_interleave(2, dim=0)
         for layer, (weights, gain) in enumerate(zip(self.weights, self.gains, strict=True)):
             if layer:
-                is_spiky = not signal_only and (self.spike_layers == "all" or layer == last)
+                is_spiky = not signal_only and self._follows_spike(layer)
                 h = (self.activation if is_spiky else self.activation.signal)(trace.outputs[-1])
             bias = self.biases[layer].unsqueeze(1) if self.biases else weights.new_zeros(())
             trace.inputs.append(h)
@@ -137,41 +187,73 @@ class Network(Model):
         return trace
 
     def predict(self, x: Tensor) -> Tensor:
-        return self._evaluate(x, signal_only=False)
+        """f at x (m, D): float64 of shape (m,), or (m, k) where `outputs` is k."""
+        return self._evaluate(x, "whole")
 
     def split(self, x: Tensor) -> Split:
-        signal = self._evaluate(x, signal_only=True)
-        return Split(signal, self.predict(x) - signal)
+        """The signal and the spike at x (m, D), each shaped like `predict(x)`.
+
+        The spike is computed directly, since it may be far below the rounding error of f.
+        """
+        spike = self._evaluate(x, "spike")
+        return Split(self.predict(x) - spike, spike)
 
     def unit_outputs(self, x: Tensor, units: Sequence[int]) -> Split:
-        """What single units of the last hidden layer add to f, each part (m, len(units)).
+        """What single units of the last hidden layer add to f, as its signal and its spike.
 
-        Units 0 … width − 1 are those of g₁, and the next `width` are those of g₂.
+        Args:
+            x: inputs (m, D).
+            units: 0 … width − 1 are those of g₁, and the next `width` are those of g₂.
+
+        Returns:
+            Two parts of shape (m, len(units)), or (m, len(units), k) where `outputs` is k.
         """
         network, chosen = self.to(torch.float64).to(x.device), list(units)
-        first, second = network.weights[-1][:, 0]
+        first, second = network.weights[-1].mT
         factors = torch.cat([first, -second])[chosen] * self.gains[-1] / math.sqrt(2)
         blocks = [
             torch.cat(network.forward(x[None, rows]).outputs[-2].unbind(), dim=1)[:, chosen]
             for rows in row_blocks(len(x), 2 * self.width, x.device)
         ]
         signal, spike = self.activation.split(torch.cat(blocks))
-        return Split(factors * signal, factors * spike)
+        return Split(*(self._shaped(factors * part[..., None]) for part in (signal, spike)))
+
+    def _follows_spike(self, layer: int) -> bool:
+        """Whether the activation before this layer keeps its spike."""
+        return self.spike_layers == "all" or layer == len(self.weights) - 1
+
+    def _shaped(self, columns: Tensor) -> Tensor:
+        return columns[..., 0] if self.outputs is None else columns
+
+    def _spike(self, x: Tensor) -> Tensor:
+        """f less its signal at x (1, rows, D), by passing that difference through the layers."""
+        preactivations, gap = self.forward(x).outputs, None
+        for layer in filter(self._follows_spike, range(1, len(self.weights))):
+            z, signal = preactivations[layer - 1], self.activation.signal
+            h = self.activation.split(z).spike
+            if gap is not None:  # In float32, z − gap would lose a small gap.
+                h = h + (signal(z.double()) - signal(z.double() - gap)).to(z)
+            gap = self.gains[layer] * h @ self.weights[layer].mT
+        assert gap is not None
+        return Pass([], [gap]).f
 
     @torch.no_grad()
-    def _evaluate(self, x: Tensor, signal_only: bool) -> Tensor:
+    def _evaluate(self, x: Tensor, share: Literal["whole", "spike"]) -> Tensor:
         inputs = x.to(self.weights[0])
         if self.is_fusable:
-            from spikecli.networks.fused import evaluate
+            from spikecli.networks.tiles import Tiles
 
-            values = evaluate(self, inputs, signal_only)
+            tiles = Tiles(self.weights, self.biases, self.gains)
+            values = tiles.evaluate(self.activation, inputs, share)
         else:
-            values = inputs.new_empty(len(x))
-            for rows in row_blocks(len(x), 2 * self.width, inputs.device):
-                values[rows] = self.forward(inputs[None, rows], signal_only).f[0]
+            values = inputs.new_empty(len(x), self.columns)
+            for rows in self.row_blocks(len(x)):
+                block = inputs[None, rows]
+                found = self.forward(block).f if share == "whole" else self._spike(block)
+                values[rows] = found.reshape(-1, self.columns)
         if not (values.isfinite().all() and inputs.isfinite().all()):
             raise NumericalError("The network is NaN or infinite on these inputs.")
-        return values.to(x.device, torch.float64)
+        return self._shaped(values.to(x.device, torch.float64))
 
 
 def precision(activation: Activation) -> torch.dtype:
@@ -180,12 +262,17 @@ def precision(activation: Activation) -> torch.dtype:
 
 
 def can_fuse(
-    activation: Activation, sizes: Sequence[int], device: torch.device, dtype: torch.dtype
+    activation: Activation,
+    sizes: Sequence[int],
+    outputs: int,
+    device: torch.device,
+    dtype: torch.dtype,
 ) -> bool:
     """Whether the compiled loops cover a network with the input's and hidden layers' `sizes`."""
     return (
         type(activation) in (ReLU, SpikyReLU, Tabulated)
         and len(sizes) == 2
         and sizes[0] <= _FUSED_INPUTS
+        and outputs <= _FUSED_OUTPUTS
         and (device.type, dtype) == ("cpu", torch.float32)
     )

@@ -1,4 +1,8 @@
-"""How a network is trained on the mean of (f − y)², with no factor ½."""
+"""How a network is trained on the mean over the points of ‖f − y‖², with no factor ½.
+
+The loss sums over the k outputs and does not average them. At infinite width the outputs do not
+interact, so each then moves as a network with one output does at the same rate.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -21,7 +25,17 @@ _SAFE_SHARE = 0.75
 
 @dataclass(frozen=True)
 class Schedule(Part, ABC):
-    """`lr=auto` is the usual rate or, if that is not safely stable, half the stability limit."""
+    """The kind of step, and how many. `GD`, `SGD` and `Adam` are the schedules.
+
+    Args:
+        lr: the rate. "auto" is the schedule's usual rate or, if that is not safely stable, half
+            the stability limit.
+        epochs: the passes over the training set.
+
+    Example:
+        >>> GD(epochs=4).recorded_epochs()
+        [0, 1, 2, 3, 4]
+    """
 
     lr: Positive | Literal["auto"] = "auto"
     epochs: Count = 2500
@@ -33,7 +47,7 @@ class Schedule(Part, ABC):
         """The points in one step, out of n."""
 
     def rate(self, network: Network, x: Tensor, trained: Layers) -> float:
-        """The rate for this initial network and these training inputs."""
+        """The rate for this initial network and the training inputs x (n, D)."""
         if self.lr != "auto":
             return self.lr
         # Two digits, so that rounding on another device seldom gives another rate.
@@ -53,7 +67,14 @@ class Schedule(Part, ABC):
 
 @dataclass(frozen=True)
 class GD(Schedule):
-    """Full-batch gradient descent. The paper's rate, 0.4, is often past the stability limit."""
+    """Full-batch gradient descent. The paper's rate, 0.4, is often past the stability limit.
+
+    It takes the arguments of `Schedule`, and its usual rate is 0.2.
+
+    Example:
+        >>> GD(lr=0.1).batch(200)
+        200
+    """
 
     usual_lr: ClassVar[float] = 0.2
 
@@ -63,7 +84,17 @@ class GD(Schedule):
 
 @dataclass(frozen=True)
 class SGD(Schedule):
-    """Stochastic gradient descent, reshuffled in each epoch. The defaults are the paper's."""
+    """Stochastic gradient descent, reshuffled in each epoch. The defaults are the paper's.
+
+    Args:
+        lr: the rate, or "auto": 0.04 where that is safely stable.
+        epochs: the passes over the training set.
+        batch_size: the points in one step. An epoch's last step may have fewer.
+
+    Example:
+        >>> SGD(batch_size=32).batch(200), SGD(batch_size=32).batch(15)
+        (32, 15)
+    """
 
     batch_size: Count = 1
 
@@ -78,7 +109,12 @@ class Adam(SGD):
     """Adam with the decays 0.9 and 0.999, and ε = 1e-8.
 
     Its steps move every weight by about the rate, so f moves by the rate times ‖∇f‖₁, which grows
-    with the width. `lr=auto` keeps that near 0.1, and is 1e-3 at most.
+    with the width. `lr=auto` keeps that near 0.1, and is 1e-3 at most. It takes the arguments of
+    `SGD`.
+
+    Example:
+        >>> Adam(epochs=100)
+        Adam(lr='auto', epochs=100, batch_size=32)
     """
 
     batch_size: Count = 32
@@ -86,8 +122,9 @@ class Adam(SGD):
     usual_lr: ClassVar[float] = 1e-3
 
     def _automatic_rate(self, network: Network, x: Tensor, trained: Layers) -> float:
-        layers = network.weights if trained == "all" else network.weights[-1:]
-        parameters = sum(layer.numel() for layer in layers)
+        *hidden, last = network.weights
+        parameters = last[:, 0].numel()  # Those that one output depends on.
+        parameters += sum(layer.numel() for layer in hidden) if trained == "all" else 0
         # ‖∇f‖₁ ≤ √(parameters·K(x, x)).
         inverse_diagonal = stability_limit(network, x, 1, trained)
         return min(self.usual_lr, 0.1 * (inverse_diagonal / parameters) ** 0.5)

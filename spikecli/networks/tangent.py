@@ -4,16 +4,15 @@ With δ = ∂f/∂(a layer's output) and h that layer's input, ∂f/∂W = gain�
 neither the kernel nor a training step has to hold a gradient for each point.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from spikecli.core.memory import row_blocks
 from spikecli.networks.model import Layers, Network
 
-_CURVATURE_ROWS = 128
+_CURVATURE_ROWS, _CURVATURE_ORDER = 128, 1280
 
 
 class Factors(NamedTuple):
@@ -24,55 +23,113 @@ class Factors(NamedTuple):
     inputs: Tensor
 
 
-def differentiate(network: Network, x: Tensor, trained: Layers) -> tuple[Tensor, list[Factors]]:
-    """f (r, rows) at inputs (r, rows, D), and the factors of its gradient, by autograd."""
+def linearise(
+    network: Network, x: Tensor, trained: Layers
+) -> tuple[Tensor, Callable[[Tensor], list[Factors]]]:
+    """f at inputs (r, rows, D), and a function from v to the factors of ∇⟨v, f⟩, by autograd.
+
+    f and v are (r, rows) with one output, and (r, rows, k) with more.
+    """
     last = len(network.weights) - 1
     layers = range(last + 1) if trained == "all" else [last]
     with torch.enable_grad():
         trace = network.forward(x.detach().requires_grad_())
         f = trace.f
-        deltas = torch.autograd.grad(f, [trace.outputs[i] for i in layers], torch.ones_like(f))
-    pairs = zip(layers, deltas, strict=True)
-    return f.detach(), [Factors(i, delta, trace.inputs[i].detach()) for i, delta in pairs]
+
+    def factors_of(v: Tensor) -> list[Factors]:
+        deltas = torch.autograd.grad(f, [trace.outputs[i] for i in layers], v, retain_graph=True)
+        pairs = zip(layers, deltas, strict=True)
+        return [Factors(i, delta, trace.inputs[i].detach()) for i, delta in pairs]
+
+    return f.detach(), factors_of
 
 
 def empirical_kernel(network: Network, x: Tensor, trained: Layers = "all") -> Tensor:
-    """⟨∇f(xᵢ), ∇f(xⱼ)⟩ over the trained parameters, from (n, D) to (n, n) in float64."""
-    total = x.new_zeros(len(x), len(x), dtype=torch.float64)
+    """The tangent kernel ⟨∇f(xᵢ), ∇f(xⱼ)⟩ of a finite network.
+
+    Args:
+        network: the network, at any point of its training.
+        x: inputs (n, D).
+        trained: the layers whose parameters the gradients are taken in.
+
+    Returns:
+        Float64 of shape (n, n), or (n, k, n, k) for k outputs. As the width grows, the latter tends
+        to the kernel of a single output between equal outputs, and to 0 between different ones.
+
+    Example:
+        >>> from spikecli.activations import ReLU
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.networks import Scaling
+        >>> x = torch.eye(2)
+        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [2, 20_000], Draw())
+        >>> empirical_kernel(network, x).round().diagonal().tolist()
+        [4.0, 4.0]
+    """
+    n, k = len(x), network.columns
+    total = x.new_zeros(n, k, n, k, dtype=torch.float64)
     for delta, h in _scaled_factors(network, x, trained):
-        total += (delta @ delta.mT * (h @ h.mT + network.scaling.has_biases)).sum(dim=0).to(total)
-    return total
+        delta = delta.flatten(1, 2)
+        of_deltas = (delta @ delta.mT).view(2, n, k, n, k)
+        of_inputs = (h @ h.mT + network.scaling.has_biases).view(2, n, 1, n, 1)
+        total += (of_deltas * of_inputs).sum(dim=0).to(total)
+    return total.view(n, n) if network.outputs is None else total
 
 
 def stability_limit(network: Network, x: Tensor, batch_size: int, trained: Layers) -> float:
     """The rate beyond which gradient steps on the linearised network grow, as an estimate.
 
-    It is 1/max K(xᵢ, xᵢ) for single points, and n/λ_max(K) for the full batch, with λ_max/n taken
-    from at most 128 evenly spaced rows. In between, the two curvatures are mixed.
+    It is 1/max λ_max(K(xᵢ, xᵢ)) for single points, where that block is k × k, and n/λ_max(K) for
+    the full batch. In between, the two curvatures are mixed. λ_max(K)/n is taken from at most 128
+    evenly spaced rows, and from fewer beyond 10 outputs.
+
+    Args:
+        network: the network, usually at the start of its training.
+        x: the training inputs (n, D).
+        batch_size: the points in one step.
+        trained: the layers that are trained.
+
+    Returns:
+        The rate, or infinity where the kernel is zero.
+
+    Example:
+        >>> from spikecli.activations import ReLU
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.networks import Scaling
+        >>> x = torch.eye(2)
+        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [2, 20_000], Draw())
+        >>> round(1 / stability_limit(network, x, 1, "all"))
+        4
     """
-    n, single, full = len(x), 0.0, 0.0
+    n, k, single, full = len(x), network.columns, 0.0, 0.0
     share = (n - batch_size) / (batch_size * (n - 1)) if batch_size < n else 0.0
     if share > 0:
-        blocks = row_blocks(n, 2 * network.width, network.weights[0].device)
-        single = max(_largest_diagonal(network, x[rows], trained) for rows in blocks)
+        blocks = network.row_blocks(n)
+        single = max(_largest_on_diagonal(network, x[rows], trained) for rows in blocks)
     if share < 1:
-        sample = x[:: -(-n // _CURVATURE_ROWS)]
-        kernel = empirical_kernel(network, sample, trained)
+        sample = x[:: -(-n // max(1, min(_CURVATURE_ROWS, _CURVATURE_ORDER // k)))]
+        kernel = empirical_kernel(network, sample, trained).view(len(sample) * k, -1)
         full = float(torch.linalg.eigvalsh(kernel)[-1]) / len(sample)
     curvature = share * single + (1 - share) * full
     return 1 / curvature if curvature > 0 else torch.inf
 
 
-def _largest_diagonal(network: Network, x: Tensor, trained: Layers) -> float:
-    shares = [
-        delta.square().sum(dim=2) * (h.square().sum(dim=2) + network.scaling.has_biases)
-        for delta, h in _scaled_factors(network, x, trained)
-    ]
-    return float(torch.cat(shares).sum(dim=0).max())
+def _largest_on_diagonal(network: Network, x: Tensor, trained: Layers) -> float:
+    """The largest eigenvalue among the k × k blocks K(xᵢ, xᵢ)."""
+    shares = []
+    for delta, h in _scaled_factors(network, x, trained):
+        is_lone = network.columns == 1
+        of_deltas = delta.square().sum(dim=3, keepdim=True) if is_lone else delta @ delta.mT
+        of_inputs = h.square().sum(dim=2) + network.scaling.has_biases
+        shares.append(of_deltas * of_inputs[..., None, None])
+    return float(torch.linalg.eigvalsh(torch.cat(shares).sum(dim=0)).max())
 
 
 def _scaled_factors(
     network: Network, x: Tensor, trained: Layers
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    _, factors = differentiate(network, x.to(network.weights[0])[None], trained)
-    return ((delta, network.gains[layer] * h) for layer, delta, h in factors)
+    """For each trained layer, δ (2, rows, k, fan-out) of the k outputs, and gain·h."""
+    f, factors_of = linearise(network, x.to(network.weights[0])[None], trained)
+    of_outputs = [factors_of(unit.expand_as(f)) for unit in torch.eye(network.columns).to(f)]
+    for alike in zip(*of_outputs, strict=True):
+        layer, _, h = alike[0]
+        yield torch.stack([factors.delta for factors in alike], dim=2), network.gains[layer] * h

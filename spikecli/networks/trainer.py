@@ -8,15 +8,22 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
+from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
 from spikecli.networks.model import Network
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """An initial network, its data (n, D) and (n,), its rate, and the draw that shuffles the data.
+    """One network to train. `train` has an example.
 
-    `observe(epoch, network)` is called at the schedule's recorded epochs.
+    Args:
+        network: the initial network.
+        x: inputs (n, D).
+        y: targets (n,), or (n, k) for a network with `outputs=k`.
+        lr: the rate, as from `Schedule.rate`.
+        draw: the seed and the repeat that shuffle the data.
+        observe: called with the epoch and the network at the schedule's recorded epochs.
     """
 
     network: Network
@@ -25,6 +32,15 @@ class Job:
     lr: float
     draw: Draw
     observe: Callable[[int, Network], None] | None = None
+
+    def __post_init__(self) -> None:
+        outputs = self.network.outputs
+        shape = (len(self.x),) if outputs is None else (len(self.x), outputs)
+        if self.y.shape != shape:
+            raise InputError(
+                f"A network with outputs={outputs} needs targets of shape {shape} for these "
+                f"inputs, not {tuple(self.y.shape)}."
+            )
 
 
 class Trainer(ABC):

@@ -28,7 +28,13 @@ _STRETCH_SECONDS = 0.1
 
 
 class Trained(NamedTuple):
-    """`solver` names the trainer. `seconds` leaves out the time spent observing."""
+    """What `train` gives for one job.
+
+    Attributes:
+        network: the trained network.
+        solver: the trainer's name, "fused" or "autograd".
+        seconds: the time of training, without that spent observing.
+    """
 
     network: Network
     solver: str
@@ -36,7 +42,29 @@ class Trained(NamedTuple):
 
 
 def train(jobs: Sequence[Job], schedule: Schedule, trained: Layers = "all") -> list[Trained]:
-    """Train the layers `trained` of each job: on threads on the CPU, in batches on a GPU."""
+    """Train networks side by side: on threads on the CPU, and in batches on a GPU.
+
+    Args:
+        jobs: networks of one architecture, each with its data and its rate.
+        schedule: the kind of step, the batch size and the epochs.
+        trained: the layers that are trained.
+
+    Returns:
+        One outcome for each job. The jobs' own networks are left as they were.
+
+    Raises:
+        NumericalError: if a residual grows past 1,000 times the largest target.
+
+    Example:
+        >>> from spikecli.activations import ReLU
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.networks import GD, Scaling
+        >>> x, y = torch.eye(20)[:2], torch.tensor([1.0, 2.0])
+        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [20, 100], Draw())
+        >>> (outcome,) = train([Job(network, x, y, 0.2, Draw())], GD(epochs=100))
+        >>> outcome.network.predict(x).round(decimals=2).tolist()
+        [1.0, 2.0]
+    """
     with task("Training", len(jobs) * schedule.epochs) as advance:
         course = _Course(schedule, trained, advance)
         if len(jobs) > 1 and jobs[0].network.weights[0].is_cpu:
@@ -45,8 +73,8 @@ def train(jobs: Sequence[Job], schedule: Schedule, trained: Layers = "all") -> l
 
 
 def training_bytes(sizes: Sequence[int], batch: int, itemsize: int) -> float:
-    """A bound on the memory that training takes, for the input's and hidden layers' `sizes`."""
-    weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise([*sizes, 1]))
+    """A bound on the memory that training takes, for the `sizes` from the input to the output."""
+    weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(sizes))
     return 2.0 * itemsize * (6 * weights + 12 * batch * sum(sizes))
 
 
@@ -76,11 +104,12 @@ class _Course:
     def in_batches(self, jobs: Sequence[Job]) -> list[Trained]:
         alike = defaultdict(list)
         for job in jobs:
-            alike[job.x.shape, job.network.scaling].append(job)
+            alike[job.x.shape, job.y.shape, job.network.scaling].append(job)
         outcomes: dict[Job, Trained] = {}
         for group in alike.values():
             layers, batch = group[0].network.weights, self.schedule.batch(len(group[0].y))
-            each = training_bytes([layer.shape[2] for layer in layers], batch, layers[0].itemsize)
+            sizes = [*(layer.shape[2] for layer in layers), group[0].network.columns]
+            each = training_bytes(sizes, batch, layers[0].itemsize)
             size = 1 if layers[0].is_cpu else max(1, int(free_bytes(layers[0].device) / each))
             for start in range(0, len(group), size):
                 together = group[start : start + size]

@@ -7,7 +7,7 @@ from spikecli.analysis.benign_width import best_ridge_error, least_width
 from spikecli.analysis.lazy_training import train_lazily
 from spikecli.core.errors import NumericalError
 from spikecli.core.seeds import Draw
-from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
+from spikecli.data import Dataset, GaussianNoise, Linear, Sample, Sphere, Synthetic
 from spikecli.kernels import Laplace
 from spikecli.methods import KernelMethod, NetworkMethod
 from spikecli.networks import GD, SGD
@@ -56,3 +56,18 @@ def test_the_best_ridge_error_is_that_of_a_search_over_whole_fits():
 )
 def test_the_least_width_is_where_the_shortfall_last_crosses(shortfalls, expected):
     assert least_width([10, 100, 1000], shortfalls, 0.05) == pytest.approx(expected)
+
+
+def test_each_output_of_a_wide_network_moves_like_a_network_of_its_own():
+    def with_targets(y):
+        return Dataset(Sample(DATA.train.inputs, y), DATA.test, DATA.units)
+
+    y = torch.stack([DATA.train.y, DATA.x_train[:, 1], -DATA.train.y.flip(0)], dim=1)
+    data, schedule = with_targets(y), SGD(0.1, epochs=3)
+    method = NetworkMethod(ReLU(), schedule, width=50_000, history=False)
+    kernel = method.limit().kernel(data)
+    alone = [train_lazily(kernel, with_targets(column), schedule, 0.1) for column in y.T]
+    expected = torch.stack([model.predict(DATA.x_test) for model in alone], dim=1)
+    together = train_lazily(kernel, data, schedule, 0.1)
+    torch.testing.assert_close(together.predict(DATA.x_test), expected)
+    assert (method.fit(data).model.predict(DATA.x_test) - expected).abs().max() < 0.02

@@ -3,7 +3,10 @@ import math
 import pytest
 import torch
 
+import spikecli
 from spikecli.activations import Activation, Hermite, ReLU, SpikyReLU
+from spikecli.config.parts import source_of
+from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, NumericalError, SpikeWarning
 from spikecli.core.hardware import use_threads
 from spikecli.core.model import Model
@@ -111,6 +114,25 @@ def test_models_split_and_survive_saving(method, tmp_path):
     split = load_part(tmp_path / "model.npz", Model).split(data.train.inputs)
     assert split.spike.abs().max() > 1e-4
     assert (split.whole - fit.fitted).abs().max() < 1e-9
+
+
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_column_of_targets_is_fitted_like_a_vector(depth):
+    data, method = circle(), NetworkMethod(SpikyReLU(), SGD(epochs=3), 30, depth, history=False)
+    column = Dataset(Sample(data.train.inputs, data.train.y[:, None]), data.test, data.units)
+    assert torch.equal(method.fit(column).fitted, method.fit(data).fitted[:, None])
+
+
+def test_a_network_for_classes_records_their_errors_and_is_saved(cli):
+    small = "dataset=digits dataset.n_train=60 dataset.n_test=80 noise=flip activation=spiky_relu"
+    run = cli(f"{small} estimator.width=200 schedule.batch_size=10 schedule.epochs=80")
+    history = run.table("history")
+    assert list(history) == ["repeat", "epoch", "train_error", "test_error"]
+    assert history["train_error"].iloc[0] > 0.7 > history["train_error"].iloc[-1]
+    assert history["test_error"].iloc[-1] == run.metrics["test_error"] < 0.5
+    data = source_of(Settings.compose(*small.split())).load(Draw())
+    scores = run.table("predictions").filter(like="score_").to_numpy()
+    assert spikecli.load(run.path).model.predict(data.test.inputs).numpy() == pytest.approx(scores)
 
 
 def test_units_add_up_to_the_signal_and_spike_networks():

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from spikecli.activations import Hermite, ReLU, SpikyReLU
+from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
 from spikecli.kernels import Gaussian, Spike
 from spikecli.networks import GD, SGD, Adam, Job, Network, Scaling
@@ -15,12 +16,12 @@ SPIKY = SpikyReLU(gamma=0.01)
 ORDERS = np.stack([np.random.default_rng(epoch).permutation(7) for epoch in range(4)])[None]
 
 
-def make_job(activation, widths, lr, seed=0, spike_layers="all", device="cpu"):
-    rng = np.random.default_rng(seed)
-    x, y = torch.from_numpy(rng.normal(size=(7, 2))), torch.from_numpy(rng.normal(size=7))
+def make_job(activation, widths, lr, seed=0, spike_layers="all", device="cpu", outputs=None):
+    rng, shape = np.random.default_rng(seed), 7 if outputs is None else (7, outputs)
+    x, y = torch.from_numpy(rng.normal(size=(7, 2))), torch.from_numpy(rng.normal(size=shape))
     x /= x.norm(dim=1, keepdim=True)
     scaling = Scaling.of(activation, x)
-    network = Network.initial(activation, scaling, [2, *widths], Draw(seed), spike_layers)
+    network = Network.initial(activation, scaling, [2, *widths], Draw(seed), spike_layers, outputs)
     return Job(network.to(torch.device(device)), x, y, lr, Draw(seed))
 
 
@@ -37,7 +38,7 @@ def plain_training(job, schedule, trained):
                 h = start.activation(h) if is_spiky else h.relu()
             gain = math.sqrt(2 / h.shape[1]) if biases else (h.shape[1] ** -0.5 if i else 1)
             h = gain * h @ layer[side].T + (biases[i][side] if biases else 0)
-        return h[:, 0]
+        return h.reshape(-1, *job.y.shape[1:])
 
     def f(x):
         return (half(x, 0) - half(x, 1)) / math.sqrt(2)
@@ -47,7 +48,7 @@ def plain_training(job, schedule, trained):
     for order in torch.from_numpy(ORDERS[0]):
         for rows in order.split(schedule.batch(7)):
             optimiser.zero_grad()
-            (f(job.x[rows]) - job.y[rows]).square().mean().backward()
+            (f(job.x[rows]) - job.y[rows]).square().sum().div(len(rows)).backward()
             optimiser.step()
     return f
 
@@ -58,7 +59,9 @@ def assert_trains_like_autograd(trainer, job, schedule, trained):
     x = torch.cat([job.x, 0.5 * job.x.flip(1)])
     expected = plain_training(job, schedule, trained)(x).detach()
     assert expected.abs().max() > 0.02
-    assert (trainer.networks()[0].predict(x) - expected).abs().max() < 2e-5
+    found = trainer.networks()[0].predict(x)
+    assert found.shape == expected.shape
+    assert (found - expected).abs().max() < 2e-5
 
 
 @pytest.mark.parametrize(
@@ -79,17 +82,47 @@ def test_both_trainers_match_autograd(activation, schedule, trained):
     assert_trains_like_autograd(GeneralTrainer([job], schedule, trained), job, schedule, trained)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-@pytest.mark.parametrize(("spike_layers", "trained"), [("all", "last"), ("last", "all")])
-def test_deep_networks_match_autograd(spike_layers, trained, device):
-    schedule = SGD(0.01, batch_size=2)
-    job = make_job(SPIKY, [30, 30, 30], 0.01, spike_layers=spike_layers, device=device)
+@pytest.mark.parametrize(
+    ("activation", "schedule", "trained", "outputs"),
+    [
+        (SPIKY, SGD(0.04), "all", 1),
+        (ReLU(), SGD(0.04), "all", 3),
+        (SPIKY, SGD(0.04), "all", 3),
+        (SPIKY, SGD(0.04), "last", 3),
+        (SPIKY, Adam(1e-3, batch_size=3), "all", 3),
+        (Hermite(Gaussian(1.0) + Spike(Gaussian(0.01))), GD(0.2), "all", 3),
+    ],
+)
+def test_both_trainers_match_autograd_with_columns(activation, schedule, trained, outputs):
+    job = make_job(activation.for_network(), [701], schedule.lr, outputs=outputs)
+    assert_trains_like_autograd(FusedTrainer(job, schedule, trained), job, schedule, trained)
     assert_trains_like_autograd(GeneralTrainer([job], schedule, trained), job, schedule, trained)
 
 
+def test_targets_must_suit_the_outputs():
+    job = make_job(ReLU(), [5], 0.1, outputs=3)
+    with pytest.raises(InputError, match=r"shape \(7, 3\) .* not \(7,\)"):
+        Job(job.network, job.x, job.y[:, 0], 0.1, Draw())
+    with pytest.raises(InputError, match="outputs=3"):
+        job.network.replace(outputs=None)
+
+
+@pytest.mark.parametrize("outputs", [None, 3])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize(("spike_layers", "trained"), [("all", "last"), ("last", "all")])
+def test_deep_networks_match_autograd(spike_layers, trained, device, outputs):
+    schedule = SGD(0.01, batch_size=2)
+    job = make_job(
+        SPIKY, [30, 30, 30], 0.01, spike_layers=spike_layers, device=device, outputs=outputs
+    )
+    assert_trains_like_autograd(GeneralTrainer([job], schedule, trained), job, schedule, trained)
+
+
+@pytest.mark.parametrize("outputs", [None, 2])
 @pytest.mark.parametrize("schedule", [SGD(), Adam(batch_size=3)])
-def test_a_batch_of_networks_trains_like_each_alone(schedule):
-    jobs = [make_job(SPIKY, [20, 20], lr, seed) for seed, lr in enumerate([0.002, 0.001])]
+def test_a_batch_of_networks_trains_like_each_alone(schedule, outputs):
+    rates = enumerate([0.002, 0.001])
+    jobs = [make_job(SPIKY, [20, 20], lr, seed, outputs=outputs) for seed, lr in rates]
     orders = np.concatenate([ORDERS, ORDERS[:, ::-1]])
     together = GeneralTrainer(jobs, schedule, "all")
     together.run(orders)

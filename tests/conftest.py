@@ -37,6 +37,15 @@ def _share_the_cores(monkeypatch):
     monkeypatch.setattr("spikecli.cli.tasks.usable_cores", torch.get_num_threads)
 
 
+@pytest.fixture
+def fast_paths(monkeypatch):
+    """Small problems take the ways that large ones do."""
+    from spikecli.operators.rates import STARTUP
+
+    for name in STARTUP:
+        monkeypatch.setitem(STARTUP, name, 0)
+
+
 @dataclass
 class Outcome:
     status: int

@@ -5,8 +5,9 @@ With f(x) = k(x, X)·A·y, neither needs noise to be sampled:
     bias² = E(k(x, X) A f*(X) − f*(x))²        variance = E Σᵢ (k(x, X) A)ᵢ² Var(εᵢ)
 """
 
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -15,8 +16,8 @@ from spikecli.core.checks import Count
 from spikecli.data import Dataset
 from spikecli.kernels import Kernel, kernel_matrix
 from spikecli.methods import Fit, KernelMethod, Method, NetworkLimit
-from spikecli.solvers import DenseSolver, Filter, Solution, System
-from spikecli.solvers.dense import Inverse
+from spikecli.methods.kernel import Problem
+from spikecli.solvers import DenseSolver, Factor, System
 
 KernelEstimator = KernelMethod | NetworkLimit
 
@@ -36,21 +37,22 @@ class Decomposed(Method):
     points: Count
 
     def fit(self, data: Dataset) -> Fit:
-        solver = _KeepingSolver(self.method.solver.tol)
-        fit = self.method.replace(solver=solver).fit(data)
-        parts = bias_and_variance(data, *solver.kept.pop(), self.points)
-        return replace(fit, details=fit.details | parts)
+        start = time.perf_counter()
+        problem = self.method.pose(data)
+        solver = DenseSolver(self.method.solver.tol)
+        factor = solver.factorize(problem.system, problem.kernel, problem.estimator)
+        fit = problem.finish(factor.solution(problem.system.y), time.perf_counter() - start)
+        return replace(fit, details=fit.details | bias_and_variance(problem, factor, self.points))
 
 
-def bias_and_variance(
-    data: Dataset, system: System, kernel: Kernel, inverse: Inverse, points: int
-) -> dict[str, float]:
+def bias_and_variance(problem: Problem, factor: Factor, points: int) -> dict[str, float]:
     """In the user's units. The data must know f* and the noise's variance."""
+    data, system = problem.data, problem.system
     assert data.test.truth is not None
-    truth, noise = noiseless_system(data, system)
+    (truth, noise), root = noiseless_system(data, system), system.root_counts[:, None]
     means, variances = [], []
-    for rows in cross_blocks(kernel, data.x_test[:points], system):
-        weights = inverse(rows.T)
+    for rows in cross_blocks(problem.kernel, data.x_test[:points], system):
+        weights = factor.apply(rows.T.div_(root)).div_(root)
         means.append(truth @ weights)
         variances.append(noise @ weights.square_())
     mean = data.units.decode_target(torch.cat(means).cpu())
@@ -77,15 +79,3 @@ def cross_blocks(kernel: Kernel, x: Tensor, system: System) -> Iterator[Tensor]:
     """k(x, X)·W^½ in blocks of rows."""
     for block in x.split(_ROWS_AT_ONCE):
         yield kernel_matrix(kernel, block.to(system.x), system.x).mul_(system.root_counts)
-
-
-@dataclass(frozen=True)
-class _KeepingSolver(DenseSolver):
-    """A dense solver that leaves its factorisation in `kept`."""
-
-    kept: list[tuple[System, Kernel, Inverse]] = field(default_factory=list)
-
-    def solve(self, system: System, kernel: Kernel, estimator: Filter) -> Solution:
-        solution, inverse = self.factor(system, self.matrix(system, kernel, estimator), estimator)
-        self.kept.append((system, kernel, inverse))
-        return solution

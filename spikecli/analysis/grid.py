@@ -1,6 +1,7 @@
 """One draw's errors at many heights and bandwidths of a spike, with the common work done once."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -12,13 +13,15 @@ from spikecli.core.memory import largest_order
 from spikecli.core.progress import task, track
 from spikecli.core.result import Scalar
 from spikecli.data import Dataset
-from spikecli.kernels import Kernel, kernel_matrix, kernel_product
-from spikecli.kernels.blocked import require_finite
-from spikecli.kernels.radial import Radial, distances
+from spikecli.kernels import Kernel, distances, kernel_matrix, kernel_product
+from spikecli.kernels.evaluation import require_finite
+from spikecli.kernels.structure import radial_profile
 from spikecli.methods import KernelMethod, Method
-from spikecli.solvers import ConjugateGradients, DenseSolver, Filter, Ridge, Solution, System
+from spikecli.solvers import ConjugateGradients, DenseSolver, Ridge, Solution, System
 from spikecli.solvers.choice import costs
-from spikecli.solvers.dense import SPECTRUM_COPIES, cholesky
+from spikecli.solvers.dense import KernelMatrix
+from spikecli.solvers.inverses import SPECTRUM_COPIES
+from spikecli.solvers.iterative import Gram
 
 Row = dict[str, Scalar]
 
@@ -71,12 +74,13 @@ def _tuned(method: KernelMethod, axes: Axes, data: Dataset) -> dict[tuple[float,
 
 
 def _is_dense(method: KernelMethod, data: Dataset) -> bool:
-    x = data.x_train.to(method.device)
-    if isinstance(method.solver, ConjugateGradients) or len(x) > largest_order(_COPIES, x.device):
+    system = System.merge(data.x_train.to(method.device), data.y_train)
+    fits = len(system.x) <= largest_order(_COPIES, system.x.device)
+    if isinstance(method.solver, ConjugateGradients) or not fits:
         return False
     if isinstance(method.solver, DenseSolver) or not isinstance(method.estimator, Ridge):
         return True
-    cost = costs(method.smooth, x)
+    cost = costs(Gram(system, method.smooth))
     return cost.dense <= cost.cg
 
 
@@ -98,7 +102,9 @@ def _score_densely(
     with task("Cells", len(axes.cells)) as advance:
         for spike in matrices:
             for rho in axes.rhos:
-                solved += _solve(solver, systems, smooth.add(spike, alpha=rho), method.estimator)
+                matrix = KernelMatrix(systems[0], partial(smooth.add, spike, alpha=rho))
+                factor = solver.factorize_matrix(matrix, method.estimator)
+                solved += [factor.solution(system.y) for system in systems]
                 advance()
     # A column for each γ, ρ and data set, so that each part meets the test points once.
     coefficients = torch.stack([solution.coefficients for solution in solved], dim=1)
@@ -124,33 +130,10 @@ def _matrices(kernels: Sequence[Kernel], x: Tensor) -> Iterator[Tensor]:
     """k(x, x) for each kernel in turn, the radial ones from one matrix of distances."""
     r = distances(x, x)
     for kernel in kernels:
-        if isinstance(kernel, Radial):
-            yield require_finite(kernel, kernel.profile(r))
+        if profile := radial_profile(kernel):
+            yield require_finite(kernel, profile(r))
         else:
             yield kernel_matrix(kernel, x, x)
-
-
-def _solve(
-    solver: DenseSolver, systems: Sequence[System], matrix: Tensor, estimator: Filter
-) -> list[Solution]:
-    """Each system's solution as `solver` alone would find it, from shared factorisations."""
-    first, inverse = solver.factor(systems[0], matrix, estimator)
-    inverses = {first.solver: inverse}
-    if first.solver == "pseudo_inverse" and len(systems) > 1:
-        factor = cholesky(matrix, estimator.ridge)  # It may still serve other labels.
-        inverses = inverses if factor is None else {"cholesky": factor, **inverses}
-
-    def solve(system: System) -> Solution:
-        root = system.root_counts
-        for name, inverse in inverses.items():
-            weighted = inverse((root * system.y)[:, None])[:, 0]
-            coefficients, fitted = root * weighted, matrix @ weighted / root
-            residual = system.residual(coefficients, fitted, estimator.ridge)
-            if name != "cholesky" or residual <= solver.tol:
-                return Solution(coefficients, fitted, name, residual)
-        return solver.factor(system, matrix, estimator)[0]
-
-    return [first, *map(solve, systems[1:])]
 
 
 def _row(data: Dataset, system: System, solution: Solution, at_test_points: Tensor) -> Row:

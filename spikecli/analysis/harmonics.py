@@ -23,8 +23,8 @@ from spikecli.core.hardware import CPU
 from spikecli.core.memory import row_blocks
 from spikecli.core.seeds import Draw
 from spikecli.data import Sphere
+from spikecli.geometry.distances import norms_and_angles
 from spikecli.kernels import Kernel
-from spikecli.kernels.neural import norms_and_angles
 
 # A panel of 32 Gauss nodes integrates this many degrees' worth of oscillation to rounding.
 _NODES_PER_PANEL, _DEGREES_PER_PANEL = 32, 10

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from spikecli.analysis.bias_variance import KernelEstimator, cross_blocks, noiseless_system
 from spikecli.data import Dataset
-from spikecli.methods import NetworkLimit
 from spikecli.methods.kernel import Problem
 from spikecli.solvers import Filter, Ridge, Spectrum
 from spikecli.solvers.filters import cutoff
@@ -25,8 +24,6 @@ class Modes:
 
     @classmethod
     def of(cls, method: KernelEstimator, data: Dataset) -> Self:
-        if isinstance(method, NetworkLimit):
-            method = method.regression(data)
         problem = method.pose(data)
         return cls(problem, Spectrum.of(problem.system, problem.kernel))
 

@@ -25,8 +25,8 @@ from spikecli.experiments.trials import (
     run_trials,
     variants,
 )
+from spikecli.geometry.spacing import typical_distance
 from spikecli.methods import KernelMethod, NetworkMethod
-from spikecli.solvers.spacing import typical_distance
 
 # 1e-15, 3e-15, 1e-14, …: from where float64 barely moves a point of unit length.
 _LADDER = [float(f"{digit}e{power}") for power in range(-15, 16) for digit in (1, 3)]

@@ -1,9 +1,15 @@
-"""Kernels in float64 torch. They compose: `Laplace(1.0) + rho * Spike(Laplace(gamma))`."""
+"""Kernels in float64 torch. They compose: `Laplace(1.0) + rho * Spike(Laplace(gamma))`.
 
-from spikecli.kernels.base import Kernel, Scaled, Spike, Sum, Term
+A kernel says what it is. How it is summed is the business of `spikecli.operators`.
+"""
+
+from spikecli.geometry.distances import distances
+from spikecli.kernels.base import Kernel, Product, Scaled, Spike, Sum, Term
 from spikecli.kernels.neural import ReluNNGP, ReluNTK
 from spikecli.kernels.products import kernel_matrix, kernel_product
-from spikecli.kernels.radial import Dirac, Gaussian, Laplace, Matern, Radial, distances
+from spikecli.kernels.radial import Dirac, Gaussian, Laplace, Matern, Radial
+from spikecli.kernels.transforms import Transformed
+from spikecli.kernels.zonal import Zonal
 
 __all__ = [
     "Dirac",
@@ -11,6 +17,7 @@ __all__ = [
     "Kernel",
     "Laplace",
     "Matern",
+    "Product",
     "Radial",
     "ReluNNGP",
     "ReluNTK",
@@ -18,6 +25,8 @@ __all__ = [
     "Spike",
     "Sum",
     "Term",
+    "Transformed",
+    "Zonal",
     "distances",
     "kernel_matrix",
     "kernel_product",

@@ -13,7 +13,7 @@ from spikecli.core.parts import Part
 
 
 class Term(NamedTuple):
-    """One summand of a kernel: weight · kernel."""
+    """One summand of a kernel: `weight` · `kernel`. `is_spike` says which part it belongs to."""
 
     weight: float
     kernel: "Kernel"
@@ -21,18 +21,39 @@ class Term(NamedTuple):
 
 
 class Kernel(Part, ABC):
-    """A positive semi-definite function k(x, z). A subclass needs `__call__` alone."""
+    """A positive semi-definite function k(x, z). A subclass needs `__call__` alone.
+
+    Kernels can be added, multiplied, and scaled by a number that is 0 or more. A subclass of
+    `Radial` or `Zonal` is summed far more quickly than one of this class.
+
+    Example:
+        >>> import torch
+        >>> class Linear(Kernel):
+        ...     def __call__(self, x, z):
+        ...         return x @ z.T
+        >>> x = torch.tensor([[1.0, 2.0]], dtype=torch.float64)
+        >>> (Linear() * Linear() + 2 * Linear())(x, x).tolist()
+        [[35.0]]
+    """
 
     @abstractmethod
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
-        """k(xᵢ, zⱼ) for all pairs, from (m, D) and (n, D) to (m, n), in float64."""
+        """k(xᵢ, zⱼ) for all pairs.
+
+        Args:
+            x: points of shape (m, D), in float64.
+            z: points of shape (n, D), in float64.
+
+        Returns:
+            The values, of shape (m, n), in float64.
+        """
 
     def sobolev_order(self, d: int) -> float | None:
         """The s for which the RKHS on a d-dimensional domain is H^s, or None if there is none."""
         return None
 
     def terms(self) -> list[Term]:
-        """The summands, with sums and factors multiplied out."""
+        """The summands, with sums, weights and products multiplied out."""
         return [Term(1.0, self, is_spike=False)]
 
     def smooth_part(self) -> "Kernel | None":
@@ -46,7 +67,9 @@ class Kernel(Part, ABC):
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other)
 
-    def __mul__(self, weight: float) -> "Kernel":
+    def __mul__(self, weight: "float | Kernel") -> "Kernel":
+        if isinstance(weight, Kernel):
+            return Product(self, weight)
         return self if weight == 1 else Scaled(weight, self)
 
     __rmul__ = __mul__
@@ -54,7 +77,12 @@ class Kernel(Part, ABC):
 
 @dataclass(frozen=True)
 class Sum(Kernel):
-    """first + second. Its RKHS is the rougher of the two."""
+    """`first + second`. Its RKHS is the rougher of the two.
+
+    Args:
+        first: any kernel.
+        second: any kernel.
+    """
 
     first: Kernel
     second: Kernel
@@ -63,16 +91,52 @@ class Sum(Kernel):
         return self.first(x, z) + self.second(x, z)
 
     def sobolev_order(self, d: int) -> float | None:
-        first, second = self.first.sobolev_order(d), self.second.sobolev_order(d)
-        return None if first is None or second is None else min(first, second)
+        return _rougher(self.first, self.second, d)
 
     def terms(self) -> list[Term]:
         return self.first.terms() + self.second.terms()
 
 
 @dataclass(frozen=True)
+class Product(Kernel):
+    """`first * second`, value by value. A term with a spike among its factors is a spike.
+
+    Args:
+        first: any kernel.
+        second: any kernel.
+
+    Example:
+        >>> from spikecli.kernels import Dirac, Gaussian, Laplace
+        >>> kernel = Gaussian() * (Laplace() + 3 * Spike(Dirac()))
+        >>> [(term.weight, term.is_spike) for term in kernel.terms()]
+        [(1.0, False), (3.0, True)]
+    """
+
+    first: Kernel
+    second: Kernel
+
+    def __call__(self, x: Tensor, z: Tensor) -> Tensor:
+        return self.first(x, z) * self.second(x, z)
+
+    def sobolev_order(self, d: int) -> float | None:
+        return _rougher(self.first, self.second, d)
+
+    def terms(self) -> list[Term]:
+        return [
+            Term(a.weight * b.weight, Product(a.kernel, b.kernel), a.is_spike or b.is_spike)
+            for a in self.first.terms()
+            for b in self.second.terms()
+        ]
+
+
+@dataclass(frozen=True)
 class Scaled(Kernel):
-    """weight · kernel."""
+    """`weight * kernel`.
+
+    Args:
+        weight: a number that is 0 or more.
+        kernel: any kernel.
+    """
 
     weight: NonNegative
     kernel: Kernel
@@ -89,7 +153,16 @@ class Scaled(Kernel):
 
 @dataclass(frozen=True)
 class Spike(Kernel):
-    """The same kernel, marked so that its share of a fit counts as spike and not as signal."""
+    """The same kernel, marked so that its share of a fit counts as spike and not as signal.
+
+    Args:
+        kernel: any kernel, usually one with a tiny bandwidth γ.
+
+    Example:
+        >>> from spikecli.kernels import Laplace
+        >>> (Laplace(1.0) + 5 * Spike(Laplace(1e-4))).smooth_part()
+        Laplace(bandwidth=1.0)
+    """
 
     kernel: Kernel
 
@@ -101,6 +174,11 @@ class Spike(Kernel):
 
     def terms(self) -> list[Term]:
         return [term._replace(is_spike=True) for term in self.kernel.terms()]
+
+
+def _rougher(first: Kernel, second: Kernel, d: int) -> float | None:
+    one, other = first.sobolev_order(d), second.sobolev_order(d)
+    return None if one is None or other is None else min(one, other)
 
 
 def _total(kernels: list[Kernel]) -> Kernel | None:

@@ -14,13 +14,24 @@ import torch
 from torch import Tensor
 
 from spikecli.core.checks import NonNegative, TwoOrMore
+from spikecli.geometry.distances import norms_and_angles
 from spikecli.kernels.base import Kernel
-from spikecli.kernels.radial import distances
+from spikecli.kernels.zonal import Zonal
 
 
 @dataclass(frozen=True)
 class ReluNTK(Kernel):
-    """The neural tangent kernel Θ_L, with biases that start at zero and have gain β = `bias`."""
+    """The neural tangent kernel Θ_L.
+
+    Args:
+        depth: the number of layers L.
+        bias: the gain β of the biases, which start at zero.
+
+    Example:
+        >>> x = torch.tensor([[0.0, 1.0]], dtype=torch.float64)
+        >>> ReluNTK(depth=2, bias=1.0)(x, x).tolist()
+        [[4.0]]
+    """
 
     depth: TwoOrMore = 2
     bias: NonNegative = 1.0
@@ -40,26 +51,28 @@ class ReluNTK(Kernel):
 
 
 @dataclass(frozen=True)
-class ReluNNGP(Kernel):
-    """The covariance Σ_L of the network's output at initialisation."""
+class ReluNNGP(Zonal):
+    """The covariance Σ_L of the network's output at initialisation.
+
+    Args:
+        depth: the number of layers L.
+
+    Example:
+        >>> x = torch.tensor([[0.0, 2.0]], dtype=torch.float64)
+        >>> ReluNNGP()(x, x).tolist()
+        [[4.0]]
+    """
 
     depth: TwoOrMore = 3
+    norm_power = 1
 
-    def __call__(self, x: Tensor, z: Tensor) -> Tensor:
-        scale, angle = norms_and_angles(x, z)
+    def profile(self, angle: Tensor) -> Tensor:
         for _ in range(self.depth - 1):
             angle = _next_angle(angle)
-        return scale * angle.cos()
+        return angle.cos()
 
     def sobolev_order(self, d: int) -> float | None:
         return (d + 3) / 2 if self.depth > 2 else None
-
-
-def norms_and_angles(x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-    """‖xᵢ‖‖zⱼ‖ and the angle between xᵢ and zⱼ, each (m, n), accurate near 0 and near π."""
-    x_norm, z_norm = x.norm(dim=1, keepdim=True), z.norm(dim=1, keepdim=True)
-    u, v = x / x_norm.where(x_norm > 0, 1.0), z / z_norm.where(z_norm > 0, 1.0)
-    return x_norm * z_norm.T, 2 * torch.atan2(distances(u, v), distances(u, -v))
 
 
 def _next_angle(angle: Tensor) -> Tensor:

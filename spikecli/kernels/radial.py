@@ -9,23 +9,32 @@ from scipy import special
 from torch import Tensor
 
 from spikecli.core.checks import Positive
+from spikecli.geometry.distances import distances
 from spikecli.kernels.base import Kernel
 
 
-def distances(x: Tensor, z: Tensor) -> Tensor:
-    """‖xᵢ − zⱼ‖, from (m, D) and (n, D) to (m, n).
-
-    Taken from differences: ‖x‖² + ‖z‖² − 2x·z errs by 1e-8, which is wider than a thin spike.
-    """
-    return torch.cdist(x, z, compute_mode="donot_use_mm_for_euclid_dist")
-
-
 class Radial(Kernel):
-    """k(x, z) = profile(‖x − z‖). A subclass needs `profile` alone."""
+    """k(x, z) = profile(‖x − z‖). A subclass needs `profile` alone, and gets every fast path.
+
+    Example:
+        >>> class Cauchy(Radial):
+        ...     def profile(self, r):
+        ...         return 1 / (1 + r**2)
+        >>> x = torch.tensor([[0.0], [2.0]], dtype=torch.float64)
+        >>> Cauchy()(x[:1], x).tolist()
+        [[1.0, 0.2]]
+    """
 
     @abstractmethod
     def profile(self, r: Tensor) -> Tensor:
-        """The kernel's value at the distances r, of any shape."""
+        """The kernel's value at a distance.
+
+        Args:
+            r: distances of any shape, in float64.
+
+        Returns:
+            The values, of the same shape. Each depends on its own distance alone.
+        """
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
         return self.profile(distances(x, z))
@@ -33,7 +42,15 @@ class Radial(Kernel):
 
 @dataclass(frozen=True)
 class Laplace(Radial):
-    """exp(−r/h), with h the bandwidth."""
+    """exp(−r/h).
+
+    Args:
+        bandwidth: h.
+
+    Example:
+        >>> round(float(Laplace(2.0).profile(torch.tensor(2.0))), 4)
+        0.3679
+    """
 
     bandwidth: Positive = 1.0
 
@@ -46,7 +63,15 @@ class Laplace(Radial):
 
 @dataclass(frozen=True)
 class Gaussian(Radial):
-    """exp(−r²/h). As in the paper the bandwidth is h itself, not h² or 2h²."""
+    """exp(−r²/h).
+
+    Args:
+        bandwidth: h itself, as in the paper, and not h² or 2h².
+
+    Example:
+        >>> round(float(Gaussian(4.0).profile(torch.tensor(2.0))), 4)
+        0.3679
+    """
 
     bandwidth: Positive = 1.0
 
@@ -56,7 +81,16 @@ class Gaussian(Radial):
 
 @dataclass(frozen=True)
 class Matern(Radial):
-    """M_ν(z) = 2^(1−ν)/Γ(ν) · z^ν K_ν(z), with z = √(2ν)·r/h and h the bandwidth."""
+    """M_ν(z) = 2^(1−ν)/Γ(ν) · z^ν K_ν(z), with z = √(2ν)·r/h.
+
+    Args:
+        bandwidth: h.
+        nu: the smoothness ν. At ½ this is the Laplace kernel.
+
+    Example:
+        >>> round(float(Matern(2.0, nu=0.5).profile(torch.tensor(2.0))), 4)
+        0.3679
+    """
 
     bandwidth: Positive = 1.0
     nu: Positive = 1.5

@@ -22,7 +22,7 @@ from spikecli.solvers import (
     System,
     Theory,
 )
-from spikecli.solvers.spacing import median_bandwidth, thin_bandwidth
+from spikecli.solvers.bandwidths import median_bandwidth, thin_bandwidth
 from spikecli.solvers.tuning import tune
 
 Height = NonNegative | Literal["auto", "theory"]
@@ -31,13 +31,17 @@ Width = Positive | Literal["auto", "theory"]
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A kernel method made definite for one data set: every `auto` and `theory` is a number."""
+    """A kernel method made definite for one data set: every `auto` and `theory` is a number.
+
+    `choices` are those numbers, and `notes` are further details of the fit.
+    """
 
     data: Dataset
     system: System
     kernel: Kernel
     estimator: Filter
     choices: dict[str, Scalar]
+    notes: dict[str, Scalar] = field(default_factory=dict)
 
     def finish(self, solution: Solution, seconds: float) -> Fit:
         """The fit that a solution of this problem amounts to."""
@@ -49,6 +53,7 @@ class Problem:
             "solver": solution.solver,
             "residual": solution.residual,
             **solution.details,
+            **self.notes,
         }
         fitted = units.decode_target(solution.fitted[self.system.rows].cpu())
         return Fit(Predictor(machine, units), fitted, seconds, details)
@@ -139,7 +144,7 @@ class KernelMethod(Method):
         if self.spike is None or not has_bandwidth(self.spike):
             return None
         if self.gamma == "auto":
-            return thin_bandwidth(self.spike, system.x)
+            return thin_bandwidth(self.spike, system.points)
         return self.theory.gamma(system.n, self.spike, d) if self.gamma == "theory" else self.gamma
 
 

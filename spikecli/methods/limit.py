@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import cast
 
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from spikecli.activations import Activation, Hermite, SpikyReLU
@@ -14,9 +13,10 @@ from spikecli.core.checks import NonNegative
 from spikecli.core.errors import warn
 from spikecli.core.hardware import CPU
 from spikecli.data import Dataset
-from spikecli.kernels.sparse import nearest_in
+from spikecli.geometry.neighbours import nearest
+from spikecli.geometry.points import Points
 from spikecli.methods.base import Fit, Method
-from spikecli.methods.kernel import KernelMethod
+from spikecli.methods.kernel import KernelMethod, Problem
 from spikecli.networks import LimitKernel
 from spikecli.networks.model import Layers, is_unit
 from spikecli.solvers import AutoSolver, Ridge, Solver
@@ -58,15 +58,20 @@ class NetworkLimit(Method):
         estimator = Ridge(self.ridge)
         return KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
 
-    def fit(self, data: Dataset) -> Fit:
-        start = time.perf_counter()
+    def pose(self, data: Dataset) -> Problem:
+        """The kernel regression that this is on `data`."""
         method = self.regression(data)
-        fit, kernel = method.fit(data), cast(LimitKernel, method.smooth)
-        details = fit.details | self.activation.details()
+        kernel, notes = cast(LimitKernel, method.smooth), dict(self.activation.details())
         if not kernel.has_closed_form:
             dropped = kernel.dropped_mass(data.x_train)
-            details |= {"limit_order": kernel.order, "limit_dropped_mass": dropped}
-        return dataclasses.replace(fit, details=details, seconds=time.perf_counter() - start)
+            notes |= {"limit_order": kernel.order, "limit_dropped_mass": dropped}
+        return dataclasses.replace(method.pose(data), notes=notes)
+
+    def fit(self, data: Dataset) -> Fit:
+        start = time.perf_counter()
+        problem = self.pose(data)
+        solution = self.solver.solve(problem.system, problem.kernel, problem.estimator)
+        return problem.finish(solution, time.perf_counter() - start)
 
     def _warn_of_close_inputs(self, x: Tensor, gain: float) -> None:
         activation, details = self.activation, self.activation.details()
@@ -76,16 +81,16 @@ class NetworkLimit(Method):
         x = x.unique(dim=0)
         if len(x) < 2:
             return
-        gaps, neighbours = (found[:, 1] for found in nearest_in(KDTree(x.numpy()), x.numpy(), 2))
+        gaps, neighbours = (found[:, 1] for found in nearest(x, Points(x), 2))
         if relies_on_spike:
-            crowded = ((gain * gaps) ** 2 < float(details.get("gamma") or 0)).mean()
+            crowded = ((gain * gaps) ** 2 < float(details.get("gamma") or 0)).double().mean()
             if crowded > _CROWDED_SHARE:
                 warn(
                     f"The spike at gamma={details['gamma']:g} is wider than the gap to the next "
                     "input for many training points, so it cannot absorb their noise. Lower gamma."
                 )
         if isinstance(activation, Hermite) and is_unit(x.norm(dim=1)).all():
-            pair = x[[gaps.argmin(), neighbours[gaps.argmin()]]]
+            pair = x[[int(gaps.argmin()), int(neighbours[gaps.argmin()])]]
             peak, across = activation.kernel(pair[:1], pair)[0].tolist()
             # The lost terms are a thin peak, and that is all that tells close inputs apart.
             if activation.dropped_mass * peak > 0.1 * (peak - across + self.ridge) > 0:

@@ -13,8 +13,8 @@ from spikecli.activations.closed import relu_coefficients
 from spikecli.activations.hermite import differentiate
 from spikecli.activations.quadrature import expand
 from spikecli.core.hardware import map_threads
+from spikecli.geometry.distances import norms_and_angles
 from spikecli.kernels import distances
-from spikecli.kernels.neural import norms_and_angles
 from spikecli.networks.model import is_unit
 
 # The coefficients of a block of points take at most this many numbers.

@@ -20,7 +20,7 @@ import numpy as np
 from numba.cpython.unsafe.tuple import tuple_setitem
 
 from spikecli.core.jit import compiled
-from spikecli.kernels.vector_math import use_widest_vectors
+from spikecli.core.vector_math import use_widest_vectors
 
 TILE = 640
 

@@ -1,18 +1,21 @@
 """Kernel estimators: what to compute (a filter), and how (a solver)."""
 
+from spikecli.solvers.base import Factor, Solver
 from spikecli.solvers.baselines import NearestNeighbour, SingularAverage
 from spikecli.solvers.choice import AutoSolver
-from spikecli.solvers.dense import DenseSolver, Spectrum
+from spikecli.solvers.dense import DenseSolver
 from spikecli.solvers.filters import Filter, GradientDescent, GradientFlow, Ridge, Ridgeless
+from spikecli.solvers.inverses import Spectrum
 from spikecli.solvers.iterative import ConjugateGradients
 from spikecli.solvers.machine import KernelMachine
-from spikecli.solvers.system import Solution, Solver, System
+from spikecli.solvers.system import Solution, System
 from spikecli.solvers.theory import Theory
 
 __all__ = [
     "AutoSolver",
     "ConjugateGradients",
     "DenseSolver",
+    "Factor",
     "Filter",
     "GradientDescent",
     "GradientFlow",

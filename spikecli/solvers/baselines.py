@@ -1,37 +1,61 @@
-"""Two local rules that interpolate without solving anything.
-
-Both hold the distinct inputs (n, D) of a `System` as `centres`, and their mean targets, (n,) or
-(n, k).
-"""
+"""Two local rules that interpolate without solving anything."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from spikecli.core.checks import Positive
-from spikecli.core.memory import row_blocks
+from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.model import Model, Split
-from spikecli.kernels import distances
+from spikecli.geometry.distances import distances, pair_blocks
+from spikecli.geometry.neighbours import nearest
+from spikecli.geometry.points import Points
 
 
 @dataclass(frozen=True, eq=False)
 class NearestNeighbour(Model):
-    """The target of the nearest centre."""
+    """The target of the nearest centre.
+
+    Args:
+        centres: the distinct training inputs, of shape (n, D).
+        targets: their mean targets, of shape (n,) or (n, k).
+
+    Example:
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> NearestNeighbour(x, x.new_tensor([5, 7])).predict(x + 0.4).tolist()
+        [5.0, 7.0]
+    """
 
     centres: Tensor
     targets: Tensor
 
     def split(self, x: Tensor) -> Split:
-        _, nearest = KDTree(self.centres.cpu().numpy()).query(x.cpu().numpy())
-        values = self.targets[torch.as_tensor(nearest)].to(x.device)
+        _, indices = nearest(x.detach().to(self.centres), self._points, 1)
+        values = self.targets[indices[:, 0]].to(x.device)
         return Split(values, torch.zeros_like(values))
+
+    @cached_property
+    def _points(self) -> Points:
+        return Points(self.centres)
 
 
 @dataclass(frozen=True, eq=False)
 class SingularAverage(Model):
-    """f = Σ wᵢ yᵢ rᵢ^(−β) / Σ wᵢ rᵢ^(−β) with w the `counts`, and f = yᵢ where rᵢ = 0."""
+    """f = Σ wᵢ yᵢ rᵢ^(−β) / Σ wᵢ rᵢ^(−β), and f = yᵢ where rᵢ = 0.
+
+    Args:
+        centres: the distinct training inputs, of shape (n, D).
+        targets: their mean targets y, of shape (n,) or (n, k).
+        counts: how often each occurs, w, of shape (n,).
+        beta: the power β.
+
+    Example:
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> SingularAverage(x, x.new_tensor([5, 7]), x.new_ones(2), 1.0).predict(x / 2).tolist()
+        [5.0, 6.0]
+    """
 
     centres: Tensor
     targets: Tensor
@@ -39,11 +63,18 @@ class SingularAverage(Model):
     beta: Positive
 
     def split(self, x: Tensor) -> Split:
-        values = x.new_empty(len(x), *self.targets.shape[1:])
-        for rows in row_blocks(len(x), len(self.centres), self.centres.device):
-            r = distances(x[rows].to(self.centres), self.centres)
-            # Relative to the nearest centre's, a weight cannot overflow.
-            nearest = r.amin(dim=1, keepdim=True)
-            weights = self.counts * torch.where(r == nearest, 1.0, nearest / r) ** self.beta
-            values[rows] = (weights / weights.sum(dim=1, keepdim=True) @ self.targets).to(x.device)
+        points, targets = x.to(self.centres), as_columns(self.targets)
+        # The last column sums the weights. Relative to the nearest centre's, they cannot overflow.
+        terms = self.counts[:, None] * torch.nn.functional.pad(targets, (0, 1), value=1)
+        sums, least = (
+            points.new_zeros(len(x), terms.shape[1]),
+            points.new_full((len(x), 1), torch.inf),
+        )
+        for rows, columns in pair_blocks(points, self.centres):
+            r = distances(points[rows], self.centres[columns])
+            r = torch.cat([least[rows], r], dim=1)
+            least[rows] = closest = r.amin(dim=1, keepdim=True)
+            weights = torch.where(r == closest, 1.0, closest / r) ** self.beta
+            sums[rows] = weights[:, :1] * sums[rows].clone() + weights[:, 1:] @ terms[columns]
+        values = shaped_like(sums[:, :-1] / sums[:, -1:], self.targets).to(x.device)
         return Split(values, torch.zeros_like(values))

@@ -1,33 +1,31 @@
-"""The choice between solvers, from operation counts. No clock is read, so a run repeats exactly."""
+"""The choice between solvers, from the operators' offers. No clock is read, so a run repeats."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from torch import Tensor
-
 from spikecli.core.checks import Count
-from spikecli.core.errors import NumericalError, warn
 from spikecli.core.memory import largest_order
 from spikecli.kernels import Kernel
-from spikecli.kernels.products import fused_formula
-from spikecli.kernels.sparse import looks_thin
-from spikecli.solvers.dense import CHOLESKY_COPIES, DenseSolver
+from spikecli.operators import Request, offer_for
+from spikecli.solvers.base import Factor, Fallback, Solver
+from spikecli.solvers.dense import DenseSolver
 from spikecli.solvers.filters import Filter, Ridge
-from spikecli.solvers.iterative import ConjugateGradients
-from spikecli.solvers.system import Solution, Solver, System
+from spikecli.solvers.inverses import CHOLESKY_COPIES
+from spikecli.solvers.iterative import Gram, IterativeFactor
+from spikecli.solvers.system import System
 
 
 class _Rates(NamedTuple):
-    """Nominal nanoseconds, of which only the ratios matter."""
+    """The solvers' own work, in the nominal nanoseconds of an `Offer`."""
 
-    fused_value: float
-    blocked_value: float
-    stored_value: float
+    copied_value: float
     cholesky_per_cube: float
     preconditioner_per_point: float
 
 
-_RATES = {"cpu": _Rates(1.0, 10.0, 5.0, 4e-3, 8e4), "cuda": _Rates(4e-3, 0.2, 0.03, 1e-5, 2e4)}
+_RATES = {"cpu": _Rates(5.0, 4e-3, 8e4), "cuda": _Rates(0.03, 1e-5, 2e4)}
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 12, 100
 
 
 class Costs(NamedTuple):
@@ -36,28 +34,35 @@ class Costs(NamedTuple):
     dense: float
     setup: float
     iteration: float
-    likely_iterations: int
+    likely_iterations: float
 
     @property
     def cg(self) -> float:
         return self.setup + self.likely_iterations * self.iteration
 
 
-def costs(kernel: Kernel, x: Tensor) -> Costs:
-    """What it takes to solve on the points x (n, D)."""
-    rates, (n, coordinates) = _RATES[x.device.type], x.shape
-    build = iteration = 0.0
-    for _, part, _ in kernel.terms():
-        if looks_thin(part, x, x):
-            continue
-        formula, effort = fused_formula(part, x, x), n * n * (1 + coordinates / 16)
-        once = effort * (rates.fused_value * formula.cost**0.7 if formula else rates.blocked_value)
-        build += once
-        iteration += once / 3 if formula else once  # Symmetry and float32 each save a part.
-    dense = build + rates.stored_value * n**2 + rates.cholesky_per_cube * n**3
+def costs(gram: Gram, ridge: float = 0.0) -> Costs:
+    """What it takes to solve with this matrix and this ridge."""
+    points, kernel = gram.system.points, gram.kernel
+    rates, (n, coordinates) = _RATES[points.values.device.type], points.values.shape
+    entries = Request(points, points, columns=0)
+    dense = offer_for(kernel, entries).cost(entries)
+    dense += rates.copied_value * n**2 + rates.cholesky_per_cube * n**3
+    setup = rates.preconditioner_per_point * n
+    if dense <= setup:  # Asking for further offers would take longer than so small a solve.
+        return Costs(dense, setup, 0.0, 0)
+    quick, exact = gram.quick_offer, offer_for(kernel, gram.request(2))
+    setup += quick.setup + exact.product
     # A few neighbours say less about a point the more dimensions there are.
-    likely = 12 if coordinates <= 3 else min(10 * coordinates - 10, 100)
-    return Costs(dense, rates.preconditioner_per_point * n, max(iteration, 1.0), likely)
+    likely = (
+        _FEWEST_ITERATIONS if coordinates <= 3 else min(10 * coordinates - 10, _MOST_ITERATIONS)
+    )
+    cost = Costs(dense, setup, max(quick.product, 1.0), likely)
+    if not cost.setup < cost.dense < cost.cg:
+        return cost
+    # CG's bound ½√κ·ln(2/tol), where the low-rank factor leaves the condition number κ.
+    bound = 7 * math.sqrt(gram.sketch.condition(ridge))
+    return cost._replace(likely_iterations=max(_FEWEST_ITERATIONS, min(likely, bound)))
 
 
 @dataclass(frozen=True)
@@ -66,26 +71,37 @@ class AutoSolver(Solver):
 
     Where both are possible, cg may take twice the dense solve's time. If it has not converged by
     then, the dense solver takes over, with a warning.
+
+    Args:
+        tol: the relative residual that each target must reach.
+        max_iter: the most iterations that cg may take.
+
+    Example:
+        >>> import torch
+        >>> from spikecli.kernels import Laplace
+        >>> x = torch.linspace(0, 1, 100, dtype=torch.float64)[:, None]
+        >>> AutoSolver().solve(System.merge(x, x), Laplace(), Ridge()).solver
+        'cholesky'
     """
 
     max_iter: Count = 500
 
-    def solve(self, system: System, kernel: Kernel, estimator: Filter) -> Solution:
-        dense, cg = DenseSolver(self.tol), ConjugateGradients(self.tol, self.max_iter)
+    def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
+        dense, gram = (
+            DenseSolver(self.tol).factorize(system, kernel, estimator),
+            Gram(system, kernel),
+        )
         if not isinstance(estimator, Ridge):
-            return dense.solve(system, kernel, estimator)
+            return dense
         if len(system.x) > largest_order(CHOLESKY_COPIES, system.x.device):
-            return cg.solve(system, kernel, estimator)
-        cost = costs(kernel, system.x)
+            return IterativeFactor(gram, estimator.ridge, self.tol, self.max_iter)
+        cost = costs(gram, estimator.ridge)
         if cost.dense <= cost.cg:
-            return dense.solve(system, kernel, estimator)
+            return dense
         affordable = min(self.max_iter, int(2 * cost.dense / cost.iteration))
-        try:
-            return cg.replace(max_iter=affordable).solve(system, kernel, estimator)
-        except NumericalError:
-            warn(
-                f"solver=auto tried cg, which did not reach {self.tol:g}, and fell back to the "
-                "dense solver. solver=dense would save the attempt."
-            )
-        solution = dense.solve(system, kernel, estimator)
-        return replace(solution, details=solution.details | {"fallback_from": "cg"})
+        warning = (
+            f"solver=auto tried cg, which did not reach {self.tol:g}, and fell back to the "
+            "dense solver. solver=dense would save the attempt."
+        )
+        cg = IterativeFactor(gram, estimator.ridge, self.tol, affordable)
+        return Fallback(cg, dense, estimator.ridge, warning, {"fallback_from": "cg"})

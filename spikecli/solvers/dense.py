@@ -1,101 +1,28 @@
 """Solves that hold the whole kernel matrix: Cholesky where that serves, else the spectrum."""
 
-import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
-import torch
 from torch import Tensor
 
-from spikecli.core.columns import shaped_like
-from spikecli.core.errors import InputError, PseudoInverseWarning, warn
+from spikecli.core.columns import as_columns, shaped_like
+from spikecli.core.errors import NumericalError, PseudoInverseWarning, warn
 from spikecli.core.memory import require_matrices
-from spikecli.core.progress import task
 from spikecli.kernels import Kernel
-from spikecli.solvers.filters import Filter, Ridge, cutoff
-from spikecli.solvers.system import Solution, Solver, System
-
-# Matrices of shape (m, m) at the peak: K and its factor; K, U and LAPACK's workspace.
-CHOLESKY_COPIES = 2
-SPECTRUM_COPIES = 4
-
-
-class Inverse(ABC):
-    """The matrix A = g(W^½ K W^½ + ridge·I) of one estimator."""
-
-    @abstractmethod
-    def __call__(self, columns: Tensor) -> Tensor:
-        """A·columns, of shape (m, k)."""
-
-
-@dataclass(frozen=True, eq=False)
-class CholeskyInverse(Inverse):
-    lower: Tensor
-
-    def __call__(self, columns: Tensor) -> Tensor:
-        # torch.cholesky_solve would copy the factor.
-        halfway = torch.linalg.solve_triangular(self.lower, columns, upper=False)
-        return torch.linalg.solve_triangular(self.lower.T, halfway, upper=True)
-
-    def diagonal(self) -> Tensor:
-        """Aᵢᵢ (m,): the squared columns of L⁻¹, whose zeros above the diagonal are skipped."""
-        m, pieces = len(self.lower), []
-        width = math.ceil(m / 8)
-        for start in range(0, m, width):
-            corner = self.lower[start:, start:]
-            units = torch.eye(m - start, min(width, m - start)).to(corner)
-            columns = torch.linalg.solve_triangular(corner, units, upper=False)
-            pieces.append(columns.square_().sum(dim=0))
-        return torch.cat(pieces)
-
-
-@dataclass(frozen=True, eq=False)
-class SpectralInverse(Inverse):
-    vectors: Tensor
-    gains: Tensor
-
-    def __call__(self, columns: Tensor) -> Tensor:
-        return self.vectors @ (self.gains[:, None] * (self.vectors.T @ columns))
-
-
-@dataclass(frozen=True, eq=False)
-class Spectrum:
-    """W^½ K W^½ = U diag(λ) Uᵀ, with `values` λ ≥ 0 (m,) ascending and `vectors` U (m, m)."""
-
-    values: Tensor
-    vectors: Tensor
-
-    @classmethod
-    def of(cls, system: System, kernel: Kernel) -> Self:
-        require_spectrum(system)
-        return cls.of_matrix(system.matrix(kernel))
-
-    @classmethod
-    def of_matrix(cls, matrix: Tensor) -> Self:
-        size = float(torch.linalg.vector_norm(matrix, torch.inf))
-        if float(torch.dist(matrix, matrix.T, torch.inf)) > _BEYOND_ROUNDING * size:
-            raise InputError("The kernel is not symmetric: k(x, z) differs from k(z, x).")
-        with task("Eigendecomposition"):
-            values, vectors = torch.linalg.eigh(matrix)
-        if values[0] < -_BEYOND_ROUNDING * values[-1].abs():
-            raise InputError(
-                "The kernel is not positive semi-definite: its matrix has the eigenvalue "
-                f"{values[0]:.3g}, where the largest is {values[-1]:.3g}."
-            )
-        return cls(values.clamp(min=0), vectors)
-
-    def inverse(self, estimator: Filter, n: int) -> SpectralInverse:
-        return SpectralInverse(self.vectors, estimator.gain(self.values + estimator.ridge, n))
-
-
-_BEYOND_ROUNDING = 1e-9
-
-
-def require_spectrum(system: System) -> None:
-    """Refuse a system whose eigendecomposition does not fit in memory."""
-    what = "This needs the kernel matrix's whole spectrum, which"
-    require_matrices(len(system.x), SPECTRUM_COPIES, system.x.device, what, "")
+from spikecli.solvers.base import Factor, Fallback, Solver
+from spikecli.solvers.filters import Filter, Ridge, Ridgeless, cutoff
+from spikecli.solvers.inverses import (
+    CHOLESKY_COPIES,
+    CholeskyInverse,
+    SpectralInverse,
+    Spectrum,
+    cholesky,
+    require_spectrum,
+)
+from spikecli.solvers.system import Solution, System
 
 
 @dataclass(frozen=True)
@@ -104,10 +31,29 @@ class DenseSolver(Solver):
 
     Where Cholesky fails or misses `tol`, the pseudo-inverse takes over, with a warning. No jitter
     is ever added: that would turn an interpolant into ridge regression.
+
+    Args:
+        tol: the relative residual that each target must reach.
+
+    Example:
+        >>> import torch
+        >>> from spikecli.kernels import Laplace
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> solution = DenseSolver().solve(System.merge(x, x[:, 0] + 1), Laplace(), Ridge())
+        >>> solution.solver, solution.fitted.round(decimals=9).tolist()
+        ('cholesky', [1.0, 2.0])
     """
 
-    def solve(self, system: System, kernel: Kernel, estimator: Filter) -> Solution:
-        return self.factor(system, self.matrix(system, kernel, estimator), estimator)[0]
+    def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
+        matrix = KernelMatrix(system, lambda: self.matrix(system, kernel, estimator))
+        return self.factorize_matrix(matrix, estimator)
+
+    def factorize_matrix(self, matrix: "KernelMatrix", estimator: Filter) -> Factor:
+        """`factorize`, for whoever has a quicker way to the matrix."""
+        spectral = SpectralFactor(matrix, estimator, self.tol)
+        if not isinstance(estimator, Ridge):
+            return spectral
+        return Fallback(CholeskyFactor(matrix, estimator, self.tol), spectral, estimator.ridge)
 
     def matrix(self, system: System, kernel: Kernel, estimator: Filter) -> Tensor:
         """`system.matrix(kernel)`, if there is memory to factor it as well."""
@@ -118,28 +64,105 @@ class DenseSolver(Solver):
             require_spectrum(system)
         return system.matrix(kernel)
 
-    def factor(self, system: System, matrix: Tensor, estimator: Filter) -> tuple[Solution, Inverse]:
-        """Solve from `matrix` = W^½ K W^½, and keep the factorisation for other targets."""
-        if isinstance(estimator, Ridge):
-            if (inverse := cholesky(matrix, estimator.ridge)) is not None:
-                solution = _solution(system, matrix, inverse, estimator, "cholesky", {})
-                if solution.residual <= self.tol:
-                    return solution, inverse
-                del inverse
-            require_spectrum(system)
-        return self._filter_spectrum(system, matrix, estimator)
-
-    def _filter_spectrum(
+    def factor(
         self, system: System, matrix: Tensor, estimator: Filter
-    ) -> tuple[Solution, Inverse]:
-        spectrum = Spectrum.of_matrix(matrix)
-        inverse, mu = spectrum.inverse(estimator, system.n), spectrum.values + estimator.ridge
-        if not isinstance(estimator, Ridge):
-            details = estimator.details(mu, system.n)
-            return _solution(system, matrix, inverse, estimator, "spectral", details), inverse
-        dropped = int((inverse.gains == 0).sum())
+    ) -> tuple[Solution, Callable[[Tensor], Tensor]]:
+        """The solution from `matrix` = W^½ K W^½, and g(matrix + ridge·I) on columns (m, k)."""
+        factor = self.factorize_matrix(KernelMatrix(system, lambda: matrix), estimator)
+        root = system.root_counts[:, None]
+        return factor.solution(system.y), lambda columns: factor.apply(columns / root) / root
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMatrix:
+    """W^½ K W^½ (m, m) and its spectrum, each made once for the factors of all ridges."""
+
+    system: System
+    build: Callable[[], Tensor]
+
+    @cached_property
+    def values(self) -> Tensor:
+        return self.build()
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        if "values" in vars(self):  # Or else `build` checks the memory.
+            require_spectrum(self.system)
+        return Spectrum.of_matrix(self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class _DenseFactor(Factor):
+    matrix: KernelMatrix
+    estimator: Filter
+    tol: float
+
+    @property
+    @abstractmethod
+    def inverse(self) -> CholeskyInverse | SpectralInverse:
+        """g(W^½ K W^½ + ridge·I)."""
+
+    def with_ridge(self, ridge: float) -> Self:
+        is_ridgeless = type(self.estimator) is Ridgeless
+        return replace(
+            self, estimator=Ridge(ridge) if is_ridgeless else self.estimator.replace(ridge=ridge)
+        )
+
+    def apply(self, columns: Tensor) -> Tensor:
+        root = self.matrix.system.root_counts[:, None]
+        return self.inverse(root * columns).mul_(root)
+
+    def inverse_diagonal(self) -> Tensor:
+        return self.matrix.system.counts * self.inverse.diagonal()
+
+    def _solution(self, targets: Tensor, solver: str, details: dict[str, float]) -> Solution:
+        system, columns = self.matrix.system, as_columns(targets)
+        root, coefficients = system.root_counts[:, None], self.apply(columns)
+        fitted = self.matrix.values @ (coefficients / root) / root
+        residual = float(
+            system.residuals(coefficients, fitted, self.estimator.ridge, columns).max()
+        )
+        shaped = shaped_like(coefficients, targets), shaped_like(fitted, targets)
+        return Solution(*shaped, solver, residual, dict(details))
+
+    def _logdet(self, eigenvalues: Tensor) -> float:
+        return float(eigenvalues.log().sum() - self.matrix.system.counts.log().sum())
+
+
+class CholeskyFactor(_DenseFactor):
+    """Ridge regression by W^½ K W^½ + ridge·I = LLᵀ."""
+
+    @cached_property
+    def inverse(self) -> CholeskyInverse:
+        if (inverse := cholesky(self.matrix.values, self.estimator.ridge)) is None:
+            raise NumericalError("The kernel matrix is not positive definite in float64.")
+        return inverse
+
+    def solution(self, targets: Tensor) -> Solution:
+        solution = self._solution(targets, "cholesky", {})
+        if not solution.residual <= self.tol:
+            raise NumericalError(f"Cholesky left the relative residual {solution.residual:.3g}.")
+        return solution
+
+    def logdet(self) -> float:
+        return self._logdet(self.inverse.lower.diagonal().square())
+
+
+class SpectralFactor(_DenseFactor):
+    """Any filter, from the eigendecomposition. For ridge regression that is the pseudo-inverse."""
+
+    @cached_property
+    def inverse(self) -> SpectralInverse:
+        return self.matrix.spectrum.inverse(self.estimator, self.matrix.system.n)
+
+    def solution(self, targets: Tensor) -> Solution:
+        mu = self.matrix.spectrum.values + self.estimator.ridge
+        if not isinstance(self.estimator, Ridge):
+            details = self.estimator.details(mu, self.matrix.system.n)
+            return self._solution(targets, "spectral", details)
+        dropped = int((self.inverse.gains == 0).sum())
         details = {"cutoff": cutoff(mu), "dropped_eigenvalues": dropped}
-        solution = _solution(system, matrix, inverse, estimator, "pseudo_inverse", details)
+        solution = self._solution(targets, "pseudo_inverse", details)
         warn(
             f"The kernel matrix is too ill-conditioned for float64 to solve to {self.tol:g}. "
             f"This fit is the pseudo-inverse's, with the relative residual {solution.residual:.3g} "
@@ -147,30 +170,7 @@ class DenseSolver(Solver):
             "thinner spike, a ridge or a smaller bandwidth would make the system solvable.",
             PseudoInverseWarning,
         )
-        return solution, inverse
+        return solution
 
-
-def cholesky(matrix: Tensor, ridge: float) -> CholeskyInverse | None:
-    """(matrix + ridge·I)⁻¹, or None where float64 finds it not positive definite."""
-    lower = matrix.clone().T  # In LAPACK's column order, so that it is factored in place.
-    lower.diagonal().add_(ridge)
-    failure = torch.empty((), dtype=torch.int32, device=matrix.device)
-    with task("Cholesky factorisation"):
-        torch.linalg.cholesky_ex(lower, out=(lower, failure))
-    return None if failure else CholeskyInverse(lower)
-
-
-def _solution(
-    system: System,
-    matrix: Tensor,
-    inverse: Inverse,
-    estimator: Filter,
-    solver: str,
-    details: dict[str, float],
-) -> Solution:
-    root = system.root_counts[:, None]
-    weighted = inverse(root * system.targets)
-    coefficients = shaped_like(root * weighted, system.y)
-    fitted = shaped_like(matrix @ weighted / root, system.y)
-    residual = system.residual(coefficients, fitted, estimator.ridge)
-    return Solution(coefficients, fitted, solver, residual, dict(details))
+    def logdet(self) -> float:
+        return self._logdet(self.matrix.spectrum.values + self.estimator.ridge)

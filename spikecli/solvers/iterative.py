@@ -1,35 +1,51 @@
-"""Preconditioned conjugate gradients on (K + ridge·W⁻¹)c = y, without the matrix.
+"""Preconditioned conjugate gradients on (K + ridge·W⁻¹)C = Y, for all targets in one sweep.
 
 The solve goes in rounds. Each runs conjugate gradients on the current residual, in float32 while
-that makes progress, and ends by computing the residual afresh in float64. Only that true residual
-can accept an answer. Where harmonics sum it, it is good to a hundredth of the tolerance.
+that makes progress, and ends by computing the residual from the coefficients. Only that true
+residual can accept an answer, and it is good to about a hundredth of the tolerance.
 """
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from spikecli.core.checks import Count
+from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import InputError, NumericalError
 from spikecli.core.progress import Advance, task
 from spikecli.kernels import Kernel
-from spikecli.kernels.blocked import kernel_diagonal
-from spikecli.kernels.gram import Gram
+from spikecli.operators import Offer, Operator, Request, offer_for, operator_for
+from spikecli.solvers.base import Factor, Solver
 from spikecli.solvers.filters import Filter, Ridge
-from spikecli.solvers.preconditioners import Preconditioner
-from spikecli.solvers.system import Solution, Solver, System
+from spikecli.solvers.preconditioners import Sketch
+from spikecli.solvers.system import Solution, System
 
 # A round this long has too weak a preconditioner, and the next gets one of twice the strength.
 _LONG_ROUND, _GREATEST_STRENGTH = 40, 4
 # A round is fast and steady if each of at least this many steps left less than this share.
 _STEADY_STEPS, _FAST_RATE = 3, 0.2
+_USUAL_PRODUCTS = 20
 
 
 @dataclass(frozen=True)
 class ConjugateGradients(Solver):
-    """Ridgeless and ridge regression in memory linear in n. Missing `tol` is an error."""
+    """Ridgeless and ridge regression without a factorisation. Missing `tol` is an error.
+
+    Args:
+        tol: the relative residual that each target must reach.
+        max_iter: the most iterations to take.
+
+    Example:
+        >>> from spikecli.kernels import Laplace
+        >>> x = torch.linspace(0, 1, 100, dtype=torch.float64)[:, None]
+        >>> solution = ConjugateGradients(1e-9).solve(System.merge(x, x), Laplace(), Ridge(0.1))
+        >>> solution.coefficients.shape, solution.residual < 1e-9
+        (torch.Size([100, 1]), True)
+    """
 
     max_iter: Count = 500
 
@@ -40,111 +56,195 @@ class ConjugateGradients(Solver):
                 "needs the kernel matrix's whole spectrum. Use solver=auto or solver=dense."
             )
 
-    def solve(self, system: System, kernel: Kernel, estimator: Filter) -> Solution:
+    def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> "IterativeFactor":
         self.check(estimator)
-        if system.y.ndim == 2:
-            each = [self.solve(replace(system, y=y), kernel, estimator) for y in system.y.T]
-            coefficients = torch.stack([one.coefficients for one in each], dim=1)
-            fitted = torch.stack([one.fitted for one in each], dim=1)
-            worst = max(each, key=lambda one: one.residual)
-            return replace(worst, coefficients=coefficients, fitted=fitted)
-        return Iteration(system, kernel, estimator.ridge, self.tol).run(self.max_iter)
+        return IterativeFactor(Gram(system, kernel), estimator.ridge, self.tol, self.max_iter)
 
 
-class Iteration:
-    """One solve in progress."""
+@dataclass(frozen=True, eq=False)
+class Gram:
+    """K = k(x, x) as conjugate gradients use it. Nothing here depends on the ridge."""
 
-    def __init__(self, system: System, kernel: Kernel, ridge: float, tol: float) -> None:
-        self.system, self.kernel, self.ridge, self.tol = system, kernel, ridge, tol
-        self.gram, self.ridges = Gram(kernel, system.x, tol / 100), ridge / system.counts
-        self.iterations, self.strength, self.single = 0, 1, self.gram.has_single
-        # Rounding errs by about ε·‖c‖ times this in a product, apart from thin spikes.
-        sizes = (weight * kernel_diagonal(part, system.x) for weight, part in self.gram.dense)
-        self.roundoff = sum(self._norm(size) for size in sizes) / 2
+    system: System
+    kernel: Kernel
 
-    def run(self, max_iter: int) -> Solution:
-        system, tol, size = self.system, self.tol, self._norm(self.system.y)
-        coefficients, fitted = torch.zeros_like(system.y), torch.zeros_like(system.y)
-        residual = system.residual(coefficients, fitted, self.ridge)
-        self.precondition = self._preconditioner()
+    @cached_property
+    def quick_offer(self) -> Offer:
+        return offer_for(self.kernel, self.request(_USUAL_PRODUCTS, single=True, accuracy=math.inf))
+
+    @cached_property
+    def quick(self) -> Operator:
+        """The quickest products, which may be float32."""
+        operator = self.quick_offer.build()
+        assert operator is not None
+        return operator
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return Sketch(self.kernel, self.system.points, self.quick_offer.product)
+
+    def request(self, products: int, single: bool = False, accuracy: float = 1e-8) -> Request:
+        points, columns = self.system.points, self.system.targets.shape[1]
+        return Request(points, points, columns, products, single, accuracy, in_norm=True)
+
+
+@dataclass(frozen=True, eq=False)
+class IterativeFactor(Factor):
+    """`doubt` is the share of `tol` by which a residual's own computation may err."""
+
+    gram: Gram
+    ridge: float
+    tol: float
+    max_iter: int
+    doubt: float = 0.01
+
+    def solution(self, targets: Tensor) -> Solution:
+        solution = _Solve(self, as_columns(targets)).run()
+        coefficients, fitted = solution.coefficients, solution.fitted
+        return replace(
+            solution,
+            coefficients=shaped_like(coefficients, targets),
+            fitted=shaped_like(fitted, targets),
+        )
+
+    def with_ridge(self, ridge: float) -> Self:
+        return replace(self, ridge=Ridge(ridge).ridge)
+
+
+class _Solve:
+    """One solve in progress. Each target has its own step lengths, and its own residual."""
+
+    def __init__(self, factor: IterativeFactor, targets: Tensor) -> None:
+        self.factor, self.gram, self.system = factor, factor.gram, factor.gram.system
+        self.targets, self.ridges = targets, factor.ridge / self.system.counts
+        sizes = self.system.norms(targets)
+        self.sizes = sizes.where(sizes > 0, 1.0)
+        self.iterations, self.strength, self.summation = 0, 1, Operator.summation
+        self.preconditioner = self.gram.sketch.preconditioner(self.ridges, self.strength)
+        self.single = self.gram.quick.is_single
+        # Rounding errs by about ε·‖c‖ times this in a product.
+        self.roundoff = float(self.system.norms(self.gram.sketch.wide_diagonal[:, None])) / 2
+        # The last C whose product KC was taken in float64, and that product.
+        self.anchor = torch.zeros_like(targets), torch.zeros_like(targets)
+
+    @cached_property
+    def exact(self) -> Operator:
+        request = self.gram.request(2, accuracy=self.factor.doubt * self.factor.tol)
+        return operator_for(self.gram.kernel, request)
+
+    def run(self) -> Solution:
+        tol, max_iter = self.factor.tol, self.factor.max_iter
+        coefficients, fitted = self.anchor
+        residuals = self._residuals(coefficients, fitted)
         with task("Conjugate gradients") as advance:
-            while residual > tol:
+            while not (before := float(residuals.max())) <= tol:
                 can_strengthen = self.strength < _GREATEST_STRENGTH
                 steps = min(max_iter - self.iterations, _LONG_ROUND if can_strengthen else max_iter)
-                start, miss = self.iterations, system.y - fitted - self.ridges * coefficients
-                step = self._round(miss / (size * residual), residual, steps, advance)
-                trial = coefficients + size * residual * step
-                trial_fitted = self.gram(trial)
-                before, after = residual, system.residual(trial, trial_fitted, self.ridge)
-                is_long = self.iterations - start == steps
+                start, scales = self.iterations, self.sizes * residuals.where(residuals > 0, 1.0)
+                residual = self.targets - fitted - self.ridges[:, None] * coefficients
+                step, claimed = self._round(residual / scales, residuals, steps, advance)
+                trial = coefficients + scales * step
+                trial_fitted = self._fitted(trial)
+                trial_residuals = self._residuals(trial, trial_fitted)
+                after, is_long = float(trial_residuals.max()), self.iterations - start == steps
                 # Midway, a growing residual is normal: it is the error's A-norm that falls.
-                if after < before or is_long:
-                    coefficients, fitted, residual = trial, trial_fitted, after
-                if residual <= tol:
+                is_kept = (trial_residuals < residuals) | (is_long & trial_residuals.isfinite())
+                coefficients = trial.where(is_kept, coefficients)
+                fitted = trial_fitted.where(is_kept, fitted)
+                residuals = trial_residuals.where(is_kept, residuals)
+                if (worst := float(residuals.max())) <= tol:
                     break
                 if self.iterations == max_iter:
-                    cause = "Raise solver.max_iter or solver.tol, or use solver=dense."
-                    raise self._failure(residual, tol, cause if residual < 1 else _STALLED)
+                    raise self._failure(worst, _UNFINISHED if worst < 1 else _STALLED)
                 if is_long:
                     self.strength *= 2
-                    del self.precondition  # Its memory is needed for the next one.
-                    self.precondition = self._preconditioner()
+                    del self.preconditioner  # Its memory is needed for the next one.
+                    self.preconditioner = self.gram.sketch.preconditioner(
+                        self.ridges, self.strength
+                    )
                 elif not (self.single or after < before / 2):
-                    raise self._failure(residual, tol, _STALLED)
-                self.single &= after < before / 10
-        details = {"iterations": self.iterations} | self.precondition.details
-        details["summation"] = self.gram.summation
-        return Solution(coefficients, fitted, "cg", residual, details)
+                    raise self._failure(worst, _STALLED)
+                # Float32 has served if the round gained much, or was merely cut short.
+                self.single &= after < before / 10 or (is_long and after < 2 * claimed)
+        details = {"iterations": self.iterations} | self.preconditioner.details
+        details["summation"] = self.summation
+        return Solution(coefficients, fitted, "cg", float(residuals.max()), details)
 
-    def _preconditioner(self) -> Preconditioner:
-        x = self.system.x
-        return Preconditioner.build(self.kernel, x, self.ridges, self.strength, self.gram.pairs)
+    def _round(
+        self, residual: Tensor, scales: Tensor, steps: int, advance: Advance
+    ) -> tuple[Tensor, float]:
+        """About A⁻¹·residual (m, k), and the largest relative residual that the recurrence claims.
 
-    def _round(self, miss: Tensor, scale: float, steps: int, advance: Advance) -> Tensor:
-        """About A⁻¹·miss, where `miss` has norm 1 and stands for a relative residual of `scale`."""
+        Each column has norm 1, and stands for the relative residual in `scales` (k,).
+        """
+        operator = self.gram.quick if self.single else self.exact
         epsilon = torch.finfo(torch.float32 if self.single else torch.float64).eps
-        solution, direction, energy = torch.zeros_like(miss), torch.zeros_like(miss), 1.0
-        goal, left, rate, length = 0.7 * self.tol / scale, 1.0, 0.0, 0.0
+        solution, direction = torch.zeros_like(residual), torch.zeros_like(residual)
+        rz, norms, alpha = (torch.ones_like(scales) for _ in range(3))
+        goals, is_open, rate = 0.7 * self.factor.tol / scales, scales > self.factor.tol, 0.0
         for step in range(steps):
-            slope = self.precondition(miss)
-            previous, energy = energy, _dot(miss, slope)
-            direction = slope + energy / previous * direction
-            # While the residual falls fast and steadily, steps have about the same length. So the
-            # one that should reach the goal needs no product: the true residual will judge it.
-            if step >= _STEADY_STEPS and rate < _FAST_RATE and left * rate < goal / 2:
+            z = self.preconditioner(residual)
+            previous_rz, rz = rz, _dots(residual, z)
+            is_open &= (rz > 0) & rz.isfinite()
+            direction = (z + rz / previous_rz * direction).where(is_open, 0.0)
+            # While the residual falls fast and steadily, alpha hardly changes. So the step that
+            # should reach the goal needs no product: the true residual will judge it.
+            is_steady = step >= _STEADY_STEPS and rate < _FAST_RATE
+            if is_steady and (norms * rate < goals / 2)[is_open].all():
                 self.iterations += 1
-                advance(note=f"residual about {scale * left * rate:.1e}")
-                return solution + length * direction
-            image = self.gram(direction, self.single) + self.ridges * direction
-            curvature = _dot(direction, image)
-            if not (0 < energy < math.inf and 0 < curvature < math.inf):
+                claimed = float((scales * norms).max()) * rate
+                advance(note=f"residual about {claimed:.1e}")
+                return solution + alpha * direction, claimed
+            image = operator.matmul(direction) + self.ridges[:, None] * direction
+            curvature = _dots(direction, image)
+            is_open &= (curvature > 0) & curvature.isfinite()
+            if not is_open.any():
                 break
-            length = energy / curvature
-            solution += length * direction
-            miss = miss - length * image
+            alpha = (rz / curvature).where(is_open, 0.0)
+            solution += alpha * direction
+            residual = residual - alpha * image
             self.iterations += 1
-            before, left = left, self._norm(miss)
-            rate = max(rate, left / before)
-            advance(note=f"residual {scale * left:.1e}")
+            previous_norms, norms = norms, self.system.norms(residual)
+            rate = max(rate, float((norms / previous_norms)[is_open].max()))
+            advance(note=f"residual {float((scales * norms).max()):.1e}")
             # Below the products' rounding, this residual no longer follows the true one.
-            if left < max(goal, epsilon * self.roundoff * float(solution.norm())):
+            floors = epsilon * self.roundoff * _dots(solution, solution).sqrt()
+            is_open &= norms >= torch.maximum(goals, floors)
+            if not is_open.any():
                 break
-        return solution
+        return solution, float((scales * norms).max())
 
-    def _norm(self, vector: Tensor) -> float:
-        return float((self.system.root_counts * vector).norm())
+    def _fitted(self, coefficients: Tensor) -> Tensor:
+        """KC. A change since the anchor that is small enough is multiplied in float32."""
+        anchor, anchor_fitted = self.anchor
+        if self.single:
+            change, quick = coefficients - anchor, self.gram.quick
+            # The anchor's own rounding counts too, since the solve has by now fitted it.
+            rounding = torch.finfo(torch.float64).eps * self.roundoff * anchor.norm(dim=0)
+            errors = math.sqrt(self.system.n) * quick.error(change) + rounding
+            if (errors <= self.factor.doubt * self.factor.tol * self.sizes).all():
+                fitted = anchor_fitted + quick.matmul(change)
+                self.summation = self.summation if anchor.any() else quick.summation
+                return fitted
+        self.anchor = coefficients, self.exact.matmul(coefficients)
+        self.summation = self.exact.summation
+        return self.anchor[1]
 
-    def _failure(self, residual: float, tol: float, advice: str) -> NumericalError:
+    def _residuals(self, coefficients: Tensor, fitted: Tensor) -> Tensor:
+        return self.system.residuals(coefficients, fitted, self.factor.ridge, self.targets)
+
+    def _failure(self, residual: float, advice: str) -> NumericalError:
         return NumericalError(
             f"Conjugate gradients did not converge: after {self.iterations} iterations the "
-            f"relative residual is {residual:.3g}, and solver.tol is {tol:g}. {advice}"
+            f"relative residual is {residual:.3g}, and solver.tol is {self.factor.tol:g}. {advice}"
         )
 
 
-def _dot(a: Tensor, b: Tensor) -> float:
-    return float((a * b).sum())  # `@` would wake BLAS's threads: see `serial_if`.
+def _dots(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum(dim=0)  # `@` would wake BLAS's threads: see `serial_if`.
 
 
+_UNFINISHED = "Raise solver.max_iter or solver.tol, or use solver=dense."
 _STALLED = (
     "It is not falling, so the kernel matrix is too ill-conditioned for float64, or not "
     "positive definite. A thinner spike, a ridge or a smaller bandwidth would make the system "

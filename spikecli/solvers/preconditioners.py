@@ -11,7 +11,6 @@ Nothing here changes the system that is solved: a poor approximation costs itera
 
 import math
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 from scipy.sparse import csr_array
@@ -20,77 +19,43 @@ from torch import Tensor
 from spikecli.core.hardware import serial_if
 from spikecli.core.memory import require_bytes, row_blocks
 from spikecli.core.progress import task
-from spikecli.core.seeds import Draw
+from spikecli.geometry.distances import evenly_spaced, slices
+from spikecli.geometry.ordering import ordered_neighbours
+from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
-from spikecli.kernels.blocked import group_matrices, kernel_diagonal
-from spikecli.kernels.products import gram_rows
-from spikecli.kernels.sparse import evenly_spaced, sparse_product
-from spikecli.solvers.dense import CholeskyInverse
-from spikecli.solvers.ordering import coarse_to_fine, predecessors
+from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
+from spikecli.operators import matrix_of
+from spikecli.operators.rates import RATES, SINGLE_SHARE
+from spikecli.operators.sparse import sparse_product
+from spikecli.solvers.inverses import CholeskyInverse
+from spikecli.solvers.nystrom import NOISE, Nystrom, nystrom
 
 NEIGHBOURS, LARGEST_RANK = 30, 2048
-_PIVOTS_AT_ONCE = 64
 # However cheap its product, an iteration is not counted as less than one at this n.
 _LEAST_ROW_COST = 8192
 _CHEAP_ITERATIONS = {"cpu": 8e4, "cuda": 2e6}
-# The share of A's diagonal below which R is rounding noise.
-_NOISE = 1e-13
-# The inverse magnifies L's rounding by trace(K)/ridge at most. Up to here, float32 keeps 2 digits.
-_LARGEST_SINGLE_TRACE = 1e5
 # One thread applies a factor of this size in a millisecond or two.
 _SERIAL_BYTES = 2**24
+_ENTRIES_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True, eq=False)
 class Preconditioner:
-    """G (n, n) as `whitener`, B (n, rank) as `factor`, and (I + BᵀB)⁻¹ as `core`."""
+    """G (n, n) as `whitener`, B (n, rank) as `scales` (n, 1) · `factor`, (I + BᵀB)⁻¹ as `core`."""
 
     whitener: csr_array
+    scales: Tensor
     factor: Tensor
     core: CholeskyInverse
     neighbours: int
 
-    @classmethod
-    def build(
-        cls, kernel: Kernel, x: Tensor, ridges: Tensor, strength: int = 1, pairs: float = math.inf
-    ) -> Self:
-        """For points (n, D) and ridges (n,). `strength` multiplies the rank and the neighbours.
-
-        `pairs` is `Gram.pairs`: the cheaper an iteration is, the less it pays to save one.
-        """
-        row_cost = int(min(len(x), max(_LEAST_ROW_COST, 2 * pairs / len(x))))
-        rank = min(strength * min(2 * math.isqrt(row_cost), LARGEST_RANK), len(x) // 2)
-        needed = 8 * len(x) * (rank + 8 * strength * NEIGHBOURS)
-        what = f"solver=cg at n={len(x):,}"
-        require_bytes(needed, x.device, what, "Use fewer points.")
-        wide, heights, is_diagonal = _split(kernel, x)
-        factor, missed = nystrom(wide, x, heights + ridges, rank, _small_excess(row_cost))
-        diagonal = heights + ridges + missed
-        floor = _NOISE * (diagonal + torch.linalg.vector_norm(factor, dim=1).square())
-        floor = floor.where(floor > 0, 1.0)  # A ReLU kernel's row at the origin is all 0.
-        # The largest eigenvalue that L has missed is about their sum over the rank.
-        excess = float((missed / (heights + ridges + floor)).sum()) / max(1, factor.shape[1])
-        if is_diagonal and strength == 1 and excess <= _tolerable_excess(x, row_cost):
-            neighbours, scales = 0, (diagonal + floor).rsqrt()
-            index = torch.arange(len(x), device=x.device)
-            whitener = _sparse_rows(index, index[:, None], scales[:, None])
-            factor.mul_(scales[:, None].to(factor.dtype))
-        else:
-            if factor.dtype != x.dtype:  # For a moment it is held in both precisions.
-                require_bytes(needed, x.device, what, "Use fewer points.")
-            neighbours, factor = min(strength * NEIGHBOURS, len(x) - 1), factor.double()
-            whitener = _vecchia(kernel, x, ridges + floor, factor, diagonal + floor, neighbours)
-        core = (factor.T @ factor).double()
-        core.diagonal().mul_(1 + _NOISE).add_(1)
-        lower, _ = torch.linalg.cholesky_ex(core)  # A failure shows as a breakdown of the solve.
-        return cls(whitener, factor, CholeskyInverse(lower), neighbours)
-
-    def __call__(self, vector: Tensor) -> Tensor:
-        """About A⁻¹·vector, (n,)."""
-        white = sparse_product(self.whitener, vector)
+    def __call__(self, columns: Tensor) -> Tensor:
+        """About A⁻¹·columns, (n, k)."""
+        white = sparse_product(self.whitener, columns)
         with serial_if(self.factor.nbytes < _SERIAL_BYTES):
-            projection = white.to(self.factor.dtype) @ self.factor
-            white -= self.factor @ self.core(projection.double()[:, None])[:, 0].to(projection)
+            projection = (self.scales * white).T.to(self.factor.dtype) @ self.factor
+            weights = self.core(projection.T.double()).to(projection)
+            white -= self.scales * (self.factor @ weights)
         return sparse_product(self.whitener.T, white)
 
     @property
@@ -100,40 +65,75 @@ class Preconditioner:
         return {"preconditioner": "+".join(parts) or "diagonal", "preconditioner_rank": rank}
 
 
-def nystrom(
-    kernel: Kernel | None, x: Tensor, diagonal: Tensor, rank: int, enough: float = 0.0
-) -> tuple[Tensor, Tensor]:
-    """L (n, rank or less) with LLᵀ ≤ K, and the diagonal (n,) of K − LLᵀ.
+class Sketch:
+    """What the preconditioners of all ridges share: the kernel's parts, L and the neighbours.
 
-    This is Cholesky with random pivots, drawn in proportion to what is still missed. It stops
-    early once the largest eigenvalue that it misses is about `enough` times `diagonal` (n,), the
-    rest of A. Where that is large enough to hide the rounding, L is float32.
+    Args:
+        kernel: k.
+        x: the n points.
+        iteration: the nominal time of one product. The less it is, the less it pays to save one.
     """
-    if kernel is None:
-        return x.new_empty(len(x), 0), x.new_zeros(len(x))
-    missed, rng = kernel_diagonal(kernel, x).clamp(min=0), Draw().rng("pivots")
-    is_in_range = 1e-12 < missed.mean() < 1e12
-    is_single = is_in_range and (missed / diagonal).sum() <= _LARGEST_SINGLE_TRACE
-    dtype = torch.float32 if is_single else x.dtype
-    factor, filled, noise = x.new_empty(len(x), rank, dtype=dtype), 0, _NOISE * float(missed.mean())
-    with task("Nyström factor", rank) as advance:
-        while filled < rank and missed.mean() > 100 * noise:
-            if (missed / diagonal).sum() < enough * filled:
-                break
-            count = min(max(_PIVOTS_AT_ONCE, rank // 8), rank - filled)
-            waits = torch.as_tensor(rng.exponential(size=len(x)), device=x.device)
-            pivots = (missed / waits).topk(count).indices  # A weighted draw without replacement.
-            columns = gram_rows(kernel, x, pivots).to(dtype)
-            columns.addmm_(factor[pivots, :filled], factor[:, :filled].T, alpha=-1)
-            values, vectors = torch.linalg.eigh(columns[:, pivots])
-            # Leave a little at the pivots, or R would be singular where there is no ridge.
-            slack = 1e-2 * missed.mean()
-            new = columns.T @ (vectors * (values.clamp(min=0) + slack).rsqrt())
-            factor[:, filled : filled + count] = new
-            missed = (missed - torch.linalg.vector_norm(new, dim=1).square()).clamp(min=0)
-            filled += count
-            advance(count)
-    return factor[:, :filled], missed
+
+    def __init__(self, kernel: Kernel, x: Points, iteration: float) -> None:
+        self._kernel, self._x, self._device = kernel, x, x.values.device
+        # The n at which a row of a fused Laplace product in float32 would take as long.
+        rates = RATES[self._device.type]
+        pair = SINGLE_SHARE * (rates.fused_value + 3 * rates.difference)
+        self._row_cost = int(max(min(len(x), _LEAST_ROW_COST), 2 * iteration / pair / len(x)))
+        self._wide, self._heights, self._is_diagonal = _split(kernel, x)
+        self.wide_diagonal = kernel_diagonal(kernel, x.values) - self._heights
+        self._low_rank: Nystrom | None = None
+
+    def condition(self, ridge: float) -> float:
+        """A rough bound on the condition number that L alone would leave."""
+        ratios = self.wide_diagonal / (self._heights + ridge)
+        return 1 + float(ratios.nan_to_num(0, math.inf).sum()) / max(1, self._rank(1))
+
+    def preconditioner(self, ridges: Tensor, strength: int = 1) -> Preconditioner:
+        """For ridges (n,). `strength` multiplies the rank and the neighbours."""
+        x, added = self._x.values, self._heights + ridges
+        low_rank = self._nystrom(added, strength)
+        factor, diagonal = low_rank.factor, added + low_rank.missed
+        floor = NOISE * (added + low_rank.whole)
+        floor = floor.where(floor > 0, 1.0)  # A ReLU kernel's row at the origin is all 0.
+        is_enough = low_rank.excess(added + floor) <= _tolerable_excess(x, self._row_cost)
+        if self._is_diagonal and strength == 1 and is_enough:
+            neighbours, scales = 0, (diagonal + floor).rsqrt()[:, None]
+            index = torch.arange(len(x), device=x.device)
+            whitener = _sparse_rows(index, index[:, None], scales)
+        else:
+            neighbours, scales = min(strength * NEIGHBOURS, len(x) - 1), x.new_ones(len(x), 1)
+            self._require(factor.shape[1] + 8 * neighbours)
+            whitener, factor = _vecchia(
+                self._kernel, self._x, ridges + floor, factor, diagonal + floor, neighbours
+            )
+        return Preconditioner(whitener, scales, factor, _core(scales, factor), neighbours)
+
+    def _nystrom(self, added: Tensor, strength: int) -> Nystrom:
+        wanted = (added, self._rank(strength), _small_excess(self._row_cost))
+        if self._low_rank is None or not self._low_rank.serves(*wanted):
+            self._low_rank = None  # Its memory is needed for the next one.
+            self._require(self._rank(strength))
+            self._low_rank = nystrom(self._wide, self._x, *wanted)
+        return self._low_rank
+
+    def _rank(self, strength: int) -> int:
+        return min(strength * min(2 * math.isqrt(self._row_cost), LARGEST_RANK), len(self._x) // 2)
+
+    def _require(self, columns: int) -> None:
+        n = len(self._x)
+        require_bytes(8 * n * columns, self._device, f"solver=cg at n={n:,}", "Use fewer points.")
+
+
+def _core(scales: Tensor, factor: Tensor) -> CholeskyInverse:
+    rank = factor.shape[1]
+    core = scales.new_zeros(rank, rank)
+    for rows in slices(len(factor), _ENTRIES_AT_ONCE // max(1, rank)):
+        block = factor[rows] * scales[rows].to(factor.dtype)
+        core += block.T @ block
+    core.diagonal().mul_(1 + NOISE).add_(1)
+    lower, _ = torch.linalg.cholesky_ex(core)  # A failure shows as a breakdown of the solve.
+    return CholeskyInverse(lower)
 
 
 def _small_excess(row_cost: int) -> float:
@@ -146,14 +146,14 @@ def _tolerable_excess(x: Tensor, row_cost: int) -> float:
     return min(max(_CHEAP_ITERATIONS[x.device.type] / row_cost, 0.5), 8)
 
 
-def _split(kernel: Kernel, x: Tensor) -> tuple[Kernel | None, Tensor, bool]:
+def _split(kernel: Kernel, points: Points) -> tuple[Kernel | None, Tensor, bool]:
     """The sum of the wide terms, the diagonal (n,) of the thin ones, and if that is all of them."""
     wide: Kernel | None = None
+    x, sample = points.values, Points(evenly_spaced(points.values, 16))
     heights, is_diagonal = x.new_zeros(len(x)), True
-    rows = evenly_spaced(torch.arange(len(x), device=x.device), 16)
     for weight, part, _ in kernel.terms():
-        mass = float(gram_rows(part, x, rows).abs_().sum())
-        peak = float(kernel_diagonal(part, x[rows]).sum())
+        mass = float(matrix_of(part, sample, points).abs_().sum())
+        peak = float(kernel_diagonal(part, sample.values).sum())
         if mass > NEIGHBOURS * peak:
             wide = weight * part if wide is None else wide + weight * part
         else:
@@ -163,25 +163,31 @@ def _split(kernel: Kernel, x: Tensor) -> tuple[Kernel | None, Tensor, bool]:
 
 
 def _vecchia(
-    kernel: Kernel, x: Tensor, ridges: Tensor, factor: Tensor, diagonal: Tensor, neighbours: int
-) -> csr_array:
-    """G for R = K + diag(ridges) − LLᵀ, which has this `diagonal`. `factor` turns from L into GL.
+    kernel: Kernel,
+    points: Points,
+    ridges: Tensor,
+    factor: Tensor,
+    diagonal: Tensor,
+    neighbours: int,
+) -> tuple[csr_array, Tensor]:
+    """G for R = K + diag(ridges) − LLᵀ, which has this `diagonal`, and GL. `factor` is L.
 
     A row of G takes a point's value less its best prediction from the nearest earlier points,
     scaled to variance 1.
     """
-    order = coarse_to_fine(x)
-    earlier = predecessors(x[order], neighbours)
+    x, whitened = points.values, points.values.new_empty(factor.shape)
+    order, earlier = points.derived(
+        ("predecessors", neighbours), lambda: ordered_neighbours(x, neighbours)
+    )
     groups = torch.cat([order[earlier], order[:, None]], dim=1)
     is_absent = torch.nn.functional.pad(earlier < 0, (0, 1))
     weights, last = x.new_empty(groups.shape), x.new_zeros(neighbours + 1, 1)
     last[-1] = 1
-    width = (neighbours + 1) * max(factor.shape[1] // 4, neighbours + 1)
+    width = (neighbours + 1) * max(factor.shape[1] // 4, x.shape[1] // 4, neighbours + 1)
     with task("Vecchia factor", len(x)) as advance:
-        # From last to first, so that a row of L is overwritten only after its last use.
-        for rows in reversed(list(row_blocks(len(x), width, x.device))):
+        for rows in row_blocks(len(x), width, x.device):
             group, absent = groups[rows], is_absent[rows]
-            low = factor.index_select(0, group.ravel()).unflatten(0, group.shape)
+            low = factor.index_select(0, group.ravel()).unflatten(0, group.shape).double()
             local = group_matrices(kernel, x[group]).baddbmm_(low, low.mT, alpha=-1)
             if absent.any():
                 local.masked_fill_(absent[:, None] | absent[:, :, None], 0)
@@ -190,9 +196,9 @@ def _vecchia(
             row = torch.linalg.solve_triangular(lower.mT, last, upper=True)[..., 0]
             alone = last.T * diagonal[order[rows], None].rsqrt()
             weights[rows] = row.where(failed[:, None] == 0, alone)
-            factor[order[rows]] = torch.bmm(weights[rows, None], low)[:, 0]
+            whitened[order[rows]] = torch.bmm(weights[rows, None], low)[:, 0]
             advance(len(group))
-    return _sparse_rows(order, groups, weights)
+    return _sparse_rows(order, groups, weights), whitened
 
 
 def _sparse_rows(rows: Tensor, columns: Tensor, values: Tensor) -> csr_array:

@@ -1,33 +1,39 @@
 """The linear system behind a kernel estimator, and what a solver makes of it."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spikecli.core.checks import Rule
 from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import InputError
-from spikecli.core.parts import Part
 from spikecli.data.duplicates import distinct_rows
-from spikecli.kernels import Kernel, kernel_matrix
-from spikecli.solvers.filters import Filter
-
-Tolerance = Annotated[float, Rule("a number strictly between 0 and 1", lambda tol: 0 < tol < 1)]
+from spikecli.geometry.points import Points
+from spikecli.kernels import Kernel
+from spikecli.operators import matrix_of
 
 
 @dataclass(frozen=True, eq=False)
 class System:
     """Training data with equal inputs merged, since they would make K singular.
 
-    `x` (m, D) holds the distinct inputs in their first order, `y` (m,) or (m, k) their mean targets,
-    and `counts` (m,) how often each occurs. Original row i became row `rows[i]`. With W = diag(counts),
-    every filter gives the same function from c = W^½ g(W^½ K W^½ + ridge·I) W^½ y as it does from
-    the original rows.
+    With W = diag(counts), every filter gives the same function from
+    c = W^½ g(W^½ K W^½ + ridge·I) W^½ y as it does from the original rows.
+
+    Args:
+        x: the distinct inputs in their first order, of shape (m, D).
+        y: their mean targets, of shape (m,) or (m, k).
+        counts: how often each occurs, of shape (m,).
+        rows: the row that each original row became, of shape (n,).
+
+    Example:
+        >>> x, y = torch.tensor([[5.0], [7.0], [5.0]]), torch.tensor([1.0, 0.0, 2.0])
+        >>> system = System.merge(x, y)
+        >>> system.y.tolist(), system.counts.tolist(), system.rows.tolist()
+        ([1.5, 0.0], [2.0, 1.0], [0, 1, 0])
     """
 
     x: Tensor
@@ -37,7 +43,7 @@ class System:
 
     @classmethod
     def merge(cls, x: Tensor, y: Tensor) -> Self:
-        """The system of inputs (n, D) and targets (n,), on their device."""
+        """The system of inputs (n, D) and targets (n,) or (n, k), on their device."""
         if x.ndim != 2 or y.ndim not in (1, 2) or len(y) != len(x) or not y.numel():
             raise InputError(
                 "Training needs inputs of shape (n, D) and targets of shape (n,) or (n, k) with "
@@ -62,6 +68,11 @@ class System:
     def root_counts(self) -> Tensor:
         return self.counts.sqrt()
 
+    @cached_property
+    def points(self) -> Points:
+        """`x`, with the trees and tables that every use of this system shares."""
+        return Points(self.x)
+
     @property
     def targets(self) -> Tensor:
         """`y` as (m, k)."""
@@ -69,11 +80,11 @@ class System:
 
     def norms(self, columns: Tensor) -> Tensor:
         """‖W^½v‖ (k,) for each column v of (m, k)."""
-        return (self.root_counts[:, None] * columns).norm(dim=0)
+        return (self.root_counts[:, None] * columns).square().sum(dim=0).sqrt()
 
     def matrix(self, kernel: Kernel) -> Tensor:
         """W^½ K W^½, of shape (m, m)."""
-        return self.weigh(kernel_matrix(kernel, self.x, self.x))
+        return self.weigh(matrix_of(kernel, self.points, self.points))
 
     def weigh(self, matrix: Tensor) -> Tensor:
         """Turn K = k(x, x) into W^½ K W^½, in place."""
@@ -82,30 +93,39 @@ class System:
         return matrix
 
     def residual(self, coefficients: Tensor, fitted: Tensor, ridge: float) -> float:
-        """The largest of the targets' `residuals`."""
-        return float(self.residuals(as_columns(coefficients), as_columns(fitted), ridge).max())
+        """The largest of `residuals` for the system's own targets."""
+        columns = as_columns(coefficients), as_columns(fitted)
+        return float(self.residuals(*columns, ridge, self.targets).max())
 
-    def residuals(self, coefficients: Tensor, fitted: Tensor, ridge: float) -> Tensor:
+    def residuals(
+        self, coefficients: Tensor, fitted: Tensor, ridge: float, targets: Tensor
+    ) -> Tensor:
         """‖W^½(Kc + ridge·W⁻¹c − y)‖/‖W^½y‖ for each target. It is absolute where y = 0.
 
         Args:
             coefficients: C, of shape (m, k).
             fitted: KC, of shape (m, k).
             ridge: what is added to the diagonal for each original row.
+            targets: Y, of shape (m, k).
 
         Returns:
             The relative residuals, of shape (k,).
         """
-        residual = fitted + ridge * coefficients / self.counts[:, None] - self.targets
-        sizes = self.norms(self.targets)
+        residual = fitted + ridge * coefficients / self.counts[:, None] - targets
+        sizes = self.norms(targets)
         return self.norms(residual) / sizes.where(sizes > 0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Coefficients c (m,), the values Kc (m,) at the distinct inputs, and how they were found.
+    """What a solver found, and how.
 
-    `residual` is `System.residual`, computed from c and never taken from a recurrence.
+    Args:
+        coefficients: C, of shape (m,) or (m, k).
+        fitted: the values KC at the distinct inputs, of the same shape.
+        solver: the method's name, such as "cholesky".
+        residual: `System.residual`, computed from C and never taken from a recurrence.
+        details: further facts for a run's metrics.
     """
 
     coefficients: Tensor
@@ -123,17 +143,3 @@ class Solution:
     def rkhs_norms(self) -> Tensor:
         """√(cᵀKc) for each target, (k,)."""
         return as_columns(self.coefficients * self.fitted).sum(dim=0).clamp(min=0).sqrt()
-
-
-@dataclass(frozen=True)
-class Solver(Part, ABC):
-    """A way to compute a filter's coefficients, to a relative residual of `tol`."""
-
-    tol: Tolerance = 1e-6
-
-    def check(self, estimator: Filter) -> None:
-        """Refuse an estimator that this solver cannot compute."""
-
-    @abstractmethod
-    def solve(self, system: System, kernel: Kernel, estimator: Filter) -> Solution:
-        """Fit on the system's device."""

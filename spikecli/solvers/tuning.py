@@ -9,10 +9,11 @@ import torch
 
 from spikecli.core.errors import InputError, NumericalError, warn
 from spikecli.core.progress import task
+from spikecli.geometry.spacing import typical_distance
 from spikecli.kernels import Kernel
-from spikecli.kernels.blocked import kernel_diagonal
-from spikecli.solvers.dense import Spectrum
-from spikecli.solvers.spacing import bandwidth_where, typical_distance
+from spikecli.kernels.evaluation import kernel_diagonal
+from spikecli.solvers.bandwidths import bandwidth_where
+from spikecli.solvers.inverses import Spectrum
 from spikecli.solvers.system import System
 from spikecli.solvers.validation import (
     LeaveOneOut,
@@ -46,7 +47,17 @@ class Tuned(NamedTuple):
 
 
 def tune(system: System, smooth: Kernel, ridge: float | None, tune_bandwidth: bool) -> Tuned:
-    """The ridge regression with the least validation error. `ridge=None` searches the ridge."""
+    """The ridge regression with the least validation error.
+
+    Args:
+        system: the inputs and the targets. Several targets share one choice.
+        smooth: the kernel, without a spike.
+        ridge: a fixed ridge, or None to search for one.
+        tune_bandwidth: whether to search for the kernel's bandwidth too.
+
+    Returns:
+        The choice, and its error.
+    """
     if len(system.x) < 2:
         raise InputError("'auto' needs two distinct training inputs to validate on. Give a number.")
     search = _RidgeSearch(system, ridge)

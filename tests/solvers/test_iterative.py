@@ -7,6 +7,7 @@ import torch
 
 from spikecli.core.errors import CapacityError, InputError, NumericalError, SpikeWarning
 from spikecli.core.progress import shown_by
+from spikecli.geometry.points import Points
 from spikecli.kernels import (
     Dirac,
     Gaussian,
@@ -16,9 +17,8 @@ from spikecli.kernels import (
     ReluNNGP,
     ReluNTK,
     Spike,
-    products,
 )
-from spikecli.kernels.gram import Gram
+from spikecli.operators.composed import WeightedSum
 from spikecli.solvers import (
     AutoSolver,
     ConjugateGradients,
@@ -28,8 +28,9 @@ from spikecli.solvers import (
     System,
     choice,
 )
-from spikecli.solvers.ordering import coarse_to_fine, predecessors
-from spikecli.solvers.preconditioners import Preconditioner, nystrom
+from spikecli.solvers.iterative import Gram
+from spikecli.solvers.nystrom import nystrom
+from spikecli.solvers.preconditioners import Sketch
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,6 @@ def true_residual(system, kernel, ridge, coefficients):
         kernel(system.x, system.x) @ coefficients + ridge * coefficients / system.counts - system.y
     )
     return float((miss * system.root_counts).norm() / (system.y * system.root_counts).norm())
-
-
-@pytest.fixture
-def fast_paths(monkeypatch):
-    monkeypatch.setattr(products, "FUSED_FROM", {"cpu": 1, "cuda": 1})
-    monkeypatch.setattr(products, "SPARSE_FROM", 1)
 
 
 SYSTEMS = [
@@ -113,14 +108,32 @@ def test_every_regime_takes_few_iterations(rho, preconditioner):
     assert solution.details["iterations"] <= 10
 
 
-def test_a_fast_solve_saves_the_product_of_its_last_step(fast_paths, monkeypatch):
-    precisions, multiply = [], Gram.__call__
+@pytest.fixture
+def precisions(monkeypatch):
+    """Notes the precision of each product."""
+    noted, matmul = [], WeightedSum.matmul
 
-    def counted(gram, coefficients, single=False):
-        precisions.append("float32" if single else "float64")
-        return multiply(gram, coefficients, single)
+    def counted(operator, coefficients):
+        noted.append("float32" if operator.is_single else "float64")
+        return matmul(operator, coefficients)
 
-    monkeypatch.setattr(Gram, "__call__", counted)
+    monkeypatch.setattr(WeightedSum, "matmul", counted)
+    return noted
+
+
+@pytest.mark.parametrize(("tol", "passes"), [(1e-3, 0), (1e-8, 1), (1e-13, 2)])
+def test_a_small_correction_needs_no_pass_in_float64(fast_paths, precisions, tol, passes):
+    x, y = sample(900, 200)
+    system = System.merge(x, torch.stack([y, y.square(), x[:, 5]], dim=1))
+    solution = ConjugateGradients(tol).solve(system, Laplace(), Ridge(10.0))
+    misses = Laplace()(x, x) @ solution.coefficients + 10 * solution.coefficients - system.y
+    residual = float((misses.norm(dim=0) / system.y.norm(dim=0)).max())
+    assert residual <= tol
+    assert solution.residual == pytest.approx(residual, rel=0, abs=max(tol / 100, 1e-14))
+    assert min(precisions.count("float64"), 2) == passes
+
+
+def test_a_fast_solve_saves_the_product_of_its_last_step(fast_paths, precisions):
     system, saved = System.merge(*sample(1500)), []
     for ridge in (10, 20, 40, 80):
         precisions.clear()
@@ -207,37 +220,22 @@ def test_progress_shows_each_iteration():
     assert sum(note.startswith("residual") for note in notes) == solution.details["iterations"]
 
 
-@pytest.mark.parametrize("coordinates", [3, 12])
-def test_predecessors_are_the_nearest_earlier_points(coordinates):
-    x, _ = sample(1200, coordinates)
-    gaps = torch.cdist(x, x).masked_fill(torch.ones(1200, 1200).triu().bool(), torch.inf)
-    best, expected = gaps.topk(5, largest=False)
-    assert torch.equal(predecessors(x, 5), expected.where(best.isfinite(), -1))
-
-
-def test_the_order_starts_with_spread_points():
-    x, _ = sample(2000)
-    order = coarse_to_fine(x)
-    assert torch.equal(order.sort().values, torch.arange(2000))
-    # The best 50 points on the sphere are 0.51 apart, and 50 random ones about 0.05.
-    assert torch.pdist(x[order[:50]]).min() > 0.2
-
-
 def test_the_rank_follows_what_an_iteration_costs_and_what_the_ridge_hides():
     x, _ = sample(16_000)
 
-    def rank(ridge, pairs):
+    def rank(ridge, iteration):
         ridges = x.new_full((len(x),), ridge)
-        return Preconditioner.build(Laplace(), x, ridges, pairs=pairs).factor.shape[1]
+        return Sketch(Laplace(), Points(x), iteration).preconditioner(ridges).factor.shape[1]
 
-    by_harmonics, by_pairs = Gram(Laplace(), x).pairs, Gram(Laplace(), 2 * x).pairs
+    grams = (Gram(System.merge(points, x[:, 0]), Laplace()) for points in (x, 2 * x))
+    by_harmonics, by_pairs = (gram.quick_offer.product for gram in grams)
     assert by_harmonics < by_pairs / 4
     assert rank(1000.0, by_harmonics) < rank(10.0, by_harmonics) < rank(10.0, by_pairs)
 
 
 def test_the_nystrom_factor_stays_below_the_matrix():
     x, _ = sample(300)
-    factor, missed = nystrom(Laplace(), x, torch.zeros(300), 100)
+    factor, _, missed = nystrom(Laplace(), Points(x), torch.zeros(300), 100)
     remainder = Laplace()(x, x) - factor @ factor.T
     assert torch.linalg.eigvalsh(remainder)[0] > 0
     torch.testing.assert_close(missed, remainder.diagonal())
@@ -247,8 +245,8 @@ def test_the_nystrom_factor_stays_below_the_matrix():
 @pytest.mark.parametrize(("n", "spread"), [(31, 1e-8), (300, 0.2)])
 def test_the_preconditioner_is_near_the_inverse_and_exact_with_all_neighbours(n, spread):
     (x, _), ridges = sample(n), torch.linspace(0, 1e-3, n, dtype=torch.float64)
-    precondition = Preconditioner.build(Laplace(), x, ridges)
-    inverse = torch.stack([precondition(unit) for unit in torch.eye(n, dtype=torch.float64)])
+    precondition = Sketch(Laplace(), Points(x), 0.0).preconditioner(ridges)
+    inverse = precondition(torch.eye(n, dtype=torch.float64))
     torch.testing.assert_close(inverse, inverse.T)
     values = torch.linalg.eigvals(inverse @ (Laplace()(x, x) + ridges.diag()))
     assert (values - 1).abs().max() < spread
@@ -260,7 +258,7 @@ def test_a_float32_factor_costs_no_iterations(monkeypatch, kernel, share):
     system = System.merge(*sample(600))
     ridge = Ridge(share * float(kernel(system.x, system.x).trace()))
     single = ConjugateGradients().solve(system, kernel, ridge)
-    monkeypatch.setattr("spikecli.solvers.preconditioners._LARGEST_SINGLE_TRACE", 0)
+    monkeypatch.setattr("spikecli.solvers.nystrom._LARGEST_SINGLE_TRACE", 0)
     double = ConjugateGradients().solve(system, kernel, ridge)
     assert true_residual(system, kernel, ridge.ridge, single.coefficients) < 1e-6
     assert single.details["iterations"] <= double.details["iterations"] + 2
@@ -268,15 +266,15 @@ def test_a_float32_factor_costs_no_iterations(monkeypatch, kernel, share):
 
 @pytest.fixture
 def cg_looks_faster(monkeypatch):
-    monkeypatch.setattr(choice, "costs", lambda kernel, x: choice.Costs(100, 0, 1, 10))
+    monkeypatch.setattr(choice, "costs", lambda gram, ridge: choice.Costs(100, 0, 1, 10))
 
 
 @pytest.mark.parametrize(
     ("kernel", "n", "prefers_cg"),
-    [(Laplace(), 2000, False), (Laplace(), 8000, True), (Cauchy(), 8000, False)],
+    [(Laplace(), 2000, False), (Laplace(), 8000, True), (Cauchy(), 5000, False)],
 )
 def test_costs_favour_cg_where_products_are_cheap(kernel, n, prefers_cg):
-    cost = choice.costs(kernel + Spike(Laplace(1e-9)), sample(n)[0])
+    cost = choice.costs(Gram(System.merge(*sample(n)), kernel + Spike(Laplace(1e-9))))
     assert (cost.cg < cost.dense) == prefers_cg
 
 

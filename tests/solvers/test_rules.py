@@ -10,10 +10,11 @@ from sklearn.neighbors import KNeighborsRegressor
 from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
 from spikecli.data import Dataset, Sample, Units
+from spikecli.geometry.points import Points
 from spikecli.kernels import Gaussian, Laplace, Matern, ReluNNGP, ReluNTK
 from spikecli.methods import Nearest, Singular
 from spikecli.solvers import Theory
-from spikecli.solvers.spacing import thin_bandwidth
+from spikecli.solvers.bandwidths import thin_bandwidth
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,7 @@ from spikecli.solvers.spacing import thin_bandwidth
 )
 def test_an_automatic_spike_falls_to_a_millionth_at_the_closest_pair(spike, expected):
     x = torch.tensor([[0.0], [0.5], [0.51], [2.0]], dtype=torch.float64)
-    assert thin_bandwidth(spike, x) == pytest.approx(expected, rel=1e-9)
+    assert thin_bandwidth(spike, Points(x)) == pytest.approx(expected, rel=1e-9)
 
 
 def test_theory_puts_n_times_the_theorems_rho_on_the_diagonal():

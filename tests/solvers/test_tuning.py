@@ -40,7 +40,7 @@ def treat_as_large(monkeypatch, method):
     monkeypatch.setattr(tuning, "_PILOT_SIZE", 100)
     if method == "hold_out":
         monkeypatch.setattr(validation, "LEAVE_ONE_OUT_UP_TO", 100)
-        monkeypatch.setattr(validation, "costs", lambda kernel, x: Costs(100, 0, 1, 10))
+        monkeypatch.setattr(validation, "costs", lambda gram: Costs(100, 0, 1, 10))
 
 
 @pytest.mark.parametrize("repeated", [0, 8])

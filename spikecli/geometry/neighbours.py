@@ -1,0 +1,174 @@
+"""Nearest points and close pairs, exactly: by k-d trees, or with many coordinates by blocks."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from spikecli.core.seeds import Draw
+from spikecli.geometry.distances import (
+    distances,
+    evenly_spaced,
+    pair_blocks,
+    paired_distances,
+    square_tiles,
+)
+from spikecli.geometry.points import Points
+
+_SCREENING_COORDINATES, _SAMPLE = 48, 509
+_TILE = {"cpu": 1024, "cuda": 8192}
+# Picking out a pair costs as much as this many pairs of a matrix product.
+_PICKING_COST = 64
+
+
+class Pairs(NamedTuple):
+    """x[rows[i]] and z[columns[i]] lie at the distance r[i]. Each is an array (p,)."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    r: np.ndarray
+
+
+def nearest(x: Tensor, z: Points, count: int) -> tuple[Tensor, Tensor]:
+    """The distances and indices (m, count) of each row's nearest points in z, nearest first."""
+    if z.has_few_coordinates:
+        gaps, places = query(z.tree, x.numpy(force=True), count)
+        return torch.as_tensor(gaps, device=x.device), torch.as_tensor(places, device=x.device)
+    r = x.new_full((len(x), count), math.inf)
+    indices = torch.zeros(r.shape, dtype=torch.long, device=x.device)
+    for rows, columns in pair_blocks(x, z.values):
+        block = distances(x[rows], z.values[columns])
+        least, found = block.topk(min(count, block.shape[1]), largest=False)
+        r[rows], kept = torch.cat([r[rows], least], dim=1).topk(count, largest=False)
+        indices[rows] = torch.cat([indices[rows], found + columns.start], dim=1).gather(1, kept)
+    return r, indices
+
+
+def least_distance(x: Points) -> float:
+    """The distance of the closest pair among two or more points."""
+    if x.has_few_coordinates:
+        return float(nearest(x.values, x, 2)[0][:, 1].min())
+    sample = evenly_spaced(x.values, _SAMPLE)
+    least = [float(distances(sample, sample).fill_diagonal_(math.inf).min())]
+    for rows, columns, r in _screened_pairs(x, x, lambda: least[-1]):
+        least.append(float(r[rows != columns].min(initial=least[-1])))
+    return least[-1]
+
+
+def close_pairs(x: Points, z: Points, reach: float, most: int) -> Pairs | None:
+    """Every pair closer than `reach`, or None if there are more than about `most`."""
+    if (pairs := _pairs_by_sorting(x.values, z.values, reach)) is not None:
+        return pairs
+    if z.has_few_coordinates:
+        return _pairs_by_tree(x.values.cpu().numpy(), z.tree, reach, most)
+    found = [Pairs(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    for pairs in _screened_pairs(x, z, lambda: reach):
+        found.append(pairs)
+        if (most := most - len(pairs.r)) < 0:
+            return None
+    return _joined(found)
+
+
+def query(
+    tree: KDTree, x: np.ndarray, count: int, reach: float = math.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distances and indices (m, count) of each row's nearest points; ∞ beyond `reach`."""
+    r, indices = tree.query(x, count, distance_upper_bound=reach, workers=torch.get_num_threads())
+    return np.reshape(r, (len(x), count)), np.reshape(indices, (len(x), count))
+
+
+def leading_directions(x: Tensor, count: int) -> Tensor:
+    """Orthonormal columns (D, count or fewer) along which the points x (n, D) vary about most."""
+    sample = evenly_spaced(x, _SAMPLE)
+    sample = sample - sample.mean(dim=0)
+    basis = torch.as_tensor(Draw().rng("directions").normal(size=(x.shape[1], count))).to(x)
+    for _ in range(2):
+        basis = torch.linalg.qr(sample.T @ (sample @ basis)).Q
+    return basis
+
+
+def _pairs_by_sorting(x: Tensor, z: Tensor, reach: float) -> Pairs | None:
+    """The close pairs, but only where the first coordinate alone rules out nearly all others."""
+    firsts, line = x[:, 0].cpu().numpy(), z[:, 0].cpu().numpy()
+    x_order, order = firsts.argsort(), line.argsort()
+    sought, line = firsts[x_order], line[order]  # A search is far quicker for values in order.
+    starts = line.searchsorted(sought - reach)
+    counts = line.searchsorted(sought + reach, "right") - starts
+    if counts.sum() > 2 * len(x):
+        return None
+    rows = x_order.repeat(counts)
+    columns = order[np.arange(len(rows)) + (starts + counts - counts.cumsum()).repeat(counts)]
+    left, right = (torch.as_tensor(index, device=x.device) for index in (rows, columns))
+    r = paired_distances(x, z, (left,), (right,)).cpu().numpy()
+    return Pairs(*(values[r < reach] for values in (rows, columns, r)))
+
+
+def _pairs_by_tree(x: np.ndarray, tree: KDTree, reach: float, most: int) -> Pairs | None:
+    open_rows, count, found = np.arange(len(x)), 2, []
+    while len(open_rows):
+        if len(open_rows) * count > most:
+            return None
+        r, columns = query(tree, x[open_rows], count, reach)
+        is_full = np.isfinite(r[:, -1])  # Such a row may have more neighbours: ask again.
+        row, place = np.nonzero(np.isfinite(r) & ~is_full[:, None])
+        found.append(Pairs(open_rows[row], columns[row, place], r[row, place]))
+        open_rows, count, most = open_rows[is_full], 4 * count, most - len(row)
+    return _joined(found)
+
+
+def _screened_pairs(x: Points, z: Points, reach: Callable[[], float]) -> Iterator[Pairs]:
+    """The pairs closer than `reach()`, tile by tile. The reach may shrink along the way.
+
+    A matrix product gives a lower bound on each distance, and only the pairs that it cannot rule
+    out are measured.
+    """
+    u, v = _screening_coordinates(x, z, reach())
+    # More than the projection and the product can round away, as a share of ‖x‖² + ‖z‖².
+    slack = 64 * x.values.shape[1] * torch.finfo(u.dtype).eps
+    u_halves, v_halves = (
+        (w.square().sum(dim=1) - slack * distances(p.values, z.centre[None])[:, 0] ** 2) / 2
+        for w, p in ((u, x), (v, z))
+    )
+    for rows, columns in square_tiles(len(x), len(z), _TILE[u.device.type], x is z):
+        bounds = torch.addmm(v_halves[columns], u[rows], v[columns].T, alpha=-1)
+        limits = reach() ** 2 / 2 - u_halves[rows]
+        (open_rows,) = (bounds.amin(dim=1) <= limits).nonzero(as_tuple=True)
+        if not len(open_rows):
+            continue
+        i, j = (bounds[open_rows] <= limits[open_rows, None]).nonzero(as_tuple=True)
+        i, left, right = open_rows[i], x.values[rows], z.values[columns]
+        if _PICKING_COST * len(i) > bounds.numel():
+            r = distances(left, right)[i, j]
+        else:
+            r = paired_distances(left, right, (i,), (j,))
+        found = (i + rows.start, j + columns.start, r)
+        pairs = Pairs(*(values[r < reach()].cpu().numpy() for values in found))
+        yield pairs
+        if x is z and rows != columns:
+            yield Pairs(pairs.columns, pairs.rows, pairs.r)
+
+
+def _screening_coordinates(x: Points, z: Points, reach: float) -> tuple[Tensor, Tensor]:
+    """Both sets centred and, if that rules out nearly all pairs of a sample, projected.
+
+    A projection shortens every distance, so it loses no close pair. Measured data such as images
+    vary along few directions, and those suffice to tell most pairs apart.
+    """
+    u = x.values - z.centre
+    v = u if x is z else z.values - z.centre
+    if u.shape[1] <= 2 * _SCREENING_COORDINATES:
+        return u, v
+    basis = leading_directions(v, _SCREENING_COORDINATES)
+    gaps = distances(evenly_spaced(u, 61) @ basis, evenly_spaced(v, _SAMPLE) @ basis)
+    if 2 * _PICKING_COST * float((gaps < reach).double().mean()) > 1:
+        return u, v
+    projected = u @ basis
+    return projected, projected if x is z else v @ basis
+
+
+def _joined(found: list[Pairs]) -> Pairs:
+    return Pairs(*(np.concatenate(pieces) for pieces in zip(*found, strict=True)))

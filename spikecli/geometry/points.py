@@ -1,0 +1,82 @@
+"""A set of points that keeps what has been worked out about it, such as its k-d tree."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from spikecli.geometry.distances import FEW_COORDINATES, distances, evenly_spaced
+
+Value = TypeVar("Value")
+
+# A squared norm may miss 1 by the few roundings that normalising leaves, and no more.
+_OFF_SPHERE = 1e-15
+
+
+class Points:
+    """The rows of `values` (n, D), which must not change while this object lives."""
+
+    def __init__(self, values: Tensor) -> None:
+        self.values = values
+        self._derived: dict[tuple[Any, ...], Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Points, (self.values,)
+
+    def derived(self, key: tuple[Any, ...], compute: Callable[[], Value]) -> Value:
+        """`compute()`, kept under `key`. A user's kernel may have no hash, and is then not kept."""
+        try:
+            is_known = key in self._derived
+        except TypeError:
+            return compute()
+        if not is_known:
+            self._derived[key] = compute()
+        return self._derived[key]
+
+    @property
+    def has_few_coordinates(self) -> bool:
+        return self.values.shape[1] <= FEW_COORDINATES
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether code other than torch's may take them: finite float64, with no gradient."""
+        x = self.values
+        is_float64 = x.dtype == torch.float64 and not x.requires_grad
+        return is_float64 and x.numel() > 0 and bool(x.sum().isfinite())
+
+    @cached_property
+    def is_on_sphere(self) -> bool:
+        x = self.values
+        return bool(((torch.einsum("ij,ij->i", x, x) - 1).abs() <= _OFF_SPHERE).all())
+
+    @cached_property
+    def centre(self) -> Tensor:
+        return self.values.mean(dim=0)
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.values.cpu().numpy(), balanced_tree=False)
+
+    def extent(self, other: "Points") -> float:
+        """A bound on the distance between any of these points and any of the other's."""
+        return self._radius + other._radius + float((self.centre - other.centre).norm())
+
+    def sampled_distances(self, other: "Points") -> Tensor:
+        """The distances of some 60,000 pairs of one point from each set, flat and on the CPU."""
+
+        def sample() -> Tensor:
+            # The counts are primes, so that points on a grid are not sampled in step with it.
+            x, z = evenly_spaced(self.values, 61), evenly_spaced(other.values, 1021)
+            return distances(x, z).cpu().ravel()
+
+        return self.derived(("sampled distances",), sample) if other is self else sample()
+
+    @cached_property
+    def _radius(self) -> float:
+        return float(distances(self.values, self.centre[None]).max())

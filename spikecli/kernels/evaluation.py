@@ -1,0 +1,74 @@
+"""Kernel values from plain torch calls, checked, since the kernel may be a user's."""
+
+import torch
+from torch import Tensor
+
+from spikecli.core.errors import InputError
+from spikecli.geometry.distances import distances, norms_and_angles
+from spikecli.kernels.base import Kernel
+from spikecli.kernels.neural import ReluNTK
+from spikecli.kernels.structure import radial_profile, zonal_form
+from spikecli.kernels.transforms import Transformed
+from spikecli.kernels.zonal import norm_factors
+
+_DIAGONAL_BLOCK = 128
+
+
+def evaluate(kernel: Kernel, x: Tensor, z: Tensor) -> Tensor:
+    """kernel(x, z), from (m, D) and (n, D) to (m, n)."""
+    return require_values(kernel, kernel(x, z), (len(x), len(z)))
+
+
+def require_values(kernel: Kernel, values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if not isinstance(values, Tensor) or values.shape != shape or values.dtype != torch.float64:
+        raise InputError(f"{kernel} must return a float64 tensor of shape {tuple(shape)}.")
+    return require_finite(kernel, values)
+
+
+def require_finite(kernel: Kernel, values: Tensor) -> Tensor:
+    if not values.sum().isfinite():
+        raise InputError(f"{kernel} is NaN or infinite on these inputs.")
+    return values
+
+
+def kernel_diagonal(kernel: Kernel, x: Tensor) -> Tensor:
+    """k(xᵢ, xᵢ), from (n, D) to (n,)."""
+    diagonal = x.new_zeros(len(x))
+    for weight, part, _ in kernel.terms():
+        if (batched := _batched(part, x[:, None])) is not None:
+            diagonal.add_(batched[:, 0, 0], alpha=weight)
+        else:
+            blocks = (evaluate(part, piece, piece) for piece in x.split(_DIAGONAL_BLOCK))
+            diagonal.add_(torch.cat([block.diagonal().clone() for block in blocks]), alpha=weight)
+    return diagonal
+
+
+def group_matrices(kernel: Kernel, groups: Tensor) -> Tensor:
+    """The kernel matrix within each of many small groups, from (g, k, D) to (g, k, k)."""
+    terms = kernel.terms()
+    r = distances(groups, groups) if any(radial_profile(term.kernel) for term in terms) else None
+    matrices = groups.new_zeros(len(groups), groups.shape[1], groups.shape[1])
+    for weight, part, _ in terms:
+        if (values := _batched(part, groups, r)) is None:
+            values = torch.stack([evaluate(part, group, group) for group in groups])
+        matrices.add_(values, alpha=weight)
+    return matrices
+
+
+def _batched(term: Kernel, groups: Tensor, r: Tensor | None = None) -> Tensor | None:
+    """`group_matrices` in one call, if the term's form allows it. `r` are the groups' distances."""
+    count, size, _ = groups.shape
+    if type(term) is Transformed:
+        return _batched(
+            term.kernel, term.transform(groups.flatten(0, 1)).unflatten(0, (count, size))
+        )
+    if profile := radial_profile(term):
+        values = profile(distances(groups, groups) if r is None else r)
+    elif form := zonal_form(term):
+        scale, angle = norms_and_angles(groups, groups)
+        values = norm_factors(scale, form.norm_power) * form.profile(angle)
+    elif type(term) is ReluNTK:
+        values = term(groups, groups)
+    else:
+        return None
+    return require_values(term, values, (count, size, size))

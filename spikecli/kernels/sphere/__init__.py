@@ -1,1 +1,0 @@
-"""Products of radial kernels on S¹ and S² in time n^1.5, from harmonics and close pairs."""

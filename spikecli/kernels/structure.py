@@ -1,0 +1,85 @@
+"""What a term's class and its factors say of its form. The fast paths rely on this alone."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from spikecli.kernels.base import Kernel, Product, Scaled, Spike, Sum
+from spikecli.kernels.radial import Radial
+from spikecli.kernels.zonal import Zonal
+
+Profile = Callable[[Tensor], Tensor]
+
+# Values below this share of the peak count as 0: it takes 10,000 of them to make one rounding.
+NEGLIGIBLE = 1e-20
+# A distance below this cannot be squared.
+_LEAST_REACH = 1e-150
+_SCAN, _REFINEMENT, _REFINEMENTS = 2048, 256, 6
+
+
+class ZonalForm(NamedTuple):
+    """The `profile` and the `norm_power` of a `Zonal` kernel."""
+
+    profile: Profile
+    norm_power: float
+
+
+def radial_profile(kernel: Kernel) -> Profile | None:
+    """f with k(x, z) = f(‖x − z‖), if the kernel is made of `Radial` kernels alone.
+
+    A subclass with a `__call__` of its own may compute anything, and so has no known form.
+    """
+    if isinstance(kernel, Radial):
+        return kernel.profile if type(kernel).__call__ is Radial.__call__ else None
+    if type(kernel) is Scaled or type(kernel) is Spike:
+        weight, inner = kernel.arguments().get("weight", 1.0), radial_profile(kernel.kernel)
+        return inner and (lambda r: weight * inner(r))
+    if type(kernel) is Sum or type(kernel) is Product:
+        first, second = radial_profile(kernel.first), radial_profile(kernel.second)
+        combine = torch.add if type(kernel) is Sum else torch.mul
+        return first and second and (lambda r: combine(first(r), second(r)))
+    return None
+
+
+def zonal_form(kernel: Kernel) -> ZonalForm | None:
+    """The form of a `Zonal` kernel, or of a product of such kernels."""
+    if isinstance(kernel, Zonal) and type(kernel).__call__ is Zonal.__call__:
+        return ZonalForm(kernel.profile, kernel.norm_power)
+    if type(kernel) is not Product:
+        return None
+    first, second = zonal_form(kernel.first), zonal_form(kernel.second)
+    if first is None or second is None:
+        return None
+    power = first.norm_power + second.norm_power
+    return ZonalForm(lambda angle: first.profile(angle) * second.profile(angle), power)
+
+
+def peak_of(profile: Profile) -> float:
+    """The value at 0, which no other value of a positive semi-definite kernel exceeds."""
+    return float(profile(torch.zeros(1, dtype=torch.float64)))
+
+
+def reach_of(profile: Profile, extent: float) -> float:
+    """The distance from which up to `extent` a profile is negligible, or ∞ if there is none.
+
+    The profile need not fall steadily, so it is scanned on even and on logarithmic steps.
+    """
+
+    def counts(r: Tensor) -> Tensor:
+        return ~(profile(r).abs() < NEGLIGIBLE * peak)
+
+    peak, end = peak_of(profile), torch.tensor([extent], dtype=torch.float64)
+    if not _LEAST_REACH < extent < math.inf or counts(end):
+        return math.inf
+    steps = torch.linspace(0, 1, _SCAN, dtype=torch.float64)
+    r = torch.cat([extent * steps, extent * (_LEAST_REACH / extent) ** steps]).sort().values
+    for _ in range(_REFINEMENTS + 1):
+        is_counted = counts(r)
+        is_counted[0], is_counted[-1] = True, False
+        last = int(is_counted.nonzero().max())
+        low, high = r[last : last + 2].tolist()
+        r = torch.linspace(low, high, _REFINEMENT, dtype=torch.float64)
+    return max(high, _LEAST_REACH)

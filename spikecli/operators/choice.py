@@ -1,0 +1,163 @@
+"""The one place that decides how a kernel's matrix is summed: each term takes its cheapest offer.
+
+The choice depends on the arguments, and for a stored matrix on the free memory. It reads no clock.
+"""
+
+import math
+import operator
+from dataclasses import replace
+from functools import partial, reduce
+from typing import NamedTuple
+
+from torch import Tensor
+
+from spikecli.core.columns import as_columns, shaped_like
+from spikecli.geometry.distances import slices
+from spikecli.geometry.points import Points
+from spikecli.kernels import Kernel, Transformed
+from spikecli.kernels.structure import radial_profile
+from spikecli.operators import blocks, fused, matrix_products, sparse, sphere, stored
+from spikecli.operators.base import Backend, Offer, Operator, Request
+from spikecli.operators.composed import Checked, WeightedSum
+
+BACKENDS: list[Backend] = [
+    blocks.offer,
+    sparse.offer,
+    fused.offer,
+    matrix_products.offer,
+    sphere.offer,
+]
+
+# Radial terms are summed as one, from one set of distances, if that takes this share of the time.
+_WORTH_MERGING = 0.7
+# Points are taken this many at a time, which bounds the copies that are made of them.
+_ROWS_AT_ONCE = 2**20
+
+
+def operator_for(kernel: Kernel, request: Request) -> Operator:
+    """The quickest operator that meets a request.
+
+    Args:
+        kernel: k.
+        request: the points x and z, and the use that will be made of k(x, z).
+
+    Returns:
+        An operator for the matrix k(x, z), of shape (m, n).
+    """
+    return _build(kernel, request, _plan(kernel, request))
+
+
+def offer_for(kernel: Kernel, request: Request) -> Offer:
+    """What `operator_for` would take, without building anything large.
+
+    Args:
+        kernel: k.
+        request: the points x and z, and the use that will be made of k(x, z).
+
+    Returns:
+        The sum of the terms' cheapest offers. Its name lists theirs.
+
+    Example:
+        >>> import torch
+        >>> from spikecli.kernels import Laplace, Spike
+        >>> x = Points(torch.linspace(0, 1, 5000, dtype=torch.float64)[:, None])
+        >>> offer_for(Laplace() + Spike(Laplace(1e-9)), Request(x, x)).name
+        'fused+sparse'
+    """
+    terms = _plan(kernel, request)
+    best = [term.offers[0] for term in terms]
+    return Offer(
+        "+".join(offer.name for offer in best),
+        sum(offer.setup for offer in best),
+        sum(offer.product for offer in best),
+        partial(_build, kernel, request, terms),
+        sum(offer.memory for offer in best),
+    )
+
+
+def matrix_of(kernel: Kernel, x: Points, z: Points) -> Tensor:
+    """k(x, z), of shape (m, n), for m points x and n points z."""
+    return operator_for(kernel, Request(x, z, columns=0)).dense()
+
+
+def product_of(kernel: Kernel, x: Tensor, z: Points, coefficients: Tensor) -> Tensor:
+    """k(x, z)·C, from points x (m, D) and coefficients (n,) or (n, k) to (m,) or (m, k).
+
+    z keeps its share of the set-up for the next call.
+    """
+    columns = as_columns(coefficients)
+    product = x.new_zeros(len(x), columns.shape[1])
+    for rows in slices(len(x) if len(z) else 0, _ROWS_AT_ONCE):
+        request = Request(Points(x[rows]), z, columns.shape[1])
+        if columns.requires_grad:  # Only torch itself can carry a gradient.
+            product[rows] = blocks.Blocks(kernel, request).matmul(columns)
+        else:
+            product[rows] = operator_for(kernel, request).matmul(columns)
+    return shaped_like(product, coefficients)
+
+
+class _Planned(NamedTuple):
+    """A term on the points that it finally sees, with its offers from the cheapest on."""
+
+    weight: float
+    kernel: Kernel
+    request: Request
+    offers: list[Offer]
+
+    @classmethod
+    def of(cls, weight: float, kernel: Kernel, request: Request) -> "_Planned":
+        while type(kernel) is Transformed:
+            request = _transformed(kernel, request)
+            kernel = kernel.kernel
+        offers = [offer for backend in BACKENDS if (offer := backend(kernel, request))]
+        best = min(offers, key=lambda offer: offer.cost(request))
+        if kept := stored.offer_from(best, request):
+            offers.append(kept)
+        return cls(weight, kernel, request, sorted(offers, key=lambda offer: offer.cost(request)))
+
+    @property
+    def cost(self) -> float:
+        return self.offers[0].cost(self.request)
+
+    def build(self) -> Operator:
+        built = next(filter(None, (offer.build() for offer in self.offers)))
+        return Checked(built, self._stricter) if 0 < self.request.accuracy < math.inf else built
+
+    def _stricter(self, rows: Tensor | None) -> Operator:
+        """In float64 if this one may be float32, and else without any approximation."""
+        request = self.request
+        request = replace(request, single=False) if request.single else replace(request, accuracy=0)
+        if rows is not None:
+            request = replace(request, x=Points(request.x.values[rows]), products=1)
+        return operator_for(self.kernel, request)
+
+
+def _plan(kernel: Kernel, request: Request) -> list[_Planned]:
+    terms = [_Planned.of(weight, part, request) for weight, part, _ in kernel.terms()]
+    wide = [
+        term
+        for term in terms
+        if term.request is request
+        and term.offers[0].name != "sparse"
+        and radial_profile(term.kernel)
+    ]
+    if len(wide) < 2 or request.z.has_few_coordinates:
+        return terms
+    total = reduce(operator.add, (term.weight * term.kernel for term in wide))
+    merged = _Planned.of(1.0, total, request)
+    if merged.cost > _WORTH_MERGING * sum(term.cost for term in wide):
+        return terms
+    return [merged, *(term for term in terms if not any(term is other for other in wide))]
+
+
+def _build(kernel: Kernel, request: Request, terms: list[_Planned]) -> Operator:
+    return WeightedSum(kernel, request, [(term.weight, term.build()) for term in terms])
+
+
+def _transformed(kernel: Transformed, request: Request) -> Request:
+    def mapped(points: Points) -> Points:
+        key = ("transformed", kernel.transform)
+        return points.derived(key, lambda: Points(kernel.transform(points.values)))
+
+    z = mapped(request.z)
+    return replace(request, x=z if request.is_symmetric else mapped(request.x), z=z)

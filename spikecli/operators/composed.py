@@ -1,0 +1,73 @@
+"""Operators that are made of others: a weighted sum, and an approximation that checks itself."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from torch import Tensor
+
+from spikecli.kernels import Kernel
+from spikecli.operators.base import Operator, Request
+
+
+class WeightedSum(Operator):
+    """Σ weight·operator over `terms`."""
+
+    def __init__(
+        self, kernel: Kernel, request: Request, terms: list[tuple[float, Operator]]
+    ) -> None:
+        super().__init__(kernel, request)
+        self.terms = terms
+        self.is_single = any(term.is_single for _, term in terms)
+
+    def matmul(self, coefficients: Tensor) -> Tensor:
+        total = self.request.x.values.new_zeros(len(self.request.x), coefficients.shape[1])
+        for weight, term in self.terms:
+            total.add_(term.matmul(coefficients), alpha=weight)
+        ways = {term.summation for _, term in self.terms} - {Operator.summation}
+        self.summation = "+".join(sorted(ways)) or Operator.summation
+        return total
+
+    def error(self, coefficients: Tensor) -> Tensor:
+        errors = [weight * term.error(coefficients) for weight, term in self.terms if weight]
+        return sum(errors, super().error(coefficients))
+
+    def add_rows(self, index: slice | Tensor, weight: float, matrix: Tensor) -> None:
+        for own_weight, term in self.terms:
+            term.add_rows(index, weight * own_weight, matrix)
+
+
+class Checked(Operator):
+    """Whatever `inner` cannot give to the request's accuracy is computed again, more exactly.
+
+    Args:
+        inner: an operator with an `error`.
+        stricter: builds a more exact operator, for the rows that a mask (m,) picks or for all.
+    """
+
+    def __init__(self, inner: Operator, stricter: Callable[[Tensor | None], Operator]) -> None:
+        super().__init__(inner.kernel, inner.request)
+        self.inner, self._stricter, self.is_single = inner, stricter, inner.is_single
+
+    def matmul(self, coefficients: Tensor) -> Tensor:
+        product, accuracy = self.inner.matmul(coefficients), self.request.accuracy
+        errors, self.summation = self.inner.error(coefficients), self.inner.summation
+        if not errors.any():
+            return product
+        if self.request.in_norm:
+            if (errors <= accuracy * product.norm(dim=0) / len(product) ** 0.5).all():
+                return product
+            product = self._exact.matmul(coefficients)
+            self.summation = self._exact.summation
+        elif (is_doubtful := ~(errors <= accuracy * product.abs()).all(dim=1)).any():
+            product[is_doubtful] = self._stricter(is_doubtful).matmul(coefficients)
+        return product
+
+    def error(self, coefficients: Tensor) -> Tensor:
+        return self.inner.error(coefficients)
+
+    def add_rows(self, index: slice | Tensor, weight: float, matrix: Tensor) -> None:
+        self.inner.add_rows(index, weight, matrix)
+
+    @cached_property
+    def _exact(self) -> Operator:
+        return self._stricter(None)

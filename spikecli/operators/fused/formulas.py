@@ -1,0 +1,122 @@
+"""A kernel as plain numbers, which is how compiled code takes it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from spikecli.geometry.distances import directions
+from spikecli.kernels import Gaussian, Kernel, Laplace, Matern, ReluNNGP, ReluNTK
+from spikecli.kernels.structure import Profile, ZonalForm, peak_of, radial_profile, zonal_form
+from spikecli.kernels.zonal import norm_factors
+from spikecli.operators.base import Request
+from spikecli.operators.fused.tables import DOUBLE, SINGLE, tabulate
+from spikecli.operators.rates import effort
+from spikecli.operators.sparse import reach_for, rounded_extent
+
+EXPONENTIAL, GAUSSIAN, RADIAL_TABLE, NTK, NNGP, ZONAL_TABLE = range(6)
+
+# Beyond this order a Matérn kernel is not yet 0 where its factor exp(−z) underflows.
+_LARGEST_NU = 100.5
+
+
+class Formula(NamedTuple):
+    """A `kernel` as its family, and the `constants` that pick it from that family.
+
+    EXPONENTIAL    (a, p₁, …, p_order)   (1 + p₁z + p₂z² + …)·exp(−z), with z = a·r
+    GAUSSIAN       (a,)                  exp(−a·r²)
+    RADIAL_TABLE   (a,)                  the `table`, of degree `order`, at s = a·r²
+    NTK, NNGP      (β²,)                 the ReLU recursion through `order` hidden layers
+    ZONAL_TABLE    (power,)              the table's first half at s = 1 − cos θ for an acute θ, or
+                                         else its second at 1 + cos θ, times (‖x‖‖z‖)^power
+
+    `floor` is the error of a table's values near 0.
+    """
+
+    kernel: Kernel
+    family: int
+    order: int
+    constants: tuple[float, ...]
+    table: ndarray = np.zeros((1, 1))
+    floor: float = 0.0
+
+    @property
+    def is_radial(self) -> bool:
+        return self.family <= RADIAL_TABLE
+
+    @property
+    def cost(self) -> float:
+        """The time of one fused value, where the Laplace kernel takes 1."""
+        return {RADIAL_TABLE: 1.5, ZONAL_TABLE: 2.0}.get(self.family, effort(self.kernel) ** 0.7)
+
+    def features(self, x: Tensor) -> Tensor:
+        """What the formula reads of points (n, D): x itself, or a power of ‖x‖ and then x/‖x‖."""
+        if self.is_radial:
+            return x
+        norms, unit = directions(x)
+        power = self.constants[0] if self.family == ZONAL_TABLE else 1
+        return torch.cat([norm_factors(norms, power), unit], dim=1)
+
+
+def formula_for(term: Kernel, request: Request) -> Formula | None:
+    """The term's closed formula if it has one, or else its table for these points."""
+    if (formula := closed_formula(term)) is not None or request.accuracy == 0:
+        return formula
+    precision = SINGLE if request.single else DOUBLE
+    if form := zonal_form(term):
+        key = ("table", term, precision)
+        return request.z.derived(key, lambda: _zonal_table(term, form, precision))
+    if profile := radial_profile(term):
+        end = min(reach_for(term, profile, request), rounded_extent(request))
+        return request.z.derived(
+            ("table", term, precision, end), lambda: _radial_table(term, profile, end, precision)
+        )
+    return None
+
+
+def closed_formula(term: Kernel) -> Formula | None:
+    """A subclass of a built-in kernel has none, since it may change anything."""
+    if type(term) is Laplace:
+        return Formula(term, EXPONENTIAL, 0, (1 / term.bandwidth,))
+    if type(term) is Gaussian:
+        return Formula(term, GAUSSIAN, 0, (1 / term.bandwidth,))
+    if type(term) is Matern and term.nu % 1 == 0.5 and term.nu <= _LARGEST_NU:
+        p = int(term.nu)
+        polynomial = [2**k * math.comb(p, k) / math.perm(2 * p, k) for k in range(1, p + 1)]
+        rate = math.sqrt(2 * term.nu) / term.bandwidth
+        return Formula(term, EXPONENTIAL, p, (rate, *polynomial))
+    if type(term) is ReluNTK:
+        return Formula(term, NTK, term.depth - 1, (term.bias**2,))
+    if type(term) is ReluNNGP:
+        return Formula(term, NNGP, term.depth - 1, (0.0,))
+    return None
+
+
+def _radial_table(
+    term: Kernel, profile: Profile, end: float, precision: tuple[int, float]
+) -> Formula | None:
+    if not 1e-100 < end < 1e100:
+        return None
+    table = tabulate(lambda s: profile(end * s.sqrt()), peak_of(profile), *precision)
+    return table and Formula(term, RADIAL_TABLE, precision[0], (end**-2,), *table)
+
+
+def _zonal_table(term: Kernel, form: ZonalForm, precision: tuple[int, float]) -> Formula | None:
+    def angle(s: Tensor) -> Tensor:
+        return 2 * (s / 2).sqrt().asin()
+
+    peak = peak_of(form.profile)
+    acute = tabulate(lambda s: form.profile(angle(s)), peak, *precision)
+    obtuse = tabulate(lambda s: form.profile(math.pi - angle(s)), peak, *precision)
+    if acute is None or obtuse is None:
+        return None
+    pieces = max(len(acute.coefficients), len(obtuse.coefficients))
+    halves = [
+        np.pad(half.coefficients, ((0, pieces - len(half.coefficients)), (0, 0)), mode="edge")
+        for half in (acute, obtuse)
+    ]
+    floor = max(acute.floor, obtuse.floor)
+    return Formula(term, ZONAL_TABLE, precision[0], (form.norm_power,), np.vstack(halves), floor)

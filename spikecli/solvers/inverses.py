@@ -1,0 +1,119 @@
+"""Inverses of a symmetric matrix that is in memory: from Cholesky's factor, or its spectrum."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from spikecli.core.errors import InputError
+from spikecli.core.memory import require_matrices
+from spikecli.core.progress import task
+from spikecli.kernels import Kernel
+from spikecli.solvers.filters import Filter
+from spikecli.solvers.system import System
+
+# Matrices of shape (m, m) at the peak: K and its factor; K, U and LAPACK's workspace.
+CHOLESKY_COPIES = 2
+SPECTRUM_COPIES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class CholeskyInverse:
+    """(LLᵀ)⁻¹, which is called on columns (m, k)."""
+
+    lower: Tensor
+
+    def __call__(self, columns: Tensor) -> Tensor:
+        # torch.cholesky_solve would copy the factor.
+        halfway = torch.linalg.solve_triangular(self.lower, columns, upper=False)
+        return torch.linalg.solve_triangular(self.lower.T, halfway, upper=True)
+
+    def diagonal(self) -> Tensor:
+        """The squared norms (m,) of the columns of L⁻¹, whose leading zeros are skipped."""
+        m, pieces = len(self.lower), []
+        width = math.ceil(m / 8)
+        for start in range(0, m, width):
+            corner = self.lower[start:, start:]
+            units = torch.eye(m - start, min(width, m - start)).to(corner)
+            columns = torch.linalg.solve_triangular(corner, units, upper=False)
+            pieces.append(columns.square_().sum(dim=0))
+        return torch.cat(pieces)
+
+
+@dataclass(frozen=True, eq=False)
+class SpectralInverse:
+    """U diag(gains) Uᵀ, which is called on columns (m, k)."""
+
+    vectors: Tensor
+    gains: Tensor
+
+    def __call__(self, columns: Tensor) -> Tensor:
+        return self.vectors @ (self.gains[:, None] * (self.vectors.T @ columns))
+
+    def diagonal(self) -> Tensor:
+        return self.vectors.square() @ self.gains
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """W^½ K W^½ = U diag(λ) Uᵀ.
+
+    Args:
+        values: λ ≥ 0, ascending, of shape (m,).
+        vectors: U, of shape (m, m).
+
+    Example:
+        >>> from spikecli.kernels import Dirac
+        >>> x = torch.tensor([[0.0], [1.0], [1.0]], dtype=torch.float64)
+        >>> Spectrum.of(System.merge(x, x), Dirac()).values.round().tolist()
+        [1.0, 2.0]
+    """
+
+    values: Tensor
+    vectors: Tensor
+
+    @classmethod
+    def of(cls, system: System, kernel: Kernel) -> Self:
+        """The spectrum of `system.matrix(kernel)`, if there is memory for it."""
+        require_spectrum(system)
+        return cls.of_matrix(system.matrix(kernel))
+
+    @classmethod
+    def of_matrix(cls, matrix: Tensor) -> Self:
+        """The spectrum of a matrix (m, m), which must be symmetric and positive semi-definite."""
+        size = float(torch.linalg.vector_norm(matrix, torch.inf))
+        if float(torch.dist(matrix, matrix.T, torch.inf)) > _BEYOND_ROUNDING * size:
+            raise InputError("The kernel is not symmetric: k(x, z) differs from k(z, x).")
+        with task("Eigendecomposition"):
+            values, vectors = torch.linalg.eigh(matrix)
+        if values[0] < -_BEYOND_ROUNDING * values[-1].abs():
+            raise InputError(
+                "The kernel is not positive semi-definite: its matrix has the eigenvalue "
+                f"{values[0]:.3g}, where the largest is {values[-1]:.3g}."
+            )
+        return cls(values.clamp(min=0), vectors)
+
+    def inverse(self, estimator: Filter, n: int) -> SpectralInverse:
+        """U g(λ + ridge) Uᵀ for the estimator's g and ridge, with n training points."""
+        return SpectralInverse(self.vectors, estimator.gain(self.values + estimator.ridge, n))
+
+
+_BEYOND_ROUNDING = 1e-9
+
+
+def require_spectrum(system: System) -> None:
+    """Refuse a system whose eigendecomposition does not fit in memory."""
+    what = "This needs the kernel matrix's whole spectrum, which"
+    require_matrices(len(system.x), SPECTRUM_COPIES, system.x.device, what, "")
+
+
+def cholesky(matrix: Tensor, ridge: float) -> CholeskyInverse | None:
+    """(matrix + ridge·I)⁻¹, or None where float64 finds it not positive definite."""
+    lower = matrix.clone().T  # In LAPACK's column order, so that it is factored in place.
+    lower.diagonal().add_(ridge)
+    failure = torch.empty((), dtype=torch.int32, device=matrix.device)
+    with task("Cholesky factorisation"):
+        torch.linalg.cholesky_ex(lower, out=(lower, failure))
+    return None if failure else CholeskyInverse(lower)

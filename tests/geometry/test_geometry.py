@@ -1,0 +1,105 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist, pdist
+
+from spikecli.core.memory import block_entries
+from spikecli.geometry import neighbours
+from spikecli.geometry.distances import distances
+from spikecli.geometry.neighbours import close_pairs, least_distance, nearest
+from spikecli.geometry.ordering import coarse_to_fine, predecessors
+from spikecli.geometry.points import Points
+from spikecli.geometry.spacing import median_distance
+
+
+def normal(*shape, seed=0):
+    return torch.tensor(np.random.default_rng(seed).normal(size=shape))
+
+
+def with_close_pair(x):
+    x[:, 0] = x[:, 0].round()  # So that sorting by one coordinate cannot do the work.
+    x[-2] = x[7]
+    x[-2, 1] += 1e-9
+    return x
+
+
+CLOUDS = {
+    "few coordinates": lambda: with_close_pair(normal(600, 3)),
+    "isotropic": lambda: normal(600, 150),
+    "offset": lambda: with_close_pair(1e6 + normal(600, 150)),
+    "few directions": lambda: with_close_pair(normal(600, 9) @ normal(9, 150, seed=1)),
+    "far clusters": lambda: normal(600, 150) + 1e7 * normal(3, 150, seed=1).repeat(200, 1),
+    "all ties": lambda: torch.eye(300, dtype=torch.float64),
+}
+
+
+@pytest.fixture(params=CLOUDS)
+def cloud(request, monkeypatch):
+    monkeypatch.setattr(neighbours, "_TILE", {"cpu": 256})
+    return CLOUDS[request.param]()
+
+
+def test_distances_are_those_of_the_differences(cloud):
+    np.testing.assert_allclose(distances(cloud[:99], cloud), cdist(cloud[:99], cloud), rtol=1e-13)
+    groups = cloud.unflatten(0, (-1, 100))
+    expected = [cdist(group, group) for group in groups]
+    np.testing.assert_allclose(distances(groups, groups), expected, rtol=1e-13)
+
+
+def test_the_least_distance_is_exact(cloud):
+    assert least_distance(Points(cloud)) == pytest.approx(pdist(cloud).min(), rel=1e-13)
+
+
+def test_every_close_pair_is_found_once(cloud):
+    z = Points(cloud)
+    reach = 1.000001 * np.sort(pdist(cloud))[100]
+    for x in (z, Points(cloud[5:280])):
+        expected, pairs = cdist(x.values, cloud), close_pairs(x, z, reach, most=10**6)
+        assert sorted(zip(pairs.rows, pairs.columns, strict=True)) == list(
+            zip(*np.nonzero(expected < reach), strict=True)
+        )
+        np.testing.assert_allclose(pairs.r, expected[pairs.rows, pairs.columns], rtol=1e-13)
+    assert close_pairs(z, z, math.inf, most=10**4) is None
+
+
+def test_the_nearest_points_are_exact(cloud):
+    expected = cdist(cloud[:50], cloud)
+    with block_entries(10_000):
+        r, indices = nearest(cloud[:50], Points(cloud), 3)
+    np.testing.assert_allclose(r, np.sort(expected)[:, :3], rtol=1e-13)
+    np.testing.assert_allclose(r, np.take_along_axis(expected, indices.numpy(), 1), rtol=1e-13)
+
+
+def test_points_along_few_directions_are_screened_there():
+    def screened(name):
+        x = Points(CLOUDS[name]())
+        return neighbours._screening_coordinates(x, x, np.sort(pdist(x.values))[100])[0].shape[1]
+
+    assert (screened("few directions"), screened("isotropic")) == (48, 150)
+
+
+def test_the_median_distance(cloud):
+    assert median_distance(cloud) == pytest.approx(np.median(pdist(cloud)), rel=1e-13)
+
+
+def test_distances_in_many_coordinates_carry_a_gradient():
+    z, x = normal(9, 20), normal(9, 20, seed=1).requires_grad_()
+    assert torch.autograd.gradcheck(lambda x: distances(x, z), x, fast_mode=True)
+
+
+@pytest.mark.parametrize("coordinates", [3, 12])
+def test_predecessors_are_the_nearest_earlier_points(coordinates):
+    x = torch.nn.functional.normalize(normal(1200, coordinates))
+    gaps = torch.cdist(x, x).masked_fill(torch.ones(1200, 1200).triu().bool(), torch.inf)
+    best, expected = gaps.topk(5, largest=False)
+    assert torch.equal(predecessors(x, 5), expected.where(best.isfinite(), -1))
+
+
+def test_the_order_starts_with_spread_points():
+    x = torch.nn.functional.normalize(normal(2000, 3))
+    order = coarse_to_fine(x)
+    assert torch.equal(order.sort().values, torch.arange(2000))
+    # The best 50 points on the sphere are 0.51 apart, and 50 random ones about 0.05.
+    assert torch.pdist(x[order[:50]]).min() > 0.2

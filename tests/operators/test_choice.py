@@ -1,0 +1,164 @@
+import math
+import pickle
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+
+from spikecli.data import Standardize
+from spikecli.geometry.points import Points
+from spikecli.kernels import (
+    Gaussian,
+    Laplace,
+    Matern,
+    Radial,
+    ReluNTK,
+    Spike,
+    Transformed,
+    Zonal,
+    kernel_matrix,
+    kernel_product,
+)
+from spikecli.operators import Offer, Operator, Request, choice, offer_for, operator_for
+from spikecli.solvers import KernelMachine
+
+
+class Own(Radial):
+    """A plain class, which compares by identity."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def profile(self, r):
+        return self.function(r)
+
+
+@dataclass
+class Unhashable(Zonal):
+    def profile(self, angle):
+        return (-angle).exp()
+
+
+OWN_LAPLACE = Own(lambda r: (-r).exp())
+# A kink between two pieces of the table.
+KINKED = Own(lambda r: (1 - r / 1.37).clamp(min=0) + (-r).exp())
+SCALES = Standardize((0, 0, 0), (1, 2, 3))
+
+
+def normal(*shape, seed=0):
+    return torch.tensor(np.random.default_rng(seed).normal(size=shape))
+
+
+def sphere(n):
+    return torch.nn.functional.normalize(normal(n, 3))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "x", "use", "name"),
+    [
+        (Laplace(), normal(200, 3), {}, "blocks"),
+        (Laplace() + Spike(Laplace(1e-7)), normal(5000, 3), {}, "fused+sparse"),
+        (OWN_LAPLACE + Own(lambda r: (r / -1e-7).exp()), normal(5000, 3), {}, "fused+sparse"),
+        (Matern(1.0, 0.8), normal(5000, 3), {}, "fused"),
+        (Unhashable(), normal(5000, 3), {}, "fused"),
+        (Laplace() * Gaussian(), normal(5000, 3), {}, "fused"),
+        (Transformed(Laplace() + Laplace(1e-7), SCALES), normal(5000, 3), {}, "fused+sparse"),
+        (KINKED, normal(5000, 3), {}, "blocks"),
+        (Laplace() * ReluNTK(), normal(5000, 3), {}, "blocks"),
+        (Laplace(), sphere(30_000), {"columns": 10}, "harmonics"),
+        (5 * OWN_LAPLACE * Laplace(), sphere(30_000), {}, "harmonics"),
+        (Laplace(), sphere(30_000), {"columns": 0}, "fused"),
+        (Laplace(), sphere(30_000), {"accuracy": 0}, "fused"),
+        (ReluNTK(), normal(3000, 200), {}, "matrix products"),
+        (Laplace(20.0) + Spike(Laplace(1.0)), normal(3000, 200), {}, "matrix products"),
+        (Laplace(20.0), normal(3000, 200), {"products": 20}, "matrix products"),
+        (Laplace(20.0), normal(3000, 200), {"products": 20, "single": True}, "stored"),
+        (
+            Laplace(),
+            normal(5000, 3),
+            {"products": 20, "single": True, "accuracy": math.inf},
+            "fused",
+        ),
+    ],
+)
+def test_each_term_takes_the_way_that_suits_it(kernel, x, use, name):
+    points = Points(x)
+    assert offer_for(kernel, Request(points, points, **use)).name == name
+
+
+@pytest.mark.parametrize(
+    ("kernel", "coordinates"),
+    [
+        (Laplace(20.0) + 3 * Spike(Laplace(1.0)) + ReluNTK(), 200),
+        (Transformed(2 * Laplace() + Spike(Laplace(1e-7)), SCALES) * Gaussian(), 3),
+        (Transformed(2 * Laplace() + Spike(Laplace(1e-7)), SCALES), 3),
+        (KINKED + Unhashable(), 3),
+    ],
+)
+def test_composed_kernels_are_summed_rightly(fast_paths, kernel, coordinates):
+    x, c = normal(600, coordinates), normal(600, 2, seed=1)
+    torch.testing.assert_close(kernel_matrix(kernel, x, x), kernel(x, x), rtol=1e-13, atol=1e-13)
+    found = kernel_product(kernel, x[:99], x, c)
+    torch.testing.assert_close(found, kernel(x[:99], x) @ c, rtol=1e-12, atol=1e-12)
+
+
+def test_a_stored_matrix_stays_within_the_free_memory(monkeypatch):
+    x = Points(normal(3000, 200))
+    request = Request(x, x, products=20, single=True)
+    ample = offer_for(Laplace(20.0), request)
+    monkeypatch.setattr("spikecli.operators.stored.free_bytes", lambda device: 1e7)
+    scarce = offer_for(Laplace(20.0), request)
+    assert (ample.memory, scarce.memory) == (2 * 3000**2, 5e6)
+    assert scarce.product > ample.product
+
+
+def test_a_new_back_end_is_one_function_and_one_entry(monkeypatch):
+    class Constant(Operator):
+        def matmul(self, coefficients):
+            return coefficients.sum(dim=0).expand(len(self.request.x), -1)
+
+    def offer(term, request):
+        return Offer("constant", 0, 1, lambda: Constant(term, request)) if term is one else None
+
+    one, x = Own(torch.ones_like), Points(normal(50, 3))
+    monkeypatch.setattr(choice, "BACKENDS", [*choice.BACKENDS, offer])
+    assert offer_for(one + Laplace(), Request(x, x)).name == "constant+blocks"
+    found = operator_for(one + Laplace(), Request(x, x)).matmul(x.values)
+    torch.testing.assert_close(found, (1 + Laplace()(x.values, x.values)) @ x.values)
+
+
+def test_an_offer_that_fails_gives_way_to_the_next(fast_paths):
+    """The sample misses the cluster, whose pairs are too many for a sparse matrix."""
+    x = normal(610, 3)
+    x[torch.arange(610) % 10 > 0] *= 1e-9
+    points, kernel = Points(x), Laplace(1e-9)
+    assert offer_for(kernel, Request(points, points, products=50)).name == "sparse"
+    operator = operator_for(kernel, Request(points, points, products=50))
+    torch.testing.assert_close(operator.dense(), kernel(x, x), rtol=1e-13, atol=1e-15)
+
+
+def test_a_table_leaves_the_tiny_values_far_away_their_digits(fast_paths):
+    z, c = normal(300, 2), torch.ones(300, dtype=torch.float64)
+    x = torch.linspace(0, 300, 400, dtype=torch.float64)[:, None].expand(-1, 2)
+    assert offer_for(OWN_LAPLACE, Request(Points(x), Points(z))).name == "fused"
+    found = kernel_product(OWN_LAPLACE, x, z, c)
+    torch.testing.assert_close(found, Laplace()(x, z) @ c, rtol=1e-7, atol=0)
+
+
+def test_a_profile_that_comes_back_is_not_cut_off(fast_paths):
+    kernel = Own(lambda r: ((math.pi * r).sin().square() / -1e-3).exp())
+    x = torch.linspace(0, 9, 700, dtype=torch.float64)[:, None]
+    torch.testing.assert_close(kernel_matrix(kernel, x, x), kernel(x, x), rtol=0, atol=1e-12)
+
+
+def test_a_model_keeps_its_set_up_and_can_still_be_pickled(fast_paths, monkeypatch):
+    from spikecli.operators.fused import formulas
+
+    made, tabulate = [], formulas.tabulate
+    monkeypatch.setattr(formulas, "tabulate", lambda *what: made.append(1) or tabulate(*what))
+    machine = KernelMachine(Matern(1.0, 0.8), sphere(300), normal(300))
+    first, second = machine.predict(sphere(200)), machine.predict(sphere(100))
+    assert len(made) == 1
+    assert torch.equal(first[:100], second)
+    assert torch.equal(pickle.loads(pickle.dumps(machine)).predict(sphere(200)), first)

@@ -21,7 +21,18 @@ _NEGLIGIBLE_MASS = 1e-6
 
 
 class Activation(Part, ABC):
-    """An elementwise function φ = signal + spike. A subclass needs `__call__` alone."""
+    """An elementwise function φ = signal + spike. A subclass needs `__call__` alone.
+
+    One with a spike also overrides `split`, and `frequency` if float32 cannot resolve it.
+    Tensors of any shape go in, and tensors of that shape come out.
+
+    Example:
+        >>> class Square(Activation):
+        ...     def __call__(self, z):
+        ...         return z**2
+        >>> Square().split(torch.tensor([3.0]))
+        Split(signal=tensor([9.]), spike=tensor([0.]))
+    """
 
     # True asks for Theorem 11's network, which has neither biases nor factors √2.
     bias_free: ClassVar[bool] = False
@@ -53,6 +64,9 @@ class Activation(Part, ABC):
 
         By default they come from quadrature. The order doubles until they hold all but 1e-6 of
         E[φ²], and stops at 32,768.
+
+        Returns:
+            c₀ … c_order, of shape (order + 1,), for the normalised Hermite polynomials hᵢ.
         """
         for order in _ORDERS:
             coefficients, mass = expand(self, torch.ones(1, dtype=torch.float64), order)

@@ -22,7 +22,12 @@ _RELU_ORDER = 2048
 
 @dataclass(frozen=True)
 class ReLU(Activation):
-    """max(z, 0)."""
+    """max(z, 0).
+
+    Example:
+        >>> ReLU()(torch.tensor([-1.0, 2.0])).tolist()
+        [0.0, 2.0]
+    """
 
     def __call__(self, z: Tensor) -> Tensor:
         return z.relu()
@@ -39,6 +44,16 @@ class Sine(Activation):
     """√ρ·ω, the activation of a Gaussian spike with height ρ and bandwidth γ. All of it is spike.
 
     ω_NNGP = √2·sin(√(2/γ)·z + π/4) is equation (7), and ω_NTK = √γ·sin(√(2/γ)·z + π/4) is (8).
+
+    Args:
+        rho: ρ, the height of the kernel's spike.
+        gamma: γ, its bandwidth.
+        limit: the kernel that has this spike: "ntk" if all layers are trained, "nngp" if the last.
+
+    Example:
+        >>> sine = Sine(rho=4.0, gamma=0.02)
+        >>> sine.frequency, round(float(sine(torch.zeros(1))), 6)
+        (10.0, 0.2)
     """
 
     rho: NonNegative = 1.0
@@ -70,7 +85,18 @@ class Sine(Activation):
 
 @dataclass(frozen=True)
 class SpikyReLU(Activation):
-    """ReLU + √ρ·ω. The paper's is ReLU(z) + 0.01·(sin 100z + cos 100z)."""
+    """ReLU + √ρ·ω. The paper's is ReLU(z) + 0.01·(sin 100z + cos 100z).
+
+    Args:
+        rho: ρ, the height of the kernel's spike.
+        gamma: γ, its bandwidth.
+        limit: the kernel that has this spike: "ntk" if all layers are trained, "nngp" if the last.
+
+    Example:
+        >>> signal, spike = SpikyReLU().split(torch.zeros(1))
+        >>> float(signal), round(float(spike), 6)
+        (0.0, 0.01)
+    """
 
     rho: NonNegative = 1.0
     gamma: Positive = PAPER_GAMMA

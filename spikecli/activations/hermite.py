@@ -41,6 +41,18 @@ class Hermite(Activation):
     The network a·φ(Wx)/√m then has κ as that limit on the unit sphere, whatever the signs. The
     signal is the activation of the kernel's smooth part, and the spike is the rest. Sums are
     taken in float64, for |z| ≤ 8.
+
+    Args:
+        kernel: κ, a kernel that depends on u = x·x′ alone on the unit sphere.
+        limit: whether κ is the network's NTK or its NNGP kernel.
+        signs: the signs sᵢ. Only "bialternating" gives a useful finite network.
+        order: the last i. "auto" takes enough terms for the kernel.
+        seed: the seed of "random" signs.
+
+    Example:
+        >>> phi = Hermite(Gaussian(0.5), limit="nngp")
+        >>> round(float(phi.coefficients().square().sum()), 9)  # Σ bᵢ = κ(1).
+        1.0
     """
 
     kernel: Kernel

@@ -27,9 +27,19 @@ _NEARBY_CELLS = 64
 class Tabulated(Activation):
     """A cubic spline on equal cells of [−reach, reach], and constant beyond.
 
-    `pieces` and `signal_pieces` are (cells, 4): the coefficients of 1, t, t² and t³, with t
-    running from 0 to 1 across a cell. `error` is the largest miss at the cells' midpoints, where
-    a spline errs most, relative to the function's size.
+    Args:
+        pieces: (cells, 4), the coefficients of 1, t, t² and t³, with t running from 0 to 1 across
+            a cell. The number of cells is even.
+        signal_pieces: the same for the signal part, on cells of its own.
+        reach: the end of the table.
+        error: the largest miss at the cells' midpoints, where a spline errs most, relative to the
+            function's size.
+
+    Example:
+        >>> from spikecli.activations import Sine
+        >>> sine, z = Sine(gamma=0.1), torch.linspace(-2, 2, 9)
+        >>> bool((Tabulated.of(sine, reach=2.0)(z) - sine(z)).abs().max() < 1e-5)
+        True
     """
 
     pieces: Tensor
@@ -41,6 +51,7 @@ class Tabulated(Activation):
 
     @classmethod
     def of(cls, activation: Activation, reach: float) -> Self:
+        """The table of `activation` on [−reach, reach], refined until its error is at most 1e-5."""
         cells = max(_FEWEST_CELLS, math.ceil(2 * reach * activation.frequency / _RADIANS_IN_A_CELL))
         with task("Tabulating the activation"):
             pieces, error = _spline(activation, reach, cells)

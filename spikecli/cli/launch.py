@@ -6,14 +6,13 @@ checked, and send the finished jobs of a resumed sweep back to the cluster.
 
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.core.utils import run_job
-from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from spikecli.cli import tasks
 from spikecli.config.compose import compose
+from spikecli.config.hydra_adapter import context_of
 from spikecli.config.loader import Loader
 from spikecli.config.overrides import key_of, quote
 from spikecli.core.result import Result
@@ -29,7 +28,7 @@ def launch_run(config: DictConfig, folders: list[Path]) -> Result:
         except Exception as error:  # Raised through Hydra, it would get a second message.
             outcomes.append(error)
 
-    context = HydraContext(Loader(folders), Callbacks(config))
+    context = context_of(Loader(folders), config)
     context.callbacks.on_run_start(config=config, config_name="config")
     returned = run_job(task, config, "hydra.run.dir", None, context)
     context.callbacks.on_run_end(config=config, config_name="config", job_return=returned)
@@ -45,7 +44,7 @@ def launch_sweep(jobs: list[list[str]], directory: Path, folders: list[Path]) ->
     own = [
         [override for override in job if not key_of(override).startswith("hydra")] for job in jobs
     ]
-    context = HydraContext(Loader(folders), Callbacks(config))
+    context = context_of(Loader(folders), config)
     launcher = Plugins.instance().instantiate_launcher(context, tasks.sweep_job, config)
     if config.hydra.launcher["_target_"].endswith(".JoblibLauncher"):
         _retire_joblib_workers()

@@ -7,12 +7,12 @@ from itertools import filterfalse, product
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from omegaconf import DictConfig
 
 from spikecli.config.added_keys import Added, added_since, completed_values, flattened, known_labels
 from spikecli.config.compose import compose
 from spikecli.config.groups import GROUPS, job_name, job_settings
+from spikecli.config.hydra_adapter import combinations
 from spikecli.config.overrides import PATH_KEYS, key_of, parse, spell
 from spikecli.config.settings import Settings, require_known_keys
 from spikecli.core.errors import InputError, SettingError, warn
@@ -190,8 +190,7 @@ def _grid(overrides: list[str]) -> list[list[str]]:
                 f"{override.input_line} cannot be swept. Sweep a setting over a,b,c, over "
                 "log:first:last:count or over 'range(start,stop)'."
             )
-    (grid,) = BasicSweeper.split_arguments([parse(item) for item in overrides], None)
-    return [list(job) for job in grid]
+    return combinations([parse(item) for item in overrides])
 
 
 def _is_setting(override: str) -> bool:

@@ -10,17 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
-from hydra._internal.utils import create_config_search_path
-from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.types import Override
-from hydra.core.utils import JobRuntime, setup_globals
-from hydra.plugins.config_source import ConfigResult
-from hydra.types import RunMode
 from omegaconf import DictConfig, open_dict
 
 from spikecli.config.groups import BUILT_IN, is_own_group
+from spikecli.config.hydra_adapter import HydraLoader, override_dirname
 from spikecli.config.overrides import parse, quote
 
 SEARCH_PATH = "hydra.searchpath"
@@ -40,16 +34,12 @@ class _Composition(NamedTuple):
 _COMPOSITIONS: dict[tuple[str, ...], _Composition] = {}
 
 
-class Loader(ConfigLoaderImpl):
+class Loader(HydraLoader):
     """Reads conf/ and the user's `folders`. Launchers carry it to their workers."""
 
     def __init__(self, folders: Sequence[Path] = ()) -> None:
-        version.setbase("1.3")
-        setup_globals()
-        JobRuntime.instance().set("name", "spikecli")
-        super().__init__(create_config_search_path("pkg://spikecli.conf"))
+        super().__init__()
         self.folders = list(folders)
-        self._sought: dict[str, ConfigResult | None] = {}
 
     def load(self, overrides: Sequence[str]) -> DictConfig:
         """One job's configuration, from which the job can tell the user's folders."""
@@ -65,34 +55,27 @@ class Loader(ConfigLoaderImpl):
         choices = tuple(line for line in overrides if self._selects_files(parsed[line]))
         config = copy.deepcopy(self._composed(config_name, choices))
         values = [parsed[line] for line in overrides if line not in choices]
-        self._apply_overrides_to_config(values, config)
+        self.set_values(config, values)
         _describe_job(config.hydra, [parsed[line] for line in overrides])
         return config
 
     def _selects_files(self, override: Override) -> bool:
         key = override.key_or_group
-        is_group = self.repository.group_exists(key) or is_own_group(key, self.folders)
+        is_group = self.has_group(key) or is_own_group(key, self.folders)
         return key == SEARCH_PATH or (is_group and not isinstance(override.value(), dict))
 
     def _composed(self, config_name: str | None, choices: tuple[str, ...]) -> DictConfig:
         known = _COMPOSITIONS.get(choices)
         if known is not None and known.is_current:
             return known.config
-        config = super().load_configuration(config_name, list(choices), RunMode.RUN, False)
+        config, sought = self.compose_anew(config_name, choices)
         # An interpolation that names an option may read the environment. Those of conf/ do not.
-        own = [found for found in self._sought.values() if found and found.provider != "main"]
+        own = [found for found in sought.values() if found and found.provider != "main"]
         if "${" not in repr([choices, *(found.defaults_list for found in own)]):
-            names = [f"{name.removesuffix('.yaml')}.yaml" for name in self._sought]
+            names = [f"{name.removesuffix('.yaml')}.yaml" for name in sought]
             paths = [folder / name for folder in (BUILT_IN, *self.folders) for name in names]
             _COMPOSITIONS[choices] = _Composition(config, {path: _content(path) for path in paths})
         return config
-
-    def _compose_config_from_defaults_list(
-        self, defaults: list[ResultDefault], repo: Any
-    ) -> DictConfig:
-        """Note each file that Hydra has looked for, with None for an optional one not found."""
-        self._sought = {key.partition("=")[2]: found for key, found in repo.cache.items()}
-        return super()._compose_config_from_defaults_list(defaults, repo)
 
 
 def _describe_job(hydra: DictConfig, overrides: list[Override]) -> None:
@@ -101,7 +84,7 @@ def _describe_job(hydra: DictConfig, overrides: list[Override]) -> None:
     hydra.overrides.task = [override.input_line for override in own]
     hydra.overrides.hydra = [item.input_line for item in overrides if item.is_hydra_override()]
     hydra.runtime.cwd = str(Path.cwd())
-    hydra.job.override_dirname = get_overrides_dirname(own, **hydra.job.config.override_dirname)
+    hydra.job.override_dirname = override_dirname(hydra, own)
     with open_dict(hydra):
         hydra.job.env_set.update({name: os.environ[name] for name in hydra.job.env_copy})
 

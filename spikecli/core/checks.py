@@ -12,7 +12,17 @@ from spikecli.core.errors import SettingError
 
 @dataclass(frozen=True)
 class Rule:
-    """A condition on a number, with the words that complete "it must be ..."."""
+    """A condition on a number, with the words that complete "it must be ...".
+
+    Args:
+        allowed: those words.
+        accepts: whether a number meets the condition.
+
+    Example:
+        >>> Share = Annotated[float, Rule("at most 1", lambda value: value <= 1)]
+        >>> conform("share", 1, Share)
+        1.0
+    """
 
     allowed: str
     accepts: Callable[[float], bool]
@@ -35,7 +45,24 @@ _REFUSED = object()
 
 
 def conform(key: str, value: object, annotation: Any) -> Any:
-    """Return `value` as the annotated type (1e4 as 10000, a list as a tuple), or refuse it."""
+    """Return `value` as the annotated type (1e4 as 10000, a list as a tuple), or refuse it.
+
+    Args:
+        key: the setting's name, for the message.
+        value: what was given.
+        annotation: a type, a `Literal`, an `Annotated` type with a `Rule`, or a union, tuple or
+            dictionary of these.
+
+    Raises:
+        SettingError: if the value is not allowed.
+
+    Example:
+        >>> conform("n", 1e4, Count)
+        10000
+        >>> conform("rho", -1, Positive)
+        Traceback (most recent call last):
+        spikecli.core.errors.SettingError: rho=-1 is not allowed: it must be a positive number.
+    """
     converted = _convert(value, annotation)
     if converted is _REFUSED:
         raise SettingError(key, value, _describe(annotation))

@@ -12,7 +12,17 @@ class InputError(SpikeError, ValueError):
 
 
 class SettingError(InputError):
-    """One key has a value that is not allowed."""
+    """One key has a value that is not allowed.
+
+    Args:
+        key: the key, as the user would type it.
+        value: the value that was given.
+        allowed: the words that complete "it must be ...".
+
+    Example:
+        >>> print(SettingError("n", 0, "1 or more"))
+        n=0 is not allowed: it must be 1 or more.
+    """
 
     def __init__(self, key: str, value: object, allowed: str) -> None:
         super().__init__(key, value, allowed)

@@ -14,6 +14,15 @@ class Part:
     Write a part as a frozen dataclass. Its fields are then checked against their annotations
     (see `spikecli.core.checks`), it can be built from YAML, and it can be saved without pickle.
     A plain class works too, if it keeps each argument in an attribute of the same name.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> from spikecli.core.checks import Count
+        >>> @dataclass(frozen=True)
+        ... class Grid(Part):
+        ...     points: Count = 10
+        >>> Grid().replace(points=1e3).arguments()
+        {'points': 1000}
     """
 
     def __post_init__(self) -> None:

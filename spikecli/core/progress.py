@@ -33,7 +33,16 @@ def task(title: str, total: float | None = None) -> AbstractContextManager[Advan
 
 
 def track(items: Sequence[Item], title: str) -> Iterator[Item]:
-    """Iterate over `items` as a task."""
+    """Iterate over `items` as a task.
+
+    Args:
+        items: what to iterate over, each item a step.
+        title: the words beside the progress bar.
+
+    Example:
+        >>> [2 * size for size in track([1, 2], "Doubling")]
+        [2, 4]
+    """
     with task(title, len(items)) as advance:
         for item in items:
             yield item

@@ -11,10 +11,19 @@ Scalar = bool | int | float | str | None
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """`metrics` become metrics.json, each table `<name>.csv`, and the model model.npz.
+    """Everything that a run saves.
 
-    `labels` are the words that plots need beside the tables, such as the target's name.
-    `pages` are text files by their full name, such as report.html.
+    Args:
+        metrics: numbers and words by name, for metrics.json.
+        tables: tables by name, each for `<name>.csv`.
+        labels: the words that plots need beside the tables, such as the target's name.
+        model: the fitted model, for model.npz.
+        pages: text files by their full name, such as report.html.
+
+    Example:
+        >>> result = Result({"slope": 2.0}, {"curve": pd.DataFrame({"x": [0, 1], "y": [0, 2]})})
+        >>> result.metrics["slope"], list(result.tables)
+        (2.0, ['curve'])
     """
 
     metrics: dict[str, Scalar]

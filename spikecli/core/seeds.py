@@ -6,7 +6,18 @@ import numpy as np
 
 
 class Draw(NamedTuple):
-    """One draw of everything random. It is made on the CPU, so every device sees the same."""
+    """One draw of everything random. It is made on the CPU, so every device sees the same.
+
+    Args:
+        seed: the run's seed.
+        repeat: the number of the repeat, from 0.
+
+    Example:
+        >>> Draw(1).rng("noise").random() == Draw(1).rng("noise").random()
+        True
+        >>> Draw(1).rng("noise").random() == Draw(1).rng("inputs").random()
+        False
+    """
 
     seed: int = 0
     repeat: int = 0

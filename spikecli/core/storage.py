@@ -20,7 +20,19 @@ Kind = TypeVar("Kind", bound=Part)
 
 
 def save_part(part: Part, path: Path) -> None:
-    """Write a part, and all the parts and arrays within it."""
+    """Write a part, and all the parts and arrays within it.
+
+    Args:
+        part: a part whose arguments are numbers, text, tensors, parts, or lists and mappings of
+            these.
+        path: the .npz file to write.
+
+    Example:
+        >>> from spikecli.kernels import Kernel, Laplace
+        >>> save_part(Laplace(0.5), Path("kernel.npz"))
+        >>> load_part(Path("kernel.npz"), Kernel)
+        Laplace(bandwidth=0.5)
+    """
     arrays: dict[str, Any] = {}
     description = {"format_version": FORMAT_VERSION, "part": _describe(part, arrays)}
     with path.open("wb") as file:
@@ -28,7 +40,16 @@ def save_part(part: Part, path: Path) -> None:
 
 
 def load_part(path: Path, kind: type[Kind], device: torch.device = CPU) -> Kind:
-    """Read what `save_part` wrote, with its tensors on `device`."""
+    """Read what `save_part` wrote, with its tensors on `device`.
+
+    Args:
+        path: the .npz file.
+        kind: the class, or a base class, that the part must have.
+        device: where its tensors go.
+
+    Raises:
+        InputError: if the file holds no such part, or has a newer format.
+    """
     try:
         with np.load(path, allow_pickle=False) as archive:
             arrays = dict(archive)

@@ -23,7 +23,21 @@ CapHeight = Annotated[float, Rule("a number strictly between -1 and 1", lambda v
 
 @dataclass(frozen=True)
 class Domain(Part, ABC):
-    """A set of dimension d, with a distribution on it."""
+    """A set of dimension d, with a distribution on it.
+
+    Args:
+        d: the dimension of the set itself. Its points may have more coordinates, D.
+
+    Example:
+        >>> class Cube(Domain):
+        ...     def sample(self, n, rng):
+        ...         return torch.from_numpy(rng.random((n, self.d)))
+        ...     @property
+        ...     def centre(self):
+        ...         return torch.full((self.d,), 0.5, dtype=torch.float64)
+        >>> tuple(Cube(3).sample(5, np.random.default_rng(0)).shape)
+        (5, 3)
+    """
 
     d: Count = 1
 
@@ -55,7 +69,16 @@ class Domain(Part, ABC):
 
 @dataclass(frozen=True)
 class Sphere(Domain):
-    """S^d ⊂ R^(d+1); d = 1 is the circle. Its centre is the south pole."""
+    """S^d ⊂ R^(d+1); d = 1 is the circle. Its centre is the south pole.
+
+    Args:
+        d: the dimension. Points have d + 1 coordinates.
+
+    Example:
+        >>> x = Sphere(2).sample(2, np.random.default_rng(0))
+        >>> tuple(x.shape), x.norm(dim=1).round(decimals=12).tolist()
+        ((2, 3), [1.0, 1.0])
+    """
 
     def sample(self, n: int, rng: np.random.Generator) -> Tensor:
         return _directions(n, self.d + 1, rng)
@@ -71,7 +94,16 @@ class Sphere(Domain):
 
 @dataclass(frozen=True)
 class Ball(Domain):
-    """The unit ball of R^d."""
+    """The unit ball of R^d.
+
+    Args:
+        d: the dimension, which is also the number of coordinates.
+
+    Example:
+        >>> x = Ball(2).sample(100, np.random.default_rng(0))
+        >>> tuple(x.shape), bool(x.norm(dim=1).max() < 1)
+        ((100, 2), True)
+    """
 
     def sample(self, n: int, rng: np.random.Generator) -> Tensor:
         for_directions, for_radii = rng.spawn(2)
@@ -93,6 +125,16 @@ class Cap(Domain):
 
     With `project`, inputs are given as their stereographic images in the unit ball of R^d, and
     models and targets are pulled back from the cap (Lemma E.1).
+
+    Args:
+        d: the dimension. Points have d + 1 coordinates, or d with `project`.
+        v: the height of the rim. 0 gives the southern hemisphere.
+        project: whether to give the points in the ball.
+
+    Example:
+        >>> x = Cap(2, v=-0.5).sample(100, np.random.default_rng(0))
+        >>> tuple(x.shape), bool(x[:, -1].max() < -0.5)
+        ((100, 3), True)
     """
 
     v: CapHeight = 0.0
@@ -135,7 +177,17 @@ class Cap(Domain):
 
 @dataclass(frozen=True)
 class BallToCap(Encoder):
-    """p ↦ (2z, ‖z‖² − 1)/(‖z‖² + 1), with z = p/c and c = √((1 − v)/(1 + v))."""
+    """p ↦ (2z, ‖z‖² − 1)/(‖z‖² + 1), with z = p/c and c = √((1 − v)/(1 + v)).
+
+    It maps points (m, d) of the unit ball to points (m, d + 1) of the cap.
+
+    Args:
+        v: the height of the cap's rim.
+
+    Example:
+        >>> BallToCap()(torch.tensor([[0.0], [1.0]])).tolist()
+        [[0.0, -1.0], [1.0, 0.0]]
+    """
 
     v: CapHeight = 0.0
 

@@ -13,7 +13,17 @@ from spikecli.data.domains import Domain
 
 
 class Target(Part, ABC):
-    """A regression function. One that has a `domain` argument is given the run's domain."""
+    """A regression function. One that has a `domain` argument is given the run's domain.
+
+    A subclass defines `__call__`, and sets `least_coordinates` if it needs more than one.
+
+    Example:
+        >>> class Norm(Target):
+        ...     def __call__(self, x):
+        ...         return x.norm(dim=1)
+        >>> Norm()(torch.tensor([[3.0, 4.0]])).tolist()
+        [5.0]
+    """
 
     least_coordinates: ClassVar[int] = 1
 
@@ -24,7 +34,12 @@ class Target(Part, ABC):
 
 @dataclass(frozen=True)
 class Linear(Target):
-    """x₁."""
+    """x₁.
+
+    Example:
+        >>> Linear()(torch.tensor([[3.0, 4.0]])).tolist()
+        [3.0]
+    """
 
     def __call__(self, x: Tensor) -> Tensor:
         return x[:, 0].clone()
@@ -32,7 +47,12 @@ class Linear(Target):
 
 @dataclass(frozen=True)
 class SmoothMix(Target):
-    """x₁ + x₂² + sin(x₃) + Πxᵢ."""
+    """x₁ + x₂² + sin(x₃) + Πxᵢ.
+
+    Example:
+        >>> SmoothMix()(torch.tensor([[-1.0, 2.0, 0.0]])).tolist()
+        [3.0]
+    """
 
     least_coordinates = 3
 
@@ -42,7 +62,12 @@ class SmoothMix(Target):
 
 @dataclass(frozen=True)
 class RoughMix(Target):
-    """|x₁| + x₂² + sin(2πx₃) + Πxᵢ."""
+    """|x₁| + x₂² + sin(2πx₃) + Πxᵢ.
+
+    Example:
+        >>> RoughMix()(torch.tensor([[-1.0, 2.0, 0.0]])).tolist()
+        [5.0]
+    """
 
     least_coordinates = 3
 
@@ -52,7 +77,17 @@ class RoughMix(Target):
 
 @dataclass(frozen=True)
 class Bump(Target):
-    """exp(1 − 1/(1 − u²)) for u = ‖x − centre‖/radius < 1, else 0: smooth, of compact support."""
+    """exp(1 − 1/(1 − u²)) for u = ‖x − centre‖/radius < 1, else 0: smooth, of compact support.
+
+    Args:
+        domain: the domain whose `centre` the bump sits on.
+        radius: the distance from the centre at which it ends.
+
+    Example:
+        >>> from spikecli.data import Ball
+        >>> Bump(Ball(1))(torch.tensor([[0.0], [0.9]])).tolist()
+        [1.0, 0.0]
+    """
 
     domain: Domain
     radius: Positive = 0.8
@@ -64,7 +99,12 @@ class Bump(Target):
 
 @dataclass(frozen=True)
 class Zero(Target):
-    """0, so that the labels are pure noise."""
+    """0, so that the labels are pure noise.
+
+    Example:
+        >>> Zero()(torch.tensor([[3.0, 4.0]])).tolist()
+        [0.0]
+    """
 
     def __call__(self, x: Tensor) -> Tensor:
         return x.new_zeros(len(x))

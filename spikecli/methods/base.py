@@ -15,10 +15,23 @@ from spikecli.data import Dataset, Predictor, Source
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A model, its predictions (n,) at the training rows, and how the fit went.
+    """A fitted model, and how the fit went. Predictions and errors are in the user's units.
 
-    `details` go into a run's metrics as they are. `history` has a row for each recorded epoch
-    of a trained network. Predictions and errors are in the user's units.
+    Args:
+        model: the model, which takes and gives the user's units.
+        fitted: its predictions at the training rows, (n,) or (n, k) as the targets are.
+        seconds: the time of the fit.
+        details: facts about the fit, which go into a run's metrics as they are.
+        history: for a trained network, the errors at each recorded epoch.
+
+    Example:
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
+        >>> from spikecli.methods import Nearest
+        >>> data = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=5, n_test=9).load(Draw())
+        >>> fit = Nearest().fit(data)
+        >>> tuple(fit.fitted.shape), tuple(fit.model.predict(data.test.inputs).shape)
+        ((5,), (9,))
     """
 
     model: Predictor
@@ -29,12 +42,35 @@ class Fit:
 
 
 class Method(Part, ABC):
+    """A way to learn from a `Dataset`. A subclass defines `fit`.
+
+    Example:
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
+        >>> from spikecli.solvers import NearestNeighbour
+        >>> class Lookup(Method):
+        ...     def fit(self, data):
+        ...         model = Predictor(NearestNeighbour(data.x_train, data.y_train), data.units)
+        ...         return Fit(model, model.predict(data.train.inputs), seconds=0.0)
+        >>> data = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=5, n_test=9).load(Draw())
+        >>> Lookup().fit_all([data])[0].fitted.equal(data.train.y)
+        True
+    """
+
     def check(self, source: Source) -> None:
         """Refuse, before any work, what the settings alone show to be wrong."""
 
     @abstractmethod
     def fit(self, data: Dataset) -> Fit:
-        """Fit on `data.train`. Test data may be scored along the way, but never steer the fit."""
+        """Fit on `data.train`. Test data may be scored along the way, but never steer the fit.
+
+        Args:
+            data: the inputs `x_train` (n, D) and the targets `y_train` (n,) or (n, k), in the
+                model's units, with the `units` that lead back to the user's.
+
+        Returns:
+            The model and its predictions at the training rows.
+        """
 
     def fit_all(self, datasets: Sequence[Dataset]) -> list[Fit]:
         """One fit for each data set. A method that can fit them side by side overrides this."""

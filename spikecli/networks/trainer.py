@@ -15,7 +15,7 @@ from spikecli.networks.model import Network
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One network to train. `train` has an example.
+    """One network to train.
 
     Args:
         network: the initial network.
@@ -24,6 +24,17 @@ class Job:
         lr: the rate, as from `Schedule.rate`.
         draw: the seed and the repeat that shuffle the data.
         observe: called with the epoch and the network at the schedule's recorded epochs.
+
+    Example:
+        >>> import torch
+        >>> from spikecli.activations import ReLU
+        >>> from spikecli.networks import GD, Scaling, train
+        >>> x, epochs = torch.eye(20), []
+        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [20, 5], Draw())
+        >>> job = Job(network, x, x[0], 0.1, Draw(), lambda epoch, _: epochs.append(epoch))
+        >>> _ = train([job], GD(epochs=3))
+        >>> epochs
+        [0, 1, 2, 3]
     """
 
     network: Network

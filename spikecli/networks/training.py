@@ -34,6 +34,15 @@ class Trained(NamedTuple):
         network: the trained network.
         solver: the trainer's name, "fused" or "autograd".
         seconds: the time of training, without that spent observing.
+
+    Example:
+        >>> from spikecli.activations import ReLU
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.networks import GD, Scaling
+        >>> x = torch.eye(20)
+        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [20, 5], Draw())
+        >>> train([Job(network, x, x[0], 0.1, Draw())], GD(epochs=1))[0].solver
+        'autograd'
     """
 
     network: Network

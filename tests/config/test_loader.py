@@ -2,10 +2,10 @@ from pathlib import Path
 
 import hydra
 import pytest
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from omegaconf import OmegaConf
 
 from spikecli.config.compose import compose
+from spikecli.config.hydra_adapter import HydraLoader
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 
@@ -45,7 +45,7 @@ def test_a_reused_composition_is_what_hydra_composes(mine, monkeypatch, line):
     with hydra.initialize_config_module("spikecli.conf", version_base="1.3"):
         search_path = f"hydra.searchpath=['file://{mine}']"
         expected = hydra.compose("config", [*overrides, search_path], return_hydra_config=True)
-    monkeypatch.delattr(ConfigLoaderImpl, "load_configuration")  # Nothing can be composed anew.
+    monkeypatch.delattr(HydraLoader, "compose_anew")  # Nothing can be composed anew.
     config = compose(overrides, [mine])
     assert OmegaConf.to_yaml(config) == OmegaConf.to_yaml(expected)
     assert OmegaConf.is_struct(config)

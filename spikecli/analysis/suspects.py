@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from spikecli.data import Dataset
-from spikecli.data.duplicates import distinct_rows
 from spikecli.methods import Fit
-from spikecli.solvers import KernelMachine
+from spikecli.solvers import KernelMachine, System
 
 # The diagonal of a kernel matrix is cut from square blocks of this order.
 _DIAGONAL_BLOCK = 16
+# Fitted values this near to one-hot targets differ from them by the solver's tolerance alone.
+_SOLVED = 1e-3
 
 
 def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | None:
@@ -28,8 +29,11 @@ def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | Non
         blocks = model.centres.split(_DIAGONAL_BLOCK)
         heights = torch.cat([spike(block, block).diagonal() for block in blocks])
         own_spikes = (heights[:, None] * model.coefficients).cpu()
-        rows = distinct_rows(data.x_train.numpy())[1]
-        return fit.fitted - data.units.decode_difference(own_spikes[rows])
+        system = System.merge(data.x_train, data.train.y)
+        # An interpolant's residual can outweigh a low spike, so its exact values stand in.
+        means = system.y[system.rows]
+        fitted = means if (fit.fitted - means).abs().max() < _SOLVED else fit.fitted
+        return fitted - data.units.decode_difference(own_spikes[system.rows])
     if not isinstance(model, KernelMachine) and fit.details.get("rho"):
         return data.units.decode_target(model.split(data.x_train).signal)
     is_local = "solver" not in fit.details  # Such a rule repeats the labels of equal inputs.
@@ -39,6 +43,14 @@ def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | Non
 def suspicion(signal: Tensor, data: Dataset) -> np.ndarray:
     """‖yᵢ − signal(xᵢ)‖, of shape (n,)."""
     return (data.train.y - signal).norm(dim=1).numpy()
+
+
+def rival_scores(signal: Tensor, data: Dataset) -> Tensor:
+    """The signal's scores (n, classes), with each row's own class ruled out.
+
+    The signal was fitted to that label too, and with a low spike it would always repeat it.
+    """
+    return signal.masked_fill(data.train.y.bool(), -torch.inf)
 
 
 def flip_auc(fit: Fit, data: Dataset, interpolates: bool) -> float | None:

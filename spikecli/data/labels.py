@@ -69,10 +69,10 @@ def check_classes(labels: np.ndarray, what: str) -> None:
 
 def _text(value: object) -> str:
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace").strip()
+        value = value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value).strip()
+    return str(value).replace("\0", "").strip()  # Fixed-width exports pad with zero bytes.
 
 
 def _values(labels: list[str]) -> np.ndarray:

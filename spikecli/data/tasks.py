@@ -216,7 +216,7 @@ class Classification(Task):
         if len(self.classes) != 2:
             return {}
         first, second = self.classes
-        return {f"score of {second} less score of {first}": values[:, 1] - values[:, 0]}
+        return {f"score({second}) − score({first})": values[:, 1] - values[:, 0]}
 
 
 MEASURES = (Regression.measures, Classification.measures)

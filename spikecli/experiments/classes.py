@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spikecli.analysis.suspects import suspicion, training_signal
+from spikecli.analysis.suspects import rival_scores, suspicion, training_signal
 from spikecli.data import Classification, Pixels
 from spikecli.data.labels import in_order
 from spikecli.experiments.trials import Trial
@@ -32,7 +32,7 @@ def suspect_tables(trial: Trial, task: Classification) -> dict[str, pd.DataFrame
     if signal is None:
         return {}
     table = train.rows.origins.to_frame(index=False).assign(
-        label=train.labels, suggested=task.decode(signal), suspicion=suspicion(signal, data)
+        label=train.labels, suggested=task.decode(rival_scores(signal, data)), suspicion=suspicion(signal, data)
     )
     if train.clean_labels is not None:
         table = table.assign(clean_label=train.clean_labels, flipped=train.is_flipped)

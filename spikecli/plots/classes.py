@@ -28,12 +28,13 @@ def _confusion(table: pd.DataFrame) -> Figure:
     predicted = [name.removeprefix("predicted_") for name in table.columns[1:]]
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     figure, (ax,) = panels(height=min(2.2 + 0.13 * len(table), 4.6))
-    figure.set_figwidth(figure.get_figheight() + 0.9)  # The cells are square.
+    margin = 0.04 * min(table["label"].str.len().max(), _LONGEST_LABEL)
+    figure.set_size_inches(figure.get_figheight() + margin + np.array([0.8, 0]))  # Square cells.
     image = ax.imshow(shares, vmin=0, vmax=1, cmap="Blues", interpolation="nearest")
     figure.colorbar(image, ax=ax, label="share of the label's rows", shrink=0.8)
     step = -(-len(table) // _MOST_NAMED_CLASSES)
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if step == 1 else {}
-    if step > 1 or len(table) > _MOST_COUNTED_CLASSES:
+    slant: dict = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    if len(table) > _MOST_COUNTED_CLASSES:
         slant = {"rotation": 90}
     is_short = max(map(len, predicted)) * len(predicted) < 40
     for axis, names, style in (
@@ -54,7 +55,7 @@ def _confusion(table: pd.DataFrame) -> Figure:
 
 def _suspicion(table: pd.DataFrame) -> Figure:
     figure, (ax,) = panels(height=2.0)
-    bins = np.histogram_bin_edges(table["suspicion"], 50).tolist()
+    bins = np.histogram_bin_edges(table["suspicion"], min(50, 5 + len(table) // 8)).tolist()
     groups = {"all": (table, BLUE)}
     if "flipped" in table and table["flipped"].any():
         groups = {

@@ -42,6 +42,7 @@ def labelled(tmp_path):
     [
         (["10", "007", "1.10", "-2"], "data.csv", ("-2", "1.10", "007", "10")),
         (["true", "b, c", "Ä", "=1"], "data.csv", ("=1", "b, c", "true", "Ä")),
+        ([b"a\0", b" b"], "data.parquet", ("a", "b")),
         ([3.0, 0.5], "data.parquet", ("0.5", "3")),
         (np.float32([0.1, 2]), "data.parquet", ("0.1", "2")),
         ([True, False], "data.parquet", ("False", "True")),

@@ -1,5 +1,7 @@
 """Classes and several targets, through the experiments and the command line."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import spikecli
+from spikecli.analysis.suspects import suspicion, training_signal
 from spikecli.config.overrides import parse, prepare
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
@@ -63,9 +66,19 @@ def test_a_classification_agrees_with_ridge_regression_by_hand(table):
     assert list(suspects["line"]) == list(data.train.origins[np.argsort(-sizes)])
     np.testing.assert_allclose(suspects["suspicion"], np.sort(sizes)[::-1])
     assert list(suspects["flipped"]) == list(is_flipped[np.argsort(-sizes)])
+    assert (suspects["suggested"] != suspects["label"]).all()
     assert metrics["flip_auc"] == pytest.approx(roc_auc_score(is_flipped, sizes))
     ridge = run(*CLASSES, "noise=flip", "rho=0.5", "spike=none", "estimator=ridge")
     assert ridge.metrics["flip_auc"] == pytest.approx(metrics["flip_auc"])
+
+
+def test_a_loose_solve_does_not_blur_a_low_spike(table):
+    common = (*CLASSES, "noise=flip", "rho=1e-9")
+    data = source_of(Settings.compose(*common, "dataset.features=[a,b]")).load(Draw())
+    fit = method_of(Settings.compose(*common)).fit(data)
+    loose = replace(fit, fitted=fit.fitted + 1e-6 * fit.fitted.roll(1, 0))
+    sizes = 1e-9 * fit.model.model.coefficients.norm(dim=1)
+    np.testing.assert_allclose(suspicion(training_signal(loose, data, True), data), sizes, atol=1e-15)
 
 
 @pytest.mark.filterwarnings("ignore:The fit does not interpolate")

@@ -19,7 +19,6 @@ from spikecli.data.units import float64_tensor
 from spikecli.kernels import Kernel
 from spikecli.methods import Fit, KernelMethod, Method
 
-
 _PLAIN_KEYS = ("spike", "rho", "gamma", "activation", "estimator", "seed", "device")
 _DEFAULTS = ("rho=auto", "gamma=auto", "device=auto")
 _BANDWIDTH_RULES = {"kernel.bandwidth=auto", "kernel.bandwidth=median"}

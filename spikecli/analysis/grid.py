@@ -8,7 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from spikecli.analysis.risk import interpolates, mean_square_error, score
+from spikecli.analysis.risk import interpolates, score
+from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.memory import largest_order
 from spikecli.core.progress import task, track
 from spikecli.core.result import Scalar
@@ -18,6 +19,7 @@ from spikecli.kernels.evaluation import require_finite
 from spikecli.kernels.structure import radial_profile
 from spikecli.methods import KernelMethod, Method
 from spikecli.solvers import ConjugateGradients, DenseSolver, Ridge, Solution, System
+from spikecli.solvers.bandwidths import median_bandwidth
 from spikecli.solvers.choice import costs
 from spikecli.solvers.dense import KernelMatrix
 from spikecli.solvers.inverses import SPECTRUM_COPIES
@@ -25,7 +27,6 @@ from spikecli.solvers.iterative import Gram
 
 Row = dict[str, Scalar]
 
-_KEPT = ("train_mse", "test_mse", "excess_risk", "interpolates", "solver", "residual")
 # The distances, the smooth part and the spike stay in memory beside a solver's own matrices.
 _COPIES = 3 + SPECTRUM_COPIES
 
@@ -52,6 +53,10 @@ def score_grid(
     if isinstance(first, KernelMethod) and first.tune_bandwidth:
         # Once for each draw and target, so that the cells differ in the spike alone.
         return [score_grid(_tuned(first, axes, data), axes, [data])[0] for data in datasets]
+    if isinstance(first, KernelMethod) and first.median_bandwidth:
+        x = System.merge(datasets[0].x_train.to(first.device), datasets[0].y_train).x
+        smooth = first.smooth.replace(bandwidth=median_bandwidth(first.smooth, x))
+        return score_grid(_with_smooth(first, smooth, axes), axes, datasets)
     if isinstance(first, KernelMethod) and _is_dense(first, datasets[0]):
         scored = _score_densely(first, axes, datasets)
     else:
@@ -67,10 +72,15 @@ def score_grid(
 
 def _tuned(method: KernelMethod, axes: Axes, data: Dataset) -> dict[tuple[float, float], Method]:
     smooth = method.replace(rho="auto").pose(data).kernel.smooth_part()
-    return {
-        (gamma, rho): method.replace(smooth=smooth, tune_bandwidth=False, rho=rho, gamma=gamma)
-        for gamma, rho in axes.cells
-    }
+    return _with_smooth(method, smooth, axes)
+
+
+def _with_smooth(
+    method: KernelMethod, smooth: Kernel | None, axes: Axes
+) -> dict[tuple[float, float], Method]:
+    """The method of each cell, with a smooth part whose bandwidth is settled."""
+    settled = method.replace(smooth=smooth, tune_bandwidth=False, median_bandwidth=False)
+    return {(gamma, rho): settled.replace(rho=rho, gamma=gamma) for gamma, rho in axes.cells}
 
 
 def _is_dense(method: KernelMethod, data: Dataset) -> bool:
@@ -85,8 +95,10 @@ def _is_dense(method: KernelMethod, data: Dataset) -> bool:
 
 
 def _score_alone(method: Method, data: Dataset) -> Row:
-    metrics = score(method.fit(data), data).metrics
-    return {name: metrics[name] for name in _KEPT}
+    fit = method.fit(data)
+    metrics, predictions = score(fit, data)
+    kept = {name: metrics[name] for name in ("interpolates", "solver", "residual")}
+    return {**data.errors(fit.fitted, predictions.whole), **kept}
 
 
 def _score_densely(
@@ -106,21 +118,22 @@ def _score_densely(
                 factor = solver.factorize_matrix(matrix, method.estimator)
                 solved += [factor.solution(system.y) for system in systems]
                 advance()
-    # A column for each γ, ρ and data set, so that each part meets the test points once.
-    coefficients = torch.stack([solution.coefficients for solution in solved], dim=1)
-    heights = x.new_tensor(axes.rhos).repeat_interleave(len(datasets))
+    # Columns for each γ, ρ, data set and target, so that each part meets the test points once.
+    coefficients = torch.cat([as_columns(solution.coefficients) for solution in solved], dim=1)
+    targets = systems[0].targets.shape[1]
+    heights = x.new_tensor(axes.rhos).repeat_interleave(len(datasets) * targets)
     x_test = datasets[0].x_test.to(x)
     spike_parts = [
         kernel_product(part, x_test, centres, heights * columns)
         for part, columns in zip(spikes, coefficients.split(len(heights), dim=1), strict=True)
     ]
     signals = kernel_product(method.smooth, x_test, centres, coefficients)
-    predictions = (signals + torch.cat(spike_parts, dim=1)).cpu()
+    predictions = (signals + torch.cat(spike_parts, dim=1)).cpu().split(targets, dim=1)
     step = len(datasets)
     return [
         [
-            _row(data, system, solution, column)
-            for solution, column in zip(solved[at::step], predictions.T[at::step], strict=True)
+            _row(data, system, solution, own)
+            for solution, own in zip(solved[at::step], predictions[at::step], strict=True)
         ]
         for at, (data, system) in enumerate(zip(datasets, systems, strict=True))
     ]
@@ -138,11 +151,9 @@ def _matrices(kernels: Sequence[Kernel], x: Tensor) -> Iterator[Tensor]:
 
 def _row(data: Dataset, system: System, solution: Solution, at_test_points: Tensor) -> Row:
     fitted = data.units.decode_target(solution.fitted[system.rows].cpu())
-    predictions = data.units.decode_target(at_test_points)
+    predictions = data.units.decode_target(shaped_like(at_test_points, fitted))
     return {
-        "train_mse": mean_square_error(fitted, data.train.y),
-        "test_mse": mean_square_error(predictions, data.test.y),
-        "excess_risk": mean_square_error(predictions, data.test.truth),
+        **data.errors(fitted, predictions),
         "interpolates": interpolates(fitted, data),
         "solver": solution.solver,
         "residual": solution.residual,

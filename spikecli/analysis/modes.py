@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from spikecli.analysis.bias_variance import KernelEstimator, cross_blocks, noiseless_system
-from spikecli.data import Dataset
+from spikecli.core.memory import require_bytes
+from spikecli.data import Dataset, Regression
 from spikecli.methods.kernel import Problem
 from spikecli.solvers import Filter, Ridge, Spectrum
 from spikecli.solvers.filters import cutoff
@@ -39,7 +40,9 @@ class Modes:
     def errors(self, estimator: Filter) -> dict[str, float]:
         """What a fit would score, in the user's units. What the data cannot tell is NaN."""
         data, values, gains = self.problem.data, self.spectrum.values, self._gains(estimator)
-        scale, coefficients = data.units.target_scale, gains * self._targets
+        if data.task != Regression():
+            return self._errors_of_columns(gains)
+        scale, coefficients = float(data.units.target_scale), gains * self._targets
         missed = float((values * coefficients - self._targets).square().sum()) / len(data.train)
         errors = {
             "train_mse": scale**2 * (missed + self._least_train_mse),
@@ -70,9 +73,33 @@ class Modes:
     def _gains(self, estimator: Filter) -> Tensor:
         return self.spectrum.inverse(estimator, self.problem.system.n).gains
 
+    def _errors_of_columns(self, gains: Tensor) -> dict[str, float]:
+        """`errors` for classes and several targets, whose task needs each single prediction."""
+        data, system, values = self.problem.data, self.problem.system, self.spectrum.values
+        coefficients = (gains * self._targets).T
+        merged = self.spectrum.vectors @ (values[:, None] * coefficients)
+        fitted = (merged / system.root_counts[:, None])[system.rows].cpu()
+        predictions = (self._features @ coefficients).cpu()
+        errors = data.errors(*map(data.units.decode_target, (fitted, predictions)))
+        norms = data.units.decode_difference((values @ coefficients.square()).sqrt())
+        return {
+            **{name: math.nan if error is None else error for name, error in errors.items()},
+            "rkhs_norm": float(norms.norm()),
+            **dict.fromkeys(["bias_squared", "variance"], math.nan),
+        }
+
+    @cached_property
+    def _features(self) -> Tensor:
+        """k(x, X) U at the m test points, (m, n)."""
+        data, system = self.problem.data, self.problem.system
+        what = f"A path with {len(data.test):,} test and {len(system.x):,} training points"
+        require_bytes(16 * len(data.test) * len(system.x), system.x.device, what, "Use fewer.")
+        blocks = cross_blocks(self.problem.kernel, data.x_test, system)
+        return torch.cat([rows @ self.spectrum.vectors for rows in blocks])
+
     def _test_error(self, coefficients: Tensor, column: int) -> float:
         misses = self._test[:, :_LABELS] @ coefficients - self._test[:, column]
-        return self.problem.data.units.target_scale**2 * float(misses.square().sum())
+        return float(self.problem.data.units.target_scale) ** 2 * float(misses.square().sum())
 
     @cached_property
     def _test(self) -> Tensor:
@@ -103,8 +130,9 @@ class Modes:
 
     @cached_property
     def _targets(self) -> Tensor:
+        """UᵀW^½y, as (n,) for a vector and otherwise as (k, n)."""
         system = self.problem.system
-        return (system.root_counts * system.y) @ self.spectrum.vectors
+        return (system.root_counts * system.y.t()) @ self.spectrum.vectors
 
     @cached_property
     def _truth(self) -> Tensor:

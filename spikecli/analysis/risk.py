@@ -13,7 +13,6 @@ from spikecli.core.errors import NumericalError, warn
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar
 from spikecli.data import Classification, Dataset
-from spikecli.data.tasks import mean_square_error as mean_square_error
 from spikecli.methods import Fit
 from spikecli.solvers import System
 

@@ -32,7 +32,9 @@ def suspect_tables(trial: Trial, task: Classification) -> dict[str, pd.DataFrame
     if signal is None:
         return {}
     table = train.rows.origins.to_frame(index=False).assign(
-        label=train.labels, suggested=task.decode(rival_scores(signal, data)), suspicion=suspicion(signal, data)
+        label=train.labels,
+        suggested=task.decode(rival_scores(signal, data)),
+        suspicion=suspicion(signal, data),
     )
     if train.clean_labels is not None:
         table = table.assign(clean_label=train.clean_labels, flipped=train.is_flipped)

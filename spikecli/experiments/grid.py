@@ -18,7 +18,7 @@ from spikecli.core.result import Result, Scalar
 from spikecli.data import Source
 from spikecli.data.tasks import Measures
 from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.trials import check_trials, measures_of, require_one_target, variants
+from spikecli.experiments.trials import check_trials, measures_of, variants
 from spikecli.methods import Method
 
 _CELL = ["method", "gamma", "rho"]
@@ -35,7 +35,6 @@ class GridExperiment(Experiment):
     def check(self, settings: Settings) -> None:
         measures_of(varied := variants(settings, self.methods))
         for variant in varied.values():
-            require_one_target(variant, "experiment=grid")
             check_trials(variant)
             cell_methods(variant, self.axes(variant))
 

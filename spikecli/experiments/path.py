@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from spikecli.analysis.modes import Modes
-from spikecli.config.parts import source_of
+from spikecli.config.parts import source_of, task_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Positive, Rule, TwoOrMore
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.result import Result, Scalar
-from spikecli.data import Synthetic
+from spikecli.data import Classification, Synthetic
+from spikecli.data.tasks import measures_with
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.spectral import kernel_estimator_of, modes_of
 from spikecli.experiments.tables import over_repeats
-from spikecli.experiments.trials import require_one_target
 from spikecli.methods import KernelMethod
 from spikecli.solvers import (
     Filter,
@@ -35,6 +35,7 @@ class PathExperiment(Experiment):
     """The estimator says which path: its `t`, `steps` or `ridge`, and for ridgeless both limits.
 
     Condition (O) of Theorem 1 is train MSE ≤ (1 − `c_fit`)·σ². `noise_variance` is a file's σ².
+    For classes, the train error and the share of wrong training labels take their places.
     """
 
     points: TwoOrMore = 80
@@ -42,12 +43,13 @@ class PathExperiment(Experiment):
     noise_variance: Positive | None = None
 
     def check(self, settings: Settings) -> None:
-        require_one_target(settings, "experiment=path")
         method = kernel_estimator_of(settings, "path")
         if isinstance(method, KernelMethod) and not isinstance(
             method.estimator, Ridge | GradientFlow | GradientDescent
         ):
             raise InputError("experiment=path follows ridge, gradient flow or gradient descent.")
+        if self.noise_variance is not None and isinstance(task_of(settings), Classification):
+            raise SettingError("experiment.noise_variance", self.noise_variance, "null for classes")
         if self.noise_variance is not None and isinstance(source_of(settings), Synthetic):
             allowed = "null for synthetic data, whose σ² is noise.variance"
             raise SettingError("experiment.noise_variance", self.noise_variance, allowed)
@@ -55,14 +57,16 @@ class PathExperiment(Experiment):
     def run(self, settings: Settings) -> Result:
         source = source_of(settings)
         noise = source.noise_variance if isinstance(source, Synthetic) else self.noise_variance
-        measure = "excess_risk" if isinstance(source, Synthetic) else "test_mse"
-        level = None if noise is None else (1 - self.c_fit) * noise
-        rows, ends, owns = [], [], []
+        measures = task_of(settings).measures
+        measure = measures.headline(isinstance(source, Synthetic))
+        rows, ends, owns, wrong_shares = [], [], [], []
         grids: dict[str, np.ndarray] = {}
         for repeat, modes in enumerate(modes_of(settings, "path")):
             grids = grids or self._grids(modes)
             end = _interpolant(modes)
             ends.append(end)
+            if (is_flipped := modes.problem.data.train.is_flipped) is not None:
+                wrong_shares.append(is_flipped.mean())
             owns.append(_own_point(modes, measure))
             for along, values in grids.items():
                 for value in values:
@@ -70,7 +74,9 @@ class PathExperiment(Experiment):
                     errors["norm_ratio"] = errors["rkhs_norm"] / (end["rkhs_norm"] or math.nan)
                     rows.append({"along": along, "value": value, "repeat": repeat, **errors})
         path = pd.DataFrame(rows)
-        path["overfits"] = None if level is None else path["train_mse"] <= level
+        floor = float(np.mean(wrong_shares)) if any(wrong_shares) else noise
+        level = None if floor is None else (1 - self.c_fit) * floor
+        path["overfits"] = None if level is None else path[measures.train] <= level
         metrics: dict[str, Scalar] = {
             "measure": measure,
             "noise_variance": noise,
@@ -134,9 +140,10 @@ def _interpolant(modes: Modes) -> dict[str, float]:
 
 def _landmarks(path: pd.DataFrame, measure: str, level: float | None) -> dict[str, Scalar]:
     """Of the mean over repeats: the best point, the first with (O), and the least risk with (O)."""
-    mean = path.groupby("value", sort=False)[["train_mse", measure]].mean()
+    train = measures_with(measure).train
+    mean = path.groupby("value", sort=False)[[train, measure]].mean()
     risk = mean[measure]
-    overfitting = risk[mean["train_mse"] <= (-1 if level is None else level)]
+    overfitting = risk[mean[train] <= (-1 if level is None else level)]
     return {
         "best_value": float(risk.index[int(risk.argmin())]),
         "best_risk": float(risk.min()),

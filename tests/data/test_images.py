@@ -138,7 +138,7 @@ def test_images_without_a_test_part_are_split(tmp_path):
     [
         ({"a": TRAIN, "b": TEST}, "Name the images"),
         ({"x": TRAIN, "y": LABELS.astype(object)}, "[Pp]ickle"),
-        ({"x": np.where(TRAIN == TRAIN[7, 0, 0], np.nan, 1.0), "y": LABELS}, "NaN or infinity"),
+        ({"x": np.where(TRAIN[7, 0, 0] == TRAIN, np.nan, 1.0), "y": LABELS}, "NaN or infinity"),
         ({"x": TRAIN, "y": np.ones((10, 2))}, "one one-hot row"),
         ({"x": TRAIN, "y": np.arange(10) / 3}, "looks continuous"),
     ],

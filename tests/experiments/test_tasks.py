@@ -78,7 +78,9 @@ def test_a_loose_solve_does_not_blur_a_low_spike(table):
     fit = method_of(Settings.compose(*common)).fit(data)
     loose = replace(fit, fitted=fit.fitted + 1e-6 * fit.fitted.roll(1, 0))
     sizes = 1e-9 * fit.model.model.coefficients.norm(dim=1)
-    np.testing.assert_allclose(suspicion(training_signal(loose, data, True), data), sizes, atol=1e-15)
+    np.testing.assert_allclose(
+        suspicion(training_signal(loose, data, True), data), sizes, atol=1e-15
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The fit does not interpolate")
@@ -243,3 +245,27 @@ def test_other_experiments_agree_with_a_fit(table, data, measure):
     scaling = run(*common, "experiment=scaling", "experiment.sizes=[20,60]")
     for found in (compared.metrics[f"spiky.{measure}"], scaling.metrics[measure]):
         assert found == pytest.approx(fit[measure])
+
+
+@pytest.mark.parametrize("solver", ["dense", "cg"])
+@pytest.mark.parametrize("data", [(*CLASSES, "noise=flip"), TARGETS])
+def test_a_cell_of_a_grid_is_a_fit(table, data, solver):
+    axes = ("experiment.rhos=[0.1,2]", "experiment.gammas=[0.3,0.01]")
+    cells = run(*data, "experiment=grid", *axes, f"solver={solver}").tables["repeats"]
+    cell = cells.set_index(["gamma", "rho"]).loc[0.3, 2].filter(regex="test_|bandwidth").dropna()
+    fit = {"bandwidth": 1.0} | run(*data, "rho=2", "gamma=0.3").metrics
+    assert len(cell) > 1
+    assert cell.to_dict() == pytest.approx({name: fit[name] for name in cell.index}, rel=1e-5)
+
+
+@pytest.mark.parametrize("data", [(*CLASSES, "noise=flip"), TARGETS])
+def test_a_point_of_a_path_is_a_fit(table, data):
+    pd.concat([table, table.head(9)]).to_csv("data.csv", index=False)
+    common = (*data, "spike=none", "estimator=ridge")
+    result = run(*common, "rho=1", "experiment=path", "experiment.points=5")
+    point = result.tables["path"].iloc[2].filter(regex="train_|test_|rkhs")
+    fit = run(*common, f"rho={result.tables['path']['value'][2]}").metrics
+    assert len(point) >= 3
+    assert point.to_dict() == pytest.approx({name: fit[name] for name in point.index})
+    flipped = round(0.2 * fit["n_train"]) / fit["n_train"]
+    assert result.metrics["overfit_level"] == (0.75 * flipped if "noise=flip" in data else None)

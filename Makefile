@@ -41,6 +41,8 @@ test-slurm: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.networks
 	$(BIN)/python -m benchmarks.kernels
+	$(BIN)/python -m benchmarks.operators
+	$(BIN)/python -m benchmarks.images
 
 # The paper. Each target redoes only what is missing or out of date; see docs/gallery.md.
 PAPER := $(BIN)/python -m spikecli.cli.paper

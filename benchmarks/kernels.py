@@ -10,23 +10,19 @@ target is missed.
 import argparse
 import math
 import os
-import resource
 import sys
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
-from multiprocessing import get_context
 from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from benchmarks.timing import Timing, conclude, in_new_process, judge, parse_cases, show, timed
+
 TEST_POINTS, AGREEMENT, TOLERANCE = 10_000, 1e-4, 1e-6
-# A contender is timed this often, unless it has used up these seconds, and its best time counts.
-REPEATS, PATIENCE = 5, 10
 
 
 class Case(NamedTuple):
@@ -69,12 +65,6 @@ class Answer(NamedTuple):
     coefficients: np.ndarray | None = None
     residual: float | None = None
     note: str = ""
-
-
-class Timing(NamedTuple):
-    answer: Answer
-    seconds: float
-    gigabytes: float
 
 
 Contender = Callable[[Case, np.ndarray, np.ndarray, np.ndarray], Answer]
@@ -166,25 +156,18 @@ LARGEST_GAUSSIAN_PROCESS = 10_000
 
 def measure(name: str, contender: Contender, case: Case) -> Timing | None:
     """Fit and predict in a new process. If that dies, say so and return None."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        try:
-            return pool.submit(_measure_here, contender, case).result()
-        except BrokenProcessPool:
-            print(f"  {name:<30} crashed or ran out of memory", flush=True)
-            return None
+    try:
+        return in_new_process(_measure_here, contender, case)
+    except BrokenProcessPool:
+        print(f"  {name:<30} crashed or ran out of memory", flush=True)
+        return None
 
 
 def _measure_here(contender: Contender, case: Case) -> Timing:
     # spikecli's small fit must be large enough for it to choose cg, which is what compiles.
     small = 2_000 if contender is not spikecli else 8_000 if case.device == "cpu" else 100_000
     contender(case, *case._replace(n=small).data())
-    data, times = case.data(), []
-    while len(times) < REPEATS and sum(times) < PATIENCE:
-        start = time.perf_counter()
-        answer = contender(case, *data)
-        times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Timing(answer, min(times), peak * (1 if sys.platform == "darwin" else 1024) / 1e9)
+    return timed(partial(contender, case, *case.data()))
 
 
 def scipy_misses(case: Case, answer: Answer) -> tuple[float, float]:
@@ -207,20 +190,20 @@ def run(name: str, case: Case) -> bool:
     ours = measure("spikecli", spikecli, case)
     if ours is None:
         return False
-    _show("spikecli", ours, ours.answer.note)
+    show("spikecli", ours, ours.answer.note)
     sampled, error = scipy_misses(case, ours.answer)
     verdicts = [
-        _judge("relative residual", ours.answer.residual, most=TOLERANCE),
+        judge("relative residual", ours.answer.residual, most=TOLERANCE),
         # A sample's mean square scatters about the whole one's.
-        _judge("residual on sampled rows, by SciPy", sampled, most=3 * TOLERANCE),
-        _judge("error of sampled predictions, by SciPy", error, most=AGREEMENT),
+        judge("residual on sampled rows, by SciPy", sampled, most=3 * TOLERANCE),
+        judge("error of sampled predictions, by SciPy", error, most=AGREEMENT),
     ]
     if case.speedup:
         verdicts += _compare(case, ours)
     if case.gigabytes:
-        verdicts.append(_judge("peak memory in GB", ours.gigabytes, most=case.gigabytes))
+        verdicts.append(judge("peak memory in GB", ours.gigabytes, most=case.gigabytes))
     if case.seconds:
-        verdicts.append(_judge("seconds", ours.seconds, most=case.seconds))
+        verdicts.append(judge("seconds", ours.seconds, most=case.seconds))
     return all(verdicts)
 
 
@@ -242,25 +225,15 @@ def _compare(case: Case, ours: Timing) -> list[bool]:
         ratios[name] = theirs.seconds / ours.seconds
         gaps[name] = np.abs(theirs.answer.predictions - ours.answer.predictions).max()
         note = f"{ratios[name]:.1f}× spikecli's time, predictions within {gaps[name]:.1e}"
-        _show(name, theirs, note + ("" if gaps[name] <= AGREEMENT else ": too far off to count"))
+        show(name, theirs, note + ("" if gaps[name] <= AGREEMENT else ": too far off to count"))
     # An iterative rival may stop too early to agree. A direct one must.
     exact = max((gap for name, gap in gaps.items() if "CG" not in name), default=math.nan)
     agreeing = [ratios[name] for name, gap in gaps.items() if gap <= AGREEMENT]
     return [
-        _judge("rivals that crashed", crashes, most=0),
-        _judge("largest difference from a direct solve", exact, most=AGREEMENT),
-        _judge("speed-up over the fastest that agrees", min(agreeing, default=0), case.speedup),
+        judge("rivals that crashed", crashes, most=0),
+        judge("largest difference from a direct solve", exact, most=AGREEMENT),
+        judge("speed-up over the fastest that agrees", min(agreeing, default=0), case.speedup),
     ]
-
-
-def _show(name: str, timing: Timing, note: str) -> None:
-    print(f"  {name:<30}{timing.seconds:8.2f} s{timing.gigabytes:7.2f} GB   {note}", flush=True)
-
-
-def _judge(what: str, value: float, least: float = -math.inf, most: float = math.inf) -> bool:
-    is_met, target = least <= value <= most, f"≤ {most:g}" if most < math.inf else f"≥ {least:g}"
-    print(f"  {'met   ' if is_met else 'MISSED'} {what}: {value:.3g} (target {target})", flush=True)
-    return is_met
 
 
 def _has_gpu() -> bool:
@@ -271,19 +244,14 @@ def _has_gpu() -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; or all")
-    chosen = parser.parse_args().cases
-    if unknown := [name for name in chosen if name not in CASES]:
-        parser.error(f"there is no case {unknown[0]}: choose from {', '.join(CASES)}")
-    missed = []
+    chosen, missed = parse_cases(parser, CASES).cases, []
     for name in chosen or CASES:
         if CASES[name].device == "cuda" and not _has_gpu():
             print(f"\n{name}: not run, since there is no GPU")
             missed += [name] if chosen else []
         elif not run(name, CASES[name]):
             missed.append(name)
-    print(f"\nMissed: {', '.join(missed)}" if missed else "\nEvery case that ran met its targets.")
-    return bool(missed)
+    return conclude(missed)
 
 
 if __name__ == "__main__":

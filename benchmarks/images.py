@@ -28,9 +28,10 @@ _BLOCK, _SAMPLED_ROWS = 4000, 200
 
 
 class Answer(NamedTuple):
-    """The scores of the test images, and what else is known of the fit."""
+    """The scores of the test images, their time, and what else is known of the fit."""
 
     scores: np.ndarray
+    predict_seconds: float
     facts: dict
 
 
@@ -40,19 +41,15 @@ def problem(path: Path, *overrides: str) -> tuple[Dataset, Method]:
     return source_of(settings).load(Draw()), method_of(settings)
 
 
-def spikecli(path: Path, with_prediction: bool, *overrides: str) -> Timing:
-    """A fit from the pixels on, with gamma=auto. The prediction is timed only if asked for."""
+def spikecli(path: Path, *overrides: str) -> Timing:
+    """A fit from the pixels on, with gamma=auto."""
     data, method = problem(path, "dataset.n_train=1500", "solver=cg", f"rho={RHO}")
     method.fit(data).model.predict(data.test.inputs)
     data, method = problem(path, *overrides)
     x, y = data.x_train, data.y_train
 
-    def work():
-        fit = method.fit(data)
-        return fit, fit.model.predict(data.test.inputs) if with_prediction else None
-
-    (fit, scores), seconds, _ = timed(work, patience=30)
-    scores = fit.model.predict(data.test.inputs) if scores is None else scores
+    fit, seconds, _ = timed(lambda: method.fit(data), patience=30)
+    scores, predict_seconds, _ = timed(lambda: fit.model.predict(data.test.inputs), repeats=1)
     machine, rows = fit.model.model, np.random.default_rng(0).choice(len(x), _SAMPLED_ROWS)
     r, facts = cdist(x[rows], machine.centres), dict(fit.details)
     values = np.exp(-r / machine.kernel.smooth_part().bandwidth)
@@ -61,7 +58,9 @@ def spikecli(path: Path, with_prediction: bool, *overrides: str) -> Timing:
     facts["sampled"] = np.linalg.norm(misses) / np.linalg.norm(y[rows])
     facts["train_error"] = _error(fit.fitted, y)
     facts["test_error"] = _error(scores, data.test.y)
-    return Timing(Answer(scores.numpy(), facts), seconds, timed(lambda: None).gigabytes)
+    return Timing(
+        Answer(scores.numpy(), predict_seconds, facts), seconds, timed(lambda: None).gigabytes
+    )
 
 
 def kernel_ridge(path: Path, n: int) -> Timing:
@@ -79,11 +78,10 @@ def kernel_ridge(path: Path, n: int) -> Timing:
             block.sqrt_().div_(-BANDWIDTH).exp_()
         return matrix
 
-    def work() -> Answer:
-        model = KernelRidge(alpha=RHO, kernel="precomputed").fit(laplace(x), y)
-        return Answer(model.predict(laplace(test)), {})
-
-    return timed(work, patience=30)
+    model = KernelRidge(alpha=RHO, kernel="precomputed")
+    fit = timed(lambda: model.fit(laplace(x), y), patience=30)
+    scores, predict_seconds, _ = timed(lambda: model.predict(laplace(test)), repeats=1)
+    return fit._replace(answer=Answer(scores, predict_seconds, {}))
 
 
 def one_product(path: Path) -> Timing:
@@ -103,12 +101,12 @@ def one_product(path: Path) -> Timing:
 
 
 def against_kernel_ridge(path: Path, n: int = 15_000) -> bool:
-    print(f"n={n:,}, rho={RHO:g}, a fit and 10,000 predictions")
+    print(f"n={n:,}, rho={RHO:g}")
     given = (f"dataset.n_train={n}", f"rho={RHO}", f"kernel.bandwidth={BANDWIDTH}")
-    ours = in_new_process(spikecli, path, True, *given)
+    ours = in_new_process(spikecli, path, *given)
     verdicts = _judge_fit("spikecli", ours)
     theirs = in_new_process(kernel_ridge, path, n)
-    show("scikit-learn KernelRidge", theirs)
+    show("scikit-learn KernelRidge", theirs, f"predictions {theirs.answer.predict_seconds:.1f} s")
     ours_scores, their_scores = ours.answer.scores, theirs.answer.scores
     differing = (ours_scores.argmax(axis=1) != their_scores.argmax(axis=1)).sum()
     verdicts += [
@@ -116,7 +114,7 @@ def against_kernel_ridge(path: Path, n: int = 15_000) -> bool:
         judge(
             "largest difference in a score", abs(ours_scores - their_scores).max(), most=AGREEMENT
         ),
-        judge("speed-up", theirs.seconds / ours.seconds, least=3),
+        judge("speed-up of the fit", theirs.seconds / ours.seconds, least=3),
     ]
     return all(verdicts)
 
@@ -126,7 +124,7 @@ def at_full_size(path: Path) -> bool:
     unit, verdicts = in_new_process(one_product, path), []
     show("x @ x.T in float32", unit, unit.answer)
     for rho, most in ((RHO, 4), ("auto", 8)):
-        ours = in_new_process(spikecli, path, False, f"rho={rho}")
+        ours = in_new_process(spikecli, path, f"rho={rho}")
         verdicts += _judge_fit(f"the fit at rho={rho}", ours)
         verdicts.append(judge("peak memory in GB", ours.gigabytes, most=12))
         verdicts.append(judge("time over x @ x.T", ours.seconds / unit.seconds, most=most))
@@ -136,7 +134,8 @@ def at_full_size(path: Path) -> bool:
 def _judge_fit(name: str, timing: Timing) -> list[bool]:
     facts = timing.answer.facts
     shown = ("rho", "gamma", "test_error", "iterations", "preconditioner_rank")
-    show(name, timing, " ".join(f"{key}={facts[key]:.4g}" for key in shown if key in facts))
+    notes = " ".join(f"{key}={facts[key]:.4g}" for key in shown if key in facts)
+    show(name, timing, f"predictions {timing.answer.predict_seconds:.1f} s, {notes}")
     return [
         judge("train error", facts["train_error"], most=0),
         judge("relative residual", facts["residual"], most=TOLERANCE),

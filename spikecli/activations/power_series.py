@@ -9,7 +9,7 @@ from scipy import special
 
 from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
-from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, Matern, ReluNNGP, ReluNTK
+from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, Matern, Product, ReluNNGP, ReluNTK
 
 HIGHEST_ORDER = 2**22
 _SLOW_TAIL_ORDERS = [2**power for power in range(5, 17)]
@@ -26,6 +26,9 @@ def power_series(kernel: Kernel, order: int) -> np.ndarray:
         return _matern_series(settings["bandwidth"], settings.get("nu", 0.5), order)
     if type(kernel) in (ReluNTK, ReluNNGP):
         return _taylor(lambda u: _relu_kernel(u, **settings), order)
+    if type(kernel) is Product:
+        factors = power_series(kernel.first, order), power_series(kernel.second, order)
+        return np.convolve(*factors)[: order + 1]
     if type(kernel) is Dirac:
         return np.zeros(order + 1)
     return _continued_series(kernel, order)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from spikecli.core.memory import row_blocks
+from spikecli.geometry.tiles import Tile, slices
 
 # Up to this many coordinates, differences and k-d trees are the quicker way.
 FEW_COORDINATES = 16
@@ -42,8 +43,9 @@ def distances(x: Tensor, z: Tensor) -> Tensor:
     if x.shape[-1] <= FEW_COORDINATES or is_small or x.requires_grad or z.requires_grad:
         return _from_differences(x, z)
     centre = z.mean(dim=-2, keepdim=True)
-    u, v = x - centre, z - centre
-    sizes = u.square().sum(dim=-1)[..., None] + v.square().sum(dim=-1)[..., None, :]
+    v = z - centre
+    u = v if x is z else x - centre
+    sizes = u.norm(dim=-1).square()[..., None] + v.norm(dim=-1).square()[..., None, :]
     squares = (u @ v.mT).mul_(-2).add_(sizes)
     is_close = ~(squares > sizes.mul_(CLOSE_SHARE))  # So is a pair whose squares overflow.
     *batch, rows, columns = is_close.nonzero(as_tuple=True)
@@ -77,7 +79,7 @@ def norms_and_angles(x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
     return x_norm * z_norm.mT, 2 * torch.atan2(distances(u, v), distances(u, -v))
 
 
-def pair_blocks(x: Tensor, z: Tensor) -> Iterator[tuple[slice, slice]]:
+def pair_blocks(x: Tensor, z: Tensor) -> Iterator[Tile]:
     """The rows and columns of blocks of bounded size that cover all pairs of x and z.
 
     With many coordinates a block is not too flat, so that its matrix product is efficient.
@@ -87,21 +89,6 @@ def pair_blocks(x: Tensor, z: Tensor) -> Iterator[tuple[slice, slice]]:
         width = min(width, _BLOCK_WIDTH[x.device.type])
     for rows in row_blocks(len(x), width, x.device):
         yield from ((rows, columns) for columns in slices(len(z), max(1, width)))
-
-
-def slices(count: int, size: int) -> list[slice]:
-    """range(count) in pieces of this size, of which the last may be shorter."""
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-def square_tiles(m: int, n: int, size: int, is_symmetric: bool) -> list[tuple[slice, slice]]:
-    """The rows and columns of the tiles of an (m, n) matrix, or of its upper triangle."""
-    return [
-        (rows, columns)
-        for rows in slices(m, size)
-        for columns in slices(n, size)
-        if not is_symmetric or columns.start >= rows.start
-    ]
 
 
 def evenly_spaced(x: Tensor, count: int) -> Tensor:

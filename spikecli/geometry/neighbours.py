@@ -9,20 +9,22 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from spikecli.core.memory import row_blocks
 from spikecli.core.seeds import Draw
 from spikecli.geometry.distances import (
     distances,
     evenly_spaced,
     pair_blocks,
     paired_distances,
-    square_tiles,
 )
 from spikecli.geometry.points import Points
+from spikecli.geometry.tiles import map_tiles, square_tiles, tile_size
 
 _SCREENING_COORDINATES, _SAMPLE = 48, 509
-_TILE = {"cpu": 1024, "cuda": 8192}
 # Picking out a pair costs as much as this many pairs of a matrix product.
 _PICKING_COST = 64
+# More than float32 can lose where it underflows.
+_UNDERFLOW = 1e-30
 
 
 class Pairs(NamedTuple):
@@ -126,25 +128,23 @@ def _screened_pairs(x: Points, z: Points, reach: Callable[[], float]) -> Iterato
     A matrix product gives a lower bound on each distance, and only the pairs that it cannot rule
     out are measured.
     """
-    u, v = _screening_coordinates(x, z, reach())
-    # More than the projection and the product can round away, as a share of ‖x‖² + ‖z‖².
-    slack = 64 * x.values.shape[1] * torch.finfo(u.dtype).eps
-    u_halves, v_halves = (
-        (w.square().sum(dim=1) - slack * distances(p.values, z.centre[None])[:, 0] ** 2) / 2
-        for w, p in ((u, x), (v, z))
-    )
-    for rows, columns in square_tiles(len(x), len(z), _TILE[u.device.type], x is z):
-        bounds = torch.addmm(v_halves[columns], u[rows], v[columns].T, alpha=-1)
-        limits = reach() ** 2 / 2 - u_halves[rows]
-        (open_rows,) = (bounds.amin(dim=1) <= limits).nonzero(as_tuple=True)
-        if not len(open_rows):
+    u, v, unit = _screening_features(x, z, reach())
+    left, right = (u.numpy(), v.numpy()) if u.is_cpu else (u, v)
+
+    def screen(rows: slice, columns: slice) -> Tensor:
+        is_open = (left[rows] @ right[columns].T <= (reach() / unit) ** 2).reshape(-1)
+        return torch.from_numpy(np.flatnonzero(is_open)) if u.is_cpu else torch.argwhere(is_open)
+
+    tiles = square_tiles(len(x), len(z), tile_size(len(x), len(z), u.device), x is z)
+    for (rows, columns), places in zip(tiles, map_tiles(screen, tiles, u.is_cpu), strict=True):
+        if not len(places):
             continue
-        i, j = (bounds[open_rows] <= limits[open_rows, None]).nonzero(as_tuple=True)
-        i, left, right = open_rows[i], x.values[rows], z.values[columns]
-        if _PICKING_COST * len(i) > bounds.numel():
-            r = distances(left, right)[i, j]
+        ours, theirs = x.values[rows], z.values[columns]
+        i, j = places.ravel() // len(theirs), places.ravel() % len(theirs)
+        if _PICKING_COST * len(i) > len(ours) * len(theirs):
+            r = distances(ours, theirs)[i, j]
         else:
-            r = paired_distances(left, right, (i,), (j,))
+            r = paired_distances(ours, theirs, (i,), (j,))
         found = (i + rows.start, j + columns.start, r)
         pairs = Pairs(*(values[r < reach()].cpu().numpy() for values in found))
         yield pairs
@@ -152,22 +152,45 @@ def _screened_pairs(x: Points, z: Points, reach: Callable[[], float]) -> Iterato
             yield Pairs(pairs.columns, pairs.rows, pairs.r)
 
 
-def _screening_coordinates(x: Points, z: Points, reach: float) -> tuple[Tensor, Tensor]:
-    """Both sets centred and, if that rules out nearly all pairs of a sample, projected.
+def _screening_features(x: Points, z: Points, reach: float) -> tuple[Tensor, Tensor, float]:
+    """u and v with uᵢ·vⱼ ≤ (‖xᵢ − zⱼ‖/unit)² in spite of rounding, and that unit.
 
     A projection shortens every distance, so it loses no close pair. Measured data such as images
-    vary along few directions, and those suffice to tell most pairs apart.
+    vary along few directions. Where those rule out nearly all pairs of a sample, they are enough.
     """
-    u = x.values - z.centre
-    v = u if x is z else z.values - z.centre
-    if u.shape[1] <= 2 * _SCREENING_COORDINATES:
-        return u, v
-    basis = leading_directions(v, _SCREENING_COORDINATES)
-    gaps = distances(evenly_spaced(u, 61) @ basis, evenly_spaced(v, _SAMPLE) @ basis)
-    if 2 * _PICKING_COST * float((gaps < reach).double().mean()) > 1:
-        return u, v
-    projected = u @ basis
-    return projected, projected if x is z else v @ basis
+    basis, unit = None, x.extent(z) or 1.0
+    if z.values.shape[1] > 2 * _SCREENING_COORDINATES:
+        basis = leading_directions(z.values, _SCREENING_COORDINATES)
+        samples = evenly_spaced(x.values, 61), evenly_spaced(z.values, _SAMPLE)
+        gaps = distances(*((sample - z.centre) @ basis for sample in samples))
+        if 2 * _PICKING_COST * float((gaps < reach).double().mean()) > 1:
+            basis = None
+    # A GPU may be set to multiply float32 with fewer digits.
+    dtype = torch.float32 if z.values.is_cpu else torch.float64
+
+    def features(points: Tensor) -> Tensor:
+        """The coordinates, a little less than their squared norm, and 1."""
+        centred = (points - z.centre).div_(unit)
+        kept = centred if basis is None else centred @ basis
+        slack = 4 * (points.shape[1] + 8) * torch.finfo(dtype).eps
+        square = kept.norm(dim=1).square() - slack * centred.norm(dim=1).square() - _UNDERFLOW
+        return torch.column_stack(
+            [kept.to(dtype), square.to(dtype), torch.ones_like(square).to(dtype)]
+        )
+
+    def by_blocks(points: Tensor) -> Tensor:
+        return torch.cat(
+            [
+                features(points[rows])
+                for rows in row_blocks(len(points), points.shape[1], points.device)
+            ]
+        )
+
+    u = by_blocks(x.values)
+    v = u.clone() if x is z else by_blocks(z.values)
+    v[:, :-2] *= -2
+    v[:, -2:] = v[:, -2:].flip(1)
+    return u, v, unit
 
 
 def _joined(found: list[Pairs]) -> Pairs:

@@ -15,7 +15,15 @@ from spikecli.solvers import NearestNeighbour, SingularAverage, System
 
 @dataclass(frozen=True)
 class Nearest(Method):
-    """The 1-nearest-neighbour rule. Its excess risk tends to σ²."""
+    """The 1-nearest-neighbour rule. Its excess risk tends to σ².
+
+    Example:
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
+        >>> data = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=50, n_test=5).load(Draw())
+        >>> torch.equal(Nearest().fit(data).model.predict(data.train.inputs), data.train.y)
+        True
+    """
 
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()
@@ -27,8 +35,10 @@ class Nearest(Method):
 class Singular(Method):
     """The average of the targets, weighted by r^(−β).
 
-    β defaults to the domain's dimension, or for a file to the number of coordinates. That is the
-    Hilbert kernel, which is consistent, but only logarithmically fast.
+    Args:
+        beta: β. None is the domain's dimension, or for a file the number of coordinates. That is
+            the Hilbert kernel, which is consistent, but only logarithmically fast.
+        device: where to compute.
     """
 
     beta: Positive | None = None

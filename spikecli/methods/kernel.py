@@ -64,8 +64,29 @@ class KernelMethod(Method):
     """A filter of the kernel `smooth + rho * spike`, where the spike has the bandwidth `gamma`.
 
     `rho` is what lands on the diagonal: the spike's height or, with `rho_is_ridge`, the
-    estimator's ridge. `auto` is the best ridge for the smooth part alone; `tune_bandwidth`
-    searches that part's bandwidth along with it, and `median_bandwidth` takes the median rule's.
+    estimator's ridge. Targets are (n,) or (n, k), and several share one rho and one solve.
+
+    Args:
+        smooth: the smooth kernel.
+        spike: the spike's kernel, whose own bandwidth is replaced, or None.
+        rho: a number, "theory", or "auto" for the best ridge of the smooth part alone.
+        gamma: a number, "theory", or "auto" for a spike too thin to join two training inputs.
+        estimator: the filter.
+        rho_is_ridge: whether rho is the estimator's ridge.
+        tune_bandwidth: whether to search for the smooth kernel's bandwidth, along with rho.
+        solver: the way to solve.
+        theory: the constants behind "theory".
+        device: where to compute.
+        median_bandwidth: whether the smooth kernel takes the median rule's bandwidth.
+
+    Example:
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
+        >>> from spikecli.kernels import Laplace
+        >>> data = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=50, n_test=5).load(Draw())
+        >>> fit = KernelMethod(Laplace(), spike=Laplace(), rho=5.0).fit(data)
+        >>> torch.allclose(fit.fitted, data.train.y)
+        True
     """
 
     smooth: Kernel

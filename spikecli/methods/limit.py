@@ -28,8 +28,21 @@ _NOTABLE_MASS, _CROWDED_SHARE = 1e-4, 1 / 3
 class NetworkLimit(Method):
     """What a two-layer network tends to as its width and its training time grow.
 
-    `train` names the trained layers: "all" gives the NTK, and "last" the NNGP kernel, plus 1 where
-    the output has a bias.
+    Args:
+        activation: the network's activation.
+        train: the trained layers. "all" gives the NTK, and "last" the NNGP kernel, plus 1 where
+            the output has a bias.
+        ridge: what is added to the kernel matrix's diagonal.
+        solver: the way to solve.
+        device: where to compute.
+
+    Example:
+        >>> from spikecli.activations import ReLU
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
+        >>> data = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=20, n_test=5).load(Draw())
+        >>> torch.allclose(NetworkLimit(ReLU()).fit(data).fitted, data.train.y)
+        True
     """
 
     activation: Activation

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from spikecli.core.columns import as_columns, shaped_like
-from spikecli.geometry.distances import slices
 from spikecli.geometry.points import Points
+from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel, Transformed
 from spikecli.kernels.structure import radial_profile
 from spikecli.operators import blocks, fused, matrix_products, sparse, sphere, stored
@@ -121,7 +121,8 @@ class _Planned(NamedTuple):
 
     def build(self) -> Operator:
         built = next(filter(None, (offer.build() for offer in self.offers)))
-        return Checked(built, self._stricter) if 0 < self.request.accuracy < math.inf else built
+        is_checked = 0 < self.request.accuracy < math.inf
+        return Checked(built, self.request, self._stricter) if is_checked else built
 
     def _stricter(self, rows: Tensor | None) -> Operator:
         """In float64 if this one may be float32, and else without any approximation."""

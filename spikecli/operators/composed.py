@@ -41,11 +41,14 @@ class Checked(Operator):
 
     Args:
         inner: an operator with an `error`.
+        request: the accuracy that is wanted.
         stricter: builds a more exact operator, for the rows that a mask (m,) picks or for all.
     """
 
-    def __init__(self, inner: Operator, stricter: Callable[[Tensor | None], Operator]) -> None:
-        super().__init__(inner.kernel, inner.request)
+    def __init__(
+        self, inner: Operator, request: Request, stricter: Callable[[Tensor | None], Operator]
+    ) -> None:
+        super().__init__(inner.kernel, request)
         self.inner, self._stricter, self.is_single = inner, stricter, inner.is_single
 
     def matmul(self, coefficients: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ class Rates(NamedTuple):
 
 
 RATES = {
-    "cpu": Rates(10.0, 1.0, 1 / 16, 1 / 32, 0.06, 0.4),
+    "cpu": Rates(10.0, 1.0, 1 / 16, 1 / 32, 0.03, 0.15),
     "cuda": Rates(0.2, 4e-3, 2.5e-4, 5e-5, 5e-5, 3e-3),
 }
 # What is spent before the first value: on a search for close pairs, on loading numba, and on

@@ -1,29 +1,24 @@
-"""A matrix that is made a tile at a time, and multiplied by BLAS while the tile is in the cache."""
+"""A matrix that is made a tile at a time, and multiplied while the tile is in the cache."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from spikecli.core.blas import multiply, serial_blas
-from spikecli.core.hardware import map_threads
 from spikecli.core.progress import task
-from spikecli.geometry.distances import evenly_spaced, slices, square_tiles
+from spikecli.geometry.distances import evenly_spaced
+from spikecli.geometry.tiles import Outcome, Tile, map_tiles, square_tiles, tile_size
 from spikecli.kernels.evaluation import kernel_diagonal, require_finite
 from spikecli.operators.base import ALL, Operator
 
-Outcome = TypeVar("Outcome")
-Tile = tuple[slice, slice]
-
-_SIZES = {"cpu": (256, 1024), "cuda": (4096, 4096)}
-# The threads meet after this many tiles each, which bounds memory and lets Ctrl-C through.
-_TILES_PER_THREAD = 32
 _SHOWN_FROM = 512
+# Up to this many columns, our own loop is quicker than BLAS.
+_FEW_COLUMNS = 24
 
 
 class Tiled(Operator):
@@ -42,8 +37,7 @@ class Tiled(Operator):
     @property
     def size(self) -> int:
         """The side of a tile."""
-        least, most = _SIZES[self.request.device.type]
-        return min(max(least, math.ceil(max(len(self.request.x), len(self.request.z)) / 8)), most)
+        return tile_size(len(self.request.x), len(self.request.z), self.request.device)
 
     @property
     def tiles(self) -> list[Tile]:
@@ -63,20 +57,13 @@ class Tiled(Operator):
 
     def matmul(self, coefficients: Tensor) -> Tensor:
         scales = column_scales(coefficients)
-        weights = (coefficients / scales).to(torch.float32 if self.is_single else torch.float64)
-
-        def shares(rows: slice, columns: slice) -> list[tuple[slice, Tensor]]:
-            tile = self.tile(rows, columns)
-            found = [(rows, multiply(tile, weights[columns]))]
-            if self.request.is_symmetric and rows != columns:
-                found.append((columns, multiply(tile.T, weights[rows])))
-            return found
-
-        product = coefficients.new_zeros(len(self.request.x), coefficients.shape[1])
-        for found in self.map_tiles(shares, self.tiles, is_shown=not self.is_single):
+        dtype = torch.float32 if self.is_single else torch.float64
+        shares = partial(self._shares, (coefficients / scales).T.to(dtype).contiguous())
+        product = coefficients.new_zeros(coefficients.shape[1], len(self.request.x))
+        for found in self.map_tiles(shares, self.tiles, is_shown=self.request.products < 3):
             for rows, share in found:
-                product[rows] += share
-        return self.checked(product * scales)
+                _add(product[:, rows], 1.0, share)
+        return self.checked(product.T * scales)
 
     def add_rows(self, index: slice | Tensor, weight: float, matrix: Tensor) -> None:
         is_mirrored = index is ALL and self.request.is_symmetric
@@ -98,20 +85,34 @@ class Tiled(Operator):
         self, work: Callable[[slice, slice], Outcome], tiles: list[Tile], is_shown: bool = True
     ) -> Iterator[Outcome]:
         """`work(rows, columns)` for each tile, in order. Many tiles show their progress."""
-        is_threaded = self.is_threaded and self.request.device.type == "cpu"
-        step = _TILES_PER_THREAD * torch.get_num_threads() if is_threaded else 1
-        is_long = is_shown and len(tiles) >= _SHOWN_FROM
-        with task("Kernel matrix", len(tiles)) if is_long else nullcontext() as advance:
-            for some in slices(len(tiles), step):
-                with serial_blas() if is_threaded else nullcontext():
-                    outcomes = map_threads(lambda tile: work(*tile), tiles[some])
-                yield from outcomes
-                if advance:
-                    advance(len(outcomes))
+        outcomes = map_tiles(work, tiles, self.is_threaded and self.request.device.type == "cpu")
+        if not is_shown or len(tiles) < _SHOWN_FROM:
+            yield from outcomes
+            return
+        with task("Kernel matrix", len(tiles)) as advance:
+            for outcome in outcomes:
+                advance()
+                yield outcome
 
     def checked(self, product: Tensor) -> Tensor:
         """Refuse a product that is not finite. One in float32 is left to its caller's checks."""
         return product if self.is_single else require_finite(self.kernel, product)
+
+    def _shares(self, weights: Tensor, rows: slice, columns: slice) -> list[tuple[slice, Tensor]]:
+        """What one tile adds to the transposed product (k, m), from `weights` (k, n)."""
+        tile, is_mirrored = self.tile(rows, columns), self.request.is_symmetric and rows != columns
+        shares: tuple[Any, Any]
+        if tile.is_cpu and len(weights) <= _FEW_COLUMNS:
+            from spikecli.operators.fused.few_columns import multiply_tile  # It imports numba.
+
+            arrays = np.ascontiguousarray(tile.numpy()), weights.numpy()
+            shares = multiply_tile(*arrays, rows.start, columns.start, is_mirrored)
+        else:
+            # NumPy's BLAS is as quick as torch's on Intel's processors, and quicker on AMD's.
+            t, w = (tile.numpy(), weights.numpy()) if tile.is_cpu else (tile, weights)
+            shares = w[:, columns] @ t.T, w[:, rows] @ t if is_mirrored else None
+        places = [rows, columns] if is_mirrored else [rows]
+        return [(at, torch.as_tensor(share)) for at, share in zip(places, shares, strict=False)]
 
     @cached_property
     def _rounding(self) -> float:

@@ -51,8 +51,8 @@ def costs(gram: Gram, ridge: float = 0.0) -> Costs:
     setup = rates.preconditioner_per_point * n
     if dense <= setup:  # Asking for further offers would take longer than so small a solve.
         return Costs(dense, setup, 0.0, 0)
-    quick, exact = gram.quick_offer, offer_for(kernel, gram.request(2))
-    setup += quick.setup + exact.product
+    quick = gram.quick_offer
+    setup += quick.setup
     # A few neighbours say less about a point the more dimensions there are.
     likely = (
         _FEWEST_ITERATIONS if coordinates <= 3 else min(10 * coordinates - 10, _MOST_ITERATIONS)

@@ -18,11 +18,25 @@ from spikecli.core.parts import Part
 
 @dataclass(frozen=True)
 class Filter(Part, ABC):
+    """An estimator, by its gain g. A subclass needs `gain` alone.
+
+    Args:
+        ridge: what is added to the kernel matrix's diagonal.
+    """
+
     ridge: NonNegative = 0.0
 
     @abstractmethod
     def gain(self, mu: Tensor, n: int) -> Tensor:
-        """g(μ) for the whole spectrum μ ≥ 0 of K + ridge·I, with n training points."""
+        """g(μ).
+
+        Args:
+            mu: the whole spectrum μ ≥ 0 of K + ridge·I, of shape (m,).
+            n: the number of training points.
+
+        Returns:
+            The gains, of shape (m,).
+        """
 
     def details(self, mu: Tensor, n: int) -> dict[str, float]:
         """The settings that were chosen from the spectrum, for a run's metrics."""
@@ -31,7 +45,15 @@ class Filter(Part, ABC):
 
 @dataclass(frozen=True)
 class Ridge(Filter):
-    """g = 1/μ, and 0 below `cutoff`."""
+    """g = 1/μ, and 0 below `cutoff`.
+
+    Args:
+        ridge: what is added to the kernel matrix's diagonal.
+
+    Example:
+        >>> Ridge().gain(torch.tensor([0.0, 2.0]), n=4).tolist()
+        [0.0, 0.5]
+    """
 
     def gain(self, mu: Tensor, n: int) -> Tensor:
         return torch.where(mu > cutoff(mu), 1 / mu, 0.0)
@@ -46,7 +68,16 @@ class Ridgeless(Ridge):
 
 @dataclass(frozen=True)
 class GradientFlow(Filter):
-    """g = (1 − exp(−2tμ/n))/μ: gradient flow on the mean squared error, from 0 to time t."""
+    """g = (1 − exp(−2tμ/n))/μ: gradient flow on the mean squared error, from 0 to time t.
+
+    Args:
+        ridge: what is added to the kernel matrix's diagonal.
+        t: the time.
+
+    Example:
+        >>> GradientFlow(t=100.0).gain(torch.tensor([0.0, 2.0]), n=4).tolist()
+        [50.0, 0.5]
+    """
 
     t: NonNegative = 100.0
 
@@ -57,10 +88,17 @@ class GradientFlow(Filter):
 
 @dataclass(frozen=True)
 class GradientDescent(Filter):
-    """g = (1 − (1 − 2ημ/n)^T)/μ: T = `steps` steps of rate η = `lr`.
+    """g = (1 − (1 − 2ημ/n)^T)/μ: T steps of rate η on the mean squared error.
 
-    It is stable for η < n/μ_max. Without `lr` the rate is half that limit, the largest for which
-    the norm never exceeds the interpolant's (Proposition 2).
+    Args:
+        ridge: what is added to the kernel matrix's diagonal.
+        lr: η, which is stable below n/μ_max. None is half that limit, the largest rate for which
+            the norm never exceeds the interpolant's (Proposition 2).
+        steps: T.
+
+    Example:
+        >>> GradientDescent(lr=0.5, steps=1).gain(torch.tensor([0.0, 2.0]), n=4).tolist()
+        [0.25, 0.25]
     """
 
     lr: Positive | None = None

@@ -7,7 +7,7 @@ residual can accept an answer, and it is good to about a hundredth of the tolera
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import torch
@@ -19,6 +19,7 @@ from spikecli.core.errors import InputError, NumericalError
 from spikecli.core.progress import Advance, task
 from spikecli.kernels import Kernel
 from spikecli.operators import Offer, Operator, Request, offer_for, operator_for
+from spikecli.operators.composed import Checked
 from spikecli.solvers.base import Factor, Solver
 from spikecli.solvers.filters import Filter, Ridge
 from spikecli.solvers.preconditioners import Sketch
@@ -70,7 +71,14 @@ class Gram:
 
     @cached_property
     def quick_offer(self) -> Offer:
-        return offer_for(self.kernel, self.request(_USUAL_PRODUCTS, single=True, accuracy=math.inf))
+        """Float32, unless a float64 matrix that is kept saves more in the residual's product."""
+        rough = self.request(_USUAL_PRODUCTS, single=True, accuracy=math.inf)
+        single, exact = offer_for(self.kernel, rough), offer_for(self.kernel, self.request(2))
+        single = single._replace(setup=single.setup + exact.product)
+        if not single.memory:
+            return single
+        double = offer_for(self.kernel, replace(rough, single=False))
+        return min(single, double, key=lambda offer: offer.cost(rough))
 
     @cached_property
     def quick(self) -> Operator:
@@ -129,8 +137,10 @@ class _Solve:
 
     @cached_property
     def exact(self) -> Operator:
-        request = self.gram.request(2, accuracy=self.factor.doubt * self.factor.tol)
-        return operator_for(self.gram.kernel, request)
+        accuracy, quick = self.factor.doubt * self.factor.tol, self.gram.quick
+        request = self.gram.request(2, accuracy=accuracy)
+        fresh = partial(operator_for, self.gram.kernel, request)
+        return fresh() if quick.is_single else Checked(quick, request, lambda rows: fresh())
 
     def run(self) -> Solution:
         tol, max_iter = self.factor.tol, self.factor.max_iter

@@ -19,9 +19,10 @@ from torch import Tensor
 from spikecli.core.hardware import serial_if
 from spikecli.core.memory import require_bytes, row_blocks
 from spikecli.core.progress import task
-from spikecli.geometry.distances import evenly_spaced, slices
+from spikecli.geometry.distances import FEW_COORDINATES, evenly_spaced
 from spikecli.geometry.ordering import ordered_neighbours
 from spikecli.geometry.points import Points
+from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
 from spikecli.operators import matrix_of
@@ -142,8 +143,12 @@ def _small_excess(row_cost: int) -> float:
 
 
 def _tolerable_excess(x: Tensor, row_cost: int) -> float:
-    """Vecchia's factor has a fixed cost for each row, so it pays sooner where products are slow."""
-    return min(max(_CHEAP_ITERATIONS[x.device.type] / row_cost, 0.5), 8)
+    """Vecchia's factor has a fixed cost for each row, so it pays sooner where products are slow.
+
+    With many coordinates that cost is higher, and a few neighbours say less about a point.
+    """
+    usual = min(max(_CHEAP_ITERATIONS[x.device.type] / row_cost, 0.5), 8)
+    return usual * max(1, x.shape[1] / FEW_COORDINATES)
 
 
 def _split(kernel: Kernel, points: Points) -> tuple[Kernel | None, Tensor, bool]:

@@ -13,9 +13,17 @@ from spikecli.kernels import Gaussian, Kernel, Laplace, Matern
 class Theory(Part):
     """The constants behind `rho=theory` and `gamma=theory`.
 
-    `constant` is C, `alpha` is α and `target_smoothness` is s*, which defaults to s. The smooth
-    kernel's Sobolev order s and the domain's dimension d are found where they are known;
-    `smoothness` and `dimension` give them elsewhere. `exponent` replaces s/(s* + d/2).
+    Args:
+        constant: C.
+        alpha: α.
+        target_smoothness: s*. None is s.
+        smoothness: the smooth kernel's Sobolev order s, where the kernel does not tell it.
+        dimension: the domain's dimension d, where the data do not tell it.
+        exponent: a number to replace s/(s* + d/2).
+
+    Example:
+        >>> round(Theory().rho(n=100_000, smooth=Laplace(), d=2))
+        100
     """
 
     constant: Positive = 1.0

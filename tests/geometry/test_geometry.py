@@ -36,8 +36,7 @@ CLOUDS = {
 
 
 @pytest.fixture(params=CLOUDS)
-def cloud(request, monkeypatch):
-    monkeypatch.setattr(neighbours, "_TILE", {"cpu": 256})
+def cloud(request):
     return CLOUDS[request.param]()
 
 
@@ -75,9 +74,9 @@ def test_the_nearest_points_are_exact(cloud):
 def test_points_along_few_directions_are_screened_there():
     def screened(name):
         x = Points(CLOUDS[name]())
-        return neighbours._screening_coordinates(x, x, np.sort(pdist(x.values))[100])[0].shape[1]
+        return neighbours._screening_features(x, x, np.sort(pdist(x.values))[100])[0].shape[1]
 
-    assert (screened("few directions"), screened("isotropic")) == (48, 150)
+    assert (screened("few directions"), screened("isotropic")) == (48 + 2, 150 + 2)
 
 
 def test_the_median_distance(cloud):

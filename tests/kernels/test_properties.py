@@ -84,3 +84,18 @@ def test_sums_and_factors_keep_track_of_the_spike():
     assert kernel.smooth_part().sobolev_order(2) == pytest.approx(3.5)
     assert kernel.sobolev_order(2) == pytest.approx(1.5)
     assert smooth.spike_part() is None
+
+
+@given(spiky_kernels, spiky_kernels, systems())
+def test_a_product_is_multiplied_out_into_signal_and_spike(first, second, system):
+    kernel, x = first * second, system.x
+    torch.testing.assert_close(kernel(x, x), first(x, x) * second(x, x))
+    torch.testing.assert_close(kernels.kernel_matrix(kernel, x, x), kernel(x, x))
+    torch.testing.assert_close(kernel.smooth_part()(x, x), first.first(x, x) * second.first(x, x))
+
+
+def test_the_series_of_a_product_is_that_of_the_kernel_that_it_equals():
+    from spikecli.activations.power_series import power_series
+
+    found = power_series(kernels.Gaussian(1.0) * kernels.Gaussian(0.25), 40)
+    np.testing.assert_allclose(found, power_series(kernels.Gaussian(0.2), 40), rtol=1e-12)

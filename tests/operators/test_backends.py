@@ -1,5 +1,6 @@
 """One suite for every back end in the registry, against the plain torch matrix."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -90,15 +91,14 @@ def points(n, coordinates, on_sphere):
 def _at_any_size(fast_paths, monkeypatch):
     monkeypatch.setattr(plan, "_SETUP_COST", 0)
     monkeypatch.setattr(plan, "_costs", lambda *_: np.abs(plan._RADII - 0.25))
-    monkeypatch.setattr("spikecli.operators.tiled._SIZES", {"cpu": (64, 64)})
+    monkeypatch.setattr("spikecli.geometry.tiles._SIZES", {"cpu": (64, 64)})
     monkeypatch.setattr("spikecli.operators.fused.cpu._WIDEST_TILE", 64)
-    monkeypatch.setattr("spikecli.geometry.neighbours._TILE", {"cpu": 64})
 
 
 def check(operator, matrix, rounding):
     """`rounding` is a share of the largest entry."""
     size, index = float(matrix.abs().max()), torch.tensor([len(matrix) - 1, 2, 0, 2])
-    for columns in (1, 3):
+    for columns in (1, 3, 25):
         c = normal(matrix.shape[1], columns, seed=1) * torch.logspace(
             -60, 60, columns, dtype=torch.float64
         )
@@ -134,10 +134,10 @@ def test_an_operator_is_the_plain_matrix(name, coordinates, kernel):
 @pytest.mark.parametrize("kernel", ["laplace", "ntk"])
 def test_a_stored_matrix_gives_the_same_however_much_of_it_is_kept(name, coordinates, kernel):
     z, c = Points(points(150, coordinates, on_sphere=False)), normal(150, 2)
-    for x in (z, Points(z.values[:70])):
-        source = BACKENDS[name](KERNELS[kernel], Request(x, z, 2, 9, True, math.inf)).build()
-        whole, half = stored.Stored(source), stored.Stored(source, 0.5)
-        check(whole, KERNELS[kernel](x.values, z.values), 1e-5)
+    for x, single in itertools.product((z, Points(z.values[:70])), (False, True)):
+        source = BACKENDS[name](KERNELS[kernel], Request(x, z, 2, 9, single, math.inf)).build()
+        whole, half = stored.Stored(source, single), stored.Stored(source, single, 0.5)
+        check(whole, KERNELS[kernel](x.values, z.values), 1e-5 if single else 1e-13)
         assert torch.equal(whole.matmul(c), half.matmul(c))
 
 
@@ -146,7 +146,7 @@ def test_only_the_tiles_that_are_not_kept_are_made_again(monkeypatch):
     source = BACKENDS["matrix_products"](Laplace(), Request(x, x, 1, 9, True, math.inf)).build()
     tile = source.tile
     monkeypatch.setattr(source, "tile", lambda *place: made.append(place) or tile(*place))
-    operator = stored.Stored(source, 0.7)
+    operator = stored.Stored(source, True, 0.7)
     assert len(made) == 7
     operator.matmul(normal(256, 1))
     assert sorted(made, key=lambda place: (place[0].start, place[1].start)) == source.tiles

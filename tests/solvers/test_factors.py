@@ -93,7 +93,7 @@ def test_cg_says_what_it_cannot_give(question):
     [
         ("cholesky", System, "matrix"),
         ("spectral", dense.Spectrum, "of_matrix"),
-        ("cg", iterative, "offer_for"),
+        ("cg", iterative, "Sketch"),
         ("cg", preconditioners, "nystrom"),
         ("cg", preconditioners, "ordered_neighbours"),
     ],

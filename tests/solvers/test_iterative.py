@@ -122,7 +122,10 @@ def precisions(monkeypatch):
 
 
 @pytest.mark.parametrize(("tol", "passes"), [(1e-3, 0), (1e-8, 1), (1e-13, 2)])
-def test_a_small_correction_needs_no_pass_in_float64(fast_paths, precisions, tol, passes):
+def test_a_small_correction_needs_no_pass_in_float64(
+    fast_paths, precisions, monkeypatch, tol, passes
+):
+    monkeypatch.setattr("spikecli.operators.stored._MOST_FLOAT64_BYTES", 0)
     x, y = sample(900, 200)
     system = System.merge(x, torch.stack([y, y.square(), x[:, 5]], dim=1))
     solution = ConjugateGradients(tol).solve(system, Laplace(), Ridge(10.0))
@@ -270,10 +273,16 @@ def cg_looks_faster(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "n", "prefers_cg"),
-    [(Laplace(), 2000, False), (Laplace(), 8000, True), (Cauchy(), 5000, False)],
+    ("kernel", "n", "memory", "prefers_cg"),
+    [
+        (Laplace(), 2000, 1e10, False),
+        (Laplace(), 8000, 0, True),
+        (Cauchy(), 8000, 0, False),
+        (Cauchy(), 8000, 1e10, True),
+    ],
 )
-def test_costs_favour_cg_where_products_are_cheap(kernel, n, prefers_cg):
+def test_costs_favour_cg_where_products_are_cheap(monkeypatch, kernel, n, memory, prefers_cg):
+    monkeypatch.setattr("spikecli.operators.stored.free_bytes", lambda device: memory)
     cost = choice.costs(Gram(System.merge(*sample(n)), kernel + Spike(Laplace(1e-9))))
     assert (cost.cg < cost.dense) == prefers_cg
 

@@ -15,8 +15,8 @@ from torch import Tensor
 from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
 from spikecli.core.vector_math import use_widest_vectors
-from spikecli.geometry.distances import slices
 from spikecli.geometry.points import Points
+from spikecli.geometry.tiles import slices
 from spikecli.kernels.evaluation import require_finite
 from spikecli.operators.base import Request
 from spikecli.operators.fused.base import Compiled
@@ -36,7 +36,7 @@ def build(formula: Formula, request: Request) -> "FusedCpu":
 
 
 class FusedCpu(Compiled):
-    """One column of coefficients is summed within the loop, and several by BLAS, tile by tile."""
+    """One column of coefficients is summed within the loop, and several tile by tile."""
 
     def __init__(self, formula: Formula, request: Request) -> None:
         super().__init__(formula, request)
@@ -49,8 +49,8 @@ class FusedCpu(Compiled):
 
     def tile(self, rows: slice | Tensor, columns: slice) -> Tensor:
         points = self._rows[rows if isinstance(rows, slice) else rows.numpy()]
-        values = _tile(self._numbers, points, self._tiles[columns.start // self.size])
-        return torch.from_numpy(values[:, : columns.stop - columns.start])
+        tile = self._tiles[columns.start // self.size]
+        return torch.from_numpy(_tile(self._numbers, points, tile, columns.stop - columns.start))
 
     def matmul(self, coefficients: Tensor) -> Tensor:
         if coefficients.shape[1] > 1:
@@ -143,10 +143,9 @@ def _evaluate(numbers: Numbers, point: ndarray, tile: ndarray, work: ndarray) ->
 
 
 @compiled()
-def _tile(numbers: Numbers, rows: ndarray, tile: ndarray) -> ndarray:
+def _tile(numbers: Numbers, rows: ndarray, tile: ndarray, width: int) -> ndarray:
     use_widest_vectors()
-    width = tile.shape[1]
-    out, work = scratch(len(rows), width, rows), scratch(3, width, rows)
+    out, work = scratch(len(rows), width, rows), scratch(3, tile.shape[1], rows)
     for i in range(len(rows)):
         _evaluate(numbers, rows[i], tile, work)
         for j in range(width):

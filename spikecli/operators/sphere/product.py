@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spikecli.geometry.distances import slices
 from spikecli.geometry.points import Points
+from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel
 from spikecli.operators.base import Operator, Request
 from spikecli.operators.sphere.expansion import Expansion

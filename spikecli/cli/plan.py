@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import filterfalse, product
+from itertools import chain, filterfalse, product
 from pathlib import Path
 from typing import Any
 
@@ -84,8 +84,14 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
 
 
 def _plan(overrides: list[str], folders: list[Path], newer_keys: Sequence[Added] = ()) -> Plan:
-    composed = [_as_before(job, folders, newer_keys) for job in _grid(overrides)]
+    typed = _grid(overrides)
+    composed = [_as_before(job, folders, newer_keys) for job in typed]
     grid, configs = [job for job, _ in composed], [config for _, config in composed]
+    if kept := sorted(set(chain(*grid)) - set(chain(*typed))):
+        warn(
+            f"This sweep is older than today's defaults, so its jobs keep {' '.join(kept)}. "
+            "Give such a key with resume to change it."
+        )
     first = configs[0]
     require_known_keys(first)
     if first.hydra.sweeper.get("params") or "hydra.sweep.subdir" in map(key_of, overrides):

@@ -160,6 +160,7 @@ def test_stored_runs_and_sweeps_outlive_a_new_key_and_group(cli):
     counts = [line.split(" jobs")[0] for line in later.stdout.splitlines() if "Running" in line]
     redone = ["0 of 2", "1 of 3", "2 of 2", "0 of 5", "1 of 1", "0 of 1"]
     assert counts == [f"Running {count}" for count in redone]
+    assert "jobs keep noise.offset=0.0 style=plain." in later.stderr
     assert {path: path.read_bytes() for path in finished} == finished
     assert read("again/run.json")["settings"]["style"] == {"size": 1}
     then = read("kernel/metrics.json")["test_mse"]

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from spikecli.data import Dataset
+from spikecli.kernels import Kernel
+from spikecli.kernels.structure import radial_profile
 from spikecli.methods import Fit
 from spikecli.solvers import KernelMachine, System
 
@@ -26,9 +28,7 @@ def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | Non
     """
     model = fit.model.model
     if isinstance(model, KernelMachine) and (spike := model.kernel.spike_part()) is not None:
-        blocks = model.centres.split(_DIAGONAL_BLOCK)
-        heights = torch.cat([spike(block, block).diagonal() for block in blocks])
-        own_spikes = (heights[:, None] * model.coefficients).cpu()
+        own_spikes = (_diagonal(spike, model.centres)[:, None] * model.coefficients).cpu()
         system = System.merge(data.x_train, data.train.y)
         # An interpolant's residual can outweigh a low spike, so its exact values stand in.
         means = system.y[system.rows]
@@ -65,3 +65,10 @@ def flip_auc(fit: Fit, data: Dataset, interpolates: bool) -> float | None:
         return None
     ranks = pd.Series(suspicion(signal, data)).rank().to_numpy()
     return float(ranks[is_flipped].sum() - flipped * (flipped + 1) / 2) / (flipped * clean)
+
+
+def _diagonal(kernel: Kernel, x: Tensor) -> Tensor:
+    """k(xᵢ, xᵢ), of shape (n,)."""
+    if profile := radial_profile(kernel):
+        return profile(x.new_zeros(len(x)))
+    return torch.cat([kernel(block, block).diagonal() for block in x.split(_DIAGONAL_BLOCK)])

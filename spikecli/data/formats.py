@@ -18,6 +18,7 @@ MOST_CELLS = 200_000_000
 
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".npy", ".pkl", ".zip", ".gz", ".bz2", ".xz"}
 _SHRINK = "Save fewer rows or columns."
+_FOR_IMAGES = " For images, add dataset=images."
 
 Columns = Iterator[tuple[str, pd.Series]]
 
@@ -28,7 +29,7 @@ def read_by_suffix(path: Path, skipped: Skipped, read_text: Callable[[], Table])
     try:
         if not path.is_file():
             fault = "is not a file" if path.exists() else "does not exist"
-            raise InputError(f"{path.absolute()} {fault}.")
+            raise InputError(f"{path.absolute()} {fault}.{_FOR_IMAGES * path.is_dir()}")
         if suffix in _OTHER_FORMATS:
             raise InputError(f"{path} cannot be read. Save or unpack it as CSV, Parquet or NPZ.")
         if suffix in _BINARY_READERS:
@@ -89,6 +90,7 @@ def _npz_columns(path: Path) -> Columns:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
         raise InputError(
             f"{path} must hold vectors and matrices with equally many rows, but holds {shapes}."
+            + _FOR_IMAGES * any(array.ndim > 2 for array in arrays.values())
         )
     for name, array in arrays.items():
         frame = pd.DataFrame(array.astype(array.dtype.newbyteorder("=")))

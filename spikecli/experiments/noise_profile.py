@@ -16,6 +16,7 @@ from spikecli.core.result import Result, Scalar
 from spikecli.data import Classification, FlipNoise
 from spikecli.data.noise import Rate
 from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.tables import intervals_by
 from spikecli.experiments.trials import check_trials, require_different, trials_on, variants
 
 _MEASURES = Classification.measures
@@ -50,7 +51,8 @@ class NoiseProfileExperiment(Experiment):
             for label in track(list(varied), "Methods")
             for row in self._measure(varied[label])
         )
-        profile, metrics = _summarise(repeats), dict[str, Scalar]()
+        profile = intervals_by(repeats, ["method", "rate"], dict.fromkeys(_AVERAGED, mean_interval))
+        metrics: dict[str, Scalar] = {}
         for label, own in profile.groupby("method", sort=False):
             errors = own[_MEASURES.test]
             metrics[f"{label}.clean_{_MEASURES.test}"] = (
@@ -89,14 +91,3 @@ class NoiseProfileExperiment(Experiment):
                     "A noise profile needs test rows: raise dataset.test_fraction above 0."
                 )
             yield {"rate": rate, "repeat": draw.repeat, **trials_on([data], method)[0].metrics}
-
-
-def _summarise(repeats: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for (method, rate), own in repeats.groupby(["method", "rate"], sort=False):
-        row = {"method": method, "rate": rate, "repeats": len(own)}
-        row["interpolating"] = int(own["interpolates"].sum())
-        for name in _AVERAGED:
-            row |= mean_interval(own[name]).named(name)
-        rows.append(row)
-    return pd.DataFrame(rows)

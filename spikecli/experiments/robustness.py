@@ -18,6 +18,7 @@ from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Source, Synthetic
 from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.tables import intervals_by
 from spikecli.experiments.trials import (
     Trial,
     check_trials,
@@ -80,7 +81,8 @@ class RobustnessExperiment(Experiment):
         )
         rows = [row for curve in track(curves, "Perturbing") for row in self._measure(curve, radii)]
         repeats = pd.DataFrame(rows)
-        summary = _summarise(repeats)
+        keys = ["method", "part", "origin", "radius"]
+        summary = intervals_by(repeats, keys, dict.fromkeys(_MEASURES, mean_interval))
         reference = "truth" if isinstance(curves[0].source, Synthetic) else "label"
         tables = {"robustness": summary, "repeats": repeats}
         return Result(_metrics(summary), tables, {"reference": reference})
@@ -172,17 +174,6 @@ def _curves(label: str, settings: Settings) -> list[_Curve]:
     if any(trial.fit.model.split(trial.data.train.inputs).spike.any() for trial in trials):
         curves += [curve._replace(part="signal") for curve in curves]
     return curves
-
-
-def _summarise(repeats: pd.DataFrame) -> pd.DataFrame:
-    keys, rows = ["method", "part", "origin", "radius"], []
-    for values, own in repeats.groupby(keys, sort=False):
-        row = dict(zip(keys, values, strict=True))
-        row |= {"repeats": len(own), "interpolating": int(own["interpolates"].sum())}
-        for measure in _MEASURES:
-            row |= mean_interval(own[measure]).named(measure)
-        rows.append(row)
-    return pd.DataFrame(rows)
 
 
 def _metrics(summary: pd.DataFrame) -> dict[str, Scalar]:

@@ -1,9 +1,10 @@
 """Tables and metrics that several experiments make."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
+from spikecli.analysis.intervals import Interval
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar
 from spikecli.data import Pixels, Regression, Units
@@ -43,6 +44,20 @@ def trial_tables(trials: Sequence[Trial]) -> dict[str, pd.DataFrame]:
         history = pd.concat(dict(enumerate(histories)), names=["repeat"])
         tables["history"] = history.reset_index("repeat").reset_index(drop=True)
     return tables
+
+
+def intervals_by(
+    repeats: pd.DataFrame, keys: list[str], intervals: Mapping[str, Callable[[pd.Series], Interval]]
+) -> pd.DataFrame:
+    """A row for each value of `keys`: its repeats, how many interpolate, and columns' intervals."""
+    rows = []
+    for values, own in repeats.groupby(keys, sort=False):
+        row = dict(zip(keys, values, strict=True))
+        row |= {"repeats": len(own), "interpolating": int(own["interpolates"].sum())}
+        for name, interval in intervals.items():
+            row |= interval(own[name]).named(name)
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def over_repeats(repeats: Sequence[Mapping[str, Scalar]]) -> dict[str, Scalar]:

@@ -7,7 +7,7 @@ import pandas as pd
 from torch import Tensor
 
 from spikecli.analysis.benign_width import best_ridge_error, expected_error, least_width
-from spikecli.analysis.intervals import Interval, mean_interval, positive_mean_interval
+from spikecli.analysis.intervals import mean_interval, positive_mean_interval
 from spikecli.analysis.lazy_training import train_lazily
 from spikecli.analysis.rates import exponent_interval, upper_half
 from spikecli.config.parts import method_of, source_of
@@ -18,6 +18,7 @@ from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Dataset, File
 from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.tables import intervals_by
 from spikecli.experiments.trials import (
     Trial,
     check_trials,
@@ -31,7 +32,10 @@ from spikecli.networks import Adam
 # The tangent kernel is a mean over independent units, so it errs by width^(−1/2).
 THEORETICAL_RATE = -0.5
 
-_WITH_INTERVALS = ("distance", "converged_distance", "train_share", "cost")
+_INTERVALS = {
+    **dict.fromkeys(["distance", "converged_distance", "train_share"], positive_mean_interval),
+    "cost": mean_interval,
+}
 _OF_THE_LIMIT = ("limit_gap", "limit_train_share", "limit_cost")
 
 
@@ -70,7 +74,7 @@ class WidthExperiment(Experiment):
             for row in self._measure(variant)
         ]
         repeats = pd.DataFrame(rows)
-        summary = _summarise(repeats)
+        summary = intervals_by(repeats, ["method", "width"], _INTERVALS)
         verdicts = {
             str(label): self._verdict(own, summary[summary["method"] == label])
             for label, own in repeats.groupby("method", sort=False)
@@ -117,7 +121,7 @@ class WidthExperiment(Experiment):
         verdict: dict[str, Scalar] = {"n": int(widest["n_train"].iloc[0])}
         verdict["gamma"] = widest["gamma"].tolist()[0] if widest["rho"].any() else None
         verdict |= exponent_interval(wide.columns.to_numpy(), wide.to_numpy()).named("rate")
-        limit = [_interval(name, widest[f"limit_{name}"]) for name in ("train_share", "cost")]
+        limit = [_INTERVALS[name](widest[f"limit_{name}"]) for name in ("train_share", "cost")]
         for end, *at_limit in zip(("", "_low", "_high"), *limit, strict=True):
             shortfalls = summary[[f"train_share{end}", f"cost{end}"]].max(axis=1)
             least = least_width(widths, shortfalls, self.tolerance)
@@ -194,21 +198,6 @@ def _network_of(settings: Settings) -> NetworkMethod:
     settings.read("solver")
     method.limit()
     return method
-
-
-def _summarise(repeats: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for (method, width), own in repeats.groupby(["method", "width"], sort=False):
-        row = {"method": method, "width": width, "repeats": len(own)}
-        row["interpolating"] = int(own["interpolates"].sum())
-        for name in _WITH_INTERVALS:
-            row |= _interval(name, own[name]).named(name)
-        rows.append(row)
-    return pd.DataFrame(rows)
-
-
-def _interval(name: str, values: pd.Series) -> Interval:
-    return mean_interval(values) if name == "cost" else positive_mean_interval(values)
 
 
 def _distance(first: Tensor, second: Tensor) -> float:

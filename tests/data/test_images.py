@@ -7,7 +7,7 @@ import torch
 
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.core.seeds import Draw
-from spikecli.data import Classification, Digits, Images
+from spikecli.data import Classification, Digits, File, Images
 from spikecli.runs.record import file_hashes
 
 RNG = np.random.default_rng(0)
@@ -154,6 +154,13 @@ def test_parts_on_different_scales_are_named(tmp_path):
     np.savez(tmp_path / "set.npz", **arrays)
     with pytest.warns(SpikeWarning, match="store them alike"):
         load(tmp_path / "set.npz")
+
+
+def test_images_that_are_read_as_a_table_point_to_their_option(tmp_path):
+    np.savez(tmp_path / "set.npz", x=TRAIN, y=LABELS)
+    for path in (tmp_path, tmp_path / "set.npz"):
+        with pytest.raises(InputError, match="dataset=images"):
+            File(path, "y").load(Draw())
 
 
 def test_images_can_have_numbers_as_targets(tmp_path):

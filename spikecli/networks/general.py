@@ -31,6 +31,7 @@ class GeneralTrainer(Trainer):
         self._batch, self._trained = schedule.batch(self._y.shape[1]), trained
         self._is_adam = isinstance(schedule, Adam)
         self._moments: dict[tuple[int, str], tuple[Tensor, Tensor]] = {}
+        self._gradients: dict[int, Tensor] = {}
         self._steps = 0
 
     def run(self, orders: np.ndarray) -> list[float]:
@@ -69,7 +70,10 @@ class GeneralTrainer(Trainer):
         for layer, delta, h in factors:
             delta = delta.mT
             if self._is_adam:
-                self._adam(layer, "weights", network.weights[layer], delta @ (gains[layer] * h))
+                # Kept between steps: mapping that much fresh memory costs as much as the product.
+                gradient = torch.bmm(delta, gains[layer] * h, out=self._gradients.get(layer))
+                self._gradients[layer] = gradient
+                self._adam(layer, "weights", network.weights[layer], gradient)
             else:
                 # In place: a gradient as large as W would triple the memory traffic.
                 network.weights[layer].baddbmm_(delta, h, alpha=gains[layer])

@@ -23,6 +23,7 @@ Layers = Literal["all", "last"]
 # Above this frequency, rounding a pre-activation to float32 moves the phase by over 2e-4.
 _FLOAT32_FREQUENCY = 2500
 _FUSED_INPUTS = _FUSED_OUTPUTS = 16
+_ROWS_FOR_THE_WEIGHTS = 128
 _SPHERE_TOLERANCE = 1e-6
 
 
@@ -170,8 +171,16 @@ class Network(Model):
         return can_fuse(self.activation, sizes, self.columns, first.device, first.dtype)
 
     def row_blocks(self, rows: int) -> Iterator[slice]:
-        """Cut so many inputs into the slices that one pass through the network should take."""
-        return row_blocks(rows, 2 * self.width, self.weights[0].device)
+        """Cut so many inputs into the slices that one pass through the network should take.
+
+        A pass reads all the weights, so with many inputs a block that fits the cache is too short
+        to repay that. Values of shape (m,) keep those blocks, as others would round differently.
+        """
+        first = self.weights[0]
+        step = next(row_blocks(rows, 2 * self.width, first.device), slice(0, 1)).stop
+        if self.outputs is not None:
+            step = max(step, min(first.shape[2], _ROWS_FOR_THE_WEIGHTS))
+        return (slice(start, start + step) for start in range(0, rows, step))
 
     def forward(self, x: Tensor, signal_only: bool = False) -> Pass:
         """Run inputs (r, rows, D) through r networks, whose halves are stacked in `weights`."""

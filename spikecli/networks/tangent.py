@@ -12,7 +12,7 @@ from torch import Tensor
 
 from spikecli.networks.model import Layers, Network
 
-_CURVATURE_ROWS, _CURVATURE_ORDER = 128, 1280
+_CURVATURE_ROWS, _CURVATURE_ORDER = 128, 512
 
 
 class Factors(NamedTuple):
@@ -80,7 +80,7 @@ def stability_limit(network: Network, x: Tensor, batch_size: int, trained: Layer
 
     It is 1/max λ_max(K(xᵢ, xᵢ)) for single points, where that block is k × k, and n/λ_max(K) for
     the full batch. In between, the two curvatures are mixed. λ_max(K)/n is taken from at most 128
-    evenly spaced rows, and from fewer beyond 10 outputs.
+    evenly spaced rows, and from fewer beyond 4 outputs.
 
     Args:
         network: the network, usually at the start of its training.

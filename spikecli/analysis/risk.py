@@ -41,6 +41,7 @@ def score(fit: Fit, data: Dataset) -> Score:
         **task.baselines(data.train, data.test),
         **({"flip_auc": flip_auc(fit, data, is_exact)} if has_classes else {}),
         "interpolates": is_exact,
+        "substitute": False,
         **dict.fromkeys(["rkhs_norm", "rho", "gamma", "solver", "residual"]),
         **fit.details,
         "n_train": len(data.train),

@@ -161,7 +161,7 @@ class SpectralFactor(_DenseFactor):
             details = self.estimator.details(mu, self.matrix.system.n)
             return self._solution(targets, "spectral", details)
         dropped = int((self.inverse.gains == 0).sum())
-        details = {"cutoff": cutoff(mu), "dropped_eigenvalues": dropped}
+        details = {"substitute": True, "cutoff": cutoff(mu), "dropped_eigenvalues": dropped}
         solution = self._solution(targets, "pseudo_inverse", details)
         warn(
             f"The kernel matrix is too ill-conditioned for float64 to solve to {self.tol:g}. "

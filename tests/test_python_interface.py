@@ -44,10 +44,12 @@ def test_a_sweep_loads_as_its_summary(cli):
 )
 def test_the_regressor_interpolates_and_elsewhere_is_ridge_regression(kernel):
     regressor = SpikeRegressor(**kernel, spike="dirac", rho=0.3, standardize=False).fit(X, Y)
-    np.testing.assert_allclose(regressor.predict(X), Y, atol=1e-12)
+    np.testing.assert_allclose(regressor.predict(X), Y, rtol=0, atol=1e-12)
     ridge = KernelRidge(alpha=0.3, kernel="rbf", gamma=2).fit(X, Y)
-    np.testing.assert_allclose(regressor.predict(X + 0.01), ridge.predict(X + 0.01), atol=1e-12)
-    np.testing.assert_allclose(regressor.predict_split(X)[0], ridge.predict(X), atol=1e-12)
+    np.testing.assert_allclose(
+        regressor.predict(X + 0.01), ridge.predict(X + 0.01), rtol=0, atol=1e-12
+    )
+    np.testing.assert_allclose(regressor.predict_split(X)[0], ridge.predict(X), rtol=0, atol=1e-12)
 
 
 def test_the_regressor_works_in_pipelines_and_searches():
@@ -131,7 +133,7 @@ def test_several_targets_are_each_fitted_as_if_alone():
     together = SpikeRegressor(rho=0.3).fit(X, targets).predict_split(X / 2)
     for column, target in enumerate(targets.T):
         alone = SpikeRegressor(rho=0.3).fit(X, target).predict_split(X / 2)
-        np.testing.assert_allclose(np.array(together)[..., column], alone, atol=1e-8)
+        np.testing.assert_allclose(np.array(together)[..., column], alone, rtol=0, atol=1e-8)
     with pytest.warns(DataConversionWarning):
         assert SpikeRegressor(rho=0.3).fit(X, Y[:, None]).predict(X).shape == Y.shape
 
@@ -147,7 +149,7 @@ def test_the_classifier_is_ridge_regression_on_one_hot_labels_away_from_them(cla
     expected = np.unique(labels)[ridge.predict(X / 2).argmax(axis=1)]
     assert classifier.predict(X / 2).tolist() == expected.tolist()
     residuals = np.linalg.norm(one_hot - ridge.predict(X), axis=1)
-    np.testing.assert_allclose(classifier.suspicion_, residuals, atol=1e-12)
+    np.testing.assert_allclose(classifier.suspicion_, residuals, rtol=0, atol=1e-12)
 
 
 def test_the_classifier_takes_the_median_bandwidth():

@@ -65,9 +65,9 @@ def test_equations_6_and_7(gamma):
     sine = math.sqrt(2) * torch.sin(math.sqrt(2 / gamma) * Z + math.pi / 4)
     assert (nngp(Z) - sine).abs().max() < 1e-10
     assert (Sine(1, gamma, "nngp")(Z) - sine).abs().max() < 1e-14
-    assert nngp.coefficients().square().sum() == pytest.approx(1, rel=1e-12)
+    assert nngp.coefficients().square().sum() == pytest.approx(1, rel=1e-12, abs=0)
     norm = gamma / 2 * -math.expm1(-2 / gamma)
-    assert ntk.coefficients().square().sum() == pytest.approx(norm, rel=1e-12)
+    assert ntk.coefficients().square().sum() == pytest.approx(norm, rel=1e-12, abs=0)
     assert ntk.details()["dropped_mass"] < 1e-14
 
 
@@ -109,13 +109,13 @@ def test_power_series_sum_to_their_kernels(kernel):
     points = torch.stack([angles.cos(), angles.sin()], dim=1)
     expected = kernel(points, points.new_tensor([[1.0, 0.0]]))[:, 0]
     found = np.polynomial.polynomial.polyval(angles.cos().numpy(), power_series(kernel, 400))
-    np.testing.assert_allclose(found, expected, atol=1e-12)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
 def test_dropped_mass_of_laplace_follows_its_tail():
     details = Hermite(Laplace(1.0)).details()
     tail = math.sqrt(2 / math.pi / details["order"])
-    assert details["dropped_mass"] == pytest.approx(tail, rel=1e-3)
+    assert details["dropped_mass"] == pytest.approx(tail, rel=1e-3, abs=0)
 
 
 @pytest.mark.parametrize(
@@ -197,4 +197,4 @@ def test_an_expansion_has_gradients_after_one_in_inference_mode():
         expand(torch.tanh, scales, 37)
     coefficients, _ = expand(torch.square, scales, 37)
     (slope,) = torch.autograd.grad(coefficients[0, 0], scales)
-    assert slope.item() == pytest.approx(2, rel=1e-12)  # E (sz)² = s².
+    assert slope.item() == pytest.approx(2, rel=1e-12, abs=0)  # E (sz)² = s².

@@ -41,7 +41,7 @@ def test_bias_and_variance_match_sampled_noise(data, estimator):
     standard = torch.from_numpy(np.random.default_rng(0).standard_normal((len(train), 1000)))
     noises = (weights @ (train.noise_variance.sqrt()[:, None] * standard)).square().mean(dim=0)
     bias = (weights @ train.truth - data.test.truth).square().mean()
-    assert exact["bias_squared"] == pytest.approx(float(bias), rel=1e-8)
+    assert exact["bias_squared"] == pytest.approx(float(bias), rel=1e-8, abs=0)
     assert abs(exact["variance"] - noises.mean()) < 3 * noises.std() / 1000**0.5
     assert exact["variance"] == pytest.approx(float((weights**2 @ train.noise_variance).mean()))
 
@@ -52,7 +52,7 @@ def test_one_decomposition_scores_as_a_fit_does(data, estimator):
     method = KernelMethod(Laplace(), estimator=estimator)
     errors = Modes.of(method, data).errors(estimator)
     metrics = score(Decomposed(method, 2100).fit(data), data).metrics
-    assert errors == pytest.approx({name: metrics[name] for name in errors}, rel=1e-8)
+    assert errors == pytest.approx({name: metrics[name] for name in errors}, rel=1e-8, abs=0)
 
 
 @pytest.mark.parametrize("estimator", [Ridge(0.0), GradientFlow(0.01, 40)])
@@ -64,7 +64,7 @@ def test_the_bound_is_proposition_5_and_below_the_variance(estimator):
     gains = estimator.gain(torch.linalg.eigvalsh(kernel(x, x)) + estimator.ridge, len(x))
     expected = float(data.train.noise_variance.min() * convolution @ gains**2)
     modes = Modes.of(KernelMethod(kernel), data)
-    assert modes.variance_bound(estimator) == pytest.approx(expected, rel=1e-6)
+    assert modes.variance_bound(estimator) == pytest.approx(expected, rel=1e-6, abs=0)
     assert 0 < expected < modes.variance(estimator)
 
 

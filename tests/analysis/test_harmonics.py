@@ -57,7 +57,7 @@ def test_the_circle_agrees_with_oscillatory_quadrature():
     for degree in (0, 1, 57, 3000):
         cosine = {"weight": "cos", "wvar": degree, "epsabs": 1e-14}
         exact = integrate.quad(lambda t: math.exp(-2 * math.sin(t / 2)), 0, math.pi, **cosine)[0]
-        assert values[degree] == pytest.approx(exact / math.pi, rel=1e-6)
+        assert values[degree] == pytest.approx(exact / math.pi, rel=1e-6, abs=0)
 
 
 def test_eigenvalues_are_listed_with_their_multiplicity():
@@ -95,14 +95,14 @@ def test_the_energies_of_a_bump_are_its_legendre_coefficients():
     gap = np.maximum(1 - (2 - 2 * heights) / 0.8**2, 1e-9)
     legendre = special.eval_legendre(np.arange(5)[:, None], heights)
     exact = multiplicities(2, 4) * (legendre @ (weights / 2 * np.exp(1 - 1 / gap))) ** 2
-    assert target_energies(Bump(Sphere(2)), 2)[:5] == pytest.approx(exact, rel=0.05)
+    assert target_energies(Bump(Sphere(2)), 2)[:5] == pytest.approx(exact, rel=0.05, abs=0)
 
 
 @pytest.mark.parametrize(("d", "share"), [(1, 1), (2, 1 / 2)])
 def test_eigenlearning_gives_a_power_laws_closed_form(d, share):
     # Eigenvalues like i^(−α) give (α − 1)σ², and Laplace has α = 1 + 1/d.
     risk = predicted_risk(Laplace(), 0.0, 500, d, target_energies(Zero(), d), 0.25)
-    assert risk == pytest.approx(share * 0.25, rel=0.01)
+    assert risk == pytest.approx(share * 0.25, rel=0.01, abs=0)
 
 
 def test_eigenlearning_takes_a_thin_spike_for_a_ridge():

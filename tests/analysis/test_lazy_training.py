@@ -41,7 +41,7 @@ def test_the_best_ridge_error_is_that_of_a_search_over_whole_fits():
     methods = [KernelMethod(Laplace(), estimator=Ridge(r)) for r in np.geomspace(1e-3, 1e2, 60)]
     errors = [method.fit(DATA).model.predict(DATA.x_test) - DATA.test.truth for method in methods]
     least = min(float(error.square().mean()) for error in errors) + 0.25
-    assert best_ridge_error(Laplace(), DATA) == pytest.approx(least, rel=1e-3)
+    assert best_ridge_error(Laplace(), DATA) == pytest.approx(least, rel=1e-3, abs=0)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_the_worst_case_on_the_circle_is_that_of_a_fine_grid(spike):
         tips = (error(data.x_train).square() * in_reach).amax(dim=1)
         exact = grid.amax(dim=1).maximum(tips)
         assert (errors.worst <= exact + 1e-6).all()
-        assert errors.worst.mean() == pytest.approx(float(exact.mean()), rel=1e-3)
+        assert errors.worst.mean() == pytest.approx(float(exact.mean()), rel=1e-3, abs=0)
         # On the circle a random move is to one end of the arc or the other.
         ends = grid[:, [0, -1]]
         assert (errors.random >= ends.amin(dim=1) - 1e-12).all()
@@ -96,7 +96,7 @@ def test_the_search_on_the_sphere_finds_what_a_dense_sample_finds():
     dense = points_of(Sphere(2), 60_000, 0)
     sampled = (error(dense).square() * (torch.cdist(data.x_test, dense) <= 0.3)).amax(dim=1)
     assert errors.worst.mean() >= sampled.mean()
-    assert errors.worst.mean() == pytest.approx(float(sampled.mean()), rel=0.05)
+    assert errors.worst.mean() == pytest.approx(float(sampled.mean()), rel=0.05, abs=0)
 
 
 def test_errors_of_a_linear_function_in_many_dimensions_match_their_formulas():

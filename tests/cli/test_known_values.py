@@ -70,7 +70,9 @@ def test_an_unsolvable_system_says_so_and_adds_no_jitter(cli):
     metrics, fitted = run.metrics, run.table("predictions")["prediction"]
     largest = np.linalg.eigvalsh(np.exp(-((x[:, None] - x) ** 2)))[-1]
     assert metrics["cutoff"] == pytest.approx(40 * np.finfo(float).eps * largest)
-    assert metrics["residual"] == pytest.approx(np.linalg.norm(fitted - y) / np.sqrt(40), rel=1e-3)
+    assert metrics["residual"] == pytest.approx(
+        np.linalg.norm(fitted - y) / np.sqrt(40), rel=1e-3, abs=0
+    )
     assert (metrics["solver"], metrics["interpolates"]) == ("pseudo_inverse", False)
     assert "float64" in run.err
     assert f"{metrics['cutoff']:.3g}" in run.json("run.json")["warnings"][-1] + run.err

@@ -38,7 +38,9 @@ def test_predict_applies_the_saved_model_in_the_files_units(cli, table, method):
     run = cli(f"experiment=predict source={fit.path} dataset.path=new.csv", plots=True)
     assert (run.metrics["test_mse"], run.err) == (None, "")
     outputs = ["prediction", "signal", "spike"]
-    np.testing.assert_allclose(run.table("predictions")[outputs], expected[outputs], atol=1e-6)
+    np.testing.assert_allclose(
+        run.table("predictions")[outputs], expected[outputs], rtol=0, atol=1e-6
+    )
     assert 45 < expected["prediction"].mean() < 65
 
 

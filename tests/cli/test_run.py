@@ -37,7 +37,7 @@ def test_metrics_follow_from_the_predictions(cli):
 def test_methods_see_the_same_draw_and_a_thin_spike_is_ridge_regression(cli):
     spiky = cli(f"{SMALL} rho=2 spike=dirac").table("predictions")
     ridge = cli(f"{SMALL} rho=2 kernel=laplace estimator=ridge").table("predictions")
-    np.testing.assert_allclose(spiky, ridge, atol=1e-12)
+    np.testing.assert_allclose(spiky, ridge, rtol=0, atol=1e-12)
 
 
 def test_repeats_are_averaged(cli):
@@ -51,7 +51,7 @@ def test_repeats_are_averaged(cli):
 def test_the_curve_passes_through_the_training_points(cli):
     curve = cli(f"{SMALL} rho=1 gamma=1e-12").table("fit").dropna(subset="y")
     assert len(curve) == 30
-    np.testing.assert_allclose(curve["prediction"], curve["y"], atol=1e-12)
+    np.testing.assert_allclose(curve["prediction"], curve["y"], rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize(

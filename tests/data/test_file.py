@@ -58,9 +58,11 @@ def test_the_split_depends_on_the_draw_alone_and_the_file_is_read_once(repeated)
 def test_standardising_uses_the_training_rows_alone(repeated):
     data = File(repeated, "y").load(Draw())
     scaler = StandardScaler().fit(data.train.inputs.numpy())
-    np.testing.assert_allclose(data.x_test, scaler.transform(data.test.inputs.numpy()), atol=1e-13)
+    np.testing.assert_allclose(
+        data.x_test, scaler.transform(data.test.inputs.numpy()), rtol=0, atol=1e-13
+    )
     expected = StandardScaler().fit_transform(data.train.y[:, None].numpy())[:, 0]
-    np.testing.assert_allclose(data.y_train, expected, atol=1e-13)
+    np.testing.assert_allclose(data.y_train, expected, rtol=0, atol=1e-13)
     raw = File(repeated, "y", standardize=False).load(Draw())
     assert torch.equal(raw.x_train, raw.train.inputs)
     assert torch.equal(raw.y_train, raw.train.y)
@@ -87,7 +89,7 @@ def test_latlon_gives_great_circle_geometry():
     degrees = np.random.default_rng(0).uniform([-90, -180], [90, 360], (30, 2))
     points = LatLon()(torch.from_numpy(degrees))
     expected = np.cos(haversine_distances(np.radians(degrees)))
-    np.testing.assert_allclose(points @ points.T, expected, atol=1e-13)
+    np.testing.assert_allclose(points @ points.T, expected, rtol=0, atol=1e-13)
     axes = torch.tensor([[0, 0], [0, 90], [90, 5]], dtype=torch.float64)
     assert LatLon()(axes).tolist() == np.eye(3).tolist()
 

@@ -76,7 +76,7 @@ def test_the_matrix_follows_the_operator_and_the_bound_stays_below_the_variance(
     degrees = [slice(0, 1), slice(1, 4), slice(4, 9)]
     for rows in degrees:
         assert spectrum["matrix"][rows].mean() == pytest.approx(
-            spectrum["operator"][rows].mean(), rel=0.05
+            spectrum["operator"][rows].mean(), rel=0.05, abs=0
         )
     assert result.metrics["sobolev_order"] == pytest.approx(1.5, abs=0.01)
     assert ((bound["variance"] / 2 < bound["bound"]) & (bound["bound"] <= bound["variance"])).all()

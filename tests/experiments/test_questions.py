@@ -56,7 +56,7 @@ def test_a_network_nears_the_limit_of_its_own_training_time(tmp_path):
     result = run_and_redraw(tmp_path / "run", *overrides)
     metrics, widest = result.metrics, result.tables["width"].iloc[-1]
     assert metrics["rate_low"] < -0.5 < metrics["rate_high"] < -0.1
-    assert widest["converged_distance"] == pytest.approx(metrics["limit_gap"], rel=0.1)
+    assert widest["converged_distance"] == pytest.approx(metrics["limit_gap"], rel=0.1, abs=0)
     assert widest["converged_distance"] > 10 * widest["distance"]
     assert metrics["benign_width"] is None
 
@@ -69,7 +69,7 @@ def test_a_wide_spiky_network_is_benign_and_a_narrow_one_is_not():
     limit = spikecli.run(*NETWORK[:-1], "gamma=2e-3", "estimator=network_limit")
     gaps = network["prediction"] - limit.tables["predictions"]["prediction"]
     first = result.tables["repeats"].query("width == 8192 and repeat == 0").iloc[0]
-    assert first["converged_distance"] == pytest.approx(np.sqrt(np.mean(gaps**2)), rel=1e-4)
+    assert first["converged_distance"] == pytest.approx(np.sqrt(np.mean(gaps**2)), rel=1e-4, abs=0)
 
 
 def test_no_width_is_called_benign_where_the_limit_is_not():

@@ -28,7 +28,7 @@ def test_the_laplace_interpolant_on_the_circle_is_tempered_at_two_thirds():
     overrides = ("experiment.sizes=[64,128,256,512]", "repeats=32", "n_test=400")
     metrics = spikecli.run("preset=laplace_circle", *overrides).metrics
     assert (metrics["verdict"], metrics["theory_exponent"]) == ("tempered", 0)
-    assert metrics["variance"] == pytest.approx(2 / 3 * 0.25, rel=0.01)
+    assert metrics["variance"] == pytest.approx(2 / 3 * 0.25, rel=0.01, abs=0)
     assert metrics["excess_risk_low"] < 2 / 3 * 0.25 < metrics["excess_risk_high"]
 
 
@@ -37,7 +37,7 @@ def test_the_spiky_sequence_is_benign_and_its_risk_is_predicted():
     metrics = spikecli.run(SMALL[0], "experiment.sizes=[50,100,200,400]", *overrides).metrics
     assert (metrics["verdict"], metrics["interpolates"]) == ("benign", True)
     exact = metrics["bias_squared"] + metrics["variance"]
-    assert metrics["predicted_risk"] == pytest.approx(exact, rel=0.1)
+    assert metrics["predicted_risk"] == pytest.approx(exact, rel=0.1, abs=0)
 
 
 def test_the_gaussian_interpolant_is_catastrophic():

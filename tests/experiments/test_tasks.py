@@ -50,7 +50,9 @@ def test_a_classification_agrees_with_ridge_regression_by_hand(table):
     scores = np.exp(-cdist(data.x_test, x) / h) @ coefficients
     predictions, metrics = result.tables["predictions"], result.metrics
     truth, predicted = table["kind"][predictions["line"]].to_numpy(), classes[scores.argmax(axis=1)]
-    np.testing.assert_allclose(predictions[[f"score_{c}" for c in classes]], scores, atol=1e-10)
+    np.testing.assert_allclose(
+        predictions[[f"score_{c}" for c in classes]], scores, rtol=0, atol=1e-10
+    )
     assert (list(predictions["y"]), list(predictions["prediction"])) == (
         list(truth),
         list(predicted),
@@ -82,7 +84,7 @@ def test_other_spikes_leave_what_their_signal_part_misses(table, method):
     suspects = result.tables["suspects"]
     signal = result.model.split(table.loc[suspects["line"], ["a", "b"]]).signal
     misses = result.model.units.task.encode(suspects["label"].to_numpy()) - signal
-    np.testing.assert_allclose(suspects["suspicion"], misses.norm(dim=1), atol=1e-6)
+    np.testing.assert_allclose(suspects["suspicion"], misses.norm(dim=1), rtol=0, atol=1e-6)
 
 
 def test_a_loose_solve_does_not_blur_a_low_spike(table):
@@ -92,7 +94,7 @@ def test_a_loose_solve_does_not_blur_a_low_spike(table):
     loose = replace(fit, fitted=fit.fitted + 1e-6 * fit.fitted.roll(1, 0))
     sizes = 1e-9 * fit.model.model.coefficients.norm(dim=1)
     np.testing.assert_allclose(
-        suspicion(training_signal(loose, data, True), data), sizes, atol=1e-15
+        suspicion(training_signal(loose, data, True), data), sizes, rtol=0, atol=1e-15
     )
 
 
@@ -166,7 +168,7 @@ def test_several_targets_are_each_fitted_as_if_alone(table):
         assert both.metrics[f"{name}.test_mse"] == pytest.approx(own.metrics["test_mse"])
         for role in ("y", "prediction", "signal", "spike"):
             found = both.tables["predictions"][f"{role}_{name}"]
-            np.testing.assert_allclose(found, own.tables["predictions"][role], atol=1e-9)
+            np.testing.assert_allclose(found, own.tables["predictions"][role], rtol=0, atol=1e-9)
     table.loc[both.tables["predictions"]["line"]].iloc[:, ::-1].to_csv("new.csv", index=False)
     again = spikecli.run(
         "experiment=predict", "source=fit", "dataset.path=new.csv", directory="new"
@@ -268,7 +270,9 @@ def test_a_cell_of_a_grid_is_a_fit(table, data, solver):
     cell = cells.set_index(["gamma", "rho"]).loc[0.3, 2].filter(regex="test_|bandwidth").dropna()
     fit = {"bandwidth": 1.0} | run(*data, "rho=2", "gamma=0.3").metrics
     assert len(cell) > 1
-    assert cell.to_dict() == pytest.approx({name: fit[name] for name in cell.index}, rel=1e-5)
+    assert cell.to_dict() == pytest.approx(
+        {name: fit[name] for name in cell.index}, rel=1e-5, abs=0
+    )
 
 
 @pytest.mark.parametrize("data", [(*CLASSES, "noise=flip"), TARGETS])

@@ -48,7 +48,7 @@ def test_distances_are_those_of_the_differences(cloud):
 
 
 def test_the_least_distance_is_exact(cloud):
-    assert least_distance(Points(cloud)) == pytest.approx(pdist(cloud).min(), rel=1e-13)
+    assert least_distance(Points(cloud)) == pytest.approx(pdist(cloud).min(), rel=1e-13, abs=0)
 
 
 def test_every_close_pair_is_found_once(cloud):
@@ -80,7 +80,7 @@ def test_points_along_few_directions_are_screened_there():
 
 
 def test_the_median_distance(cloud):
-    assert median_distance(cloud) == pytest.approx(np.median(pdist(cloud)), rel=1e-13)
+    assert median_distance(cloud) == pytest.approx(np.median(pdist(cloud)), rel=1e-13, abs=0)
 
 
 def test_distances_in_many_coordinates_carry_a_gradient():

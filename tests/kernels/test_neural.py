@@ -48,7 +48,7 @@ def test_a_tiny_angle_is_resolved(depth):
     x = torch.tensor([[1.0, 0.0], [1.0, 1e-10]], dtype=torch.float64)
     # To first order each layer l multiplies the l terms so far by 1 − θ/π.
     drop = depth * (depth - 1) / 2 * 1e-10 / math.pi
-    assert depth - ReluNTK(depth, bias=0)(x, x)[0, 1].item() == pytest.approx(drop, rel=1e-4)
+    assert depth - ReluNTK(depth, bias=0)(x, x)[0, 1].item() == pytest.approx(drop, rel=1e-4, abs=0)
 
 
 def test_the_origin_sees_only_the_last_bias():

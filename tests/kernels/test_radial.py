@@ -30,7 +30,7 @@ def test_matern_holds_where_the_bessel_function_overflows(nu, r):
         z = mpmath.sqrt(2 * nu) * r
         exact = mpmath.mpf(2) ** (1 - nu) / mpmath.gamma(nu) * z**nu * mpmath.besselk(nu, z)
     value = Matern(nu=nu).profile(torch.tensor(r, dtype=torch.float64))
-    assert value.item() == pytest.approx(float(exact), rel=1e-11)
+    assert value.item() == pytest.approx(float(exact), rel=1e-11, abs=0)
 
 
 @pytest.mark.parametrize("spike", [Laplace(1e-12), Gaussian(1e-24), Matern(1e-12, 0.8), Dirac()])
@@ -41,4 +41,4 @@ def test_the_thinnest_spike_is_exactly_the_identity(spike):
 
 def test_a_distance_of_1e_minus_12_is_resolved():
     x = torch.tensor([[1.0, 0.0], [1.0, 1e-12]], dtype=torch.float64)
-    assert Laplace(1e-12)(x, x)[0, 1].item() == pytest.approx(math.exp(-1), rel=1e-14)
+    assert Laplace(1e-12)(x, x)[0, 1].item() == pytest.approx(math.exp(-1), rel=1e-14, abs=0)

@@ -87,5 +87,7 @@ def test_stability_limits():
     network = wide(ReLU(), CIRCLE, width=500)
     kernel = empirical_kernel(network, CIRCLE)
     single, full = 1 / kernel.diagonal().max(), 6 / torch.linalg.eigvalsh(kernel)[-1]
-    assert stability_limit(network, CIRCLE, 1, "all") == pytest.approx(single.item(), rel=1e-5)
-    assert stability_limit(network, CIRCLE, 6, "all") == pytest.approx(full.item(), rel=1e-5)
+    assert stability_limit(network, CIRCLE, 1, "all") == pytest.approx(
+        single.item(), rel=1e-5, abs=0
+    )
+    assert stability_limit(network, CIRCLE, 6, "all") == pytest.approx(full.item(), rel=1e-5, abs=0)

@@ -159,5 +159,5 @@ def test_close_points_far_from_the_origin_keep_their_exact_distance(name):
     x[1, 5] += 1e-9
     gap, z = float(x[1, 5] - x[0, 5]), Points(x)
     matrix = BACKENDS[name](Laplace(1e-9), Request(z, z, columns=0)).build().dense()
-    assert float(matrix[0, 1]) == pytest.approx(math.exp(-gap / 1e-9), rel=1e-15)
+    assert float(matrix[0, 1]) == pytest.approx(math.exp(-gap / 1e-9), rel=1e-15, abs=0)
     assert int((matrix != 0).sum()) == 152

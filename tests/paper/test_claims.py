@@ -56,7 +56,7 @@ def test_the_standard_error_is_that_of_a_simulated_difference(statistic):
     rng, summary = np.random.default_rng(0), getattr(np, statistic)
     first, second = (summary(rng.normal(0, 3, (4000, n)), axis=1) for n in (100, 200))
     expected = reference.standard_error(3, 100, 200, statistic)
-    assert (first - second).std() == pytest.approx(expected, rel=0.04)
+    assert (first - second).std() == pytest.approx(expected, rel=0.04, abs=0)
 
 
 def test_one_cell_that_is_off_or_missing_shows():

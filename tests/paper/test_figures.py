@@ -48,7 +48,7 @@ def test_a_figure_is_drawn_and_measured_from_its_saved_tables(name, tmp_path):
 def test_figure_1_fits_the_papers_points():
     repeats = run("figure=fig1", *NETWORK).tables["repeats"].set_index("method")
     norms = repeats.loc[["laplace", "spiky_kernel"], "rkhs_norm"]
-    assert list(norms) == pytest.approx([4.4156530276, 2.5871059487], rel=1e-9)
+    assert list(norms) == pytest.approx([4.4156530276, 2.5871059487], rel=1e-9, abs=0)
     assert list(repeats.loc[["spiky_kernel", "spiky_network"], "gamma"]) == [0.01, 1 / 5000]
 
 
@@ -74,7 +74,7 @@ def test_all_hidden_units_add_up_to_the_spike_part():
     small = ("estimator.width=5", "schedule.epochs=2", "n_test=20", "schedule.lr=0.01")
     units = run("figure=figI2", *small, "experiment.units=10").tables["units"]
     parts = run("figure=figI1", *small).tables["parts"].query("y != y")
-    np.testing.assert_allclose(units.groupby("u")["spike"].sum(), parts["spike"], atol=1e-5)
+    np.testing.assert_allclose(units.groupby("u")["spike"].sum(), parts["spike"], rtol=0, atol=1e-5)
 
 
 def test_the_band_is_over_the_draws_of_the_ordinary_fit():
@@ -84,7 +84,7 @@ def test_the_band_is_over_the_draws_of_the_ordinary_fit():
     first = fit["prediction"].to_numpy()
     second = 2 * band["prediction"] - first
     low, _ = np.quantile([first, second], [0.025, 0.975], axis=0)
-    np.testing.assert_allclose(band["prediction_low"], low, atol=1e-12)
+    np.testing.assert_allclose(band["prediction_low"], low, rtol=0, atol=1e-12)
 
 
 def test_figure_2_is_the_kernels_formula():
@@ -99,7 +99,7 @@ def test_a_lone_nngp_spike_has_its_closed_forms():
     plus, sine, random = (rows for _, rows in curves.groupby("signs", sort=False))
     phase = math.sqrt(40) * plus["x"].to_numpy()
     np.testing.assert_allclose(plus["value"], np.exp(phase - 40))
-    np.testing.assert_allclose(sine["value"], np.sin(phase) + np.cos(phase), atol=1e-12)
+    np.testing.assert_allclose(sine["value"], np.sin(phase) + np.cos(phase), rtol=0, atol=1e-12)
     assert random.groupby("draw")["value"].sum().nunique() == 3
 
 

@@ -78,7 +78,9 @@ def test_a_factor_is_the_inverse_at_its_own_and_at_other_ridges(fast_paths, name
         assert_columns_close(factor.quadratic(other), expected)
         if solution.solver != "cg":
             assert_columns_close(factor.inverse_diagonal(), np.diag(linalg.inv(a)))
-            assert factor.logdet() == pytest.approx(np.log(linalg.eigvalsh(a)).sum(), rel=1e-10)
+            assert factor.logdet() == pytest.approx(
+                np.log(linalg.eigvalsh(a)).sum(), rel=1e-10, abs=0
+            )
 
 
 @pytest.mark.parametrize("question", ["inverse_diagonal", "logdet"])

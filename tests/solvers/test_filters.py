@@ -27,18 +27,20 @@ def velocity(coefficients, ridge):
 
 def test_ridge_matches_scikit_learn():
     expected = KernelRidge(alpha=0.3, kernel="rbf", gamma=1 / 0.8).fit(X, Y).predict(QUERIES)
-    np.testing.assert_allclose(predict(Ridge(0.3), Gaussian(0.8)), expected, atol=1e-12)
+    np.testing.assert_allclose(predict(Ridge(0.3), Gaussian(0.8)), expected, rtol=0, atol=1e-12)
 
 
 def test_ridgeless_matches_the_pseudo_inverse():
     expected = CROSS @ np.linalg.pinv(K, rcond=1e-12) @ Y.numpy()
-    np.testing.assert_allclose(predict(Ridgeless()), expected, atol=1e-11)
+    np.testing.assert_allclose(predict(Ridgeless()), expected, rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("ridge", [0, 0.2])
 def test_the_flow_matches_an_ode_solver(ridge):
     path = solve_ivp(lambda _, c: velocity(c, ridge), (0, 30), np.zeros(15), rtol=1e-11, atol=1e-12)
-    np.testing.assert_allclose(predict(GradientFlow(ridge, 30)), CROSS @ path.y[:, -1], atol=1e-9)
+    np.testing.assert_allclose(
+        predict(GradientFlow(ridge, 30)), CROSS @ path.y[:, -1], rtol=0, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("ridge", [0, 0.2])

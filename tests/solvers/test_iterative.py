@@ -95,7 +95,7 @@ def test_cg_predicts_as_ridge_on_the_unmerged_rows_does(fast_paths, coordinates)
         kernel(x, x).numpy() + 0.3 * np.eye(400), y.numpy()
     )
     found = KernelMachine(kernel, system.x, solution.coefficients).predict(test)
-    np.testing.assert_allclose(found, expected, atol=1e-9)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_a_fast_solve_saves_the_product_of_its_last_step(fast_paths, precisions)
         precisions.clear()
         solution = ConjugateGradients().solve(system, Laplace(), Ridge(ridge))
         residual = true_residual(system, Laplace(), ridge, solution.coefficients)
-        assert solution.residual == pytest.approx(residual, rel=1e-6)
+        assert solution.residual == pytest.approx(residual, rel=1e-6, abs=0)
         assert precisions.count("float64") == 1
         saved.append(solution.details["iterations"] - precisions.count("float32"))
     assert max(saved) == 1

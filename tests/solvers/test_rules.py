@@ -22,7 +22,7 @@ from spikecli.solvers.bandwidths import thin_bandwidth
 )
 def test_an_automatic_spike_falls_to_a_millionth_at_the_closest_pair(spike, expected):
     x = torch.tensor([[0.0], [0.5], [0.51], [2.0]], dtype=torch.float64)
-    assert thin_bandwidth(spike, Points(x)) == pytest.approx(expected, rel=1e-9)
+    assert thin_bandwidth(spike, Points(x)) == pytest.approx(expected, rel=1e-9, abs=0)
 
 
 def test_theory_puts_n_times_the_theorems_rho_on_the_diagonal():
@@ -55,5 +55,5 @@ def test_baselines_match_scikit_learn_and_interpolate(method, neighbours, weight
     expected = (
         KNeighborsRegressor(neighbours, weights=weights).fit(x.numpy(), y).predict(queries.numpy())
     )
-    np.testing.assert_allclose(model.predict(queries), expected, atol=1e-12)
+    np.testing.assert_allclose(model.predict(queries), expected, rtol=0, atol=1e-12)
     assert torch.equal(model.predict(x), y)

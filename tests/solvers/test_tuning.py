@@ -51,8 +51,8 @@ def test_leave_one_out_equals_literal_refits(ridge, repeated):
     # Repeats are given their mean target: the spread around it is the same for every ridge.
     expected = refit_error(x, y, system.rows, kernel, ridge + 1e-13)
     found = leave_one_out_errors(system, Spectrum.of(system, kernel), y.new_tensor([ridge]))
-    assert float(found) == pytest.approx(expected, rel=1e-8)
-    assert LeaveOneOut(system).error(kernel, ridge) == pytest.approx(expected, rel=1e-8)
+    assert float(found) == pytest.approx(expected, rel=1e-8, abs=0)
+    assert LeaveOneOut(system).error(kernel, ridge) == pytest.approx(expected, rel=1e-8, abs=0)
 
 
 def test_hold_out_equals_literal_refits():
@@ -60,7 +60,7 @@ def test_hold_out_equals_literal_refits():
     x, y = system.x[system.rows], system.y[system.rows]
     folds = (validation._shuffled(system) % 5)[system.rows]
     expected = refit_error(x, y, folds, Laplace(), 0.5)
-    assert HoldOut(system).error(Laplace(), 0.5) == pytest.approx(expected, rel=1e-3)
+    assert HoldOut(system).error(Laplace(), 0.5) == pytest.approx(expected, rel=1e-3, abs=0)
 
 
 @pytest.mark.parametrize("start", [-14, 0, 3, 20])
@@ -129,4 +129,4 @@ def test_cuda_chooses_the_ridge_of_the_cpu(monkeypatch, method):
         tune(System.merge(x.to(device), y.to(device)), Laplace(), None, False)
         for device in ("cpu", "cuda")
     )
-    assert on_gpu.ridge == pytest.approx(on_cpu.ridge, rel=0.05)
+    assert on_gpu.ridge == pytest.approx(on_cpu.ridge, rel=0.05, abs=0)

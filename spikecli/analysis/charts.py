@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -69,6 +71,16 @@ def circle(start: float = -math.pi, stop: float = math.pi) -> Chart:
     return Chart("curve", ("angle",), _line(start, stop), points, angles)
 
 
+def shown_rows(data: Dataset, sample: Literal["train", "test"]) -> np.ndarray:
+    """The rows that a plot shows, in order: all, or a sample that the draw fixes.
+
+    The first rows would not do, since a file is often sorted by time or place.
+    """
+    count = len(getattr(data, sample))
+    rng = data.draw.rng(f"plotted {sample} rows")
+    return np.sort(rng.choice(count, min(count, MOST_TRAINING_POINTS), replace=False))
+
+
 def survey(
     chart: Chart, model: Model, data: Dataset, truth: Callable[[Tensor], Tensor] | None = None
 ) -> pd.DataFrame:
@@ -78,7 +90,8 @@ def survey(
     known, `prediction`, `signal` and `spike`. A curve's rows are in the order of `u`. For
     several targets, see `curve_table`.
     """
-    trained, y = data.train.inputs[:MOST_TRAINING_POINTS], data.train.y[:MOST_TRAINING_POINTS]
+    shown = shown_rows(data, "train")
+    trained, y = data.train.inputs[shown], data.train.y[shown]
     inputs = torch.cat([chart.to_inputs(chart.grid), trained])
     position = torch.cat([chart.grid, chart.from_inputs(trained)])
     y = torch.cat([y.new_full((len(chart.grid), *y.shape[1:]), math.nan), y])

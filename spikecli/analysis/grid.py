@@ -97,7 +97,7 @@ def _is_dense(method: KernelMethod, data: Dataset) -> bool:
 def _score_alone(method: Method, data: Dataset) -> Row:
     fit = method.fit(data)
     metrics, predictions = score(fit, data)
-    kept = {name: metrics[name] for name in ("interpolates", "solver", "residual")}
+    kept = {name: metrics[name] for name in ("interpolates", "substitute", "solver", "residual")}
     return {**data.errors(fit.fitted, predictions.whole), **kept}
 
 
@@ -155,6 +155,7 @@ def _row(data: Dataset, system: System, solution: Solution, at_test_points: Tens
     return {
         **data.errors(fitted, predictions),
         "interpolates": interpolates(fitted, data),
+        "substitute": bool(solution.details.get("substitute")),
         "solver": solution.solver,
         "residual": solution.residual,
     }

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from omegaconf import OmegaConf
 
+from spikecli.analysis.substitutes import EXPLANATION, count_for
 from spikecli.cli import tasks
 from spikecli.cli.launch import launch_run, launch_sweep
 from spikecli.cli.plan import plan_sweep
@@ -67,7 +68,10 @@ def _run(overrides: list[str], folders: list[Path]) -> int:
     config = compose(overrides, folders)
     check_job(Settings(config, overrides, folders))
     RunDirectory(Path(config.hydra.run.dir)).require_unused()
-    terminal.show_metrics(launch_run(config, folders).metrics)
+    metrics = launch_run(config, folders).metrics
+    terminal.show_metrics(metrics)
+    if metrics.get("substitute"):
+        terminal.say(EXPLANATION)
     terminal.say(f"Saved to {config.hydra.run.dir}")
     return 0
 
@@ -103,15 +107,28 @@ def _draw(summary: Result) -> Figures:
 def _show_summary(summary: Result, directory: Path) -> None:
     jobs, measure = summary.tables["summary"], summary.labels["measure"]
     keys = summary.labels["keys"].split()
-    if measure and "seed" in keys:
-        columns = [*(key for key in keys if key != "seed"), "seeds", measure]
-        table = summary.tables["aggregate"][[*columns, f"{measure}_low", f"{measure}_high"]]
+    means, has_substitutes = summary.tables.get("aggregate"), "with substitutes" in summary.metrics
+    is_complete = (jobs["status"] == FINISHED).all()
+    if (
+        measure
+        and means is not None
+        and ("seed" in keys or (is_complete and means["draws"].max() > 1))
+    ):
+        count = count_for(measure, means.columns)
+        columns = [key for key in keys if key != "seed"]
+        columns += ["seeds" if means["seeds"].equals(means["draws"]) else "draws"]
+        columns += [*[count] * has_substitutes, measure, f"{measure}_low", f"{measure}_high"]
+        table = means[columns]
     else:
-        table = jobs[[*keys, "status", *filter(None, [measure]), "job"]]
+        table = jobs[
+            [*keys, "status", *["substitute"] * has_substitutes, *filter(None, [measure]), "job"]
+        ]
     terminal.show_table(table.head(_MOST_SHOWN_JOBS))
     if len(table) > _MOST_SHOWN_JOBS:
         terminal.say(f"... and {len(table) - _MOST_SHOWN_JOBS} more rows")
+    if has_substitutes:
+        terminal.say(EXPLANATION)
     counts = ", ".join(f"{count} {name}" for name, count in summary.metrics.items() if count)
     terminal.say(f"{counts}. The summary is {directory / 'summary.csv'}")
-    if (jobs["status"] != FINISHED).any():
+    if not is_complete:
         terminal.say(f"To continue: {command_line([f'resume={directory}'], [])}")

@@ -1,13 +1,12 @@
 """`experiment=compare`: several methods on the same draws, with intervals."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.summaries import comparison
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result
 from spikecli.data.tasks import Measures
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.tables import trial_tables
@@ -45,33 +44,11 @@ class CompareExperiment(Experiment):
 
 
 def compare(each: dict[str, dict[str, pd.DataFrame]], measures: Measures) -> Result:
-    """Each method's `trial_tables` joined, with a column `method`, and their summary `compare`.
-
-    The summary has each error's mean, 95% interval and median. `difference` is the excess error
-    (for a file, the test error) less the first method's on the same draw.
-    """
+    """Each method's `trial_tables` joined, with a column `method`, and their `comparison`."""
     tables = {
         name: pd.concat(found, names=["method"]).reset_index("method").reset_index(drop=True)
         for name in ("repeats", "history")
         if (found := {label: own[name] for label, own in each.items() if name in own})
     }
-    # Beside the measures come those of the signal part, and of each target.
-    known = [name for name in tables["repeats"].columns if name.endswith(measures)]
-    errors = [name for name in known if tables["repeats"][name].notna().all()]
-    if measures.test not in errors:
-        raise InputError("A comparison needs test rows: raise dataset.test_fraction above 0.")
-    measure = measures.headline(measures.excess in errors)
-    baseline = next(iter(each.values()))["repeats"][measure]
-    rows, metrics = [], dict[str, Scalar]()
-    for label, own in each.items():
-        repeats = own["repeats"].assign(difference=lambda table: table[measure] - baseline)
-        row = {"method": label, "repeats": len(repeats)}
-        row["interpolating"] = int(repeats["interpolates"].sum())
-        for name in (*errors, "difference"):
-            row |= mean_interval(repeats[name]).named(name)
-            row[f"{name}_median"] = float(repeats[name].median())
-        rows.append(row)
-        metrics |= {
-            f"{label}.{name}": float(repeats[name].mean()) for name in (measures.train, measure)
-        }
-    return Result(metrics, {"compare": pd.DataFrame(rows), **tables}, {"measure": measure})
+    summary = comparison(tables["repeats"], measures)
+    return replace(summary, tables=summary.tables | tables)

@@ -1,10 +1,12 @@
 """`experiment=fit`: one method on one source of data."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import pandas as pd
 
-from spikecli.analysis.charts import MOST_TRAINING_POINTS, chart_of, curve_table, survey
+from spikecli.analysis.charts import MOST_TRAINING_POINTS, chart_of, curve_table, shown_rows, survey
+from spikecli.analysis.summaries import medians, over_repeats
 from spikecli.config.parts import source_of
 from spikecli.config.settings import Settings
 from spikecli.core.model import Split
@@ -12,7 +14,7 @@ from spikecli.core.result import Result
 from spikecli.data import Classification, Dataset, Regression, Source, Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.classes import confusion_table, suspect_tables
-from spikecli.experiments.tables import over_repeats, prediction_table, trial_tables
+from spikecli.experiments.tables import prediction_table, trial_tables
 from spikecli.experiments.trials import run_trials
 from spikecli.methods import Fit
 
@@ -37,10 +39,7 @@ class FitExperiment(Experiment):
         if len(trials) == 1:
             del tables["repeats"]
         else:
-            errors = [name for name in task.measures if metrics[name] is not None]
-            metrics |= {
-                f"{name}_median": float(tables["repeats"][name].median()) for name in errors
-            }
+            metrics |= medians(tables["repeats"], task.measures)
         return Result(metrics, tables, labels, fit.model)
 
     def draw(self, result: Result) -> Figures:
@@ -57,15 +56,26 @@ def _picture(
     if chart is not None and task.curves(data.train.y):
         truth = source.expected if isinstance(source, Synthetic) else None
         labels = {"view": chart.view, **dict(zip("uv", chart.axes, strict=False))}
-        return survey(chart, fit.model, data, truth), labels
+        return survey(chart, fit.model, data, truth), labels | _sampling(data, "train")
     if isinstance(task, Classification):
         return None
-    shown = slice(MOST_TRAINING_POINTS)
-    train, test = data.train.take(shown), data.test.take(shown)
+    train, shown = data.train.take(shown_rows(data, "train")), shown_rows(data, "test")
+    test = data.test.take(shown)
     at_test = Split(predictions.signal[shown], predictions.spike[shown])
     pieces = {
         "train": curve_table(task, train.y, train.truth, fit.model.split(train.inputs)),
         "test": curve_table(task, test.y, test.truth, at_test),
     }
     table = pd.concat(pieces, names=["sample"]).reset_index("sample").reset_index(drop=True)
-    return table, {"view": "scatter"}
+    return table, {"view": "scatter"} | _sampling(data, "train", "test")
+
+
+def _sampling(data: Dataset, *samples: Literal["train", "test"]) -> dict[str, str]:
+    """The label `sampled`, if the plot shows only some of the points."""
+    sizes = {name: len(getattr(data, name)) for name in samples}
+    words = [
+        f"{MOST_TRAINING_POINTS:,} of the {size:,} {name} points"
+        for name, size in sizes.items()
+        if size > MOST_TRAINING_POINTS
+    ]
+    return {"sampled": f"a random {' and '.join(words)}"} if words else {}

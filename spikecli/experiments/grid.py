@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import pandas as pd
 
 from spikecli.analysis.grid import Axes, score_grid
-from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.summaries import grid_summary
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import NonNegative, Positive, conform
@@ -16,12 +16,9 @@ from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError,
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Source
-from spikecli.data.tasks import Measures
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.trials import check_trials, measures_of, variants
 from spikecli.methods import Method
-
-_CELL = ["method", "gamma", "rho"]
 
 
 @dataclass(frozen=True)
@@ -44,13 +41,15 @@ class GridExperiment(Experiment):
         with warnings.catch_warnings(action="ignore", category=PseudoInverseWarning):
             scores = {label: self.scores(variant) for label, variant in varied.items()}
         repeats = pd.concat(scores, names=["method"]).reset_index("method")
-        if inexact := int((repeats["solver"] == "pseudo_inverse").sum()):
+        if inexact := int(repeats["substitute"].sum()):
             warn(
                 f"In {inexact} of {len(repeats)} fits the kernel matrix is too ill-conditioned for "
                 "float64 to solve to solver.tol, so they are the pseudo-inverse's. grid.csv counts "
-                "them, and the plot marks their cells with *."
+                "them as substitutes, and the plot marks their cells."
             )
-        return _summarise(repeats.reset_index(drop=True), measures_of(varied))
+        repeats = repeats.reset_index(drop=True)
+        summary = grid_summary(repeats, measures_of(varied))
+        return replace(summary, tables=summary.tables | {"repeats": repeats})
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.grid import draw_grid
@@ -108,30 +107,3 @@ def score_sources(settings: Settings, axes: Axes, sources: Sequence[Source]) -> 
         for own, scored in zip(rows, score_grid(methods, axes, datasets), strict=True):
             own += [{"repeat": draw.repeat, **row} for row in scored]
     return [pd.DataFrame(own) for own in rows]
-
-
-def _summarise(repeats: pd.DataFrame, measures: Measures) -> Result:
-    """The best cell is that of the least median: a wide spike's risk has a very heavy tail."""
-    measure = measures.headline(bool(repeats[measures.excess].notna().all()))
-    # With several targets, each has errors of its own.
-    averaged = [name for name in repeats.columns if name.endswith((measures.train, measures.test))]
-    grid = pd.DataFrame(
-        {
-            **cell.iloc[0][_CELL],
-            "repeats": len(cell),
-            "interpolating": int(cell["interpolates"].sum()),
-            "pseudo_inverse": int((cell["solver"] == "pseudo_inverse").sum()),
-            **{name: cell[name].mean() for name in averaged},
-            **mean_interval(cell[measure]).named(measure),
-            f"{measure}_median": cell[measure].median(),
-            f"{measure}_sd": cell[measure].std(),
-        }
-        for _, cell in repeats.groupby(_CELL, sort=False)
-    )
-    metrics: dict[str, Scalar] = {}
-    for label, cells in grid.groupby("method", sort=False):
-        best = cells.sort_values(f"{measure}_median").iloc[0]
-        prefix = f"{label}." if grid["method"].nunique() > 1 else ""
-        for name in ("rho", "gamma", f"{measure}_median"):
-            metrics[f"{prefix}best_{name}"] = float(best[name])
-    return Result(metrics, {"grid": grid, "repeats": repeats}, {"measure": measure})

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.substitutes import Share, shares
 from spikecli.config.parts import flips_labels, method_of, source_of, task_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SettingError
@@ -55,13 +56,11 @@ class NoiseProfileExperiment(Experiment):
         profile = intervals_by(repeats, ["method", "rate"], dict.fromkeys(_AVERAGED, mean_interval))
         metrics: dict[str, Scalar] = {}
         for label, own in profile.groupby("method", sort=False):
-            errors = own[_MEASURES.test]
-            metrics[f"{label}.clean_{_MEASURES.test}"] = (
-                float(errors.iloc[0]) if 0 in self.rates else None
-            )
-            metrics[f"{label}.{_MEASURES.test}"] = float(errors.iloc[-1])
-            metrics[f"{label}.slope"] = float(np.polyfit(own["rate"], errors, 1)[0])
-        metrics["largest_rate"] = max(self.rates)
+            metrics |= {f"{label}.{name}": value for name, value in _of_curve(own).items()}
+        metrics |= {
+            "largest_rate": max(self.rates),
+            "substitute": bool(repeats["substitute"].any()),
+        }
         tables = {"noise_profile": profile, "repeats": repeats}
         return Result(metrics, tables, {"measure": _MEASURES.test})
 
@@ -94,3 +93,16 @@ class NoiseProfileExperiment(Experiment):
                     "A noise profile needs test rows: raise dataset.test_fraction above 0."
                 )
             yield {"rate": rate, "repeat": draw.repeat, **trials_on([data], method)[0].metrics}
+
+
+def _of_curve(curve: pd.DataFrame) -> dict[str, Scalar]:
+    """One method's metrics, all from fits of the kind that it has at the largest rate."""
+    errors, stands_in = curve[_MEASURES.test], shares(curve) == Share.ALL
+    is_alike = stands_in == stands_in.iloc[-1]
+    has_clean = curve["rate"].iloc[0] == 0 and is_alike.iloc[0]
+    return {
+        f"clean_{_MEASURES.test}": float(errors.iloc[0]) if has_clean else None,
+        _MEASURES.test: float(errors.iloc[-1]),
+        "slope": float(np.polyfit(curve["rate"], errors, 1)[0]) if is_alike.all() else None,
+        "substitutes": int(curve["substitutes"].iloc[-1]),
+    }

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spikecli.analysis.modes import Modes
+from spikecli.analysis.summaries import over_repeats
 from spikecli.config.parts import source_of, task_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Positive, Rule, TwoOrMore
@@ -17,7 +18,6 @@ from spikecli.data import Classification, Synthetic
 from spikecli.data.tasks import measures_with
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.spectral import kernel_estimator_of, modes_of
-from spikecli.experiments.tables import over_repeats
 from spikecli.methods import KernelMethod
 from spikecli.solvers import (
     Filter,
@@ -85,6 +85,8 @@ class PathExperiment(Experiment):
             **over_repeats(owns),
             "largest_norm_ratio": _number(path["norm_ratio"].max()),
         }
+        if any(own["own_risk"] is None for own in owns):
+            metrics["own_risk"] = None  # The draws that float64 solves are no fair sample.
         for along in grids:
             found = _landmarks(path[path["along"] == along], measure, level)
             metrics |= {f"{along}.{name}": value for name, value in found.items()}

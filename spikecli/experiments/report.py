@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from omegaconf import OmegaConf
 
+from spikecli.analysis.substitutes import EXPLANATION, is_count, is_substitute
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result
@@ -35,7 +37,10 @@ class ReportExperiment(Experiment):
             page["images"] = {
                 name: embedded(figure) for name, figure in page.pop("figures").items()
             }
-        html = render("report.html.jinja", source=str(self.source), **page)
+        marked = {name: _marked_rows(table) for name, table in page["result"].tables.items()}
+        if page["result"].metrics.get("substitute") or any(map(any, marked.values())):
+            page["warnings"] = [f"There are substitutes here. {EXPLANATION}", *page["warnings"]]
+        html = render("report.html.jinja", source=str(self.source), marked=marked, **page)
         return Result(
             {"page": "report.html", "figures": len(page["images"])}, pages={"report.html": html}
         )
@@ -43,6 +48,14 @@ class ReportExperiment(Experiment):
     def _sweep(self) -> SweepDirectory | None:
         sweep = SweepDirectory(self.source) if self.source else None
         return sweep if sweep and sweep.exists else None
+
+
+def _marked_rows(table: pd.DataFrame) -> list[bool]:
+    """Whether each row is a substitute, or counts some."""
+    if "prediction" in table or any(name.startswith("prediction_") for name in table.columns):
+        return [False] * len(table)  # Its columns are the user's, whatever their names.
+    counts = table[[name for name in table.columns if is_count(name)]]
+    return list(is_substitute(table) | (counts.fillna(0) != 0).any(axis=1))
 
 
 def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:

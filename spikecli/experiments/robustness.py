@@ -128,6 +128,7 @@ class RobustnessExperiment(Experiment):
                     "radius": radius,
                     "repeat": data.draw.repeat,
                     "interpolates": curve.part == "whole" and curve.trial.metrics["interpolates"],
+                    "substitute": curve.trial.metrics["substitute"],
                     "random": float(random.mean()),
                     "worst": float(worst.mean()),
                 }
@@ -180,12 +181,14 @@ def _metrics(summary: pd.DataFrame) -> dict[str, Scalar]:
     metrics: dict[str, Scalar] = {
         "largest_radius": float(summary["radius"].max()),
         "worst_case": "lower bound",
+        "substitute": bool(summary["substitutes"].any()),
     }
     for (method, part, origin), own in summary.groupby(["method", "part", "origin"], sort=False):
         name = f"{method}.signal" if part == "signal" else method
         unmoved, farthest = own.iloc[0], own.iloc[-1]
         if part == "whole":
             metrics[f"{name}.interpolates"] = bool(unmoved["interpolating"] == unmoved["repeats"])
+            metrics[f"{name}.substitutes"] = int(unmoved["substitutes"])
         metrics[f"{name}.at_{origin}"] = float(unmoved["worst"])
         metrics[f"{name}.worst_near_{origin}"] = float(farthest["worst"])
     return metrics

@@ -7,6 +7,7 @@ import pandas as pd
 
 from spikecli.analysis.harmonics import OperatorSpectrum, degree_holding, is_zonal
 from spikecli.analysis.modes import Modes
+from spikecli.analysis.summaries import over_repeats
 from spikecli.config.parts import source_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count
@@ -16,7 +17,6 @@ from spikecli.data import Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.sizes import is_uniform_sphere
 from spikecli.experiments.spectral import kernel_estimator_of, modes_of
-from spikecli.experiments.tables import over_repeats
 from spikecli.experiments.trials import require_one_target
 from spikecli.kernels import Kernel
 from spikecli.solvers import Filter, Ridge
@@ -97,6 +97,7 @@ def _of_matrix(modes: Modes) -> dict[str, Scalar]:
     return {
         **_bound(modes, problem.estimator),
         "condition_number": float(values[-1] / values[0]) if is_regular else None,
+        "substitute": bool(dropped),
         "dropped_eigenvalues": dropped,
         **problem.choices,
     }

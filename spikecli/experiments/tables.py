@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 import pandas as pd
 
 from spikecli.analysis.intervals import Interval
+from spikecli.analysis.substitutes import counts_of, of_one_kind
 from spikecli.core.model import Split
-from spikecli.core.result import Scalar
 from spikecli.data import Pixels, Regression, Units
 from spikecli.data.sample import Rows
 from spikecli.experiments.trials import Trial
@@ -49,28 +49,12 @@ def trial_tables(trials: Sequence[Trial]) -> dict[str, pd.DataFrame]:
 def intervals_by(
     repeats: pd.DataFrame, keys: list[str], intervals: Mapping[str, Callable[[pd.Series], Interval]]
 ) -> pd.DataFrame:
-    """A row for each value of `keys`: its repeats, how many interpolate, and columns' intervals."""
+    """A row for each value of `keys`: the counts of its fits, and columns' intervals."""
     rows = []
     for values, own in repeats.groupby(keys, sort=False):
-        row = dict(zip(keys, values, strict=True))
-        row |= {"repeats": len(own), "interpolating": int(own["interpolates"].sum())}
+        row = dict(zip(keys, values, strict=True)) | counts_of(own)
+        fits = of_one_kind(own)
         for name, interval in intervals.items():
-            row |= interval(own[name]).named(name)
+            row |= interval(fits[name]).named(name)
         rows.append(row)
     return pd.DataFrame(rows)
-
-
-def over_repeats(repeats: Sequence[Mapping[str, Scalar]]) -> dict[str, Scalar]:
-    """One value for each metric: the mean of numbers, whether a flag always holds, all words."""
-    combined: dict[str, Scalar] = {}
-    for name in dict.fromkeys(name for metrics in repeats for name in metrics):
-        values = [metrics[name] for metrics in repeats if metrics.get(name) is not None]
-        if len(set(values)) <= 1:
-            combined[name] = values[0] if values else None
-        elif isinstance(values[0], bool):
-            combined[name] = all(values)
-        elif isinstance(values[0], str):
-            combined[name] = ", ".join(dict.fromkeys(map(str, values)))
-        else:
-            combined[name] = float(pd.Series(values).mean())
-    return combined

@@ -1,5 +1,6 @@
 """`experiment=width`: how fast a network nears its limit, and when its overfitting is benign."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -86,6 +87,7 @@ class WidthExperiment(Experiment):
             if len(verdicts) == 1 or name.startswith(("rate", "benign_width"))
         }
         metrics |= {"theoretical_rate": THEORETICAL_RATE, "tolerance": self.tolerance}
+        metrics["substitute"] = False  # No network is one, and no distance to one is given.
         rates = pd.DataFrame([{"method": label, **own} for label, own in verdicts.items()])
         return Result(metrics, {"width": summary, "rates": rates, "repeats": repeats})
 
@@ -128,7 +130,11 @@ class WidthExperiment(Experiment):
             # Where the limit is not benign, a finite width that passes has only been lucky.
             verdict[f"benign_width{end}"] = least if max(at_limit) <= self.tolerance else None
         verdict["benign_width_found"] = verdict["benign_width"] is not None
-        return verdict | {name: float(widest[name].mean()) for name in _OF_THE_LIMIT}
+        verdict["limit_substitutes"] = int(widest["limit_substitute"].sum())
+        means = widest[list(_OF_THE_LIMIT)].mean(skipna=False)
+        return verdict | {
+            str(name): None if pd.isna(mean) else mean for name, mean in means.items()
+        }
 
 
 class _References:
@@ -137,7 +143,11 @@ class _References:
     def __init__(self, network: NetworkMethod, data: Dataset) -> None:
         limit = network.limit()
         self._data, self._schedule, self._kernel = data, network.schedule, limit.kernel(data)
-        self._converged = limit.fit(data).model.predict(data.test.inputs)
+        converged = limit.fit(data)
+        self._is_substitute = bool(converged.details.get("substitute"))
+        self._converged = converged.model.predict(data.test.inputs)
+        if self._is_substitute:  # Training does not end there, so no distance to it is given.
+            self._converged = self._converged * math.nan
         self._ridge_error = best_ridge_error(self._kernel.smooth_part() or self._kernel, data)
         if not self._ridge_error:
             raise InputError("Ridge regression makes no error on these data, so nothing overfits.")
@@ -161,6 +171,7 @@ class _References:
             "distance": _distance(predictions, limit),
             "converged_distance": _distance(predictions, self._converged),
             "limit_gap": _distance(limit, self._converged),
+            "limit_substitute": self._is_substitute,
             "ridge_test_error": self._ridge_error,
             **self._overfitting("", trial.fit.fitted, predictions),
             **self._overfitting("limit_", fitted, limit),

@@ -224,6 +224,7 @@ def _shown(source: Synthetic, trial: Trial) -> Shown:
 
 def _band(draws: list[Shown]) -> pd.DataFrame:
     """At each grid point the mean, and the quantiles at 2.5% (`_low`) and 97.5% (`_high`)."""
+    draws = [one for one in draws if not one.trial.metrics["substitute"]] or draws
     by_point = pd.concat(one.curve[one.curve["y"].isna()] for one in draws).groupby("u")
     spread = by_point[["prediction", "signal"]]
     columns = [

@@ -10,9 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from spikecli.analysis.substitutes import Share, shares
 from spikecli.core.result import Result
 from spikecli.plots.fit import draw_training_points
 from spikecli.plots.history import draw_history
+from spikecli.plots.marks import SUBSTITUTE, TEXT_SIGNS, add_note, explain_marks
 from spikecli.plots.style import (
     BAND,
     BLACK,
@@ -42,9 +44,10 @@ def draw_fits(result: Result) -> Figure:
     is_trained = curves["method"].isin([] if history is None else history["method"])
     kinds = {"kernels": curves[~is_trained], "networks": curves[is_trained]}
     kinds = {title: rows for title, rows in kinds.items() if len(rows)}
+    summary = result.tables["compare"].set_index("method")
     figure, axes = panels(1, len(kinds) + (history is not None), height=2.3)
     for ax, letter, (title, rows) in zip(axes, ascii_lowercase, kinds.items(), strict=False):
-        _draw_methods(ax, rows)
+        _draw_methods(ax, rows, shares(summary))
         _label_coordinate(ax, result.labels["u"])
         ax.set_title(f"{letter}. {title}", loc="left")
     if len(kinds) == 2:
@@ -55,6 +58,7 @@ def draw_fits(result: Result) -> Figure:
     if history is not None:
         _draw_errors(axes[-1], history, result.metrics["optimal_rmse"])
         axes[-1].set_title(f"{ascii_lowercase[len(kinds)]}. network training", loc="left")
+    explain_marks(figure, shares(summary), TEXT_SIGNS)
     return figure
 
 
@@ -74,6 +78,8 @@ def draw_parts(result: Result) -> Figure:
         ax.set_title(title, loc="left")
         _legend_below(ax)
     left.set_ylabel("f(x)")
+    if result.metrics.get("substitute"):
+        add_note(figure, SUBSTITUTE)
     return figure
 
 
@@ -92,11 +98,11 @@ def draw_units(result: Result) -> Figure:
     return figure
 
 
-def _draw_methods(ax: Axes, curves: pd.DataFrame) -> None:
+def _draw_methods(ax: Axes, curves: pd.DataFrame, share: pd.Series) -> None:
     methods = curves.groupby("method", sort=False)
     for (method, curve), colour in zip(methods, cycle(_METHOD_COLOURS)):
         has_spike = curve["spike"].any()
-        name = _NAMES.get(str(method), plain(method))
+        name = _NAMES.get(str(method), plain(method)) + TEXT_SIGNS[Share(share[str(method)])]
         _draw_curve(ax, curve, "prediction", colour, name, 0.6 if has_spike else 0.9)
         if has_spike:
             _draw_curve(ax, curve, "signal", GREEN, "its signal part", 0.9)

@@ -1,15 +1,18 @@
 """One fit, drawn as suits its data: a curve, a map, predicted against true, or its classes."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, Normalize
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
 from spikecli.data.tasks import MEASURES, Classification, Regression
 from spikecli.plots.classes import draw_classes
 from spikecli.plots.history import draw_history
+from spikecli.plots.marks import SUBSTITUTE, add_note
 from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, in_words, panels, plain
 
 
@@ -17,6 +20,9 @@ def draw_fit(result: Result) -> dict[str, Figure]:
     figures = _draw_function(result) | draw_classes(result)
     if "confusion" in figures:
         figures["confusion"].suptitle(_title(result))
+    if _first_fit(result).get("substitute"):
+        for figure in figures.values():
+            add_note(figure, SUBSTITUTE)
     if "history" in result.tables:
         figures["history"] = _draw_training(result.tables["history"])
     return figures
@@ -44,6 +50,8 @@ def _draw_function(result: Result) -> dict[str, Figure]:
         figure = draw[result.labels["view"]](rows, result.labels | {"target": str(name)})
         has_own_errors = f"{name}.{Regression.measures.train}" in result.metrics
         figure.suptitle(_title(result, f"{name}." if has_own_errors else ""))
+        if "sampled" in result.labels:
+            add_note(figure, result.labels["sampled"])
         figures[f"fit_{index + 1}" if index else "fit"] = figure
     return figures
 
@@ -61,8 +69,13 @@ def _draw_training(history: pd.DataFrame) -> Figure:
     return figure
 
 
+def _first_fit(result: Result) -> Any:
+    """The metrics of the fit that is drawn."""
+    return result.tables["repeats"].iloc[0] if "repeats" in result.tables else result.metrics
+
+
 def _title(result: Result, prefix: str = "") -> str:
-    first = result.tables["repeats"].iloc[0] if "repeats" in result.tables else result.metrics
+    first = _first_fit(result)
     errors = [
         f"{in_words(name)} {first[prefix + name]:.3g}"
         for measures in MEASURES
@@ -91,33 +104,44 @@ def _maps(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
     figure, axes = panels(2, 2, height=1.75 if labels["view"] == "globe" else 2.3)
     grid, points = table[table["y"].isna()], table.dropna(subset="y")
     extent = table[["u", "v"]].agg(["min", "max"])
-    values = Normalize(*np.quantile(points["y"], [0.01, 0.99]))
-    fields: list[tuple[str, pd.DataFrame, pd.Series, Normalize | None]]
-    fields = [("training labels", points, points["y"], values)]
-    own = Normalize(*np.quantile(grid["prediction"].dropna(), [0.01, 0.99]))
-    fields.append(("prediction", grid, grid["prediction"], own))
+    fields = [("training labels", points, points["y"], False)]
+    fields.append(("prediction", grid, grid["prediction"], False))
     if table["spike"].any():
-        fields.append(("spike part at the training points", points, points["spike"], None))
+        fields.append(("spike part at the training points", points, points["spike"], True))
     else:
-        fields.append(("training residual", points, points["y"] - points["prediction"], None))
+        fields.append(("training residual", points, points["y"] - points["prediction"], True))
     if "truth" in table:
         error = grid["prediction"] - grid["truth"]
-        fields.append(("prediction − true function", grid, error, None))
+        fields.append(("prediction − true function", grid, error, True))
     else:
-        fields.append(("signal part at the training points", points, points["signal"], own))
-    for ax, (title, rows, field, norm) in zip(axes, fields, strict=True):
-        colours = {"norm": norm or CenteredNorm(), "cmap": "viridis" if norm else "coolwarm"}
+        fields.append(("signal part at the training points", points, points["signal"], False))
+    # Values of the target share one scale, and so do differences of them.
+    scales = {
+        kind: _colour_scale([field for *_, field, own in fields if own == kind], kind)
+        for kind in (False, True)
+    }
+    for ax, (title, rows, field, is_difference) in zip(axes, fields, strict=True):
+        colours = scales[is_difference]
         if rows is grid:
             cells = rows.assign(field=field).pivot(index="v", columns="u", values="field")
             drawn = ax.pcolormesh(cells.columns, cells.index, cells, rasterized=True, **colours)
         else:
             size = np.clip(2000 / len(rows), 2, 14)
             drawn = ax.scatter(rows["u"], rows["v"], size, field, linewidth=0, **colours)
-        figure.colorbar(drawn, ax=ax, shrink=0.8, label=plain(labels["target"]))
+        figure.colorbar(drawn, ax=ax, shrink=0.8, label=plain(labels["target"]), extend="both")
         ax.set(title=title, aspect="equal", xlim=extent["u"], ylim=extent["v"])
     figure.supxlabel(plain(labels["u"]))
     figure.supylabel(plain(labels["v"]))
     return figure
+
+
+def _colour_scale(fields: list[pd.Series], is_centred: bool) -> dict[str, Any]:
+    """One scale that holds the middle 98% of each field."""
+    ends = np.array([np.quantile(field.dropna(), [0.01, 0.99]) for field in fields])
+    if is_centred:
+        reach = np.abs(ends).max() or 1
+        return {"norm": Normalize(-reach, reach), "cmap": "coolwarm"}
+    return {"norm": Normalize(ends.min(), ends.max()), "cmap": "viridis"}
 
 
 def _scatter(table: pd.DataFrame, labels: dict[str, str]) -> Figure:

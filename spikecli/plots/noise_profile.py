@@ -5,11 +5,13 @@ from itertools import cycle
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from spikecli.analysis.substitutes import Share, shares
 from spikecli.core.result import Result
+from spikecli.plots.marks import draw_points, explain_marks
 from spikecli.plots.style import BAND, COLOURS, REFERENCE, in_words, panels, plain
 
 # Methods often coincide, as ridge and the spiky interpolant do, so each marker is hollow.
-_MARKERS = ("o", "x", "s", "^", "+", "D", "v")
+_MARKERS = ("o", "1", "s", "^", "+", "D", "v")
 
 
 def draw_noise_profile(result: Result) -> Figure:
@@ -20,9 +22,10 @@ def draw_noise_profile(result: Result) -> Figure:
         fits, interpolating = own["repeats"].sum(), own["interpolating"].sum()
         label = f"{plain(method)}\n{interpolating} of {fits} fits interpolate"
         style: dict = {"color": colour, "marker": marker, "markersize": 4, "fillstyle": "none"}
-        ax.plot(own["rate"], own[measure], linewidth=1, label=label, clip_on=False, **style)
+        style |= {"linewidth": 1, "label": label, "clip_on": False}
+        draw_points(ax, own["rate"], own[measure], shares(own), **style)
         low, high = (own[f"{measure}_{end}"].astype(float).clip(0, 1) for end in ("low", "high"))
-        ax.fill_between(own["rate"], low, high, color=colour, **BAND)
+        ax.fill_between(own["rate"], low, high, shares(own) != Share.ALL, color=colour, **BAND)
     ends = profile["rate"].agg(["min", "max"])
     ax.plot(ends, ends, label="y = x: memorising", **REFERENCE)
     repeats = profile["repeats"].max()
@@ -31,4 +34,5 @@ def draw_noise_profile(result: Result) -> Figure:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=None))
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), labelspacing=0.9)
+    explain_marks(figure, shares(profile))
     return figure

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
 from spikecli.data.tasks import Regression, measures_with
+from spikecli.plots.marks import add_note
 from spikecli.plots.style import (
     BAND,
     BLUE,
@@ -61,6 +62,8 @@ def draw_path(result: Result) -> dict[str, Figure]:
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4 if own else 6
     )
+    if result.metrics["interpolant_risk"] is None:
+        add_note(figure, "the path ends before the interpolant, which is beyond float64")
     return {"path": figure}
 
 

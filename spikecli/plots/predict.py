@@ -8,12 +8,21 @@ from spikecli.analysis.charts import MOST_CURVES
 from spikecli.core.result import Result
 from spikecli.data.tasks import Classification, Regression
 from spikecli.plots.classes import draw_classes, short_label
+from spikecli.plots.marks import SUBSTITUTE, add_note
 from spikecli.plots.style import BLUE, REFERENCE, in_words, panels, plain
 
 _MOST_BARS = 30
 
 
 def draw_predictions(result: Result) -> dict[str, Figure]:
+    figures = _figures(result)
+    if result.metrics.get("substitute"):
+        for figure in figures.values():
+            add_note(figure, f"the model is {SUBSTITUTE}")
+    return figures
+
+
+def _figures(result: Result) -> dict[str, Figure]:
     """Predicted against true where the rows have their targets, and else what was predicted."""
     table, target = result.tables["predictions"], result.labels["target"]
     if result.labels.get("measure") in Classification.measures:

@@ -5,7 +5,9 @@ from itertools import cycle, product
 
 from matplotlib.figure import Figure
 
+from spikecli.analysis.substitutes import Share, shares
 from spikecli.core.result import Result
+from spikecli.plots.marks import TEXT_SIGNS, UNRECORDED, add_note, explain_marks
 from spikecli.plots.style import BAND, COLOURS, panels, plain
 
 _MEASURES = {"random": "random moves from", "worst": "worst case found near"}
@@ -20,7 +22,8 @@ def draw_robustness(result: Result) -> dict[str, Figure]:
     for ax, (origin, measure) in zip(axes, product(origins, _MEASURES), strict=True):
         curves = table[table["origin"] == origin].groupby(["method", "part"], sort=False)
         for ((method, part), rows), colour in zip(curves, cycle(COLOURS)):
-            label = plain(method) + (", its signal part" if part == "signal" else "")
+            label = plain(method) + TEXT_SIGNS[Share(shares(rows).max())]
+            label += ", its signal part" if part == "signal" else ""
             line = "o--" if part == "signal" else "o-"
             ax.plot(rows["radius"], rows[measure], line, color=colour, markersize=1.8, label=label)
             low, high = (rows[f"{measure}_{end}"].astype(float) for end in ("low", "high"))
@@ -37,4 +40,7 @@ def draw_robustness(result: Result) -> dict[str, Figure]:
         ax.set_xlabel("radius")
     figure.supylabel(f"mean of {_ERRORS[result.labels['reference']]}")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    explain_marks(figure, shares(table), TEXT_SIGNS)
+    if result.metrics.get("substitute") and "substitutes" not in table:
+        add_note(figure, UNRECORDED)
     return {"robustness": figure}

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
+from spikecli.plots.marks import add_note
 from spikecli.plots.path import draw_mean
 from spikecli.plots.style import BLUE, GREEN, ORANGE, PURPLE, REFERENCE, panels
 
@@ -27,6 +28,8 @@ def draw_spectrum(result: Result) -> dict[str, Figure]:
     for ax in axes:
         ax.minorticks_off()
         ax.legend(loc="lower left")
+    if result.metrics.get("substitute"):
+        add_note(figure, "the estimator is beyond float64: the pseudo-inverse drops eigenvalues")
     return {"spectrum": figure}
 
 

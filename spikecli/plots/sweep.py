@@ -3,21 +3,23 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
+from spikecli.analysis.substitutes import Share, count_for, is_substitute, shares
 from spikecli.core.result import Result
-from spikecli.plots.heatmap import draw_heatmap, spans_decades, tick
+from spikecli.plots.heatmap import colour_scale, draw_heatmap, spans_decades, tick
+from spikecli.plots.marks import TEXT_SIGNS, add_note, draw_points, explain_marks
 from spikecli.plots.style import panels, plain
 
-_MOST_PANELS = 12
+_MOST_PANELS, _MOST_NAMED_JOBS = 12, 20
+_SHARE = "share of substitutes"
 
 
 def draw_sweep(summary: Result) -> dict[str, Figure]:
     figures, statuses = _figures(summary), summary.tables["summary"]["status"]
     if missing := (statuses != "ok").sum():
         for figure in figures.values():
-            figure.suptitle(f"{missing} of {len(statuses)} jobs have no result")
+            add_note(figure, f"{missing} of {len(statuses)} jobs have no result")
     return figures
 
 
@@ -26,6 +28,7 @@ def _figures(summary: Result) -> dict[str, Figure]:
     if not measure:
         return {"summary": _statuses(summary.tables["summary"])}
     table, settings = summary.tables["aggregate"], [key for key in keys if key != "seed"]
+    table = table.assign(**{_SHARE: shares(table, "draws", count_for(measure, table.columns))})
     if not settings:
         return {"summary": _seeds(summary.tables["summary"], table.iloc[0], measure)}
     # Numbers make better axes than names, and the more of them the better.
@@ -33,6 +36,7 @@ def _figures(summary: Result) -> dict[str, Figure]:
     settings.sort(key=merit.__getitem__, reverse=True)
     figure, (ax,) = panels()
     _lines(ax, table, settings, measure)
+    explain_marks(figure, table[_SHARE])
     if len(settings) == 1 or len(_grouped(table, settings[2:])) > _MOST_PANELS:
         return {"summary": figure}
     return {"summary": _heatmaps(table, settings, measure), "lines": figure}
@@ -51,7 +55,10 @@ def _lines(ax: Axes, table: pd.DataFrame, settings: list[str], measure: str) -> 
         rows, x = rows.loc[x.sort_values().index], x.sort_values()
         margin = (rows[f"{measure}_high"] - rows[measure]).fillna(0)
         line = ("-", "--", ":", "-.")[index // 8 % 4] if is_numeric else ""
-        ax.errorbar(x, rows[measure], margin, fmt=f"o{line}", markersize=2.5, label=label)
+        colour = f"C{index}"
+        ax.errorbar(x, rows[measure], margin, fmt="none", color=colour)
+        style = {"color": colour, "marker": "o", "markersize": 2.5, "linestyle": line}
+        draw_points(ax, x, rows[measure], rows[_SHARE], label=label, **style)
     if not is_numeric:
         ax.set_xticks(range(len(levels)), levels)
         ax.margins(x=0.2)
@@ -62,8 +69,8 @@ def _lines(ax: Axes, table: pd.DataFrame, settings: list[str], measure: str) -> 
     elif table[measure].min() >= 0 > ax.get_ylim()[0]:
         ax.set_ylim(bottom=0)  # With few seeds, Student's interval reaches far below any error.
     ax.set(xlabel=plain(key), ylabel=plain(measure))
-    if table["seeds"].max() > 1:
-        ax.set_title("means over seeds, with 95% intervals")
+    if table["draws"].max() > 1:
+        ax.set_title("means over draws, with 95% intervals")
     if others and len(groups) <= 2 * _MOST_PANELS:
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
@@ -74,31 +81,43 @@ def _heatmaps(table: pd.DataFrame, settings: list[str], measure: str) -> Figure:
     columns = min(len(groups), 2)
     figure, axes = panels(-(-len(groups) // columns), columns, height=2.4)
     places = {key: _labels(table[key]) for key in (across, upwards)}
-    values = table[measure].dropna().to_numpy(float)
-    norm = (LogNorm if spans_decades(values) else Normalize)(values.min(), values.max())
+    norm = colour_scale(table[measure], table[_SHARE])
     for ax, (label, rows) in zip(axes, groups.items(), strict=False):
         cells = pd.DataFrame(
             np.nan,
             index=pd.Index(_levels(table[upwards]), name=upwards),
             columns=pd.Index(_levels(table[across]), name=across),
         )
-        for index, value in zip(rows.index, rows[measure], strict=True):
-            cells.loc[places[upwards][index], places[across][index]] = value
-        image = draw_heatmap(ax, cells, norm)
+        marks = cells.copy()
+        for index in rows.index:
+            place = places[upwards][index], places[across][index]
+            cells.loc[place], marks.loc[place] = rows[measure][index], rows[_SHARE][index]
+        image = draw_heatmap(ax, cells, norm, marks)
         ax.set_title(label)
     for ax in axes[len(groups) :]:
         ax.set_visible(False)
-    averaged = ", mean over seeds" * bool(table["seeds"].max() > 1)
+    averaged = ", mean over draws" * bool(table["draws"].max() > 1)
     figure.colorbar(image, ax=list(axes), label=plain(measure) + averaged)
+    explain_marks(figure, table[_SHARE], TEXT_SIGNS)
     return figure
 
 
 def _seeds(summary: pd.DataFrame, overall: pd.Series, measure: str) -> Figure:
     figure, (ax,) = panels()
     seeds = summary["seed"].map(tick) if "seed" in summary else summary["job"]
-    ax.plot(seeds, summary[measure].astype(float), "o", markersize=3, label="jobs")
-    ax.axhline(overall[measure], color="C1", label="mean, with its 95% interval")
-    if overall["seeds"] > 1:
+    count = count_for(measure, summary.columns)
+    marks = is_substitute(summary) * Share.ALL
+    if count in summary:
+        repeats = overall["draws"] / overall["seeds"]
+        marks = shares(summary.assign(draws=repeats), "draws", count)
+    style = {"marker": "o", "linestyle": "", "markersize": 3, "label": "jobs"}
+    draw_points(ax, range(len(summary)), summary[measure], marks, **style)
+    step = -(-len(summary) // _MOST_NAMED_JOBS)
+    ax.set_xticks(range(0, len(summary), step), seeds[::step])
+    explain_marks(figure, marks)
+    of_whom = " of the estimator's own fits" * bool(overall[_SHARE] == Share.SOME)
+    ax.axhline(overall[measure], color="C1", label=f"mean{of_whom}, with its 95% interval")
+    if pd.notna(overall[f"{measure}_low"]):
         ax.axhspan(overall[f"{measure}_low"], overall[f"{measure}_high"], color="C1", alpha=0.2)
     ax.set(xlabel="seed" if "seed" in summary else "job", ylabel=plain(measure))
     ax.legend()

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
+from spikecli.plots.marks import SUBSTITUTE, add_note
 from spikecli.plots.style import BAND, COLOURS, GREY, REFERENCE, panels, plain
 
 # The two limits are drawn apart once they differ by this share of the least distance.
@@ -19,7 +20,7 @@ def draw_width(result: Result) -> dict[str, Figure]:
     for (_, verdict), colour in zip(rates.iterrows(), cycle(COLOURS)):
         rows = table[table["method"] == verdict["method"]]
         _curve(distance, rows, "distance", colour, _label(verdict, named=len(rates) > 1))
-        if verdict["limit_gap"] > _NOTABLE_GAP * rows["distance"].min():
+        if pd.notna(gap := verdict["limit_gap"]) and gap > _NOTABLE_GAP * rows["distance"].min():
             label = "its distance to the limit after endless training"
             distance.plot(rows["width"], rows["converged_distance"], ":", color=colour, label=label)
         for ax, name in ((train, "train_share"), (cost, "cost")):
@@ -41,6 +42,10 @@ def draw_width(result: Result) -> dict[str, Figure]:
     for ax in (distance, train, cost):
         ax.set_xlabel("width")
     figure.legend(loc="outside lower center")
+    if "limit_substitutes" in rates and rates["limit_substitutes"].any():
+        add_note(figure, "left out: the limit after endless training, where it is beyond float64")
+    if result.metrics.get("substitute"):
+        add_note(figure, f"the limit after endless training is, on some draws, {SUBSTITUTE}")
     return {"width": figure}
 
 

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
 import torch
 
+from spikecli.analysis.substitutes import is_substitute
 from spikecli.core.errors import InputError
 from spikecli.core.hardware import CPU
 from spikecli.core.result import Result, Scalar
 from spikecli.core.storage import FORMAT_VERSION, load_part, require_known_format, save_part
 from spikecli.data import Predictor
-from spikecli.runs import files
+from spikecli.runs import earlier, files
 from spikecli.runs.record import file_hashes
 
 METRICS, RECORD, MODEL, ERROR, MANIFEST = (
@@ -66,6 +68,12 @@ class RunDirectory:
         return [path for path, digest in file_hashes(then).items() if digest != then[path]]
 
     def metrics(self) -> dict[str, Scalar]:
+        stored = self.stored_metrics()
+        needs_tables = earlier.may_hide_substitutes(stored, self.record()["warnings"])
+        return self.result().metrics if needs_tables else stored
+
+    def stored_metrics(self) -> dict[str, Scalar]:
+        """As they were written. `metrics` also marks the substitutes of an earlier release."""
         return self._read(METRICS)
 
     def record(self) -> dict[str, Any]:
@@ -78,12 +86,21 @@ class RunDirectory:
     def result(self) -> Result:
         """The metrics, tables and labels: all that plots are drawn from."""
         record = self.record()
-        text = record.get("text_columns", {})
-        tables = {
-            name: files.read_table(self.path / f"{name}.csv", text.get(name, ()))
-            for name in record["tables"]
-        }
-        return Result(self.metrics(), tables, record["labels"])
+        tables = {name: self.table(name) for name in record["tables"]}
+        stored = Result(self.stored_metrics(), tables, record["labels"])
+        return earlier.with_substitutes(stored, record["warnings"])
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One table as it is stored, with its labels as text."""
+        path, text = self.path / f"{name}.csv", self.record().get("text_columns")
+        return files.read_table(path, earlier.text_columns(path) if text is None else text[name])
+
+    def has_substitute_model(self) -> bool:
+        """Whether the saved model, which is the first repeat's, is not the estimator asked for."""
+        if not self.metrics().get("substitute"):
+            return False
+        has_repeats = "repeats" in self.record()["tables"]
+        return not has_repeats or bool(is_substitute(self.table("repeats")).iloc[0])
 
     def model(self, device: torch.device = CPU) -> Predictor:
         if not (self.path / MODEL).exists():

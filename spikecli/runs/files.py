@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from packaging.version import Version
-from pandas.api.types import infer_dtype
 
 from spikecli.core.errors import InputError
 
@@ -62,17 +61,27 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def text_columns(table: pd.DataFrame) -> list[str]:
-    """The columns that hold nothing but text, such as the labels 007 and true."""
-    return [str(name) for name, cells in table.items() if infer_dtype(cells) == "string"]
+    """The columns that hold text, such as the labels 007 and true."""
+    others = table.select_dtypes(exclude=["number", "bool"])
+    return [str(name) for name in others if any(isinstance(cell, str) for cell in others[name])]
 
 
 def read_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
     """The inverse of `write_table`, given the table's `text_columns`."""
-    kinds: dict[Any, Any] = dict.fromkeys(map(_as_text, text), str)
+    kinds = dict.fromkeys(map(_as_text, text), str)
+    return _read_csv(path, dtype=kinds, na_values=[""], **_EXACT_FLOATS)
+
+
+def read_cells(path: Path, rows: int) -> dict[str, list[str]]:
+    """A table's first rows as they are written, by column."""
+    return {
+        str(name): list(cells) for name, cells in _read_csv(path, dtype=str, nrows=rows).items()
+    }
+
+
+def _read_csv(path: Path, **options: Any) -> pd.DataFrame:
     try:
-        table = pd.read_csv(
-            path, dtype=kinds, keep_default_na=False, na_values=[""], **_EXACT_FLOATS
-        )
+        table = pd.read_csv(path, keep_default_na=False, **options)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     return _map_text(table, _from_text)

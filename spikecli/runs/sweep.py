@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.substitutes import is_count
 from spikecli.core.checks import whole_as_int
 from spikecli.core.errors import warn
 from spikecli.core.result import Result
 from spikecli.core.storage import FORMAT_VERSION, require_known_format
 from spikecli.data.tasks import MEASURES
 from spikecli.runs import files
+from spikecli.runs.aggregate import aggregate_row
 from spikecli.runs.directory import MANIFEST, RunDirectory
+from spikecli.runs.job import Job
 
 FINISHED, FAILED, UNFINISHED = "ok", "failed", "unfinished"
 
@@ -96,35 +99,47 @@ class SweepDirectory:
     def is_finished(self, name: str) -> bool:
         return RunDirectory(self.path / name).is_finished
 
+    def finished_jobs(self) -> dict[str, Job]:
+        names = filter(self.is_finished, self.manifest()["jobs"])
+        return {name: Job(RunDirectory(self.path / name)) for name in names}
+
     def summarise(self) -> Result:
-        """The tables `summary`, with a row for each job, and `aggregate`, taken over the seeds."""
+        """The tables `summary`, with a row for each job, and `aggregate`, for each setting."""
         manifest = self.manifest()
         keys = manifest["keys"]
-        rows = [self._row(name, job["values"], keys) for name, job in manifest["jobs"].items()]
+        jobs = self.finished_jobs()
+        rows = [
+            self._row(name, job["values"], keys, jobs.get(name))
+            for name, job in manifest["jobs"].items()
+        ]
         summary = pd.DataFrame(rows, dtype=object)
         counts = {status: int((summary["status"] == status).sum()) for status in _STATUSES}
-        settings = [key for key in keys if key != "seed"]
         finished = summary[summary["status"] == FINISHED]
         measures = _measures(finished, keys)
         tables = {"summary": summary}
         if measures:
-            tables["aggregate"] = _aggregate(finished, settings, measures)
-        labels = {"keys": " ".join(keys), "measure": measures[0] if measures else ""}
+            tables["aggregate"] = _aggregate(finished, jobs, keys, measures)
+        if marked := sum(bool(job.metrics.get("substitute")) for job in jobs.values()):
+            counts["with substitutes"] = marked
+        labels = {"keys": " ".join(keys), "measure": next(filterfalse(is_count, measures), "")}
         return Result({"jobs": len(summary), **counts}, tables, labels)
 
     def write(self, summary: Result) -> None:
         for name, table in summary.tables.items():
             files.write_table(self.path / f"{name}.csv", table)
 
-    def _row(self, name: str, values: dict[str, Any], keys: list[str]) -> dict[str, Any]:
-        job = RunDirectory(self.path / name)
+    def _row(
+        self, name: str, values: dict[str, Any], keys: list[str], job: Job | None
+    ) -> dict[str, Any]:
         row = {key: _cell(values.get(key)) for key in keys}
-        if not job.is_finished:
-            error = job.error()
+        if job is None:
+            error = RunDirectory(self.path / name).error()
             return row | {"status": FAILED if error else UNFINISHED, "error": error, "job": name}
         row |= {"status": FINISHED, "error": None, "job": name}
-        row["warnings"] = " | ".join(job.record()["warnings"]) or None
-        metrics = {key: value for key, value in job.metrics().items() if key != "format_version"}
+        row["warnings"] = " | ".join(job.record["warnings"]) or None
+        metrics = dict(job.metrics)
+        if "solver" in metrics:  # A fit of an earlier release has the flag only where it is set.
+            metrics.setdefault("substitute", False)
         return row | {f"{key}_used" if key in row else key: item for key, item in metrics.items()}
 
 
@@ -154,15 +169,19 @@ def _measures(finished: pd.DataFrame, keys: list[str]) -> list[str]:
     ]
 
 
-def _aggregate(finished: pd.DataFrame, settings: list[str], measures: list[str]) -> pd.DataFrame:
-    groups: dict[tuple[str, ...], list[Any]] = {}
-    for index, job in finished.iterrows():
-        groups.setdefault(tuple(_identity(job[key]) for key in settings), []).append(index)
-    rows = []
-    for indices in groups.values():
-        jobs = finished.loc[indices]
-        row = {key: jobs[key].iloc[0] for key in settings} | {"seeds": len(jobs)}
-        for name in measures:
-            row |= mean_interval(jobs[name].dropna()).named(name)
-        rows.append(row)
-    return pd.DataFrame(rows)
+def _aggregate(
+    finished: pd.DataFrame, jobs: dict[str, Job], keys: list[str], measures: list[str]
+) -> pd.DataFrame:
+    settings = [key for key in keys if key != "seed"]
+    renamed = {f"{key}_used": key for key in keys}
+    metrics = {name: renamed.get(name, name) for name in measures}
+    groups: dict[tuple[str, ...], list[dict]] = {}
+    for row in finished.to_dict("records"):
+        groups.setdefault(tuple(_identity(row[key]) for key in settings), []).append(row)
+    table = pd.DataFrame(
+        aggregate_row([jobs[row["job"]] for row in rows], metrics) for rows in groups.values()
+    )
+    for place, key in enumerate(settings):
+        values = [rows[0][key] for rows in groups.values()]
+        table.insert(place, key, pd.Series(values, dtype=object if None in values else None))
+    return table

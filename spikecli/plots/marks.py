@@ -1,0 +1,59 @@
+"""How every figure marks the fits that are not the estimator asked for."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from spikecli.analysis.substitutes import Share
+
+SUBSTITUTE = "the pseudo-inverse, not the estimator asked for (beyond float64)"
+UNRECORDED = "some fits are the pseudo-inverse's, and this run did not record which: rerun it"
+_MEANINGS = {
+    Share.ALL: SUBSTITUTE,
+    Share.SOME: "leaves out the draws that needed the pseudo-inverse, so it is no fair sample",
+}
+POINT_SIGNS = {Share.ALL: "×", Share.SOME: "○"}
+TEXT_SIGNS = {Share.NONE: "", Share.ALL: "*", Share.SOME: "†"}
+_NOTE_SIZE, _NOTE_INCHES = 6.5, 0.115
+
+
+def draw_points(ax: Axes, x: ArrayLike, y: ArrayLike, shares: ArrayLike, **line: Any) -> None:
+    """A line through the estimator's own points, with the others marked in its colour.
+
+    A substitute is a cross, which no line reaches. A mean that leaves some out gets a ring.
+    """
+    x, y, shares = np.asarray(x, float), np.asarray(y, float), np.asarray(shares)
+    (drawn,) = ax.plot(x, np.where(shares == Share.ALL, np.nan, y), **line)
+    mark_points(ax, x, y, shares, drawn.get_color())
+
+
+def mark_points(ax: Axes, x: ArrayLike, y: ArrayLike, shares: ArrayLike, colour: Any) -> None:
+    for share, marker, size in ((Share.ALL, "x", 5), (Share.SOME, "o", 6.5)):
+        if (rows := np.asarray(shares) == share).any():
+            style: dict[str, Any] = {
+                "markersize": size,
+                "markeredgewidth": 0.9,
+                "fillstyle": "none",
+            }
+            ax.plot(np.asarray(x)[rows], np.asarray(y)[rows], marker, color=colour, **style)
+
+
+def explain_marks(
+    figure: Figure, shares: Iterable[int], signs: dict[Share, str] = POINT_SIGNS
+) -> None:
+    """Say what each of the marks in the figure means."""
+    present = set(shares)
+    for share, meaning in _MEANINGS.items():
+        if share in present:
+            add_note(figure, f"{signs[share]} {meaning}")
+
+
+def add_note(figure: Figure, text: str) -> None:
+    """A line of small print above the panels, after any title. The figure grows by its height."""
+    width, height = figure.get_size_inches()
+    figure.set_size_inches(width, height + _NOTE_INCHES)
+    figure.suptitle(f"{figure.get_suptitle()}\n{text}".strip(), fontsize=_NOTE_SIZE)

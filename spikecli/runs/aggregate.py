@@ -1,0 +1,32 @@
+"""aggregate.csv: each setting's metrics over all its draws, which are seeds times repeats."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from spikecli.analysis.intervals import mean_interval
+from spikecli.analysis.substitutes import is_count
+from spikecli.runs.job import Job, independent_values
+
+
+def aggregate_row(jobs: Sequence[Job], measures: Mapping[str, str]) -> dict[str, Any]:
+    """The counts, means and intervals of one setting's jobs, which differ in their seed alone.
+
+    `measures` maps each column to its metric, whose name differs if it is also a swept key's.
+    """
+    row: dict[str, Any] = {"seeds": len(jobs), "draws": sum(job.repeats for job in jobs)}
+    for count in dict.fromkeys(["substitutes", *filter(is_count, measures)]):
+        row[count] = sum(job.substitutes(count) for job in jobs)
+    intervals = {}
+    for column, metric in measures.items():
+        if not is_count(column):
+            values = list(chain(*independent_values(jobs, metric).values()))
+            own = [item for item in values if item.substitutes < item.draws] or values
+            intervals[column] = mean_interval([item.value for item in own]).named(column)
+            row |= intervals[column]
+    # A job's own interval, such as exponent_low, has the name of the one over jobs. A lone job
+    # keeps it, but a mean of several jobs' ends would be no interval.
+    if len(jobs) > 1:
+        for column, interval in intervals.items():
+            row |= {} if column.endswith(("_low", "_high")) else interval
+    return row

@@ -1,0 +1,114 @@
+"""A finished job as a source of values: one for each draw where it has them, and else its own."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+from omegaconf import OmegaConf
+
+from spikecli.analysis.substitutes import count_for, is_substitute, of_one_kind
+from spikecli.runs.directory import RunDirectory
+
+# The tables with a row for each fit. Others, such as history, have many rows for one.
+FIT_TABLES = ("repeats", "scaling")
+
+
+class Value(NamedTuple):
+    """A metric on the draw `repeat` or, with None there, of all the job's `draws` together."""
+
+    value: Any
+    repeat: int | None
+    draws: int
+    substitutes: int
+
+
+class Job:
+    def __init__(self, run: RunDirectory) -> None:
+        self.run, self.record = run, run.record()
+        self.metrics = {key: item for key, item in run.metrics().items() if key != "format_version"}
+        self.seed, self.repeats = self._setting("seed"), self._setting("repeats")
+
+    def substitutes(self, count: str = "substitutes") -> int:
+        """The metric `count`. A job without it has one fit, or did not record which are."""
+        metrics: dict[str, Any] = self.metrics
+        if metrics.get(count) is not None:
+            return metrics[count]
+        if of_methods := [metrics[name] for name in metrics if name.endswith(".substitutes")]:
+            return sum(of_methods) if count == "substitutes" else 0
+        return self.repeats * bool(metrics.get("substitute"))
+
+    def value(self, name: str) -> Value:
+        substitutes = self.substitutes(count_for(name, self.metrics))
+        repeat = 0 if self.repeats == 1 else None
+        return Value(self.metrics[name], repeat, self.repeats, min(substitutes, self.repeats))
+
+    def values_by_draw(self, name: str) -> list[Value] | None:
+        """Each repeat's value, if the metric is their mean, and not a median or a fitted rate."""
+        if self.repeats == 1:
+            return [self.value(name)]
+        mean = self.metrics[name]
+        for prefix, fits in self._last_fits:
+            column = name.removeprefix(prefix)
+            if name.startswith(prefix) and column in fits and fits[column].dtype.kind in "if":
+                fits = fits.dropna(subset=column)
+                again = of_one_kind(fits)[column].mean()
+                if isinstance(mean, int | float) and math.isclose(again, mean, rel_tol=1e-9):
+                    rows = zip(fits[column], fits["repeat"], is_substitute(fits), strict=True)
+                    return [Value(value, repeat, 1, int(marked)) for value, repeat, marked in rows]
+        return None
+
+    @cached_property
+    def _last_fits(self) -> list[tuple[str, pd.DataFrame]]:
+        """The repeats that metrics sum up, each with the prefix of those metrics' names.
+
+        Where a method is fitted at several sizes or flip rates, they are those at the last.
+        """
+        stored = [name for name in FIT_TABLES if name in self.record["tables"]]
+        table = self.table(stored[0]) if stored else pd.DataFrame()
+        return list(_last_of_each_method(table)) if "repeat" in table else []
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One table, with the substitutes of an earlier release marked."""
+        is_marked = self.metrics.get("substitute") and "substitute" not in self.run.stored_metrics()
+        return self.run.result().tables[name] if is_marked else self.run.table(name)
+
+    def _setting(self, key: str) -> int:
+        settings = self.record["settings"]
+        is_interpolated = isinstance(settings[key], str)
+        return int(OmegaConf.create(settings)[key] if is_interpolated else settings[key])
+
+
+def independent_values(jobs: Sequence[Job], name: str) -> Mapping[Job, list[Value]]:
+    """A metric on each draw if all the jobs that have it allow that, or else in each job."""
+    jobs = [job for job in jobs if job.metrics.get(name) is not None]
+    by_draw = {job: job.values_by_draw(name) or [] for job in jobs}
+    return by_draw if all(by_draw.values()) else {job: [job.value(name)] for job in jobs}
+
+
+def key_columns(table: pd.DataFrame) -> list[str]:
+    """The columns that say what was fitted or measured, such as `method` and `n`.
+
+    They are those before `repeat`, and as many more as it takes to tell all rows apart.
+
+    Example:
+        >>> key_columns(pd.DataFrame({"method": "a", "repeat": 0, "rho": [1, 2], "risk": [7, 8]}))
+        ['method', 'rho']
+    """
+    names = [str(name) for name in table.columns]
+    end = names.index("repeat") + 1 if "repeat" in names else 1
+    while end < len(names) and table.duplicated(names[:end]).any():
+        end += 1
+    return [name for name in names[:end] if name != "repeat"]
+
+
+def _last_of_each_method(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    keys = key_columns(table)
+    methods = list(table.groupby("method", sort=False)) if "method" in keys else [("", table)]
+    for label, fits in methods:
+        last = list(fits.groupby(keys, sort=False, dropna=False))[-1][1] if keys else fits
+        if "method" in keys:
+            yield f"{label!s}.", last
+        if len(methods) == 1:
+            yield "", last

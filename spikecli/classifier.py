@@ -70,7 +70,7 @@ class SpikeClassifier(ClassifierMixin, SpikeEstimator):
         Returns:
             Scores of shape (m, classes). For two classes, the second's less the first's, (m,).
         """
-        scores = np.add(*self.predict_split(X))
+        scores = self._split(X).whole.numpy()
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> np.ndarray:  # noqa: N803
@@ -82,5 +82,5 @@ class SpikeClassifier(ClassifierMixin, SpikeEstimator):
         Returns:
             The labels with the largest scores, of shape (m,).
         """
-        winners = np.add(*self.predict_split(X)).argmax(axis=1)
+        winners = self._split(X).whole.numpy().argmax(axis=1)
         return self.classes_[winners]

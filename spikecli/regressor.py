@@ -68,5 +68,4 @@ class SpikeRegressor(MultiOutputMixin, RegressorMixin, SpikeEstimator):
         Returns:
             Predictions, of shape (m,) or (m, k).
         """
-        signal, spike = self.predict_split(X)
-        return signal + spike
+        return self._split(X).whole.numpy()

@@ -13,6 +13,7 @@ from spikecli.config.settings import Settings
 from spikecli.core.checks import conform
 from spikecli.core.errors import InputError, warn
 from spikecli.core.hardware import use_threads
+from spikecli.core.model import Split
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Dataset, Sample, Task, fit_units
 from spikecli.data.units import float64_tensor
@@ -63,9 +64,12 @@ class SpikeEstimator(BaseEstimator):
         Returns:
             The signal and the spike, each of shape (m,), (m, k) or (m, classes).
         """
-        check_is_fitted(self)
-        signal, spike = self.model_.split(float64_tensor(validate_data(self, X, reset=False)))
+        signal, spike = self._split(X)
         return signal.numpy(), spike.numpy()
+
+    def _split(self, inputs: ArrayLike) -> Split:
+        check_is_fitted(self)
+        return self.model_.split(float64_tensor(validate_data(self, inputs, reset=False)))
 
     def _fit(self, train: Sample, task: Task) -> tuple[Dataset, Fit]:
         numbered = [f"x{i + 1}" for i in range(train.inputs.shape[1])]

@@ -17,7 +17,7 @@ from spikecli.data import Dataset
 from spikecli.kernels import Kernel, kernel_matrix
 from spikecli.methods import Fit, KernelMethod, Method, NetworkLimit
 from spikecli.methods.kernel import Problem
-from spikecli.solvers import DenseSolver, Factor, System
+from spikecli.solvers import DenseSolver, Factor, PreciseSolver, System
 
 KernelEstimator = KernelMethod | NetworkLimit
 
@@ -39,10 +39,23 @@ class Decomposed(Method):
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()
         problem = self.method.pose(data)
-        solver = DenseSolver(self.method.solver.tol)
+        own = self.method.solver
+        solver = own if isinstance(own, PreciseSolver) else DenseSolver(own.tol)
         factor = solver.factorize(problem.system, problem.kernel, problem.estimator)
         fit = problem.finish(factor.solution(problem.system.y), time.perf_counter() - start)
-        return replace(fit, details=fit.details | bias_and_variance(problem, factor, self.points))
+        parts = bias_and_variance(problem, factor, self.points)
+        if isinstance(solver, PreciseSolver):  # Its weights can cancel beyond float64's digits.
+            parts["bias_squared"] = _noiseless_risk(problem, factor, self.points)
+        return replace(fit, details=fit.details | parts)
+
+
+def _noiseless_risk(problem: Problem, factor: Factor, points: int) -> float:
+    """The bias², as the excess risk of the fit to f* itself."""
+    data, system = problem.data, problem.system
+    assert data.test.truth is not None
+    solution = factor.solution(noiseless_system(data, system)[0] / system.root_counts)
+    mean = problem.finish(solution, 0.0).model.predict(data.test.inputs[:points])
+    return float((mean - data.test.truth[:points]).square().mean())
 
 
 def bias_and_variance(problem: Problem, factor: Factor, points: int) -> dict[str, float]:
@@ -51,8 +64,8 @@ def bias_and_variance(problem: Problem, factor: Factor, points: int) -> dict[str
     assert data.test.truth is not None
     (truth, noise), root = noiseless_system(data, system), system.root_counts[:, None]
     means, variances = [], []
-    for rows in cross_blocks(problem.kernel, data.x_test[:points], system):
-        weights = factor.apply(rows.T.div_(root)).div_(root)
+    for x in data.x_test[:points].split(_ROWS_AT_ONCE):
+        weights = factor.weights(problem.kernel, system.x, x).div_(root)
         means.append(truth @ weights)
         variances.append(noise @ weights.square_())
     mean = data.units.decode_target(torch.cat(means).cpu())

@@ -1,6 +1,7 @@
 """The one kind of fitted model that kernel machines, networks and baselines all return."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 from torch import Tensor
@@ -17,6 +18,32 @@ class Split(NamedTuple):
     @property
     def whole(self) -> Tensor:
         return self.signal + self.spike
+
+    def mapped(
+        self, values: Callable[[Tensor], Tensor], differences: Callable[[Tensor], Tensor]
+    ) -> "Split":
+        """This split in other units. The spike is a difference of two values."""
+        return Split(values(self.signal), differences(self.spike))
+
+
+class SplitWithSum(Split):
+    """A split that brings its own sum, since its parts may cancel beyond float64's digits."""
+
+    _whole: Tensor
+
+    def __new__(cls, signal: Tensor, spike: Tensor, whole: Tensor | None = None) -> "SplitWithSum":
+        split = super().__new__(cls, signal, spike)
+        split._whole = signal + spike if whole is None else whole
+        return split
+
+    @property
+    def whole(self) -> Tensor:
+        return self._whole
+
+    def mapped(
+        self, values: Callable[[Tensor], Tensor], differences: Callable[[Tensor], Tensor]
+    ) -> Split:
+        return SplitWithSum(values(self.signal), differences(self.spike), values(self.whole))
 
 
 class Model(Part, ABC):

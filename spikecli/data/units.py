@@ -139,8 +139,8 @@ class Predictor(Model):
     units: Units
 
     def split(self, x: Tensor | ArrayLike) -> Split:
-        signal, spike = self.model.split(self._encode(x))
-        return Split(self.units.decode_target(signal), self.units.decode_difference(spike))
+        parts = self.model.split(self._encode(x))
+        return parts.mapped(self.units.decode_target, self.units.decode_difference)
 
     def predict(self, x: Tensor | ArrayLike) -> Tensor:
         return self.units.decode_target(self.model.predict(self._encode(x)))

@@ -19,7 +19,7 @@ from spikecli.data import Dataset, Regression, Source, Sphere, Synthetic
 from spikecli.data.splitting import random_order
 from spikecli.experiments.trials import Trial, run_trials, trials_on
 from spikecli.methods import KernelMethod, Method, NetworkLimit
-from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, Ridge
+from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, PreciseSolver, Ridge
 
 # Up to this size cg would save little, so solver=auto solves densely for bias² and variance.
 DENSE_UP_TO = 4096
@@ -88,7 +88,7 @@ def _factorises(method: KernelEstimator, n: int) -> bool:
     if isinstance(method.solver, AutoSolver):
         is_filter = isinstance(method, KernelMethod) and not isinstance(method.estimator, Ridge)
         return is_filter or n <= DENSE_UP_TO
-    return isinstance(method.solver, DenseSolver)
+    return isinstance(method.solver, DenseSolver | PreciseSolver)
 
 
 def _subsampled_rows(

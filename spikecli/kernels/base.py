@@ -4,12 +4,16 @@ import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from spikecli.core.checks import NonNegative
 from spikecli.core.parts import Part
+
+if TYPE_CHECKING:
+    from spikecli.kernels.balls import Pairs
 
 
 class Term(NamedTuple):
@@ -47,6 +51,17 @@ class Kernel(Part, ABC):
         Returns:
             The values, of shape (m, n), in float64.
         """
+
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        """The same values in ball arithmetic. A kernel that defines this can use `solver=precise`.
+
+        Args:
+            pairs: the distances, dot products and angles of m and n points, as arrays of balls.
+
+        Returns:
+            Balls that contain the exact values, of shape (m, n).
+        """
+        raise NotImplementedError
 
     def sobolev_order(self, d: int) -> float | None:
         """The s for which the RKHS on a d-dimensional domain is H^s, or None if there is none."""
@@ -90,6 +105,9 @@ class Sum(Kernel):
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
         return self.first(x, z) + self.second(x, z)
 
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        return self.first.enclose(pairs) + self.second.enclose(pairs)
+
     def sobolev_order(self, d: int) -> float | None:
         return _rougher(self.first, self.second, d)
 
@@ -118,6 +136,9 @@ class Product(Kernel):
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
         return self.first(x, z) * self.second(x, z)
 
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        return self.first.enclose(pairs) * self.second.enclose(pairs)
+
     def sobolev_order(self, d: int) -> float | None:
         return _rougher(self.first, self.second, d)
 
@@ -144,6 +165,9 @@ class Scaled(Kernel):
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
         return self.weight * self.kernel(x, z)
 
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        return self.weight * self.kernel.enclose(pairs)
+
     def sobolev_order(self, d: int) -> float | None:
         return self.kernel.sobolev_order(d)
 
@@ -168,6 +192,9 @@ class Spike(Kernel):
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
         return self.kernel(x, z)
+
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        return self.kernel.enclose(pairs)
 
     def sobolev_order(self, d: int) -> float | None:
         return self.kernel.sobolev_order(d)

@@ -9,7 +9,9 @@ The recursion carries the angle and not its cosine, since arccos near 1 loses ha
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +19,9 @@ from spikecli.core.checks import NonNegative, TwoOrMore
 from spikecli.geometry.distances import norms_and_angles
 from spikecli.kernels.base import Kernel
 from spikecli.kernels.zonal import Zonal
+
+if TYPE_CHECKING:
+    from spikecli.kernels.balls import Pairs
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,17 @@ class ReluNTK(Kernel):
             tangent = tangent * both_active + scale * angle.cos() + self.bias**2
         return tangent
 
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        from spikecli.kernels.balls import arb, both_active, next_angles
+
+        angles, bias = pairs.angles, arb(self.bias) ** 2
+        tangent, is_live = pairs.dots + bias, ~(pairs.scales == 0)
+        for _ in range(self.depth - 1):
+            tangent = np.where(is_live, tangent * both_active(angles), 0)
+            angles = next_angles(angles)
+            tangent = tangent + pairs.scales * np.cos(angles) + bias
+        return tangent
+
     def sobolev_order(self, d: int) -> float | None:
         # With one hidden layer and no bias, the odd harmonics above degree 1 are missing.
         return (d + 1) / 2 if self.depth > 2 or self.bias > 0 else None
@@ -70,6 +86,14 @@ class ReluNNGP(Zonal):
         for _ in range(self.depth - 1):
             angle = _next_angle(angle)
         return angle.cos()
+
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        from spikecli.kernels.balls import next_angles
+
+        angles = pairs.angles
+        for _ in range(self.depth - 1):
+            angles = next_angles(angles)
+        return pairs.scales * np.cos(angles)
 
     def sobolev_order(self, d: int) -> float | None:
         return (d + 3) / 2 if self.depth > 2 else None

@@ -3,7 +3,9 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from scipy import special
 from torch import Tensor
@@ -11,6 +13,9 @@ from torch import Tensor
 from spikecli.core.checks import Positive
 from spikecli.geometry.distances import distances
 from spikecli.kernels.base import Kernel
+
+if TYPE_CHECKING:
+    from spikecli.kernels.balls import Pairs
 
 
 class Radial(Kernel):
@@ -57,6 +62,9 @@ class Laplace(Radial):
     def profile(self, r: Tensor) -> Tensor:
         return torch.exp(r / -self.bandwidth)
 
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        return np.exp(pairs.distances / -self.bandwidth)
+
     def sobolev_order(self, d: int) -> float:
         return (d + 1) / 2
 
@@ -77,6 +85,9 @@ class Gaussian(Radial):
 
     def profile(self, r: Tensor) -> Tensor:
         return torch.exp(r.square() / -self.bandwidth)
+
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        return np.exp(pairs.squared_distances / -self.bandwidth)
 
 
 @dataclass(frozen=True)
@@ -108,6 +119,11 @@ class Matern(Radial):
             log_value = log_value + ratio.log()
         return log_value.exp()
 
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        from spikecli.kernels.matern_balls import matern
+
+        return matern(self.nu, self.bandwidth, pairs.squared_distances)
+
     def sobolev_order(self, d: int) -> float:
         return self.nu + d / 2
 
@@ -118,6 +134,9 @@ class Dirac(Radial):
 
     def profile(self, r: Tensor) -> Tensor:
         return (r == 0).to(r.dtype)
+
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        return pairs.coincide
 
 
 # SciPy's K_ν is NaN beyond 1e9, long after the kernel has underflowed to 0.

@@ -1,14 +1,16 @@
 """What a term's class and its factors say of its form. The fast paths rely on this alone."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from spikecli.core.errors import InputError
 from spikecli.kernels.base import Kernel, Product, Scaled, Spike, Sum
 from spikecli.kernels.radial import Radial
+from spikecli.kernels.transforms import Transformed
 from spikecli.kernels.zonal import Zonal
 
 Profile = Callable[[Tensor], Tensor]
@@ -55,6 +57,29 @@ def zonal_form(kernel: Kernel) -> ZonalForm | None:
         return None
     power = first.norm_power + second.norm_power
     return ZonalForm(lambda angle: first.profile(angle) * second.profile(angle), power)
+
+
+def leaves(kernel: Kernel) -> Iterator[Kernel]:
+    """The kernels that this one is made of, by sums, products, weights and transforms."""
+    if type(kernel) is Sum or type(kernel) is Product:
+        yield from leaves(kernel.first)
+        yield from leaves(kernel.second)
+    elif type(kernel) is Scaled or type(kernel) is Spike or type(kernel) is Transformed:
+        yield from leaves(kernel.kernel)
+    else:
+        yield kernel
+
+
+def require_enclosure(kernel: Kernel) -> None:
+    """Refuse a kernel that lacks `enclose`, or that inherits it and changes the values."""
+    for leaf in leaves(kernel):
+        defining = {"enclose", "__call__", "profile", "norm_power"}
+        latest = next(kind for kind in type(leaf).__mro__ if defining & vars(kind).keys())
+        if "enclose" not in vars(latest):
+            raise InputError(
+                f"solver=precise cannot take the kernel {type(leaf).__name__}, whose values are "
+                "known in float64 only. Give it the method `enclose`, or use solver=auto."
+            )
 
 
 def peak_of(profile: Profile) -> float:

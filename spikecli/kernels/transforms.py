@@ -1,11 +1,16 @@
 """A kernel on transformed inputs."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+import numpy as np
 from torch import Tensor
 
 from spikecli.data import Encoder
 from spikecli.kernels.base import Kernel, Term
+
+if TYPE_CHECKING:
+    from spikecli.kernels.balls import Pairs
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,9 @@ class Transformed(Kernel):
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
         return self.kernel(self.transform(x), self.transform(z))
+
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        return self.kernel.enclose(pairs.transformed(self.transform))
 
     def terms(self) -> list[Term]:
         return [

@@ -9,13 +9,12 @@ import torch
 from spikecli.core.checks import NonNegative, Positive
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.hardware import CPU
-from spikecli.data import Dataset, Predictor, Source
+from spikecli.data import Dataset, Predictor, Source, Synthetic
 from spikecli.kernels import Kernel, Spike
 from spikecli.methods.base import Fit, Method, Scalar
 from spikecli.solvers import (
     AutoSolver,
     Filter,
-    KernelMachine,
     Ridge,
     Solution,
     Solver,
@@ -46,7 +45,7 @@ class Problem:
     def finish(self, solution: Solution, seconds: float) -> Fit:
         """The fit that a solution of this problem amounts to."""
         units = self.data.units
-        machine = KernelMachine(self.kernel, self.system.x, solution.coefficients)
+        machine = solution.model(self.kernel, self.system.x)
         details: dict[str, Scalar] = {
             "rkhs_norm": float((units.target_scale * solution.rkhs_norms.cpu()).norm()),
             **self.choices,
@@ -118,8 +117,14 @@ class KernelMethod(Method):
     def uses_rho(self) -> bool:
         return self.spike is not None or self.rho_is_ridge
 
+    @property
+    def _parts(self) -> Kernel:
+        """The smooth kernel and the spike, before their settings are chosen."""
+        return self.smooth if self.spike is None else self.smooth + self.spike
+
     def check(self, source: Source) -> None:
-        some_n = 2
+        some_n, points = 2, source.n if isinstance(source, Synthetic) else 1
+        self.solver.check_problem(self._parts, points)
         if self.uses_rho and self.rho == "theory":
             self.theory.rho(some_n, self.smooth, source.dimension)
         if self.spike is not None and has_bandwidth(self.spike) and self.gamma == "theory":
@@ -134,6 +139,7 @@ class KernelMethod(Method):
     def pose(self, data: Dataset) -> Problem:
         """Settle rho, gamma and the bandwidth for these data."""
         system = System.merge(data.x_train.to(self.device), data.y_train.to(self.device))
+        self.solver.check_problem(self._parts, len(system.x))
         smooth, median = self.smooth, {}
         if self.median_bandwidth:
             median = {"bandwidth": median_bandwidth(smooth, system.x)}

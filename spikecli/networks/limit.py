@@ -1,16 +1,21 @@
 """The kernel of a network with one hidden layer, at infinite width."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from spikecli.activations import Activation, Hermite, ReLU, Sine, SpikyReLU
 from spikecli.core.checks import Count
+from spikecli.core.errors import InputError
 from spikecli.kernels import Kernel, Term
 from spikecli.networks.duals import Series, cross_duals, relu_duals, sine_duals
 from spikecli.networks.model import Layers, Scaling, is_unit
+
+if TYPE_CHECKING:
+    from spikecli.kernels.balls import Pairs
 
 _ORDERS = [2**power for power in range(6, 17)]
 _NEGLIGIBLE_MASS = 1e-6
@@ -77,6 +82,29 @@ class LimitKernel(Kernel):
         bias = float(self.scaling.has_biases)
         last = values if self.part == "spike" else values + bias
         return last if self.trained == "last" else last + (x @ z.T + bias) * slopes
+
+    def enclose(self, pairs: "Pairs") -> np.ndarray:
+        from spikecli.kernels.balls import arb
+        from spikecli.networks import ball_duals
+
+        activation, gain = self.activation, arb(self.scaling.input_gain)
+        if not self.has_closed_form:
+            raise InputError(
+                f"solver=precise cannot take the limit kernel of {type(activation).__name__}, "
+                "which is a series in float64. It takes those of relu and spiky_relu."
+            )
+        duals = np.full((2, *pairs.is_same.shape), arb(0))
+        if self.part != "spike" and not isinstance(activation, Sine):
+            duals += ball_duals.relu_duals(pairs, gain)
+        if self.part != "signal" and isinstance(activation, Sine):
+            duals += ball_duals.sine_duals(activation, pairs, gain)
+        if self.part != "signal" and isinstance(activation, SpikyReLU):
+            duals += ball_duals.sine_duals(activation.sine, pairs, gain)
+            duals += ball_duals.cross_duals(activation.sine, pairs, gain)
+        values, slopes = self.scaling.variance * duals
+        bias = int(self.scaling.has_biases)
+        last = values if self.part == "spike" else values + bias
+        return last if self.trained == "last" else last + (pairs.dots * gain**2 + bias) * slopes
 
     def terms(self) -> list[Term]:
         if self.part != "whole" or type(self.activation).split is Activation.split:

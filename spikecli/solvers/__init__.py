@@ -8,6 +8,7 @@ from spikecli.solvers.filters import Filter, GradientDescent, GradientFlow, Ridg
 from spikecli.solvers.inverses import Spectrum
 from spikecli.solvers.iterative import ConjugateGradients
 from spikecli.solvers.machine import KernelMachine
+from spikecli.solvers.precise import PreciseMachine, PreciseSolver
 from spikecli.solvers.system import Solution, System
 from spikecli.solvers.theory import Theory
 
@@ -21,6 +22,8 @@ __all__ = [
     "GradientFlow",
     "KernelMachine",
     "NearestNeighbour",
+    "PreciseMachine",
+    "PreciseSolver",
     "Ridge",
     "Ridgeless",
     "SingularAverage",

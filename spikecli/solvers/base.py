@@ -9,11 +9,17 @@ from torch import Tensor
 from spikecli.core.checks import Rule
 from spikecli.core.errors import InputError, NumericalError, warn
 from spikecli.core.parts import Part
-from spikecli.kernels import Kernel
+from spikecli.kernels import Kernel, kernel_matrix
 from spikecli.solvers.filters import Filter
 from spikecli.solvers.system import Solution, System
 
 Tolerance = Annotated[float, Rule("a number strictly between 0 and 1", lambda tol: 0 < tol < 1)]
+
+# What to say of a system that is beyond float64.
+REMEDIES = (
+    "solver=precise computes the estimator itself, in more bits. A thinner spike, a ridge or a "
+    "smaller bandwidth would make the system solvable in float64."
+)
 
 
 class Factor(ABC):
@@ -62,6 +68,13 @@ class Factor(ABC):
     def quadratic(self, columns: Tensor) -> Tensor:
         """bᵀA⁻¹b (q,) for each column b of (m, q)."""
         return (columns * self.apply(columns)).sum(dim=0)
+
+    def weights(self, kernel: Kernel, centres: Tensor, x: Tensor) -> Tensor:
+        """A⁻¹k(X, x) (m, q): the weight of each target in the predictions at x (q, D).
+
+        `kernel` and `centres` (m, D) are the factor's own k and X.
+        """
+        return self.apply(kernel_matrix(kernel, x.to(centres), centres).T)
 
     def inverse_diagonal(self) -> Tensor:
         """The diagonal (m,) of A⁻¹."""
@@ -134,6 +147,9 @@ class Solver(Part):
 
     def check(self, estimator: Filter) -> None:
         """Refuse an estimator that this solver cannot compute."""
+
+    def check_problem(self, kernel: Kernel, points: int) -> None:
+        """Refuse a kernel or a number of distinct inputs that this solver cannot take."""
 
     def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
         """Prepare to solve on the system's inputs, for any targets.

@@ -12,7 +12,7 @@ from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import NumericalError, PseudoInverseWarning, warn
 from spikecli.core.memory import require_matrices
 from spikecli.kernels import Kernel
-from spikecli.solvers.base import Factor, Fallback, Solver
+from spikecli.solvers.base import REMEDIES, Factor, Fallback, Solver
 from spikecli.solvers.filters import Filter, Ridge, Ridgeless, cutoff
 from spikecli.solvers.inverses import (
     CHOLESKY_COPIES,
@@ -166,8 +166,8 @@ class SpectralFactor(_DenseFactor):
         warn(
             f"The kernel matrix is too ill-conditioned for float64 to solve to {self.tol:g}. "
             f"This fit is the pseudo-inverse's, with the relative residual {solution.residual:.3g} "
-            f"and {dropped} of {len(mu)} eigenvalues dropped, being below {cutoff(mu):.3g}. A "
-            "thinner spike, a ridge or a smaller bandwidth would make the system solvable.",
+            f"and {dropped} of {len(mu)} eigenvalues dropped, being below {cutoff(mu):.3g}. "
+            f"{REMEDIES}",
             PseudoInverseWarning,
         )
         return solution

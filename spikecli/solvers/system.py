@@ -14,6 +14,7 @@ from spikecli.data.duplicates import distinct_rows
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
 from spikecli.operators import matrix_of
+from spikecli.solvers.machine import KernelMachine
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class System:
         y: their mean targets, of shape (m,) or (m, k).
         counts: how often each occurs, of shape (m,).
         rows: the row that each original row became, of shape (n,).
+        unmerged: the original rows' targets, if any rows were merged.
 
     Example:
         >>> x, y = torch.tensor([[5.0], [7.0], [5.0]]), torch.tensor([1.0, 0.0, 2.0])
@@ -40,6 +42,7 @@ class System:
     y: Tensor
     counts: Tensor
     rows: Tensor
+    unmerged: Tensor | None = None
 
     @classmethod
     def merge(cls, x: Tensor, y: Tensor) -> Self:
@@ -56,8 +59,8 @@ class System:
         sums = [np.bincount(rows, weights=column) for column in as_columns(y).cpu().numpy().T]
         means = np.stack(sums, axis=1) / counts[:, None]
         targets, *merged = (torch.as_tensor(a, device=x.device) for a in (means, counts, rows))
-        distinct = x if len(first) == len(x) else x[first]
-        return cls(distinct.double(), shaped_like(targets, y), *merged)
+        distinct, unmerged = (x, None) if len(first) == len(x) else (x[first], y.double())
+        return cls(distinct.double(), shaped_like(targets, y), merged[0], merged[1], unmerged)
 
     @property
     def n(self) -> int:
@@ -133,6 +136,10 @@ class Solution:
     solver: str
     residual: float
     details: dict[str, float | int | str] = field(default_factory=dict)
+
+    def model(self, kernel: Kernel, centres: Tensor) -> KernelMachine:
+        """The fitted function, for the kernel and the distinct inputs (m, D) that were solved."""
+        return KernelMachine(kernel, centres, self.coefficients)
 
     @property
     def rkhs_norm(self) -> float:

@@ -16,6 +16,7 @@ from spikecli.solvers import (
     ConjugateGradients,
     DenseSolver,
     GradientFlow,
+    PreciseSolver,
     Ridge,
     Ridgeless,
     Solution,
@@ -33,6 +34,7 @@ FACTORS = {
     "spectral": (DenseSolver(TOL), GradientFlow(0.5, 1e12)),
     "cg": (ConjugateGradients(TOL), Ridge(0.5)),
     "auto": (AutoSolver(TOL), Ridge(0.5)),
+    "precise": (PreciseSolver(), Ridge(0.5)),
 }
 
 
@@ -65,7 +67,10 @@ def test_every_solver_is_in_this_suite():
 @pytest.mark.parametrize("coordinates", [3, 200])
 @pytest.mark.parametrize("name", FACTORS)
 def test_a_factor_is_the_inverse_at_its_own_and_at_other_ridges(fast_paths, name, coordinates):
-    (solver, estimator), system = FACTORS[name], merged(coordinates)
+    (solver, estimator), system = (
+        FACTORS[name],
+        merged(coordinates, 60 if name == "precise" else 200),
+    )
     first, other = solver.factorize(system, KERNEL, estimator), normal(len(system.x), 2, seed=2)
     for factor, ridge in [(first, 0.5), (first.with_ridge(0), 0), (first.with_ridge(40), 40)]:
         a = matrix(system, ridge)
@@ -76,7 +81,7 @@ def test_a_factor_is_the_inverse_at_its_own_and_at_other_ridges(fast_paths, name
         assert_columns_close(factor.solve(other[:, 0]), linalg.solve(a, other[:, 0]))
         expected = (other.numpy() * linalg.solve(a, other)).sum(axis=0)
         assert_columns_close(factor.quadratic(other), expected)
-        if solution.solver != "cg":
+        if solution.solver not in ("cg", "precise"):
             assert_columns_close(factor.inverse_diagonal(), np.diag(linalg.inv(a)))
             assert factor.logdet() == pytest.approx(
                 np.log(linalg.eigvalsh(a)).sum(), rel=1e-10, abs=0

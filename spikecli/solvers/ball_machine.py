@@ -1,0 +1,94 @@
+"""Coefficients as whole numbers that can be saved, and predictions from them in ball arithmetic."""
+
+import numpy as np
+import torch
+from flint import arb
+from torch import Tensor
+
+from spikecli.core.errors import InputError, NumericalError
+from spikecli.core.model import Split, SplitWithSum
+from spikecli.core.progress import task
+from spikecli.geometry.tiles import slices
+from spikecli.kernels import Kernel
+from spikecli.kernels.balls import Pairs, as_array, as_matrix, each, working_bits
+from spikecli.solvers.precise import PreciseMachine
+
+_ENTRIES_AT_ONCE, _LEAST_ROWS = 2**15, 32
+# Bits for the rounding of the kernel's values and of their sum, and how often they may double.
+_GUARD_BITS, _DOUBLINGS = 16, 3
+
+
+def as_floats(balls: np.ndarray) -> Tensor:
+    """The midpoints, rounded to float64."""
+    return torch.from_numpy(balls.astype(np.float64))
+
+
+def exponent_below(value: arb) -> int:
+    """The largest e with 2^e ≤ the midpoint, which is positive."""
+    mantissa, exponent = value.mid().man_exp()
+    return int(exponent) + int(mantissa).bit_length() - 1
+
+
+def digits_of(coefficients: np.ndarray, exponents: tuple[int, ...]) -> Tensor:
+    """The bytes (n, k, bytes) of the whole numbers nearest to midpoints (n, k) over 2^exponent."""
+
+    def nearest(value: arb, unit: int) -> int:
+        mantissa, exponent = map(int, value.mid().man_exp())
+        shift = exponent - unit + 1
+        return ((mantissa << shift if shift >= 0 else mantissa >> -shift) + 1) >> 1
+
+    numbers = [nearest(*pair) for row in coefficients for pair in zip(row, exponents, strict=True)]
+    width = max(number.bit_length() for number in numbers) // 8 + 1
+    joined = bytearray().join(number.to_bytes(width, "little", signed=True) for number in numbers)
+    return torch.frombuffer(joined, dtype=torch.uint8).reshape(*coefficients.shape, width)
+
+
+def split(machine: PreciseMachine, x: Tensor) -> Split:
+    """The signal, the spike and their sum at x (m, D), each proved to the machine's `tol`."""
+    if not x.isfinite().all():
+        raise InputError("The inputs to predict for contain NaN or infinity.")
+    centres, coefficients = machine.centres.cpu(), _coefficients(machine)
+    parts = machine.kernel.smooth_part(), machine.kernel.spike_part()
+    # A coefficient's last place is about tol/n of a prediction, so its own bits nearly suffice.
+    bits = 8 * machine.digits.shape[2] + _GUARD_BITS
+    values = torch.empty(3, len(x), coefficients.shape[1], dtype=torch.float64)
+    with task("Precise predictions", len(x)) as advance:
+        for rows in slices(len(x), max(_LEAST_ROWS, _ENTRIES_AT_ONCE // len(centres))):
+            for doublings in range(_DOUBLINGS + 1):
+                with working_bits(bits << doublings):
+                    pairs = Pairs.of(x[rows].to(centres), centres)
+                    signal, spike = (_share(part, pairs, coefficients) for part in parts)
+                    balls = np.stack([signal, spike, signal + spike])
+                    if _is_proved(balls, machine):
+                        break
+            else:
+                raise NumericalError(
+                    f"A prediction cannot be proved to solver.tol={machine.tol:g}: the kernel is "
+                    "far larger at this input than at any training input. Fit with a lower tol."
+                )
+            values[:, rows] = as_floats(balls)
+            advance(balls.shape[1])
+    return SplitWithSum(*values.reshape(3, len(x), *machine.coefficients.shape[1:]).to(x.device))
+
+
+def _coefficients(machine: PreciseMachine) -> np.ndarray:
+    def ball(digits: np.ndarray, exponent: int) -> arb:
+        number = int.from_bytes(digits.tobytes(), "little", signed=True)
+        return arb((number, exponent), (1, exponent))
+
+    rows = machine.digits.numpy(force=True)
+    with working_bits(8 * rows.shape[2] + _GUARD_BITS):
+        return np.array([list(map(ball, row, machine.exponents)) for row in rows], object)
+
+
+def _share(part: Kernel | None, pairs: Pairs, coefficients: np.ndarray) -> np.ndarray:
+    if part is None:
+        return np.full((len(pairs.x), coefficients.shape[1]), arb(0))
+    return as_array(as_matrix(part.enclose(pairs)) * as_matrix(coefficients))
+
+
+def _is_proved(balls: np.ndarray, machine: PreciseMachine) -> bool:
+    def excess(value: arb, size: float) -> arb:
+        return value.rad() - machine.tol * value.abs_lower().max(arb(size))
+
+    return bool((each(excess, balls, np.array(machine.sizes)) <= 0).all())

@@ -1,0 +1,113 @@
+"""`solver=precise` and its fitted model. They load python-flint on first use."""
+
+import importlib.util
+from dataclasses import dataclass
+from typing import Annotated
+
+from torch import Tensor
+
+from spikecli.core.checks import Positive, Rule
+from spikecli.core.errors import InputError
+from spikecli.core.model import Split
+from spikecli.kernels import Kernel
+from spikecli.kernels.structure import require_enclosure
+from spikecli.solvers.base import Factor, Solver, Tolerance
+from spikecli.solvers.filters import Filter, Ridge
+from spikecli.solvers.machine import KernelMachine
+from spikecli.solvers.system import System
+
+MOST_POINTS = 4096
+LEAST_BITS, _MOST_BITS = 192, 65_536
+
+Bits = Annotated[
+    int,
+    Rule(
+        f"a whole number from {LEAST_BITS} to {_MOST_BITS}",
+        lambda bits: LEAST_BITS <= bits <= _MOST_BITS,
+    ),
+]
+
+
+@dataclass(frozen=True)
+class PreciseSolver(Solver):
+    """Ridgeless and ridge regression in as many bits as they need, with a proof of the accuracy.
+
+    The float64 inputs, targets and settings count as exact. Kernel values, the solve and the
+    predictions are in ball arithmetic, for up to 4,096 distinct inputs.
+
+    Args:
+        tol: the error that a prediction may have before it is rounded to float64, as a share of
+            the largest training target, or of the prediction if that is larger.
+        max_bits: the most bits to try.
+
+    Example:
+        >>> import torch
+        >>> from spikecli.kernels import Gaussian
+        >>> x = torch.linspace(0, 1, 20, dtype=torch.float64)[:, None]
+        >>> system = System.merge(x, (-1.0) ** torch.arange(20))
+        >>> model = PreciseSolver().solve(system, Gaussian(), Ridge()).model(Gaussian(), x)
+        >>> model.predict(x[:3]).round(decimals=12).tolist()
+        [1.0, -1.0, 1.0]
+    """
+
+    tol: Tolerance = 1e-16
+    max_bits: Bits = 8192
+
+    def check(self, estimator: Filter) -> None:
+        require_flint("solver=precise")
+        if not isinstance(estimator, Ridge) or type(estimator).gain is not Ridge.gain:
+            raise InputError(
+                f"solver=precise computes ridgeless and ridge fits, and {type(estimator).__name__} "
+                "needs the kernel matrix's whole spectrum. Use solver=auto or solver=dense."
+            )
+
+    def check_problem(self, kernel: Kernel, points: int) -> None:
+        require_enclosure(kernel)
+        if points > MOST_POINTS:
+            raise InputError(
+                f"solver=precise takes up to {MOST_POINTS:,} distinct training inputs, and here "
+                f"are {points:,}. Its time grows like n³. Use fewer, or solver=auto."
+            )
+
+    def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
+        self.check(estimator)
+        self.check_problem(kernel, len(system.x))
+        from spikecli.solvers.ball_factor import BallFactor
+
+        return BallFactor(system, kernel, estimator.ridge, self)
+
+
+@dataclass(frozen=True, eq=False)
+class PreciseMachine(KernelMachine):
+    """A kernel machine whose coefficients are known beyond float64, and that predicts in balls.
+
+    Each exact coefficient lies within (N ± 1)·2^e, for a whole number N and its target's e.
+
+    Args:
+        kernel: k.
+        centres: the training inputs, of shape (n, D).
+        coefficients: rounded to float64, of shape (n,) or (n, k). Predictions do not use them.
+        digits: the bytes of each N in two's complement, lowest first, of shape (n, k, bytes).
+        exponents: e for each of the k targets.
+        sizes: the largest training value of each target.
+        tol: the error that a prediction may have, as a share of that size or of its own.
+    """
+
+    digits: Tensor
+    exponents: tuple[int, ...]
+    sizes: tuple[Positive, ...]
+    tol: Tolerance
+
+    def split(self, x: Tensor) -> Split:
+        require_flint("A model that solver=precise fitted")
+        from spikecli.solvers.ball_machine import split
+
+        return split(self, x)
+
+
+def require_flint(who: str) -> None:
+    if importlib.util.find_spec("flint") is None:
+        raise InputError(
+            f"{who} needs python-flint, which is not installed. It comes with the extra: "
+            "pip install '.[precise]'."
+        )

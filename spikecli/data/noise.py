@@ -27,6 +27,8 @@ _TAIL_DRAWS = 10**6
 class Noise(Part):
     """ε = √variance_at(x) · z, where z has mean 0 and variance 1. Override either factor.
 
+    Draws are independent, and come from the given `rng`. A subclass is checked for all this.
+
     Args:
         variance: σ².
 
@@ -50,7 +52,10 @@ class Noise(Part):
 
     def sample(self, x: Tensor, rng: np.random.Generator) -> Tensor:
         """One ε for each row of x."""
-        return self.variance_at(x).sqrt() * torch.from_numpy(self.standard(len(x), rng))
+        z = torch.as_tensor(self.standard(len(x), rng))
+        if z.shape != (len(x),):
+            raise InputError(f"{type(self).__name__}.standard(m, rng) must give the shape (m,).")
+        return self.variance_at(x).sqrt() * z
 
     def chance_positive(self, x: Tensor, truth: Tensor) -> Tensor:
         """P(f* + ε > 0 | x), from inputs (m, D) and f* (m,) to (m,)."""

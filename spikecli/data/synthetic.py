@@ -1,15 +1,17 @@
 """Data with a known answer: y = f*(x) + ε, or its sign."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from spikecli.core.checks import Count
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, warn
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.core.seeds import Draw
+from spikecli.data.assumptions import doubts_about
 from spikecli.data.dataset import Dataset, Source
 from spikecli.data.domains import Domain
 from spikecli.data.noise import FlipNoise, GaussianNoise, Noise
@@ -70,7 +72,15 @@ class Synthetic(Source):
     def dimension(self) -> int:
         return self.domain.d
 
+    @cached_property
+    def doubts(self) -> list[str]:
+        """The assumptions that a user's own domain or noise was seen to break, in words."""
+        has_classes = isinstance(self.task, Classification)
+        return doubts_about(self.domain, self.target, self._added_noise, has_classes)
+
     def load(self, draw: Draw) -> Dataset:
+        for doubt in self.doubts:
+            warn(f"Variances, intervals and verdicts cannot be trusted, since {doubt}.")
         train, test = self._sample(self.n, draw, "train"), self._sample(self.n_test, draw, "test")
         names = tuple(f"x{index + 1}" for index in range(train.inputs.shape[1]))
         task = _SIGNS if isinstance(self.task, Classification) else self.task

@@ -1,25 +1,29 @@
-"""The exact bias² and variance of a kernel estimator, given its training inputs.
+"""The exact bias² and variance of a fit that is linear in the labels, given its training inputs.
 
-With f(x) = k(x, X)·A·y, neither needs noise to be sampled:
+With f(x) = w(x)·y, which for a kernel estimator has w(x) = k(x, X)·A, no noise need be sampled:
 
-    bias² = E(k(x, X) A f*(X) − f*(x))²        variance = E Σᵢ (k(x, X) A)ᵢ² Var(εᵢ)
+    bias² = E(w(x)·f*(X) − f*(x))²        variance = E Σᵢ wᵢ(x)² Var(εᵢ)
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from spikecli.core.checks import Count
+from spikecli.core.memory import row_blocks
+from spikecli.core.result import Scalar
 from spikecli.data import Dataset
+from spikecli.geometry.distances import distances
 from spikecli.kernels import Kernel, kernel_matrix
-from spikecli.methods import Fit, KernelMethod, Method, NetworkLimit
+from spikecli.methods import Fit, KernelMethod, Method, Nearest, NetworkLimit, Singular
 from spikecli.methods.kernel import Problem
 from spikecli.solvers import DenseSolver, Factor, PreciseSolver, System
 
 KernelEstimator = KernelMethod | NetworkLimit
+LocalRule = Nearest | Singular
 
 # Triangular solves and QR are slow on fewer rows than this.
 _ROWS_AT_ONCE = 2048
@@ -27,16 +31,20 @@ _ROWS_AT_ONCE = 2048
 
 @dataclass(frozen=True)
 class Decomposed(Method):
-    """A kernel estimator solved densely, with `bias_squared` and `variance` among its details.
+    """A method whose fits have `bias_squared` and `variance` among their details.
 
-    Both are means over the first `points` test inputs, and reuse the solve's factorisation. What
-    `auto` chose from the labels is held fixed.
+    Both are means over the first `points` test inputs. A kernel estimator is solved by a factorisation,
+    which they reuse. What `auto` chose from the labels is held fixed.
     """
 
-    method: KernelEstimator
+    method: KernelEstimator | LocalRule
     points: Count
 
     def fit(self, data: Dataset) -> Fit:
+        if isinstance(self.method, LocalRule):
+            fit, system = self.method.fit(data), System.merge(data.x_train, data.y_train)
+            weights = _local_weights(data.x_test[: self.points], system, fit.details.get("beta"))
+            return replace(fit, details=fit.details | _from_weights(weights, data, system))
         start = time.perf_counter()
         problem = self.method.pose(data)
         own = self.method.solver
@@ -61,18 +69,9 @@ def _noiseless_risk(problem: Problem, factor: Factor, points: int) -> float:
 def bias_and_variance(problem: Problem, factor: Factor, points: int) -> dict[str, float]:
     """In the user's units. The data must know f* and the noise's variance."""
     data, system = problem.data, problem.system
-    assert data.test.truth is not None
-    (truth, noise), root = noiseless_system(data, system), system.root_counts[:, None]
-    means, variances = [], []
-    for x in data.x_test[:points].split(_ROWS_AT_ONCE):
-        weights = factor.weights(problem.kernel, system.x, x).div_(root)
-        means.append(truth @ weights)
-        variances.append(noise @ weights.square_())
-    mean = data.units.decode_target(torch.cat(means).cpu())
-    return {
-        "bias_squared": float((mean - data.test.truth[:points]).square().mean()),
-        "variance": float(torch.cat(variances).mean()),
-    }
+    root, blocks = system.root_counts[:, None], data.x_test[:points].split(_ROWS_AT_ONCE)
+    weights = (factor.weights(problem.kernel, system.x, x).div_(root) for x in blocks)
+    return _from_weights(weights, data, system)
 
 
 def noiseless_system(data: Dataset, system: System) -> tuple[Tensor, Tensor]:
@@ -92,3 +91,31 @@ def cross_blocks(kernel: Kernel, x: Tensor, system: System) -> Iterator[Tensor]:
     """k(x, X)·W^½ in blocks of rows."""
     for block in x.split(_ROWS_AT_ONCE):
         yield kernel_matrix(kernel, block.to(system.x), system.x).mul_(system.root_counts)
+
+
+def _local_weights(x: Tensor, system: System, beta: Scalar) -> Iterator[Tensor]:
+    """The weights of the average by r^(−β) or, without a β, of the nearest neighbour."""
+    for rows in row_blocks(len(x), len(system.x), x.device):
+        r = distances(system.x, x[rows])
+        closest, index = r.min(dim=0, keepdim=True)
+        if beta is None:
+            shares = torch.zeros_like(r).scatter_(0, index, 1.0)
+        else:
+            shares = torch.where(r == closest, 1.0, closest / r) ** float(beta)
+            shares *= system.counts[:, None]
+        yield shares / shares.sum(dim=0) / system.root_counts[:, None]
+
+
+def _from_weights(blocks: Iterable[Tensor], data: Dataset, system: System) -> dict[str, float]:
+    """From blocks (m, q) of the weights that the first test inputs give to the targets W^½y."""
+    assert data.test.truth is not None
+    truth, noise = noiseless_system(data, system)
+    means, variances = [], []
+    for weights in blocks:
+        means.append(truth @ weights)
+        variances.append(noise @ weights.square_())
+    mean = data.units.decode_target(torch.cat(means).cpu())
+    return {
+        "bias_squared": float((mean - data.test.truth[: len(mean)]).square().mean()),
+        "variance": float(torch.cat(variances).mean()),
+    }

@@ -54,8 +54,9 @@ def counts_of(fits: pd.DataFrame) -> dict[str, int]:
 
 def shares(summary: pd.DataFrame, fits: str = "repeats", count: str = "substitutes") -> pd.Series:
     """The `Share` of each row. A summary that counts no substitutes has none."""
-    counts = summary[count] if count in summary else [0] * len(summary)
-    return pd.Series(list(map(Share.of, counts, summary[fits])), summary.index, int)
+    if count not in summary:
+        return pd.Series(Share.NONE, summary.index, int)
+    return pd.Series(list(map(Share.of, summary[count], summary[fits])), summary.index, int)
 
 
 def is_count(name: str) -> bool:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from spikecli.analysis.curves import learning_curve, trend
+from spikecli.analysis.curves import fitted_laws, learning_curve, trend
 from spikecli.analysis.rates import theory_exponent
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
@@ -60,17 +60,18 @@ class ScalingExperiment(Experiment):
         curves = self._curves(settings)
         knows_truth = all(isinstance(source_of(own), Synthetic) for own in curves.values())
         measure = measures_of(variants(settings, self.methods)).headline(knows_truth)
-        fits, means, rates = {}, {}, {}
+        fits, means, rates, laws = {}, {}, {}, {}
         metrics: dict[str, Scalar] = {"measure": measure}
         for key in track(list(curves), "Learning curves"):
             fits[key] = fit_sizes(curves[key], self.sizes, self.exact_points, self.predict)
             means[key] = learning_curve(fits[key], measure)
+            laws[key] = fitted_laws(fits[key], measure)
             found = _summary(curves[key], fits[key], means[key], measure)
             rates[key] = pd.DataFrame([found])
             prefix = self._prefix(*key)
             metrics |= {f"{prefix}{name}": value for name, value in found.items()}
             self._warn_of_gaps(prefix, found, curves[key])
-        tables = {"scaling": fits, "curves": means, "rates": rates}
+        tables = {"scaling": fits, "curves": means, "rates": rates, "laws": laws}
         stacked = {name: _stack(own) for name, own in tables.items()}
         return Result(metrics, stacked, {"measure": measure})
 
@@ -112,22 +113,25 @@ def _summary(
     settings: Settings, fits: pd.DataFrame, curve: pd.DataFrame, measure: str
 ) -> dict[str, Scalar]:
     """The trend, what theory says of it, and the values at the largest size that it rests on."""
-    source, found = source_of(settings), trend(fits, measure)
+    source = source_of(settings)
+    found = trend(fits, measure, "; ".join(source.doubts) if isinstance(source, Synthetic) else "")
     noise = source.noise_variance if isinstance(source, Synthetic) else None
     measures = measures_with(measure)
     has_theory = noise and source.dimension and measure == measures.excess
     expected = theory_exponent(method_of(settings), source.dimension or 0) if has_theory else None
     last = curve[curve["n"] == found["fitted_to"]].to_dict("records") or [{}]
-    names = (measure, f"{measure}_low", f"{measure}_high", measures.train, *_LAST_VALUES)
+    bands = (name + end for name in (measure, "risk") for end in ("", "_low", "_high"))
+    names = (*bands, measures.train, *_LAST_VALUES)
     found |= {"theory_exponent": expected, "noise_variance": noise}
     found |= {name: last[0].get(name) for name in names}
     return {name: None if pd.isna(value) else value for name, value in found.items()}
 
 
 def _stack(tables: dict[tuple[str, int | None], pd.DataFrame]) -> pd.DataFrame:
+    first = next(iter(tables.values()))
     rows = [
         {"method": label, "d": d, **row}
         for (label, d), table in tables.items()
         for row in table.to_dict("records")
     ]
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["method", "d", *first])

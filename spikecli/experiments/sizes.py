@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from spikecli.analysis.bias_variance import Decomposed, KernelEstimator
+from spikecli.analysis.bias_variance import Decomposed, KernelEstimator, LocalRule
 from spikecli.analysis.eigenlearning import predicted_risk
 from spikecli.analysis.harmonics import is_zonal, target_energies
 from spikecli.config.parts import method_of, source_of, task_of
@@ -17,6 +17,7 @@ from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError,
 from spikecli.core.progress import track
 from spikecli.data import Dataset, Regression, Source, Sphere, Synthetic
 from spikecli.data.splitting import random_order
+from spikecli.data.tasks import mean_square_error
 from spikecli.experiments.trials import Trial, run_trials, trials_on
 from spikecli.methods import KernelMethod, Method, NetworkLimit
 from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, PreciseSolver, Ridge
@@ -24,6 +25,7 @@ from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, PreciseSolv
 # Up to this size cg would save little, so solver=auto solves densely for bias² and variance.
 DENSE_UP_TO = 4096
 _PARTS_OF_RISK = ("bias_squared", "variance", "predicted_risk")
+_SIGNAL_ROWS = 500
 
 
 def at_size(settings: Settings, n: int) -> Settings:
@@ -40,11 +42,12 @@ def fit_sizes(
         return _table(_subsampled_rows(settings, source, method, sizes), task.measures.excess)
     predict = predict and is_predictable(source, method)
     energies = target_energies(source.truth, source.dimension) if predict else None
+    is_exact = exact_points and isinstance(task, Regression) and not source.doubts
     rows, left_out = [], []
     for n in track(sizes, "Sizes"):
         fitted = method
-        if exact_points and isinstance(task, Regression) and isinstance(method, KernelEstimator):
-            if _factorises(method, n):
+        if is_exact and isinstance(method, KernelEstimator | LocalRule):
+            if isinstance(method, LocalRule) or _factorises(method, n):
                 fitted = Decomposed(method, exact_points)
             else:
                 left_out.append(n)
@@ -123,8 +126,25 @@ def _quiet_pseudo_inverse() -> warnings.catch_warnings:
 
 
 def _row(trial: Trial) -> dict:
-    metrics = dict(trial.metrics)
-    return {"n": metrics.pop("n_train"), "repeat": trial.data.draw.repeat, **metrics}
+    metrics, train = dict(trial.metrics), trial.data.train
+    noise = None if train.truth is None else trial.data.task.error(train.truth, train)
+    return {
+        "n": metrics.pop("n_train"),
+        "repeat": trial.data.draw.repeat,
+        **metrics,
+        "train_noise": noise,
+        "signal_train_mse": _signal_train_mse(trial),
+    }
+
+
+def _signal_train_mse(trial: Trial) -> float | None:
+    """What a ridge, a spike or an early stop keeps the signal from fitting. None without those."""
+    metrics, train = trial.metrics, trial.data.train
+    if metrics["rho"]:
+        some = train.take(slice(_SIGNAL_ROWS))
+        return mean_square_error(trial.fit.model.split(some.inputs).signal, some.y)
+    is_held_back = metrics.get("ridge") or not metrics["interpolates"]
+    return mean_square_error(trial.fit.fitted, train.y) if is_held_back else None
 
 
 def _table(rows: list[dict], excess: str) -> pd.DataFrame:

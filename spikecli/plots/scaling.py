@@ -1,5 +1,6 @@
 """Learning curves with their exponents, bias² and variance, and both against the dimension."""
 
+import textwrap
 from itertools import cycle
 
 import matplotlib as mpl
@@ -10,46 +11,76 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from spikecli.analysis.laws import FORMULAS, Law
 from spikecli.analysis.rates import LEVEL
+from spikecli.analysis.substitutes import Share, shares
 from spikecli.core.result import Result
-from spikecli.plots.style import BAND, BLACK, COLOURS, GREY, in_words, panels, plain
+from spikecli.plots.marks import mark_points
+from spikecli.plots.style import (
+    BAND,
+    BLACK,
+    COLOURS,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    in_words,
+    panels,
+    plain,
+)
 
+_LEFT_OUT = {
+    Share.ALL: "pseudo-inverse, left out",
+    Share.SOME: "without the pseudo-inverses, left out",
+}
 _MARKS: dict[str, dict] = {
     "predicted from the spectrum": {"linestyle": "--", "linewidth": 0.8},
     "slope in theory": {"linestyle": ":", "linewidth": 0.9},
-    "pseudo-inverse, left out": {"linestyle": "", "marker": "x", "markersize": 4},
+    _LEFT_OUT[Share.ALL]: {"linestyle": "", "marker": "x", "markersize": 5},
+    _LEFT_OUT[Share.SOME]: {"linestyle": "", "marker": "o", "markersize": 6.5, "fillstyle": "none"},
 }
+_LAW_COLOURS = {"level": GREEN, "power": ORANGE, "log": PURPLE}
 _DOTS: dict = {"marker": "o", "markersize": 2.5, "linewidth": 1}
 _HOLLOW = _DOTS | {"markerfacecolor": "white", "linestyle": "-.", "linewidth": 0.7}
 
 
 def draw_scaling(result: Result) -> dict[str, Figure]:
-    curves, rates = result.tables["curves"], result.tables["rates"]
     measure = result.labels["measure"]
+    curves, rates = (_with_risk(result.tables[name], measure) for name in ("curves", "rates"))
     if rates["method"].duplicated().any():
         return {
             "scaling": _by_method(curves, rates, measure),
             "dimensions": _by_dimension(rates, measure),
         }
-    has_parts = bool((curves["variance"].notna() & (curves["pseudo_inverses"] == 0)).any())
+    has_parts = bool((curves["variance"].notna() & (shares(curves) == Share.NONE)).any())
     figure, axes = panels(1, 1 + has_parts, height=2.5 + 0.14 * len(rates), sharex=True)
     marks: set[str] = set()
     for (_, rate), colour in zip(rates.iterrows(), cycle(COLOURS)):
         curve = curves[curves["method"] == rate["method"]]
         name = f"{plain(rate['method'])}: " if len(rates) > 1 else ""
-        marks |= _draw_curve(axes[0], curve, rate, measure, colour, name + _verdict(rate))
+        marks |= _draw_curve(axes[0], curve, rate, colour, name + _verdict(rate))
         if has_parts:
             solved = curve[_is_solved(curve)]
             axes[1].plot(solved["n"], solved["variance"], color=colour, **_DOTS)
             axes[1].plot(solved["n"], solved["bias_squared"], color=colour, **_HOLLOW)
+    if len(rates) == 1:
+        _draw_laws(axes[0], result.tables.get("laws", pd.DataFrame()))
+        figure.suptitle(textwrap.fill(plain(rates["evidence"].iloc[0]), 100), fontsize=7)
     _frame(axes[0], curves, rates, measure)
     if has_parts:
         axes[1].set(xlabel="n", ylabel="exact, given the training inputs")
         _log_where_positive(axes[1], curves[["variance", "bias_squared"]])
         keys = [Line2D([], [], color=BLACK, **style) for style in (_DOTS, _HOLLOW)]
         axes[1].legend(keys, ["variance", "bias²"])
-    _legend(figure, axes[0], marks, columns=1)
+    _legend(figure, axes[0], marks, columns=1 if len(rates) > 1 else 2)
     return {"scaling": figure}
+
+
+def _with_risk(table: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """A run that was stored without the column `risk` was judged by the sampled measure."""
+    if "risk" in table:
+        return table
+    return table.assign(**{f"risk{end}": table[measure + end] for end in ("", "_low", "_high")})
 
 
 def _by_method(curves: pd.DataFrame, rates: pd.DataFrame, measure: str) -> Figure:
@@ -60,10 +91,10 @@ def _by_method(curves: pd.DataFrame, rates: pd.DataFrame, measure: str) -> Figur
     for ax, (method, own) in zip(axes, methods, strict=True):
         shades = mpl.colormaps["viridis"](np.linspace(0, 0.85, len(own)))
         for (_, rate), shade in zip(
-            own.drop(columns="theory_exponent").iterrows(), shades, strict=True
+            own.assign(theory_exponent=None).iterrows(), shades, strict=True
         ):
             curve = curves[(curves["method"] == method) & (curves["d"] == rate["d"])]
-            marks |= _draw_curve(ax, curve, rate, measure, tuple(shade), f"d = {rate['d']}")
+            marks |= _draw_curve(ax, curve, rate, tuple(shade), f"d = {rate['d']}")
         _frame(ax, curves, own, measure)
         ax.set_title(plain(method) if len(methods) > 1 else "")
     _legend(figure, axes[0], marks, columns=4)
@@ -76,7 +107,7 @@ def _by_dimension(rates: pd.DataFrame, measure: str) -> Figure:
     marks = set()
     for (method, own), colour in zip(rates.groupby("method", sort=False), cycle(COLOURS)):
         for ax, name, other, mark in (
-            (risk, measure, "predicted_risk", "predicted from the spectrum"),
+            (risk, "risk", "predicted_risk", "predicted from the spectrum"),
             (slope, "exponent", "theory_exponent", "slope in theory"),
         ):
             _draw_band(ax, own["d"], own, name, colour, plain(method))
@@ -84,35 +115,43 @@ def _by_dimension(rates: pd.DataFrame, measure: str) -> Figure:
                 ax.plot(own["d"], own[other].astype(float), color=colour, **_MARKS[mark])
                 marks.add(mark)
     risk.set(xscale="log", xlabel="d", ylabel=f"{in_words(measure)} at the largest n")
-    _log_where_positive(risk, rates[[measure]])
+    _log_where_positive(risk, rates[["risk"]])
     _tick_at(risk, rates["d"])
-    slope.set(xlabel="d", ylabel="exponent (grey: tempered)")
+    slope.set(xlabel="d", ylabel="exponent (grey: level)")
     _legend(figure, risk, marks, columns=4)
     return figure
 
 
 def _draw_curve(
-    ax: Axes, curve: pd.DataFrame, rate: pd.Series, measure: str, colour: object, label: str
+    ax: Axes, curve: pd.DataFrame, rate: pd.Series, colour: object, label: str
 ) -> set[str]:
     """Draw one curve, and return the names of the `_MARKS` that it needed."""
-    solved, unsolved = curve[_is_solved(curve)], curve[~_is_solved(curve)]
-    _draw_band(ax, solved["n"], solved, measure, colour, label)
-    lines = {
-        "predicted from the spectrum": (curve["n"], curve["predicted_risk"]),
-        "pseudo-inverse, left out": (unsolved["n"], unsolved[measure]),
-    }
-    if pd.notna(rate.get("theory_exponent")) and pd.notna(rate["exponent"]):
+    solved = curve[_is_solved(curve)]
+    _draw_band(ax, solved["n"], solved, "risk", colour, label)
+    lines = {"predicted from the spectrum": (curve["n"], curve["predicted_risk"])}
+    if pd.notna(rate["theory_exponent"]) and pd.notna(rate["exponent"]):
         used = solved[solved["n"] >= rate["fitted_from"]]
         powers = (used["n"] / rate["fitted_from"]) ** rate["theory_exponent"]
-        lines["slope in theory"] = (used["n"], used[measure].iloc[0] * powers)
+        lines["slope in theory"] = (used["n"], used["risk"].iloc[0] * powers)
     drawn = {name for name, (_, y) in lines.items() if y.notna().any()}
     for name in sorted(drawn):
         ax.plot(*lines[name], color=colour, **_MARKS[name])
-    return drawn
+    mark_points(ax, curve["n"], curve["risk"], shares(curve), colour)
+    return drawn | {name for share, name in _LEFT_OUT.items() if share in set(shares(curve))}
+
+
+def _draw_laws(ax: Axes, laws: pd.DataFrame) -> None:
+    """The laws that fit, carried on to eight times the largest size to show where they part."""
+    for row in laws.to_dict("records"):
+        if row["fits"]:
+            law = Law(*(row[name] for name in Law._fields))
+            sizes = np.geomspace(row["from_n"], 8 * row["to_n"])
+            label = FORMULAS[law.law].replace("^(−c)", "$^{-c}$")
+            ax.plot(sizes, law(sizes), color=_LAW_COLOURS[law.law], linewidth=0.6, label=label)
 
 
 def _is_solved(curve: pd.DataFrame) -> pd.Series:
-    return curve["pseudo_inverses"].cumsum() == 0
+    return shares(curve).cumsum() == 0
 
 
 def _draw_band(
@@ -132,7 +171,7 @@ def _frame(ax: Axes, curves: pd.DataFrame, rates: pd.DataFrame, measure: str) ->
         ax.axhline(noises[0], color=GREY, linewidth=0.7)
         place: dict = {"xycoords": ("axes fraction", "data"), "va": "center", "color": GREY}
         ax.annotate(" σ²", (1, noises[0]), **place)
-    _log_where_positive(ax, curves[[measure]])
+    _log_where_positive(ax, curves[["risk"]])
 
 
 def _log_where_positive(ax: Axes, values: pd.DataFrame) -> None:
@@ -163,10 +202,15 @@ def _legend(figure: Figure, ax: Axes, marks: set[str], columns: int) -> None:
 
 def _verdict(rate: pd.Series) -> str:
     words = str(rate["verdict"])
+    if pd.notna(rate.get("overfits")) and not rate["overfits"]:
+        words = "does not overfit"
     if pd.notna(rate["exponent"]):
         words += f", slope {rate['exponent']:z.2f}"
     if pd.notna(rate["exponent_low"]):
         words += f" [{rate['exponent_low']:z.2f}, {rate['exponent_high']:z.2f}]"
     if pd.notna(rate["theory_exponent"]):
         words += f", theory {rate['theory_exponent']:z.2f}"
+    if pd.notna(rate.get("limit")):
+        high = f"{rate['limit_high']:.2g}]" if pd.notna(rate["limit_high"]) else "∞)"
+        words += f", limit in [{rate['limit_low']:.2g}, {high}"
     return words.replace("-", "−")

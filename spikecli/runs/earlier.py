@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from spikecli.analysis.curves import learning_curve
 from spikecli.analysis.substitutes import is_substitute
 from spikecli.analysis.summaries import comparison, grid_summary, medians, over_repeats
 from spikecli.core.result import Result, Scalar
@@ -38,6 +39,8 @@ def with_substitutes(result: Result, warnings: Sequence[str]) -> Result:
     """The result with its substitutes marked, and with the means that mixed them taken again."""
     if "substitute" in result.metrics:
         return result
+    if "scaling" in result.tables and "substitutes" not in result.tables["curves"]:
+        return replace(result, tables=result.tables | _learning_curves(result))
     repeats = result.tables.get("repeats", pd.DataFrame())
     marked = is_substitute(repeats)
     if "spectrum" in result.tables and "dropped_eigenvalues" in repeats:
@@ -72,3 +75,14 @@ def _summarised(result: Result, repeats: pd.DataFrame) -> Result:
     known = repeats.drop(columns="repeat").astype(object)
     rows: Any = known.where(known.notna(), None).to_dict("records")
     return Result(over_repeats(rows) | medians(repeats, measures))
+
+
+def _learning_curves(result: Result) -> dict[str, pd.DataFrame]:
+    fits, stored = result.tables["scaling"], result.tables["curves"]
+    each = fits.groupby(["method", "d"], sort=False, dropna=False)
+    again = pd.concat([learning_curve(own, result.labels["measure"]) for _, own in each])
+    kept = again.filter([*stored.columns, "repeats", "substitutes"]).reset_index(drop=True)
+    return {
+        "scaling": fits.assign(substitute=is_substitute(fits)),
+        "curves": stored[["method", "d"]].join(kept),
+    }

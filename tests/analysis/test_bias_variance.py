@@ -10,7 +10,7 @@ from spikecli.analysis.risk import score
 from spikecli.core.seeds import Draw
 from spikecli.data import HeteroscedasticNoise, Linear, Sample, Sphere, Synthetic
 from spikecli.kernels import Laplace, Matern
-from spikecli.methods import KernelMethod
+from spikecli.methods import KernelMethod, Nearest, Singular
 from spikecli.solvers import GradientDescent, GradientFlow, Ridge
 
 FILTERS = [Ridge(0.0), Ridge(0.3), GradientFlow(0.01, 40), GradientDescent(steps=25)]
@@ -33,9 +33,10 @@ def smoother(method, data):
     return torch.column_stack([fit.model.predict(data.test.inputs) for fit in fits])
 
 
-@pytest.mark.parametrize("estimator", FILTERS)
-def test_bias_and_variance_match_sampled_noise(data, estimator):
-    method = KernelMethod(Laplace(), estimator=estimator)
+@pytest.mark.parametrize(
+    "method", [*(KernelMethod(Laplace(), estimator=f) for f in FILTERS), Nearest(), Singular(3.0)]
+)
+def test_bias_and_variance_match_sampled_noise(data, method):
     exact = Decomposed(method, 2100).fit(data).details
     weights, train = smoother(method, data), data.train
     standard = torch.from_numpy(np.random.default_rng(0).standard_normal((len(train), 1000)))

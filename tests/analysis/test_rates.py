@@ -1,26 +1,15 @@
 import math
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
-from spikecli.analysis.curves import trend
 from spikecli.analysis.intervals import Interval, mean_interval, positive_mean_interval
 from spikecli.analysis.rates import exponent_interval, risk_interval, theory_exponent, verdict
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 
 SIZES = np.array([64, 128, 256, 512, 1024, 2048, 4096])
-
-
-def fits_of(risk, repeats=4, solver=lambda n, repeat: "cholesky"):
-    return pd.DataFrame(
-        {"n": n, "repeat": repeat, "solver": solver(n, repeat)}
-        | dict.fromkeys(["excess_risk", "test_mse"], (1 + repeat) * risk(n))
-        for n in SIZES
-        for repeat in range(repeats)
-    )
 
 
 def test_a_factor_common_to_a_repeat_does_not_widen_the_interval():
@@ -64,35 +53,6 @@ def test_the_band_of_a_heavy_tailed_risk_stays_positive():
 )
 def test_the_verdict_needs_the_whole_interval(low, high, expected):
     assert verdict(Interval((low + high) / 2, low, high)) == expected
-
-
-def test_only_the_upper_half_of_the_sizes_counts():
-    found = trend(fits_of(lambda n: max(512 / n, 1)), "excess_risk")
-    assert (found["verdict"], found["fitted_from"], found["fitted_to"]) == ("tempered", 512, 4096)
-
-
-def test_one_pseudo_inverse_ends_the_curve():
-    def solver(n, repeat):
-        return "pseudo_inverse" if (n, repeat) == (1024, 2) else "cholesky"
-
-    found = trend(fits_of(lambda n: n if n < 1024 else 1 / n, solver=solver), "excess_risk")
-    assert (found["verdict"], found["fitted_to"]) == ("catastrophic", 512)
-    assert found["pseudo_inverse_from"] == 1024
-
-
-@pytest.mark.parametrize(
-    ("fits", "measure", "words"),
-    [
-        (fits_of(lambda n: 1, repeats=1), "excess_risk", "one repeat"),
-        (fits_of(lambda n: 0), "excess_risk", "risk of 0"),
-        (fits_of(lambda n: 1), "test_mse", "includes the noise"),
-        (fits_of(lambda n: 1, solver=lambda *_: "pseudo_inverse"), "excess_risk", "fewer than two"),
-    ],
-)
-def test_what_the_data_do_not_tell_is_undecided(fits, measure, words):
-    found = trend(fits, measure)
-    assert found["verdict"] == "undecided"
-    assert words in found["evidence"]
 
 
 def test_theory_speaks_only_where_a_theorem_applies():

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,11 +27,13 @@ def test_scaling_raises_the_default_repeats_and_the_user_overrides_them():
 
 
 def test_the_laplace_interpolant_on_the_circle_is_tempered_at_two_thirds():
-    overrides = ("experiment.sizes=[64,128,256,512]", "repeats=32", "n_test=400")
+    overrides = ("experiment.sizes=[64,128,256,512]", "n_test=400")
     metrics = spikecli.run("preset=laplace_circle", *overrides).metrics
     assert (metrics["verdict"], metrics["theory_exponent"]) == ("tempered", 0)
     assert metrics["variance"] == pytest.approx(2 / 3 * 0.25, rel=0.01, abs=0)
     assert metrics["excess_risk_low"] < 2 / 3 * 0.25 < metrics["excess_risk_high"]
+    assert 0.14 < metrics["limit_low"] < 2 / 3 * 0.25 < metrics["limit_high"] < 0.2
+    assert metrics["risk"] == pytest.approx(metrics["bias_squared"] + metrics["variance"])
 
 
 def test_the_spiky_sequence_is_benign_and_its_risk_is_predicted():
@@ -44,6 +48,60 @@ def test_the_gaussian_interpolant_is_catastrophic():
     overrides = ("repeats=8", "n_test=500", "experiment.exact_points=0")
     metrics = spikecli.run("preset=gaussian", *overrides).metrics
     assert (metrics["verdict"], metrics["pseudo_inverse_from"]) == ("catastrophic", None)
+
+
+def test_multiple_descent_is_undecided():
+    overrides = "kernel=gaussian kernel.bandwidth=20 d=19 n_test=500"
+    result = spikecli.run(SMALL[0], "experiment.sizes=[64,128,256,512,1024]", *overrides.split())
+    sampled = result.tables["curves"]["excess_risk"].tolist()
+    assert sampled == pytest.approx([0.196, 0.293, 0.617, 0.289, 0.370], abs=5e-4)
+    assert (result.metrics["verdict"], result.metrics["limit"]) == ("undecided", None)
+    assert "no law fits" in result.metrics["evidence"]
+    assert not result.tables["laws"]["fits"].any()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "overfits", "trend", "words"),
+    [
+        ("kernel=laplace estimator=ridge rho=1e4", False, "undecided", "does not overfit"),
+        ("kernel=laplace estimator=ridge rho=theory", False, "vanishes", "does not overfit"),
+        ("kernel=laplace estimator=ridge rho=1e-3", True, "undecided", "fits less of the noise"),
+        ("kernel=laplace estimator=ridge rho=1e-9", True, "undecided", "fits less of the noise"),
+        ("rho=1e-3 gamma=theory", True, "undecided", "fits less of the noise"),
+        ("rho=1e4 gamma=theory", True, "undecided", "mostly bias"),
+        ("kernel=laplace noise.variance=0", False, "vanishes", "no noise"),
+        ("estimator=nearest noise.variance=1e-4", True, "undecided", "its variance"),
+        ("task=classify kernel=laplace estimator=ridge rho=3", False, None, "does not overfit"),
+    ],
+)
+def test_what_only_looks_benign_or_tempered_is_undecided(overrides, overfits, trend, words):
+    common = ("experiment.sizes=[32,64,128,256]", "d=2", "n_test=200")
+    metrics = spikecli.run(SMALL[0], *common, *overrides.split()).metrics
+    assert (metrics["verdict"], metrics["overfits"]) == ("undecided", overfits)
+    assert words in metrics["evidence"]
+    assert trend in (None, metrics["trend"])
+
+
+def test_a_vanishing_ridge_overfits_without_interpolating_and_is_tempered():
+    metrics = spikecli.run(
+        "preset=theorem6", "experiment.sizes=[64,128,256,512]", "n_test=500"
+    ).metrics
+    assert (metrics["overfits"], metrics["interpolates"]) == (True, False)
+    assert metrics["verdict"] == "tempered"
+
+
+def test_a_released_run_is_drawn_with_its_mixed_mean_taken_again():
+    directory = Path(__file__).parents[1] / "fixtures/format1_unmarked/scaling"
+    stored, fits = (pd.read_csv(directory / f"{name}.csv") for name in ("curves", "scaling"))
+    curves = spikecli.load(directory).tables["curves"]
+    assert curves["substitutes"].tolist() == stored["pseudo_inverses"].tolist()
+    mixed = curves[curves["substitutes"].between(1, 3)].iloc[0]
+    own = fits[(fits["n"] == mixed["n"]) & (fits["solver"] == "cholesky")]
+    assert mixed["excess_risk"] == pytest.approx(own["excess_risk"].mean())
+    lines = drawn(directory)["scaling"].axes[0].lines
+    assert list(lines[0].get_ydata()) == pytest.approx(stored["excess_risk"][:2].tolist())
+    marked = {line.get_marker(): list(line.get_xdata()) for line in lines[1:]}
+    assert (marked["o"], marked["x"]) == ([mixed["n"]], [64])
 
 
 def test_a_pseudo_inverse_gets_one_warning_and_no_verdict(tmp_path):
@@ -82,7 +140,7 @@ def test_every_kind_of_method_scales_in_each_dimension(tmp_path):
     overrides = (methods, "experiment.dimensions=[2,3]", "plots=false")
     result = spikecli.run(*SMALL, *overrides, directory=tmp_path / "run")
     counts = result.tables["scaling"].groupby("method")[["excess_risk", "variance"]].count()
-    assert counts.T.to_dict("list") == {"limit": [18, 18], "near": [18, 0], "net": [18, 0]}
+    assert counts.T.to_dict("list") == {"limit": [18, 18], "near": [18, 18], "net": [18, 0]}
     assert result.metrics["near.d3.theory_exponent"] == 0
     assert set(drawn(tmp_path / "run")) == {"scaling", "dimensions"}
 

@@ -33,8 +33,8 @@ _ROWS_AT_ONCE = 2048
 class Decomposed(Method):
     """A method whose fits have `bias_squared` and `variance` among their details.
 
-    Both are means over the first `points` test inputs. A kernel estimator is solved by a factorisation,
-    which they reuse. What `auto` chose from the labels is held fixed.
+    Both are means over the first `points` test inputs. A kernel estimator is solved by a
+    factorisation, which they reuse. What `auto` chose from the labels is held fixed.
     """
 
     method: KernelEstimator | LocalRule

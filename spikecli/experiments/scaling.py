@@ -99,7 +99,8 @@ class ScalingExperiment(Experiment):
                 f"{subject}At n={found['pseudo_inverse_from']} the kernel matrix is too "
                 "ill-conditioned for float64 to reach solver.tol, and fits fall back to the "
                 "pseudo-inverse. That is another estimator, so the verdict leaves out this size "
-                "and all larger ones. solver.tol=1e-3 still interpolates, and may reach further."
+                "and all larger ones. solver.tol=1e-3 still interpolates, and may reach further; "
+                "solver=precise computes the interpolant itself."
             )
         is_expected = self.predict and is_predictable(source_of(settings), method_of(settings))
         if is_expected and found["predicted_risk"] is None:

@@ -4,16 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from spikecli.api import load, run
+    from spikecli.api import load, plot, run
     from spikecli.classifier import SpikeClassifier
     from spikecli.regressor import SpikeRegressor
 
-__all__ = ["SpikeClassifier", "SpikeRegressor", "load", "run"]
+__all__ = ["SpikeClassifier", "SpikeRegressor", "load", "plot", "run"]
 
 # Imported on first use, so that `spikecli --help` does not wait for torch.
 _HOMES = {
     "run": "spikecli.api",
     "load": "spikecli.api",
+    "plot": "spikecli.api",
     "SpikeRegressor": "spikecli.regressor",
     "SpikeClassifier": "spikecli.classifier",
 }

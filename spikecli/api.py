@@ -1,16 +1,22 @@
-"""The command line's work as two functions, for notebooks and scripts."""
+"""The command line's work as functions, for notebooks and scripts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from spikecli.config.groups import admit_saved_folders
+from spikecli.config.overrides import quote, spell
 from spikecli.config.settings import Settings
 from spikecli.core.hardware import find_device
 from spikecli.core.result import Result
 from spikecli.experiments.job import run_job
 from spikecli.runs.directory import MODEL, RunDirectory
 from spikecli.runs.sweep import SweepDirectory
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 
 def run(
@@ -72,6 +78,41 @@ def load(
         return saved.result()
     admit_saved_folders(saved.record()["config_dirs"], _folders(config_dirs))
     return replace(saved.result(), model=saved.model(find_device(device)))
+
+
+def plot(
+    *sources: str | Path, directory: str | Path | None = None, **keys: str | bool | None
+) -> tuple["Figure", "pd.DataFrame"]:
+    """Draw sweeps or runs, as `experiment=plot` does.
+
+    Args:
+        *sources: their folders.
+        directory: a new or empty folder to save the figure and its numbers in.
+        **keys: the keys of `experiment=plot`: `x`, `y`, `hue`, `style`, `row`, `col`, `filter`, ….
+
+    Returns:
+        The matplotlib figure, and a table with a row for each of its points.
+
+    Example:
+        >>> for n in (10, 20):
+        ...     _ = run(f"n={n}", "n_test=5", "repeats=3", "plots=false", directory=f"n{n}")
+        >>> figure, points = plot("n10", "n20", x="n", y="excess_risk")
+        >>> points[["n", "draws"]].to_numpy().tolist()
+        [[10, 3], [20, 3]]
+    """
+    from spikecli.plots.points import draw_plot
+    from spikecli.plots.style import styled
+
+    overrides = [
+        f"experiment.{key}={quote(value) if isinstance(value, str) else spell(value)}"
+        for key, value in keys.items()
+    ]
+    listed = f"source=[{','.join(map(quote, sources))}]"
+    result = run("experiment=plot", listed, *overrides, directory=directory)
+    with styled():
+        figure = draw_plot(result)
+        figure.draw_without_rendering()  # Ticks are made late, and would miss the style.
+    return figure, result.tables["plot"]
 
 
 def _folders(names: Sequence[str | Path]) -> list[Path]:

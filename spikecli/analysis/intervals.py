@@ -31,6 +31,20 @@ def mean_interval(values: ArrayLike) -> Interval:
     return Interval(mean, mean - margin, mean + margin)
 
 
+def median_interval(values: ArrayLike) -> Interval:
+    """The median between two order statistics, which hold for any law, however heavy its tail.
+
+    The count of values below the median is binomial. With fewer than six, the ends are NaN.
+    """
+    ordered = np.sort(np.asarray(values, dtype=float))
+    count = len(ordered)
+    median = float(np.median(ordered)) if count else math.nan
+    rank = int((special.bdtr(np.arange(count), count, 0.5) <= (1 - CONFIDENCE) / 2).sum())
+    if rank < 1:
+        return Interval(median, math.nan, math.nan)
+    return Interval(median, float(ordered[rank - 1]), float(ordered[-rank]))
+
+
 def positive_mean_interval(values: ArrayLike) -> Interval:
     """The same for a mean that cannot be negative, taken on a log scale: mean·exp(±margin/mean)."""
     mean, _, high = plain = mean_interval(values)

@@ -118,7 +118,7 @@ def _show_summary(summary: Result, directory: Path) -> None:
         columns = [key for key in keys if key != "seed"]
         columns += ["seeds" if means["seeds"].equals(means["draws"]) else "draws"]
         columns += [*[count] * has_substitutes, measure, f"{measure}_low", f"{measure}_high"]
-        table = means[columns]
+        table = means[columns].set_axis([*columns[:-2], "low", "high"], axis="columns")
     else:
         table = jobs[
             [*keys, "status", *["substitute"] * has_substitutes, *filter(None, [measure]), "job"]

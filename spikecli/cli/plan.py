@@ -13,7 +13,7 @@ from spikecli.config.added_keys import Added, added_since, completed_values, fla
 from spikecli.config.compose import compose
 from spikecli.config.groups import GROUPS, job_name, job_settings
 from spikecli.config.hydra_adapter import combinations
-from spikecli.config.overrides import PATH_KEYS, key_of, parse, spell
+from spikecli.config.overrides import PATH_KEYS, key_of, parse, paths_in, spell
 from spikecli.config.settings import Settings, require_known_keys
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.experiments.job import check_job
@@ -167,7 +167,7 @@ def _require_same_place(jobs: Iterable[PlannedJob], started_in: Path) -> None:
         return
     for job, key in product(jobs, PATH_KEYS):
         path = job.values.get(key)
-        if path is not None and not Path(str(path)).expanduser().is_absolute():
+        if not all(own.is_absolute() for own in paths_in(path)):
             raise InputError(
                 f"This sweep reads {key}={path} relative to {started_in}. Resume it from there."
             )

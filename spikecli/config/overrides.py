@@ -1,5 +1,6 @@
 """What users type, made into what Hydra's override grammar accepts."""
 
+import os
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -40,6 +41,12 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
+def paths_in(value: object) -> list[Path]:
+    """The paths that the value of one of `PATH_KEYS` names: none, one, or for `source` several."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [Path(str(item)).expanduser() for item in items if item not in (None, "")]
+
+
 def quote(text: object) -> str:
     """`text` as one Hydra string, whatever characters it has."""
     return QuotedString(str(text), Quote.single).with_quotes()
@@ -75,7 +82,12 @@ def _parser() -> OverridesParser:
 def _prepare_one(override: str, is_sweep: bool) -> str:
     name, equals, value = override.partition("=")
     key = key_of(override)
-    if key == "dataset.target" and "[" in value:
+    if key == "experiment.filter" and re.match(r"""[^'"].*[=<>]""", value):
+        return f"{name}={quote(value)}"
+    if key == "experiment.methods" and value.startswith("{"):
+        _require_distinct_labels(value)
+    is_directory = key == "source" and os.access(value, os.F_OK)  # Its name may have brackets.
+    if key in ("dataset.target", "source") and "[" in value and not is_directory:
         items = _split(value, _LIST) if is_sweep else [value]
         if any(re.fullmatch(_LIST, item) for item in items):
             return f"{name}={','.join(map(_spell_columns, items))}"
@@ -91,6 +103,18 @@ def _prepare_one(override: str, is_sweep: bool) -> str:
         allowed = f"written with a decimal point, as in {value.replace(',', '.')}"
         raise SettingError(key, value, f"{allowed}, since a comma separates a sweep's values")
     return override
+
+
+def _require_distinct_labels(mappings: str) -> None:
+    """Hydra reads the names 1.1 and 1.10 as one number, and would keep one of their methods."""
+    for mapping in re.sub(_QUOTED, "", mappings).split("}"):
+        typed: dict[object, str] = {}
+        for label in re.findall(r"[{,]\s*([\w.+-]+)\s*:", mapping):
+            if (other := typed.setdefault(parse(f"label={label}").value(), label)) != label:
+                raise InputError(
+                    f"Hydra reads the labels {other} and {label} as one. Start them with a letter, "
+                    "or put them in quotes in an option's file."
+                )
 
 
 def _spell_columns(text: str) -> str:

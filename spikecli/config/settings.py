@@ -20,7 +20,7 @@ from spikecli.config.groups import (
     job_settings,
     option_file,
 )
-from spikecli.config.overrides import key_of, parse, prepare
+from spikecli.config.overrides import key_of, parse, paths_in, prepare
 from spikecli.core.checks import Count, Index, conform
 from spikecli.core.errors import InputError
 from spikecli.core.hardware import find_device
@@ -49,6 +49,11 @@ class Key(Generic[Value]):
         return self.convert(conform(self.name, value, self.annotation))
 
 
+def _one_or_more(value: object) -> Path | tuple[Path, ...] | None:
+    paths = tuple(paths_in(value))
+    return paths if len(paths) > 1 else next(iter(paths), None)
+
+
 class Settings:
     """A composed configuration. `spikecli.config.parts` builds the parts that it describes."""
 
@@ -62,7 +67,7 @@ class Settings:
     device = Key(str, find_device)
     threads = Key[int | Literal["auto"]](Count | Literal["auto"])
     plots = Key[bool](bool)
-    source = Key(str | None, lambda text: Path(text).expanduser() if text else None)
+    source = Key(str | tuple[str, ...] | None, _one_or_more)
     resume = Key[str | None](str | None)
 
     def __init__(

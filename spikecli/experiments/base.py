@@ -1,10 +1,13 @@
 """What an experiment is."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spikecli.config.build import build
+from spikecli.config.overrides import paths_in
 from spikecli.config.settings import Settings
+from spikecli.core.errors import InputError
 from spikecli.core.parts import Part
 from spikecli.core.result import Result
 from spikecli.experiments.trials import check_trials
@@ -16,7 +19,7 @@ Figures = dict[str, "Figure"]
 
 
 class Experiment(Part, ABC):
-    """Its fields are the keys `experiment.*`. One with a `source` field is given that setting."""
+    """Its fields are the keys `experiment.*`. A field `source` or `sources` is given `source`."""
 
     def settle(self, settings: Settings) -> Settings:
         """The settings to run with and to record, which only a rerun takes from elsewhere."""
@@ -39,4 +42,14 @@ class Experiment(Part, ABC):
 
 
 def experiment_of(settings: Settings) -> Experiment:
-    return build(settings, "experiment", Experiment, source=lambda: settings.source)
+    def sources() -> list[Path]:
+        return paths_in(settings.source)
+
+    def source() -> Path | None:
+        if len(sources()) > 1:
+            raise InputError(
+                "This experiment takes one source. Only experiment=plot takes several."
+            )
+        return next(iter(sources()), None)
+
+    return build(settings, "experiment", Experiment, source=source, sources=sources)

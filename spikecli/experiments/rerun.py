@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from omegaconf import OmegaConf
 
-from spikecli.config.added_keys import completed
-from spikecli.config.overrides import INPUT_FILE_KEYS, PATH_KEYS, key_of
+from spikecli.config.overrides import INPUT_FILE_KEYS, PATH_KEYS, key_of, paths_in
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
@@ -32,10 +30,12 @@ class RerunExperiment(Experiment):
     def settle(self, settings: Settings) -> Settings:
         record = RunDirectory.finished(self.source).record()
         changes: dict[str, Any] = {"device": record["device"], "threads": record["threads"]}
-        saved = OmegaConf.create(completed(record["settings"]))
+        saved = Settings.restore(record, {"device": "cpu"}, settings.folders)
         for key in PATH_KEYS:
-            if (path := OmegaConf.select(saved, key)) is not None:
-                changes[key] = str(record["working_directory"] / Path(str(path)).expanduser())
+            if paths := [
+                str(record["working_directory"] / own) for own in paths_in(saved.peek(key))
+            ]:
+                changes[key] = paths if len(paths) > 1 else paths[0]
         typed = {key for key in map(key_of, settings.overrides) if not key.startswith("hydra")}
         if fixed := sorted(typed - changes.keys() - _OF_THE_COMMAND):
             raise InputError(

@@ -1,11 +1,13 @@
 """JSON and CSV files that are either whole or absent, and in which text stays text."""
 
+import csv
 import json
 import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -68,23 +70,24 @@ def text_columns(table: pd.DataFrame) -> list[str]:
 
 def read_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
     """The inverse of `write_table`, given the table's `text_columns`."""
-    kinds = dict.fromkeys(map(_as_text, text), str)
-    return _read_csv(path, dtype=kinds, na_values=[""], **_EXACT_FLOATS)
+    kinds: dict[Any, Any] = dict.fromkeys(map(_as_text, text), str)
+    try:
+        table = pd.read_csv(
+            path, dtype=kinds, keep_default_na=False, na_values=[""], **_EXACT_FLOATS
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+    return _map_text(table, _from_text)
 
 
 def read_cells(path: Path, rows: int) -> dict[str, list[str]]:
     """A table's first rows as they are written, by column."""
-    return {
-        str(name): list(cells) for name, cells in _read_csv(path, dtype=str, nrows=rows).items()
-    }
-
-
-def _read_csv(path: Path, **options: Any) -> pd.DataFrame:
     try:
-        table = pd.read_csv(path, keep_default_na=False, **options)
-    except (OSError, ValueError) as error:
+        with path.open(encoding="utf-8", newline="") as file:
+            lines = list(islice(filter(None, csv.reader(file)), rows + 1))
+    except (OSError, ValueError, csv.Error) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
-    return _map_text(table, _from_text)
+    return {_from_text(name): cells for name, *cells in zip(*lines, strict=False)}
 
 
 def _map_text(table: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from spikecli.analysis.substitutes import count_for, is_substitute, of_one_kind
+from spikecli.runs import files
 from spikecli.runs.directory import RunDirectory
 
 # The tables with a row for each fit. Others, such as history, have many rows for one.
@@ -25,10 +26,14 @@ class Value(NamedTuple):
 
 
 class Job:
+    """A finished run's record, metrics and tables, each read once."""
+
     def __init__(self, run: RunDirectory) -> None:
         self.run, self.record = run, run.record()
         self.metrics = {key: item for key, item in run.metrics().items() if key != "format_version"}
         self.seed, self.repeats = self._setting("seed"), self._setting("repeats")
+        self._tables: dict[str, pd.DataFrame] = {}
+        self._columns: dict[str, list[str]] = {}
 
     def substitutes(self, count: str = "substitutes") -> int:
         """The metric `count`. A job without it has one fit, or did not record which are."""
@@ -71,8 +76,18 @@ class Job:
 
     def table(self, name: str) -> pd.DataFrame:
         """One table, with the substitutes of an earlier release marked."""
-        is_marked = self.metrics.get("substitute") and "substitute" not in self.run.stored_metrics()
-        return self.run.result().tables[name] if is_marked else self.run.table(name)
+        if name not in self._tables:
+            if self.metrics.get("substitute") and "substitute" not in self.run.stored_metrics():
+                self._tables |= self.run.result().tables
+            else:
+                self._tables[name] = self.run.table(name)
+        return self._tables[name]
+
+    def columns(self, name: str) -> list[str]:
+        """A table's columns, without reading its rows."""
+        if name not in self._columns:
+            self._columns[name] = list(files.read_cells(self.run.path / f"{name}.csv", 0))
+        return self._columns[name]
 
     def _setting(self, key: str) -> int:
         settings = self.record["settings"]

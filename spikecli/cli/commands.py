@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 from omegaconf import OmegaConf
 
 from spikecli.analysis.substitutes import EXPLANATION, count_for
@@ -19,7 +20,7 @@ from spikecli.experiments.job import check_job, save_plots
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.record import command_line
-from spikecli.runs.sweep import FINISHED, SweepDirectory
+from spikecli.runs.sweep import FINISHED, WITH_SUBSTITUTES, SweepDirectory
 
 _MOST_SHOWN_JOBS = 40
 
@@ -105,30 +106,29 @@ def _draw(summary: Result) -> Figures:
 
 
 def _show_summary(summary: Result, directory: Path) -> None:
-    jobs, measure = summary.tables["summary"], summary.labels["measure"]
-    keys = summary.labels["keys"].split()
-    means, has_substitutes = summary.tables.get("aggregate"), "with substitutes" in summary.metrics
-    is_complete = (jobs["status"] == FINISHED).all()
-    if (
-        measure
-        and means is not None
-        and ("seed" in keys or (is_complete and means["draws"].max() > 1))
-    ):
-        count = count_for(measure, means.columns)
-        columns = [key for key in keys if key != "seed"]
-        columns += ["seeds" if means["seeds"].equals(means["draws"]) else "draws"]
-        columns += [*[count] * has_substitutes, measure, f"{measure}_low", f"{measure}_high"]
-        table = means[columns].set_axis([*columns[:-2], "low", "high"], axis="columns")
-    else:
-        table = jobs[
-            [*keys, "status", *["substitute"] * has_substitutes, *filter(None, [measure]), "job"]
-        ]
+    table = _shown_table(summary)
     terminal.show_table(table.head(_MOST_SHOWN_JOBS))
     if len(table) > _MOST_SHOWN_JOBS:
         terminal.say(f"... and {len(table) - _MOST_SHOWN_JOBS} more rows")
-    if has_substitutes:
+    if WITH_SUBSTITUTES in summary.metrics:
         terminal.say(EXPLANATION)
     counts = ", ".join(f"{count} {name}" for name, count in summary.metrics.items() if count)
     terminal.say(f"{counts}. The summary is {directory / 'summary.csv'}")
-    if not is_complete:
+    if summary.metrics[FINISHED] != summary.metrics["jobs"]:
         terminal.say(f"To continue: {command_line([f'resume={directory}'], [])}")
+
+
+def _shown_table(summary: Result) -> pd.DataFrame:
+    """The means with their intervals where there are several draws, and else the jobs."""
+    jobs, measure = summary.tables["summary"], summary.labels["measure"]
+    keys, has_substitutes = summary.labels["keys"].split(), WITH_SUBSTITUTES in summary.metrics
+    if measure:
+        means = summary.tables["aggregate"]
+        if "seed" in keys or (means["draws"].max() > 1 and (jobs["status"] == FINISHED).all()):
+            columns = [key for key in keys if key != "seed"]
+            columns += ["seeds" if means["seeds"].equals(means["draws"]) else "draws"]
+            columns += [*[count_for(measure, means.columns)] * has_substitutes, measure]
+            ends = {end: means[f"{measure}_{end}"] for end in ("low", "high")}
+            return means[columns].assign(**ends)
+    marks = ["substitute"] * has_substitutes
+    return jobs[[*keys, "status", *marks, *filter(None, [measure]), "job"]]

@@ -89,7 +89,7 @@ class PlotExperiment(Experiment):
                 raise SettingError(f"experiment.{key}", "true", allowed)
         metrics: dict[str, Scalar] = {
             "points": len(points),
-            "draws": int(points["draws"].sum()),
+            "total_draws": int(points["draws"].sum()),
             "missing": missing,
             "substitutes": int(points["substitutes"].sum()),
             "substitute": bool(points["substitutes"].any()),

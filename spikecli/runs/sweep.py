@@ -20,6 +20,8 @@ from spikecli.runs.directory import MANIFEST, RunDirectory
 from spikecli.runs.job import Job
 
 FINISHED, FAILED, UNFINISHED = "ok", "failed", "unfinished"
+# Among a sweep's metrics, the number of such jobs, if there are any.
+WITH_SUBSTITUTES = "with substitutes"
 
 
 class PlannedJob(NamedTuple):
@@ -120,7 +122,7 @@ class SweepDirectory:
         if measures:
             tables["aggregate"] = _aggregate(finished, jobs, keys, measures)
         if marked := sum(bool(job.metrics.get("substitute")) for job in jobs.values()):
-            counts["with substitutes"] = marked
+            counts[WITH_SUBSTITUTES] = marked
         labels = {"keys": " ".join(keys), "measure": next(filterfalse(is_count, measures), "")}
         return Result({"jobs": len(summary), **counts}, tables, labels)
 

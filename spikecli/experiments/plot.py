@@ -83,10 +83,12 @@ class PlotExperiment(Experiment):
             if role in roles and (count := points[roles[role]].nunique()) > most:
                 allowed = f"a column with at most {most} values, and this has {count}"
                 raise SettingError(f"experiment.{role}", roles[role], allowed)
-        for key, name in (("log_x", roles["x"]), ("log_y", y)):
-            if getattr(self, key) is True and not all(is_number(v) and v > 0 for v in points[name]):
-                allowed = f"auto or false, since not every {name} is a positive number"
-                raise SettingError(f"experiment.{key}", "true", allowed)
+        if self.log_x is True and not all(is_number(x) and x >= 0 for x in points[roles["x"]]):
+            allowed = f"auto or false, since not every {roles['x']} is a positive number or 0"
+            raise SettingError("experiment.log_x", "true", allowed)
+        if self.log_y is True and not (points[y] > 0).all():
+            allowed = f"auto or false, since not every {y} is positive"
+            raise SettingError("experiment.log_y", "true", allowed)
         metrics: dict[str, Scalar] = {
             "points": len(points),
             "total_draws": int(points["draws"].sum()),

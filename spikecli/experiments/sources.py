@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from spikecli.analysis.substitutes import count_for, is_substitute
 from spikecli.config.added_keys import completed, completed_values, flattened
 from spikecli.config.groups import GROUPS, options
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, warn
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.job import FIT_TABLES, Job, independent_values, key_columns
 from spikecli.runs.sweep import SweepDirectory
@@ -172,6 +172,11 @@ def _substitutes(job: Job, name: str, table: pd.DataFrame) -> pd.Series:
     is_of_draws = "repeat" in table and name not in FIT_TABLES  # Such as a network's history.
     if "substitute" in table or "solver" in table or is_of_draws:
         return is_substitute(table).astype(int)
+    if job.substitutes() and "repeat" in table and "substitute" not in job.run.stored_metrics():
+        warn(
+            f"{job.run.path} did not record which of its fits are substitutes, so all are marked. "
+            "experiment=rerun records it."
+        )
     methods = table["method"] if "method" in table else pd.Series("", table.index)
     return methods.map(lambda label: job.substitutes(count_for(f"{label}.", job.metrics)))
 

@@ -93,6 +93,12 @@ def _scale_x(grid: np.ndarray, table: pd.DataFrame, labels: dict[str, str]) -> N
         for own in grid[-1]:
             own.set_xticks(range(len(levels)), names, **slant)
         ax.set_xlim(-0.5, len(levels) - 0.5)
+    elif (
+        levels[0] == 0 and len(levels) > 1 and _is_logarithmic(values[values > 0], labels["log_x"])
+    ):
+        # Epochs and radii start at 0, which gets a short linear stretch.
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(levels[1])), linscale=0.5)
+        ax.set_xlim(-0.05 * levels[1], 1.1 * levels[-1])
     elif _is_logarithmic(values, labels["log_x"], _is_geometric(levels)):
         ax.set_xscale("log")
         if levels[-1] < 100 * levels[0] and len(levels) * grid.shape[1] <= 16:
@@ -112,6 +118,8 @@ def _scale_y(ax: Axes, table: pd.DataFrame, labels: dict[str, str]) -> None:
         least, most = max(ends[ends > 0].min(), values.min() / 10), np.nanmax(ends)
         margin = max((most / least) ** 0.05, 1.05)
         ax.set_ylim(least / margin, most * margin)
+    elif values.min() > 0 > ax.get_ylim()[0] and y.endswith(("mse", "risk", "error")):
+        ax.set_ylim(bottom=0)
 
 
 def _is_logarithmic(values: pd.Series, choice: str, is_geometric: bool = False) -> bool:

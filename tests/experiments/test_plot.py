@@ -186,6 +186,14 @@ def test_the_releases_sweeps_are_drawn_with_their_substitutes_marked():
     assert (cross.get_marker(), *cross.get_xdata(), *ring.get_xdata()) == ("x", 40, 12)
 
 
+def test_a_released_run_that_kept_no_solver_is_marked_whole():
+    keys = {"x": "radius", "y": "worst", "row": "origin", "log_x": True}
+    with pytest.warns(SpikeWarning, match="did not record which"):
+        figure, table = spikecli.plot(FIXTURES / "format1_unmarked/robustness", **keys)
+    assert list(table["substitutes"]) == [1] * 4
+    assert figure.axes[0].get_xscale() == "symlog"
+
+
 def test_a_plot_is_saved_rerun_and_reported(cli, sweep, monkeypatch):
     shutil.copytree(sweep, "a")
     shutil.copytree(FIXTURES / "format1/sweep", "b")

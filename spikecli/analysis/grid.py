@@ -21,6 +21,7 @@ from spikecli.methods import KernelMethod, Method
 from spikecli.solvers import ConjugateGradients, DenseSolver, PreciseSolver, Ridge, Solution, System
 from spikecli.solvers.bandwidths import median_bandwidth
 from spikecli.solvers.choice import costs
+from spikecli.solvers.definiteness import require_definite
 from spikecli.solvers.dense import KernelMatrix
 from spikecli.solvers.inverses import SPECTRUM_COPIES
 from spikecli.solvers.iterative import Gram
@@ -108,13 +109,17 @@ def _score_densely(
     x = datasets[0].x_train.to(method.device)
     systems = [System.merge(x, data.y_train.to(x)) for data in datasets]
     spikes = [method.spike.replace(bandwidth=gamma) for gamma in axes.gammas]
+    for kernel in (method.smooth, *spikes):
+        require_definite(kernel, systems[0].points)
     solver, centres = DenseSolver(method.solver.tol), systems[0].x
     matrices = map(systems[0].weigh, _matrices([method.smooth, *spikes], centres))
     smooth, solved = next(matrices), []
     with task("Cells", len(axes.cells)) as advance:
-        for spike in matrices:
+        for part, spike in zip(spikes, matrices, strict=True):
             for rho in axes.rhos:
-                matrix = KernelMatrix(systems[0], partial(smooth.add, spike, alpha=rho))
+                matrix = KernelMatrix(
+                    systems[0], partial(smooth.add, spike, alpha=rho), method.smooth + rho * part
+                )
                 factor = solver.factorize_matrix(matrix, method.estimator)
                 solved += [factor.solution(system.y) for system in systems]
                 advance()

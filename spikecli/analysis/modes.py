@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from spikecli.analysis.bias_variance import KernelEstimator, cross_blocks, noiseless_system
+from spikecli.core.errors import InputError
 from spikecli.core.memory import require_bytes
 from spikecli.data import Dataset, Regression
+from spikecli.data.tasks import is_squarable
 from spikecli.methods.kernel import Problem
-from spikecli.solvers import Filter, Ridge, Spectrum
+from spikecli.solvers import Filter, Spectrum
 from spikecli.solvers.filters import cutoff
 
 
@@ -25,17 +27,23 @@ class Modes:
 
     @classmethod
     def of(cls, method: KernelEstimator, data: Dataset) -> Self:
+        if not is_squarable(data.train.y):
+            raise InputError(
+                "The targets are so large or so small that float64 cannot hold their squared "
+                "errors, which this experiment compares. Give them in other units."
+            )
         problem = method.pose(data)
         return cls(problem, Spectrum.of(problem.system, problem.kernel))
 
     def dropped(self, estimator: Filter) -> int:
         """How many eigenvalues this filter loses to rounding, as the pseudo-inverse does."""
-        return int((self._gains(estimator) == 0).sum()) if isinstance(estimator, Ridge) else 0
+        return self.spectrum.dropped(estimator)
 
     def ridge_range(self) -> tuple[float, float]:
         """From a ridge that all but interpolates, if float64 has one, to one that fits nothing."""
         values = self.spectrum.values
-        return max(float(values[0]) / 100, 100 * cutoff(values)), 100 * float(values[-1])
+        least = values[-self.spectrum.rank if self.spectrum.rank else 0]
+        return max(float(least) / 100, 100 * cutoff(values)), 100 * float(values[-1])
 
     def errors(self, estimator: Filter) -> dict[str, float]:
         """What a fit would score, in the user's units. What the data cannot tell is NaN."""

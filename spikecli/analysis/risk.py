@@ -12,6 +12,7 @@ from spikecli.core.columns import as_columns
 from spikecli.core.errors import NumericalError, warn
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar
+from spikecli.core.scales import units_of
 from spikecli.data import Classification, Dataset
 from spikecli.methods import Fit
 from spikecli.solvers import System
@@ -58,8 +59,9 @@ def interpolates(fitted: Tensor, data: Dataset) -> bool:
     constant one. The one-hot columns of classes count together. A fit that falls short only
     because equal inputs have different targets gets a warning.
     """
-    y = as_columns(data.train.y)
-    errors = (as_columns(fitted) - y).square().mean(dim=0)
+    units = units_of(data.train.y)
+    y = as_columns(data.train.y / units)
+    errors = (as_columns(fitted / units) - y).square().mean(dim=0)
     spreads = torch.where(y.amin(dim=0) == y.amax(dim=0), y, y - y.mean(dim=0)).square().mean(dim=0)
     if isinstance(data.task, Classification):
         errors, spreads = errors.mean(), spreads.mean()

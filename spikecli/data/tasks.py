@@ -1,5 +1,6 @@
 """What is predicted. A task owns the coding of its targets and the names of its metrics."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
@@ -12,11 +13,15 @@ from torch import Tensor
 from spikecli.core.errors import warn
 from spikecli.core.model import Split
 from spikecli.core.parts import Part
+from spikecli.core.scales import units_of
 from spikecli.data.labels import in_order, require_class_count
 from spikecli.data.names import listed
 from spikecli.data.sample import Answers, Rows, Sample
 
 Errors = dict[str, float | None]
+
+# The sizes of targets whose squared errors float64 can hold.
+_LEAST_SQUARABLE, _MOST_SQUARABLE = 1e-150, 1e150
 
 
 class Measures(NamedTuple):
@@ -228,10 +233,25 @@ def measures_with(name: str) -> Measures:
 
 
 def mean_square_error(prediction: Tensor, reference: Tensor | None) -> float | None:
-    """None where there is nothing to compare with."""
+    """None where there is nothing to compare with, and NaN where float64 cannot hold the square."""
     if reference is None or not len(reference):
         return None
-    return float((prediction - reference).square().mean())
+    misses = (prediction - reference).ravel()
+    unit = float(units_of(misses))
+    error = float((misses / unit).square().mean()) * unit * unit
+    is_lost = math.isinf(error) or (error < torch.finfo(torch.float64).tiny and misses.any())
+    if is_lost and not is_squarable(reference):
+        warn(
+            "The targets are so large or so small that float64 cannot hold their squared errors, "
+            "which are left empty. The fit and its predictions stand. Give them in other units."
+        )
+        return math.nan
+    return error
+
+
+def is_squarable(targets: Tensor) -> bool:
+    size = float(targets.abs().max())
+    return size == 0 or _LEAST_SQUARABLE < size < _MOST_SQUARABLE
 
 
 def _at_winner(values: Tensor, scores: Tensor) -> Tensor:

@@ -7,10 +7,16 @@ from dataclasses import dataclass, field
 import pandas as pd
 from torch import Tensor
 
+from spikecli.core.columns import as_columns
+from spikecli.core.errors import warn
 from spikecli.core.parts import Part
 from spikecli.core.progress import track
 from spikecli.core.result import Scalar
-from spikecli.data import Dataset, Predictor, Source
+from spikecli.core.scales import units_of
+from spikecli.data import Classification, Dataset, Predictor, Source
+
+# A fit misses an offset by a share of it. From this many standard deviations on, that shows.
+_LARGE_OFFSET, _LEAST_ROWS = 100, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +81,21 @@ class Method(Part, ABC):
     def fit_all(self, datasets: Sequence[Dataset]) -> list[Fit]:
         """One fit for each data set. A method that can fit them side by side overrides this."""
         return [self.fit(data) for data in track(datasets, "Fitting")]
+
+
+def warn_of_offset(data: Dataset) -> None:
+    """Name a target that is far from 0 as the model sees it, for a method without an intercept."""
+    y = as_columns(data.y_train)
+    if isinstance(data.task, Classification) or len(y) < _LEAST_ROWS:
+        return
+    units, varies = units_of(y), y.amin(dim=0) < y.amax(dim=0)
+    means, spreads = (y / units).mean(dim=0) * units, (y / units).std(dim=0, correction=0) * units
+    for column in (varies & (means.abs() > _LARGE_OFFSET * spreads)).nonzero()[:, 0].tolist():
+        names = data.units.target_names
+        name = names[column] if len(names) == len(means) else f"{column + 1}"
+        warn(
+            f"The target {name} has the offset {means[column]:.6g}, and varies by only "
+            f"{spreads[column]:.3g}. This model has no intercept, so its error in the offset can "
+            "swamp the rest, however small the residual. dataset.standardize=true, or "
+            "standardize=True in Python, removes the offset."
+        )

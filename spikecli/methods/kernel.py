@@ -1,5 +1,6 @@
 """Kernel regression, from settings such as `rho=auto` to a fitted machine."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,7 +12,7 @@ from spikecli.core.errors import InputError, SettingError
 from spikecli.core.hardware import CPU
 from spikecli.data import Dataset, Predictor, Source, Synthetic
 from spikecli.kernels import Kernel, Spike
-from spikecli.methods.base import Fit, Method, Scalar
+from spikecli.methods.base import Fit, Method, Scalar, warn_of_offset
 from spikecli.solvers import (
     AutoSolver,
     Filter,
@@ -46,8 +47,9 @@ class Problem:
         """The fit that a solution of this problem amounts to."""
         units = self.data.units
         machine = solution.model(self.kernel, self.system.x)
+        norm = math.hypot(*(units.target_scale * solution.rkhs_norms.cpu()).tolist())
         details: dict[str, Scalar] = {
-            "rkhs_norm": float((units.target_scale * solution.rkhs_norms.cpu()).norm()),
+            "rkhs_norm": None if math.isnan(norm) else norm,
             **self.choices,
             "solver": solution.solver,
             "residual": solution.residual,
@@ -138,6 +140,7 @@ class KernelMethod(Method):
 
     def pose(self, data: Dataset) -> Problem:
         """Settle rho, gamma and the bandwidth for these data."""
+        warn_of_offset(data)
         system = System.merge(data.x_train.to(self.device), data.y_train.to(self.device))
         self.solver.check_problem(self._parts, len(system.x))
         smooth, median = self.smooth, {}

@@ -15,7 +15,7 @@ from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.data import Dataset, Predictor
-from spikecli.methods.base import Fit, Method, Scalar
+from spikecli.methods.base import Fit, Method, Scalar, warn_of_offset
 from spikecli.methods.limit import NetworkLimit, warn_of_mismatch
 from spikecli.networks import SGD, Job, Network, Scaling, Schedule, Trained, train
 from spikecli.networks.model import Layers, can_fuse, precision
@@ -96,6 +96,7 @@ class NetworkMethod(Method):
         if not (len(x) and x.float().isfinite().all() and y.float().isfinite().all()):
             raise InputError("A network needs training points, all of them finite in float32.")
         warn_of_mismatch(self.activation, self.train, data)
+        warn_of_offset(data)
         sizes = [x.shape[1], *[self.units] * (self.depth - 1)]
         outputs = y.shape[1] if y.ndim == 2 else None
         self._require_memory(activation, sizes, outputs or 1, len(x), repeats)

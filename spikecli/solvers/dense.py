@@ -29,8 +29,9 @@ from spikecli.solvers.system import Solution, System
 class DenseSolver(Solver):
     """Cholesky for ridge and ridgeless, and an eigendecomposition for every other filter.
 
-    Where Cholesky fails or misses `tol`, the pseudo-inverse takes over, with a warning. No jitter
-    is ever added: that would turn an interpolant into ridge regression.
+    Where Cholesky fails or misses `tol`, the pseudo-inverse takes over. If the matrix has a low
+    rank by nature, that is the estimator itself, and otherwise a substitute, with a warning. No
+    jitter is ever added: that would turn an interpolant into ridge regression.
 
     Args:
         tol: the relative residual that each target must reach.
@@ -45,7 +46,7 @@ class DenseSolver(Solver):
     """
 
     def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
-        matrix = KernelMatrix(system, lambda: self.matrix(system, kernel, estimator))
+        matrix = KernelMatrix(system, lambda: self.matrix(system, kernel, estimator), kernel)
         return self.factorize_matrix(matrix, estimator)
 
     def factorize_matrix(self, matrix: "KernelMatrix", estimator: Filter) -> Factor:
@@ -75,10 +76,14 @@ class DenseSolver(Solver):
 
 @dataclass(frozen=True, eq=False)
 class KernelMatrix:
-    """W^½ K W^½ (m, m) and its spectrum, each made once for the factors of all ridges."""
+    """W^½ K W^½ (m, m) and its spectrum, each made once for the factors of all ridges.
+
+    Without the `kernel`, a rank that is low by nature cannot be told from one lost to rounding.
+    """
 
     system: System
     build: Callable[[], Tensor]
+    kernel: Kernel | None = None
 
     @cached_property
     def values(self) -> Tensor:
@@ -88,7 +93,8 @@ class KernelMatrix:
     def spectrum(self) -> Spectrum:
         if "values" in vars(self):  # Or else `build` checks the memory.
             require_spectrum(self.system)
-        return Spectrum.of_matrix(self.values)
+        spectrum = Spectrum.of_matrix(self.values)
+        return spectrum if self.kernel is None else spectrum.with_rank(self.system, self.kernel)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +166,9 @@ class SpectralFactor(_DenseFactor):
         if not isinstance(self.estimator, Ridge):
             details = self.estimator.details(mu, self.matrix.system.n)
             return self._solution(targets, "spectral", details)
-        dropped = int((self.inverse.gains == 0).sum())
+        if (rank := self.matrix.spectrum.rank) is not None:
+            return self._solution(targets, "least_norm", {"rank": rank})
+        dropped = self.matrix.spectrum.dropped(self.estimator)
         details = {"substitute": True, "cutoff": cutoff(mu), "dropped_eigenvalues": dropped}
         solution = self._solution(targets, "pseudo_inverse", details)
         warn(

@@ -7,11 +7,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError
 from spikecli.core.memory import require_matrices
 from spikecli.core.progress import task
 from spikecli.kernels import Kernel
-from spikecli.solvers.filters import Filter
+from spikecli.solvers.definiteness import require_no_negative, require_symmetric
+from spikecli.solvers.filters import Filter, Ridge
+from spikecli.solvers.rank import natural_rank
 from spikecli.solvers.system import System
 
 # Matrices of shape (m, m) at the peak: K and its factor; K, U and LAPACK's workspace.
@@ -63,6 +64,7 @@ class Spectrum:
     Args:
         values: λ ≥ 0, ascending, of shape (m,).
         vectors: U, of shape (m, m).
+        rank: the rank, if it is known to be low by nature. The other eigenvalues are then 0.
 
     Example:
         >>> from spikecli.kernels import Dirac
@@ -73,34 +75,44 @@ class Spectrum:
 
     values: Tensor
     vectors: Tensor
+    rank: int | None = None
 
     @classmethod
     def of(cls, system: System, kernel: Kernel) -> Self:
         """The spectrum of `system.matrix(kernel)`, if there is memory for it."""
         require_spectrum(system)
-        return cls.of_matrix(system.matrix(kernel))
+        return cls.of_matrix(system.matrix(kernel)).with_rank(system, kernel)
 
     @classmethod
     def of_matrix(cls, matrix: Tensor) -> Self:
         """The spectrum of a matrix (m, m), which must be symmetric and positive semi-definite."""
-        size = float(torch.linalg.vector_norm(matrix, torch.inf))
-        if float(torch.dist(matrix, matrix.T, torch.inf)) > _BEYOND_ROUNDING * size:
-            raise InputError("The kernel is not symmetric: k(x, z) differs from k(z, x).")
+        require_symmetric(matrix)
         with task("Eigendecomposition"):
             values, vectors = torch.linalg.eigh(matrix)
-        if values[0] < -_BEYOND_ROUNDING * values[-1].abs():
-            raise InputError(
-                "The kernel is not positive semi-definite: its matrix has the eigenvalue "
-                f"{values[0]:.3g}, where the largest is {values[-1]:.3g}."
-            )
+        require_no_negative(values)
         return cls(values.clamp(min=0), vectors)
+
+    def with_rank(self, system: System, kernel: Kernel) -> Self:
+        """This spectrum of `system.matrix(kernel)`, with its `rank` if that is low by nature."""
+        if (rank := natural_rank(kernel, system.x, self.values)) is None:
+            return self
+        values = self.values.clone()
+        values[: len(values) - rank] = 0
+        return type(self)(values, self.vectors, rank)
 
     def inverse(self, estimator: Filter, n: int) -> SpectralInverse:
         """U g(λ + ridge) Uᵀ for the estimator's g and ridge, with n training points."""
-        return SpectralInverse(self.vectors, estimator.gain(self.values + estimator.ridge, n))
+        gains = estimator.gain(self.values + estimator.ridge, n)
+        if self.rank is not None and isinstance(estimator, Ridge):
+            # The null space adds nothing to the function but its rounding, times 1/ridge.
+            gains = gains.where(self.values > 0, 0.0)
+        return SpectralInverse(self.vectors, gains)
 
-
-_BEYOND_ROUNDING = 1e-9
+    def dropped(self, estimator: Filter) -> int:
+        """How many eigenvalues this filter loses to rounding, as the pseudo-inverse does."""
+        if self.rank is not None or not isinstance(estimator, Ridge):
+            return 0
+        return int((self.inverse(estimator, len(self.values)).gains == 0).sum())
 
 
 def require_spectrum(system: System) -> None:

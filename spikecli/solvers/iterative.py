@@ -17,11 +17,22 @@ from spikecli.core.checks import Count
 from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import InputError, NumericalError
 from spikecli.core.progress import Advance, task
+from spikecli.core.scales import units_of
 from spikecli.kernels import Kernel
+from spikecli.kernels.evaluation import kernel_diagonal
 from spikecli.operators import Offer, Operator, Request, offer_for, operator_for
 from spikecli.operators.composed import Checked
-from spikecli.solvers.base import Factor, Solver
+from spikecli.solvers.base import REMEDIES, Factor, Solver
+from spikecli.solvers.definiteness import (
+    BEYOND_ROUNDING,
+    SAMPLE_SIZE,
+    indefinite,
+    is_built_in,
+    random_rows,
+    require_definite_on_samples,
+)
 from spikecli.solvers.filters import Filter, Ridge
+from spikecli.solvers.inverses import Spectrum
 from spikecli.solvers.preconditioners import Sketch
 from spikecli.solvers.system import Solution, System
 
@@ -89,6 +100,7 @@ class Gram:
 
     @cached_property
     def sketch(self) -> Sketch:
+        require_definite_on_samples(self.kernel, self.system.points)
         return Sketch(self.kernel, self.system.points, self.quick_offer.product)
 
     def request(self, products: int, single: bool = False, accuracy: float = 1e-8) -> Request:
@@ -107,8 +119,9 @@ class IterativeFactor(Factor):
     doubt: float = 0.01
 
     def solution(self, targets: Tensor) -> Solution:
-        solution = _Solve(self, as_columns(targets)).run()
-        coefficients, fitted = solution.coefficients, solution.fitted
+        units = units_of(as_columns(targets))  # Float32 products have a far smaller range.
+        solution = _Solve(self, as_columns(targets) / units).run()
+        coefficients, fitted = units * solution.coefficients, units * solution.fitted
         return replace(
             solution,
             coefficients=shaped_like(coefficients, targets),
@@ -134,6 +147,8 @@ class _Solve:
         self.roundoff = float(self.system.norms(self.gram.sketch.wide_diagonal[:, None])) / 2
         # The last C whose product KC was taken in float64, and that product.
         self.anchor = torch.zeros_like(targets), torch.zeros_like(targets)
+        # The last directions d with dᵀAd < 0, which may also be rounding's doing.
+        self.downhill: Tensor | None = None
 
     @cached_property
     def exact(self) -> Operator:
@@ -165,7 +180,7 @@ class _Solve:
                 if (worst := float(residuals.max())) <= tol:
                     break
                 if self.iterations == max_iter:
-                    raise self._failure(worst, _UNFINISHED if worst < 1 else _STALLED)
+                    raise self._failure(worst, is_falling=worst < 1)
                 if is_long:
                     self.strength *= 2
                     del self.preconditioner  # Its memory is needed for the next one.
@@ -173,9 +188,10 @@ class _Solve:
                         self.ridges, self.strength
                     )
                 elif not (self.single or after < before / 2):
-                    raise self._failure(worst, _STALLED)
+                    raise self._failure(worst, is_falling=False)
                 # Float32 has served if the round gained much, or was merely cut short.
                 self.single &= after < before / 10 or (is_long and after < 2 * claimed)
+        self._require_no_negative_form(coefficients, fitted)
         details = {"iterations": self.iterations} | self.preconditioner.details
         details["summation"] = self.summation
         return Solution(coefficients, fitted, "cg", float(residuals.max()), details)
@@ -207,6 +223,8 @@ class _Solve:
                 return solution + alpha * direction, claimed
             image = operator.matmul(direction) + self.ridges[:, None] * direction
             curvature = _dots(direction, image)
+            if (curvature < 0).any():
+                self.downhill = direction
             is_open &= (curvature > 0) & curvature.isfinite()
             if not is_open.any():
                 break
@@ -243,7 +261,25 @@ class _Solve:
     def _residuals(self, coefficients: Tensor, fitted: Tensor) -> Tensor:
         return self.system.residuals(coefficients, fitted, self.factor.ridge, self.targets)
 
-    def _failure(self, residual: float, advice: str) -> NumericalError:
+    def _require_no_negative_form(self, columns: Tensor, images: Tensor) -> None:
+        """Refuse a user's kernel if vᵀKv < 0 for a column v, given Kv. Samples can miss that."""
+        kernel, forms = self.gram.kernel, _dots(columns, images)
+        if is_built_in(kernel) or not (forms < 0).any():
+            return
+        squares, trace = _dots(columns, columns), kernel_diagonal(kernel, self.system.x).sum()
+        doubt = self.factor.tol * self.sizes * squares.sqrt()
+        if (forms < -BEYOND_ROUNDING * trace * squares - doubt).any():
+            least = float((forms / squares).nan_to_num().min())
+            raise indefinite(kernel, len(columns), f"has an eigenvalue of {least:.3g} or less")
+
+    def _failure(self, residual: float, is_falling: bool) -> NumericalError:
+        if self.downhill is not None:
+            self._require_no_negative_form(self.downhill, self.exact.matmul(self.downhill))
+        advice = _UNFINISHED if is_falling else _STALLED
+        if not self.factor.ridge:
+            x = random_rows(self.system.x, SAMPLE_SIZE)
+            rank = Spectrum.of(System.merge(x, x[:, 0]), self.gram.kernel).rank
+            advice = advice if rank is None else _LOW_RANK.format(rank=rank)
         return NumericalError(
             f"Conjugate gradients did not converge: after {self.iterations} iterations the "
             f"relative residual is {residual:.3g}, and solver.tol is {self.factor.tol:g}. {advice}"
@@ -256,7 +292,10 @@ def _dots(a: Tensor, b: Tensor) -> Tensor:
 
 _UNFINISHED = "Raise solver.max_iter or solver.tol, or use solver=dense."
 _STALLED = (
-    "It is not falling, so the kernel matrix is too ill-conditioned for float64, or not "
-    "positive definite. A thinner spike, a ridge or a smaller bandwidth would make the system "
-    "solvable, and solver=dense gives the pseudo-inverse."
+    f"It is not falling, so the kernel matrix is too ill-conditioned for float64. {REMEDIES} "
+    "solver=dense gives the pseudo-inverse."
+)
+_LOW_RANK = (
+    "The kernel matrix has a low rank by nature ({rank} on a sample), so no function fits all the "
+    "targets. solver=dense gives the least-norm solution, and cg needs a ridge."
 )

@@ -6,6 +6,7 @@ from functools import cached_property
 from torch import Tensor
 
 from spikecli.core.model import Model, Split
+from spikecli.core.scales import units_of
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
 from spikecli.operators import product_of
@@ -47,4 +48,6 @@ class KernelMachine(Model):
     def _share(self, part: Kernel | None, x: Tensor) -> Tensor:
         if part is None:
             return x.new_zeros(len(x), *self.coefficients.shape[1:])
-        return product_of(part, x.to(self.centres), self._points, self.coefficients).to(x.device)
+        units = units_of(self.coefficients)  # A product judges its own error by norms.
+        product = product_of(part, x.to(self.centres), self._points, self.coefficients / units)
+        return (units * product).to(x.device)

@@ -1,5 +1,6 @@
 """The linear system behind a kernel estimator, and what a solver makes of it."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -10,10 +11,12 @@ from torch import Tensor
 
 from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import InputError
+from spikecli.core.scales import column_norms, units_of
 from spikecli.data.duplicates import distinct_rows
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
 from spikecli.operators import matrix_of
+from spikecli.solvers.definiteness import require_definite
 from spikecli.solvers.machine import KernelMachine
 
 
@@ -81,12 +84,19 @@ class System:
         """`y` as (m, k)."""
         return as_columns(self.y)
 
+    def with_targets(self, y: Tensor) -> Self:
+        """The same inputs, and their trees and tables, with other targets (m,) or (m, k)."""
+        other = type(self)(self.x, y, self.counts, self.rows)
+        vars(other)["points"] = self.points
+        return other
+
     def norms(self, columns: Tensor) -> Tensor:
         """‖W^½v‖ (k,) for each column v of (m, k)."""
-        return (self.root_counts[:, None] * columns).square().sum(dim=0).sqrt()
+        return column_norms(self.root_counts[:, None] * columns)
 
     def matrix(self, kernel: Kernel) -> Tensor:
-        """W^½ K W^½, of shape (m, m)."""
+        """W^½ K W^½, of shape (m, m), of a kernel that must be positive semi-definite."""
+        require_definite(kernel, self.points)
         return self.weigh(matrix_of(kernel, self.points, self.points))
 
     def weigh(self, matrix: Tensor) -> Tensor:
@@ -144,9 +154,11 @@ class Solution:
     @property
     def rkhs_norm(self) -> float:
         """√(cᵀKc), with the squares of several targets' norms added."""
-        return float(self.rkhs_norms.norm())
+        return math.hypot(*self.rkhs_norms.tolist())
 
     @property
     def rkhs_norms(self) -> Tensor:
-        """√(cᵀKc) for each target, (k,)."""
-        return as_columns(self.coefficients * self.fitted).sum(dim=0).clamp(min=0).sqrt()
+        """√(cᵀKc) for each target, (k,). It is NaN where rounding has made cᵀKc negative."""
+        coefficients, fitted = as_columns(self.coefficients), as_columns(self.fitted)
+        units = units_of(fitted)
+        return units * (coefficients / units * (fitted / units)).sum(dim=0).sqrt()

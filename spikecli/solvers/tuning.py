@@ -9,6 +9,7 @@ import torch
 
 from spikecli.core.errors import InputError, NumericalError, warn
 from spikecli.core.progress import task
+from spikecli.core.scales import units_of
 from spikecli.geometry.spacing import typical_distance
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
@@ -60,19 +61,20 @@ def tune(system: System, smooth: Kernel, ridge: float | None, tune_bandwidth: bo
     """
     if len(system.x) < 2:
         raise InputError("'auto' needs two distinct training inputs to validate on. Give a number.")
-    search = _RidgeSearch(system, ridge)
+    unit = float(units_of(system.y.ravel()))  # The errors are squares, which must stay in range.
+    search = _RidgeSearch(system.with_targets(system.y / unit), ridge)
     best = _best_bandwidth(search, smooth) if tune_bandwidth else search(smooth)
     if not math.isfinite(best.error):
         raise NumericalError(
             "'auto' could solve none of the systems that it tried: the kernel matrix is too "
-            "ill-conditioned for float64, or not positive definite. Give a number."
+            "ill-conditioned for float64. Give a number."
         )
     if best.ridge_is_at_edge:
         warn(
             f"rho=auto chose {best.ridge:.3g}, at the edge of its search. At the lower edge the "
             "labels look noiseless, and at the upper edge like pure noise."
         )
-    return best
+    return best._replace(error=best.error * unit * unit)
 
 
 def descend(error: Callable[[float], float], start: int, points: range) -> float:

@@ -1,0 +1,81 @@
+"""The check that a user's kernel is positive semi-definite. The built-in ones are, by theorem.
+
+The smooth part and the spike are checked each on its own, and without any ridge. A high spike or
+a ridge can make the whole matrix positive definite, although the kernel has no RKHS.
+"""
+
+import torch
+from torch import Tensor
+
+from spikecli.core.errors import InputError
+from spikecli.core.seeds import Draw
+from spikecli.geometry.distances import distances
+from spikecli.geometry.points import Points
+from spikecli.kernels import Kernel
+from spikecli.kernels.structure import leaves
+from spikecli.operators import matrix_of
+
+#: A negative eigenvalue beyond this share of the largest is not rounding.
+BEYOND_ROUNDING = 1e-9
+#: The points in a sample, where the whole matrix is not at hand.
+SAMPLE_SIZE = 512
+
+
+def is_built_in(kernel: Kernel) -> bool:
+    return all(type(leaf).__module__.startswith("spikecli.") for leaf in leaves(kernel))
+
+
+def require_definite(kernel: Kernel, x: Points) -> None:
+    """Refuse a kernel whose parts' matrices on these points are not positive semi-definite."""
+    for part in (kernel.smooth_part(), kernel.spike_part()):
+        if part is None or is_built_in(part):
+            continue
+        matrix = matrix_of(part, x, x)
+        require_symmetric(matrix)
+        # Both are at most the largest eigenvalue. Cholesky is far quicker than the spectrum.
+        size = max(float(matrix.diagonal().max()), float(matrix.sum()) / len(x))
+        matrix.diagonal().add_(BEYOND_ROUNDING * size)
+        failure = torch.empty((), dtype=torch.int32, device=matrix.device)
+        torch.linalg.cholesky_ex(matrix.T, out=(matrix.T, failure))
+        if failure:
+            del matrix
+            require_no_negative(torch.linalg.eigvalsh(matrix_of(part, x, x)), part)
+
+
+def require_definite_on_samples(kernel: Kernel, x: Points) -> None:
+    """`require_definite` on points from all over x, and on a cluster that shows short distances."""
+    if len(x) <= 2 * SAMPLE_SIZE:
+        require_definite(kernel, x)
+    elif not is_built_in(kernel):
+        spread = random_rows(x.values, SAMPLE_SIZE)
+        near = distances(spread[:1], x.values)[0].topk(SAMPLE_SIZE, largest=False).indices
+        for sample in (spread, x.values[near]):
+            require_definite(kernel, Points(sample))
+
+
+def random_rows(x: Tensor, count: int) -> Tensor:
+    """A fixed random choice of at most `count` rows."""
+    return x[torch.as_tensor(Draw().rng("kernel checks").permutation(len(x))[:count])]
+
+
+def require_symmetric(matrix: Tensor) -> None:
+    size = float(torch.linalg.vector_norm(matrix, torch.inf))
+    if float(torch.dist(matrix, matrix.T, torch.inf)) > BEYOND_ROUNDING * size:
+        raise InputError("The kernel is not symmetric: k(x, z) differs from k(z, x).")
+
+
+def require_no_negative(values: Tensor, kernel: Kernel | None = None) -> None:
+    """Refuse the ascending eigenvalues (m,) of a kernel's matrix if one is negative."""
+    if values[0] < -BEYOND_ROUNDING * values[-1].abs():
+        found = f"has the eigenvalue {values[0]:.3g}, where the largest is {values[-1]:.3g}"
+        raise indefinite(kernel, len(values), found)
+
+
+def indefinite(kernel: Kernel | None, points: int, evidence: str) -> InputError:
+    names = [] if kernel is None else [type(leaf).__name__ for leaf in leaves(kernel)]
+    name = f" made of {', '.join(dict.fromkeys(names))}" if names[1:] else " ".join(["", *names])
+    return InputError(
+        f"The kernel{name} is not positive definite. On {points:,} training inputs its matrix is "
+        f"not positive semi-definite: it {evidence}. Such a kernel has no RKHS, and no ridge, "
+        "spike or precision repairs that."
+    )

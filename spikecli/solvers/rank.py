@@ -1,0 +1,82 @@
+"""Whether a matrix that is singular in float64 is so by nature, as a linear kernel's is for n > d.
+
+A gap in the spectrum does not settle it. A very wide Gaussian has gaps too, and so has any kernel
+on two inputs that nearly coincide. There the interpolant needs the small eigenvalues.
+"""
+
+import torch
+from torch import Tensor
+
+from spikecli.geometry.distances import distances
+from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, Matern
+from spikecli.kernels.structure import leaves, zonal_form
+from spikecli.solvers.definiteness import random_rows
+from spikecli.solvers.filters import cutoff
+
+# On distinct inputs these have full rank, whatever float64 makes of it.
+_STRICT = (Dirac, Gaussian, Laplace, Matern)
+# The least eigenvalue that is kept must be this far above the cut-off.
+_LEAST_GAP = 1e3
+# Inputs this near, as a share of their extent, may be one input to float64.
+_TWINS = 1e-6
+_STRETCHES = (1.0, 1e3, 1e6, 1e12)
+_LARGE_OFFSET = 1e3
+
+
+def natural_rank(kernel: Kernel, x: Tensor, values: Tensor) -> int | None:
+    """The rank of the kernel's matrix, if that is low by nature.
+
+    Args:
+        kernel: k.
+        x: the distinct inputs, of shape (m, D).
+        values: the matrix's eigenvalues, ascending, of shape (m,).
+
+    Returns:
+        The rank, or None if it is full, or if eigenvalues may have been lost to rounding.
+    """
+    kept = values[values > cutoff(values)]
+    if len(kept) == len(values) or _is_strict(kernel):
+        return None
+    if not len(kept):
+        return 0
+    least_gap = _LEAST_GAP
+    if len(kept) > 1 and any(zonal_form(leaf) for leaf in leaves(kernel)):
+        # Stretching changes no angle. So the spectrum must end with a longer step than any before.
+        least_gap = max(least_gap, float((kept[1:] / kept[:-1]).max()))
+    if kept[0] < least_gap * cutoff(values) or len(kept) >= _separate_inputs(x):
+        return None
+    return None if _rank_grows(kernel, x, len(kept)) else len(kept)
+
+
+def _is_strict(kernel: Kernel) -> bool:
+    return any(
+        term.weight > 0 and any(type(leaf) in _STRICT for leaf in leaves(term.kernel))
+        for term in kernel.terms()
+    )
+
+
+def _separate_inputs(x: Tensor) -> int:
+    """The number of inputs that are not all but equal to an earlier one."""
+    reach = _TWINS * float((x.amax(dim=0) - x.amin(dim=0)).norm())
+    return len(x) - int((distances(x, x) < reach).tril_(-1).any(dim=1).sum())
+
+
+def _rank_grows(kernel: Kernel, x: Tensor, rank: int) -> bool:
+    """Whether more eigenvalues appear once all columns have one scale, and then a far larger one.
+
+    A polynomial kernel keeps its rank under such maps. One that was only too wide does not.
+    """
+    x = random_rows(x, 2 * rank + 16)
+    mean, spread = x.mean(dim=0), x.amax(dim=0) - x.amin(dim=0)
+    x = x - mean.where((spread > 0) & (mean.abs() > _LARGE_OFFSET * spread), 0.0)
+    sizes = x.abs().amax(dim=0)
+    for stretch in _STRETCHES:
+        stretched = x / sizes.where(sizes > 0, 1.0) * stretch
+        try:
+            values = torch.linalg.eigvalsh(kernel(stretched, stretched))
+        except (ArithmeticError, ValueError, RuntimeError):
+            continue  # A user's kernel need not be defined away from its data.
+        noise = max(_LEAST_GAP * cutoff(values), -10 * float(values[0]))
+        if int((values > noise).sum()) > rank:
+            return True
+    return False

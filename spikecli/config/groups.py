@@ -91,6 +91,12 @@ def default_bandwidth(config: DictConfig) -> float | str:
     return "median" if wants_median and activation != "spikecli.activations.Hermite" else 1.0
 
 
+def if_precise(precise: Any, otherwise: Any, *, _root_: DictConfig) -> Any:
+    """A preset's value for solver=precise, which reaches further but is slow, or its usual one."""
+    is_precise = OmegaConf.select(_root_, "solver._target_") == "spikecli.solvers.PreciseSolver"
+    return precise if is_precise else otherwise
+
+
 def job_settings(config: DictConfig) -> dict[str, Any]:
     """The settings as written, except that a default from one of our resolvers is its result."""
     content: Any = OmegaConf.to_container(config)
@@ -121,4 +127,5 @@ OmegaConf.register_new_resolver("spikecli.task_for", task_for, replace=True)
 OmegaConf.register_new_resolver(
     "spikecli.default_bandwidth", lambda _root_: default_bandwidth(_root_), replace=True
 )
+OmegaConf.register_new_resolver("spikecli.if_precise", if_precise, replace=True)
 OmegaConf.register_new_resolver("spikecli.job_name", lambda _root_: job_name(_root_), replace=True)

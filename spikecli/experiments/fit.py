@@ -1,6 +1,7 @@
 """`experiment=fit`: one method on one source of data."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Literal
 
 import pandas as pd
@@ -61,7 +62,7 @@ def _picture(
         return None
     train, shown = data.train.take(shown_rows(data, "train")), shown_rows(data, "test")
     test = data.test.take(shown)
-    at_test = Split(predictions.signal[shown], predictions.spike[shown])
+    at_test = predictions.mapped(itemgetter(shown), itemgetter(shown))
     pieces = {
         "train": curve_table(task, train.y, train.truth, fit.model.split(train.inputs)),
         "test": curve_table(task, test.y, test.truth, at_test),

@@ -45,7 +45,8 @@ class GridExperiment(Experiment):
             warn(
                 f"In {inexact} of {len(repeats)} fits the kernel matrix is too ill-conditioned for "
                 "float64 to solve to solver.tol, so they are the pseudo-inverse's. grid.csv counts "
-                "them as substitutes, and the plot marks their cells."
+                "them as substitutes, and the plot marks their cells. solver=precise computes "
+                "the estimator itself."
             )
         repeats = repeats.reset_index(drop=True)
         summary = grid_summary(repeats, measures_of(varied))

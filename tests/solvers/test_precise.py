@@ -14,6 +14,7 @@ from flint import arb
 import spikecli
 from spikecli.activations import ReLU, Sine, SpikyReLU
 from spikecli.analysis.bias_variance import Decomposed
+from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, NumericalError, SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.data import Ball, GaussianNoise, Linear, Standardize, Synthetic
@@ -334,3 +335,11 @@ def test_without_python_flint_the_extra_is_named(cli, monkeypatch):
     assert "'.[precise]'" in cli("solver=precise").err
     with pytest.raises(InputError, match="needs python-flint"):
         model.predict(EVEN)
+
+
+def test_the_gaussian_preset_goes_further_with_it():
+    usual, precise = (
+        Settings.compose("preset=gaussian", *more) for more in ([], ["solver=precise"])
+    )
+    assert [own.read("experiment")["sizes"][-1] for own in (usual, precise)] == [800, 1600]
+    assert [own.read("solver")["tol"] for own in (usual, precise)] == [1e-3, 1e-16]

@@ -1,5 +1,5 @@
 # @package _global_
-# The excess risk against n, its exponent, and a verdict: benign, tempered or catastrophic.
+# The excess risk against n, its limit, and a verdict: benign, tempered, catastrophic or undecided.
 repeats: 8 # The verdict needs an interval.
 experiment:
   _target_: spikecli.experiments.scaling.ScalingExperiment

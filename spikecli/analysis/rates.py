@@ -1,4 +1,4 @@
-"""How a risk changes with n: the exponent, its interval, and the verdict on overfitting."""
+"""How a risk changes with n: the exponent, its interval, and what a theorem says of it."""
 
 import math
 from collections.abc import Callable
@@ -44,7 +44,10 @@ def risk_interval(risks: np.ndarray) -> Interval:
 
 
 def verdict(exponent: Interval) -> Verdict:
-    """Where the whole interval lies: below −0.15, above 0.15, or between the two."""
+    """What an exponent alone suggests: its whole interval is below −0.15, above 0.15, or between.
+
+    `curves.trend` gives the verdict itself, which needs more.
+    """
     if exponent.high < -LEVEL:
         return "benign"
     if exponent.low > LEVEL:

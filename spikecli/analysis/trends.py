@@ -76,7 +76,10 @@ def trend_of(sizes: np.ndarray, risks: np.ndarray) -> Trend:
         return Trend("undecided", f"{misfit}, and {turn}" if turn else misfit, laws)
     direction = _direction(exponent_interval(sizes[used], risks[:, used]), laws)
     found = Trend(direction, _ambiguity(laws) if direction == "undecided" else "", laws)
-    turn = turn or _bend(found, sizes[used], risks[:, used])
+    bend = _bend(found, sizes[used], risks[:, used])
+    if bend and direction == "vanishes" and not turn:  # The level law allows for this bend.
+        return Trend("undecided", f"{SLOW_FALL}: {bend}", laws)
+    turn = turn or bend
     return found.turning(f"the trend is still turning: {turn}") if turn else found
 
 
@@ -132,5 +135,5 @@ def _bend(found: Trend, sizes: np.ndarray, risks: np.ndarray) -> str:
     sign = 1 if found.direction == "grows" else -1
     bends, slopes, _ = np.polyfit(np.log(sizes / (4 * sizes[-1])), sign * np.log(risks).T, 2)
     if mean_interval(bends).high < 0 and slopes.mean() < LEVEL:
-        return f"the {'rise' if sign > 0 else 'fall'} is slowing towards a halt"
+        return f"the {'rise' if sign > 0 else 'fall'} is slowing"
     return ""

@@ -31,7 +31,7 @@ from spikecli.plots.style import (
 
 _LEFT_OUT = {
     Share.ALL: "pseudo-inverse, left out",
-    Share.SOME: "without the pseudo-inverses, left out",
+    Share.SOME: "mean of the true fits, left out",
 }
 _MARKS: dict[str, dict] = {
     "predicted from the spectrum": {"linestyle": "--", "linewidth": 0.8},
@@ -64,7 +64,8 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
             axes[1].plot(solved["n"], solved["variance"], color=colour, **_DOTS)
             axes[1].plot(solved["n"], solved["bias_squared"], color=colour, **_HOLLOW)
     if len(rates) == 1:
-        _draw_laws(axes[0], result.tables.get("laws", pd.DataFrame()))
+        if rates["verdict"].iloc[0] != "catastrophic":
+            _draw_laws(axes[0], result.tables.get("laws", pd.DataFrame()))
         figure.suptitle(textwrap.fill(plain(rates["evidence"].iloc[0]), 100), fontsize=7)
     _frame(axes[0], curves, rates, measure)
     if has_parts:
@@ -141,11 +142,11 @@ def _draw_curve(
 
 
 def _draw_laws(ax: Axes, laws: pd.DataFrame) -> None:
-    """The laws that fit, carried on to eight times the largest size to show where they part."""
+    """The laws that fit, carried on to four times the largest size to show where they part."""
     for row in laws.to_dict("records"):
         if row["fits"]:
             law = Law(*(row[name] for name in Law._fields))
-            sizes = np.geomspace(row["from_n"], 8 * row["to_n"])
+            sizes = np.geomspace(row["from_n"], 4 * row["to_n"])
             label = FORMULAS[law.law].replace("^(−c)", "$^{-c}$")
             ax.plot(sizes, law(sizes), color=_LAW_COLOURS[law.law], linewidth=0.6, label=label)
 

@@ -61,6 +61,14 @@ def test_a_slow_fall_is_no_level(risk, law, noise):
     assert {"level", law} <= set(found["laws"].split())
 
 
+def test_a_fall_under_a_spike_of_fixed_width_is_said_to_end():
+    fixed, shrinking = (
+        fits_of(lambda n: 1 / n, gamma=g) for g in (lambda n: 1e-6, lambda n: 1 / n)
+    )
+    assert "gamma is fixed" in trend(fixed, "excess_risk")["evidence"]
+    assert "gamma" not in trend(shrinking, "excess_risk")["evidence"]
+
+
 def test_a_level_names_the_power_law_that_fits_too():
     found = trend(fits_of(lambda n: n**-0.05), "excess_risk")
     assert found["verdict"] == "tempered"
@@ -95,6 +103,12 @@ def test_what_the_data_do_not_tell_is_undecided(fits, words):
     found = trend(fits, "excess_risk")
     assert (found["verdict"], found["trend"]) == ("undecided", "undecided")
     assert words in found["evidence"]
+
+
+def test_an_excess_risk_is_no_bound_on_the_noise():
+    assert (
+        trend(fits_of(lambda n: 1 / n, train_mse=lambda n: 0.1), "excess_risk")["overfits"] is None
+    )
 
 
 def test_a_test_error_can_only_be_seen_to_grow():

@@ -95,7 +95,7 @@ def plot(
 
     Example:
         >>> for n in (10, 20):
-        ...     _ = run(f"n={n}", "n_test=5", "repeats=3", "plots=false", directory=f"n{n}")
+        ...     _ = run(f"n={n}", "rho=1", "repeats=3", "plots=false", directory=f"n{n}")
         >>> figure, points = plot("n10", "n20", x="n", y="excess_risk")
         >>> points[["n", "draws"]].to_numpy().tolist()
         [[10, 3], [20, 3]]

@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy import integrate, special
 
-from spikecli.activations import Activation, Hermite, ReLU, Sine, SpikyReLU
+from spikecli.activations import Activation, Hermite, ReLU, Sine, SpikyReLU, Tabulated
 from spikecli.activations.hermite import HermiteSum
 from spikecli.activations.power_series import power_series
 from spikecli.activations.quadrature import expand
@@ -112,6 +112,13 @@ def test_power_series_sum_to_their_kernels(kernel):
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
+def test_a_coefficient_that_is_0_stays_0():
+    """Its square root would turn a rounding of 1e-16 into 1e-8."""
+    series = power_series(ReluNNGP(2), 101)
+    assert not series[3::2].any()
+    assert series[::2].all()
+
+
 def test_dropped_mass_of_laplace_follows_its_tail():
     details = Hermite(Laplace(1.0)).details()
     tail = math.sqrt(2 / math.pi / details["order"])
@@ -159,6 +166,16 @@ def test_derivatives():
     z = Z[::8].clone().requires_grad_()
     assert torch.autograd.gradcheck(Hermite(SPIKY), z)
     assert torch.autograd.gradgradcheck(Hermite(SPIKY), z)
+
+
+def test_a_table_is_as_accurate_near_0_where_the_tails_are_huge():
+    class Steep(Activation):
+        def __call__(self, z):
+            return (40 * z).sin() + (z**2 / 2).exp()
+
+    z = torch.linspace(-1, 1, 1001, dtype=torch.float64)
+    exact = Steep()(z)
+    assert (Tabulated.of(Steep(), 8.0)(z) - exact).abs().max() <= 1e-5 * exact.abs().max()
 
 
 def test_the_table_keeps_its_stated_error():

@@ -105,6 +105,21 @@ def test_eigenlearning_gives_a_power_laws_closed_form(d, share):
     assert risk == pytest.approx(share * 0.25, rel=0.01, abs=0)
 
 
+def test_eigenlearning_solves_its_equations_for_a_linear_kernel():
+    """x·z has p = d + 1 eigenvalues 1/p, so n = pL + ridge/κ is a quadratic in κ."""
+
+    class Dot(Kernel):
+        def __call__(self, x, z):
+            return x @ z.T
+
+    n, p, ridge, noise, energies = 10, 5, 2.0, 0.25, np.array([0.1, 0.7])
+    kappa = np.roots([n, n / p - 1 - ridge, -ridge / p]).max()
+    learned = 1 / (1 + p * kappa)
+    test_mse = n / (n - p * learned**2) * (0.1 + 0.7 * (1 - learned) ** 2 + noise)
+    risk = predicted_risk(Dot(), ridge, n, p - 1, energies, noise)
+    assert risk == pytest.approx(test_mse - noise, rel=1e-9, abs=0)
+
+
 def test_eigenlearning_takes_a_thin_spike_for_a_ridge():
     energies = np.array([0, 1 / 3])
     ridge = predicted_risk(Laplace(), 3.0, 200, 2, energies, 0.25)

@@ -7,11 +7,11 @@ from scipy.spatial.distance import cdist, pdist
 
 from spikecli.core.memory import block_entries
 from spikecli.geometry import neighbours
-from spikecli.geometry.distances import distances
+from spikecli.geometry.distances import distances, norms_and_angles
 from spikecli.geometry.neighbours import close_pairs, least_distance, nearest
 from spikecli.geometry.ordering import coarse_to_fine, predecessors
 from spikecli.geometry.points import Points
-from spikecli.geometry.spacing import median_distance
+from spikecli.geometry.spacing import median_distance, typical_distance
 
 
 def normal(*shape, seed=0):
@@ -45,6 +45,23 @@ def test_distances_are_those_of_the_differences(cloud):
     groups = cloud.unflatten(0, (-1, 100))
     expected = [cdist(group, group) for group in groups]
     np.testing.assert_allclose(distances(groups, groups), expected, rtol=1e-13)
+
+
+def test_pairs_at_every_scale_of_distance_keep_their_digits():
+    x, gaps = normal(100, 150), torch.logspace(-10, 0, 100, dtype=torch.float64)
+    z = x + gaps[:, None] * normal(100, 150, seed=1)
+    np.testing.assert_allclose(distances(x, z), cdist(x, z), rtol=1e-13)
+
+
+def test_angles_keep_their_digits_near_0_and_near_pi():
+    x = torch.tensor([[1, 0], [2, 2e-9], [-3, 3e-9]], dtype=torch.float64)
+    _, angles = norms_and_angles(x[:1], x[1:])
+    np.testing.assert_allclose(angles[0], [1e-9, math.pi - 1e-9], rtol=1e-15)
+
+
+def test_the_extent_bounds_the_distances_between_two_sets(cloud):
+    moved = cloud[:50] + 1e3
+    assert cdist(moved, cloud).max() <= Points(moved).extent(Points(cloud))
 
 
 def test_the_least_distance_is_exact(cloud):
@@ -81,6 +98,17 @@ def test_points_along_few_directions_are_screened_there():
 
 def test_the_median_distance(cloud):
     assert median_distance(cloud) == pytest.approx(np.median(pdist(cloud)), rel=1e-13, abs=0)
+
+
+def test_the_median_distance_of_many_sorted_rows_is_that_of_all():
+    """Between uniform points it is 1 − 1/√2. The sample's 1,000 rows give it to about 2%."""
+    x = torch.linspace(0, 1, 10_000, dtype=torch.float64)[:, None]
+    assert median_distance(x) == pytest.approx(1 - math.sqrt(0.5), rel=0.06, abs=0)
+
+
+def test_the_typical_distance_is_the_root_mean_square():
+    x = 5 + normal(50, 3)
+    assert typical_distance(x) == pytest.approx(np.sqrt(np.mean(pdist(x) ** 2)), rel=1e-13, abs=0)
 
 
 def test_distances_in_many_coordinates_carry_a_gradient():

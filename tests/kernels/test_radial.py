@@ -39,6 +39,11 @@ def test_the_thinnest_spike_is_exactly_the_identity(spike):
     assert torch.equal(spike(x, x), torch.eye(len(x), dtype=torch.float64))
 
 
+def test_the_dirac_kernel_tells_any_two_points_apart():
+    x = torch.tensor([[0.0], [1e-150]], dtype=torch.float64)
+    assert Dirac()(x, x).tolist() == [[1, 0], [0, 1]]
+
+
 def test_a_distance_of_1e_minus_12_is_resolved():
     x = torch.tensor([[1.0, 0.0], [1.0, 1e-12]], dtype=torch.float64)
     assert Laplace(1e-12)(x, x)[0, 1].item() == pytest.approx(math.exp(-1), rel=1e-14, abs=0)

@@ -6,7 +6,7 @@ import torch
 from spikecli.activations import Hermite, ReLU, SpikyReLU, Tabulated
 from spikecli.core.seeds import Draw
 from spikecli.kernels import Gaussian, Spike
-from spikecli.networks import Adam, Network, Scaling, empirical_kernel, stability_limit
+from spikecli.networks import GD, Adam, Network, Scaling, empirical_kernel, stability_limit
 
 X = torch.from_numpy(Draw().rng("inputs").normal(size=(9, 2)) / 2)
 # Widths, the layers with the spike, and outputs. One hidden layer runs in the compiled loops.
@@ -91,3 +91,9 @@ def test_adams_rate_does_not_depend_on_the_number_of_outputs():
         for k in (None, 5)
     )
     assert lone == several < Adam.usual_lr
+
+
+@pytest.mark.parametrize(("limit", "rate"), [(0.28, 0.2), (0.26, 0.13), (0.18, 0.09)])
+def test_the_usual_rate_is_kept_up_to_three_quarters_of_the_limit(monkeypatch, limit, rate):
+    monkeypatch.setattr("spikecli.networks.schedules.stability_limit", lambda *_: limit)
+    assert GD().rate(unequal_halves(ReLU(), [4]), X, "all") == rate

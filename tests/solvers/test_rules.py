@@ -34,7 +34,9 @@ def test_theory_puts_n_times_the_theorems_rho_on_the_diagonal():
 
 def test_theorys_bandwidths():
     assert Theory().gamma(100, Laplace(), 2) == pytest.approx(1e-3 / (3.25 * math.log(100)))
-    assert Theory().gamma(100, Gaussian(), 2) == pytest.approx(1e-6 / (3.25 * math.log(100)))
+    assert Theory().gamma(100, Gaussian(), 2) == pytest.approx(
+        1e-6 / (3.25 * math.log(100)), rel=1e-6, abs=0
+    )
 
 
 @pytest.mark.parametrize("kernel", [Gaussian(), ReluNNGP(2), ReluNTK(2, bias=0)])
@@ -57,3 +59,15 @@ def test_baselines_match_scikit_learn_and_interpolate(method, neighbours, weight
     )
     np.testing.assert_allclose(model.predict(queries), expected, rtol=0, atol=1e-12)
     assert torch.equal(model.predict(x), y)
+
+
+def test_the_singular_average_counts_equal_inputs_and_joins_its_blocks():
+    """With 20 coordinates, the 600 centres are taken in two blocks."""
+    rng = np.random.default_rng(0)
+    x, y, queries = (rng.normal(size=shape) for shape in ((700, 20), 700, (9, 20)))
+    x[600:], queries = x[:100], queries / 2 + x[:600:70]
+    train = Sample(torch.from_numpy(x), torch.from_numpy(y))
+    model = Singular().fit(Dataset(train, train, Units(tuple("abcdefghijklmnopqrst")))).model
+    weights = np.linalg.norm(queries[:, None] - x, axis=2) ** -20
+    expected = weights @ y / weights.sum(axis=1)
+    np.testing.assert_allclose(model.predict(queries), expected, rtol=0, atol=1e-12)

@@ -104,7 +104,7 @@ def test_noiseless_labels_end_at_the_edge_with_a_warning(monkeypatch, method):
         treat_as_large(monkeypatch, method)
     with pytest.warns(SpikeWarning, match="edge of its search"):
         tuned = tune(System.merge(*sample(200, noise=0)), Gaussian(), None, False)
-    assert tuned.ridge == pytest.approx(1e-7)
+    assert tuned.ridge == pytest.approx(1e-7, rel=1e-6, abs=0)
 
 
 @pytest.mark.parametrize("method", ["leave_one_out", "hold_out"])

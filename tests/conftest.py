@@ -37,6 +37,19 @@ def _share_the_cores(monkeypatch):
     monkeypatch.setattr("spikecli.cli.tasks.usable_cores", torch.get_num_threads)
 
 
+@pytest.fixture(autouse=True)
+def _refuse_an_approx_that_any_tiny_number_meets(monkeypatch):
+    """Its default allows an error of 1e-12. tests/test_tolerances.py checks the stated ones."""
+    unchecked = pytest.approx
+
+    def checked(expected, *tolerances, **options):
+        if isinstance(expected, float) and 0 < abs(expected) < 1e-9 and not (tolerances or options):
+            pytest.fail(f"approx({expected:g}) allows an error of 1e-12: give rel and abs.")
+        return unchecked(expected, *tolerances, **options)
+
+    monkeypatch.setattr(pytest, "approx", checked)
+
+
 @pytest.fixture
 def fast_paths(monkeypatch):
     """Small problems take the ways that large ones do."""

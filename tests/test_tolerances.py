@@ -62,3 +62,9 @@ def test_no_default_hides_a_stated_tolerance():
 )
 def test_a_hidden_tolerance_is_found(call, missing):
     assert [other for _, other in hidden_tolerances(call)] == missing
+
+
+def test_a_tiny_number_needs_a_tolerance_of_its_own():
+    assert pytest.approx(3e-13, rel=1e-6, abs=0) != 1e-14
+    with pytest.raises(pytest.fail.Exception, match="give rel and abs"):
+        pytest.approx(3e-13)

@@ -69,7 +69,7 @@ def test_an_unsolvable_system_says_so_and_adds_no_jitter(cli):
     run = cli(f"{on_file(x, y, x)} kernel=gaussian")
     metrics, fitted = run.metrics, run.table("predictions")["prediction"]
     largest = np.linalg.eigvalsh(np.exp(-((x[:, None] - x) ** 2)))[-1]
-    assert metrics["cutoff"] == pytest.approx(40 * np.finfo(float).eps * largest)
+    assert metrics["cutoff"] == pytest.approx(40 * np.finfo(float).eps * largest, rel=1e-6, abs=0)
     assert metrics["residual"] == pytest.approx(
         np.linalg.norm(fitted - y) / np.sqrt(40), rel=1e-3, abs=0
     )

@@ -45,6 +45,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.images
 
 # The paper. Each target redoes only what is missing or out of date; see docs/gallery.md.
+# `paper` and `paper-quick` end in "Error 3" if a claim fails, and in "Error 1" if a run does.
 PAPER := $(BIN)/python -m spikecli.cli.paper
 options = $(filter-out none,$(basename $(notdir $(wildcard conf/$(1)/*.yaml))))
 FIGURES := $(call options,figure)

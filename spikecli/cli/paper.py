@@ -10,40 +10,44 @@ from pathlib import Path
 from spikecli.cli import tasks
 from spikecli.paper.build import Outcome, make
 from spikecli.paper.catalogue import Entry, entries
-from spikecli.paper.report import INDEX, write_report
+from spikecli.paper.report import INDEX, tally, write_report
 from spikecli.paper.sharing import sharing
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
 
-_INTERRUPTED = 130
+# The exit statuses. 2 is argparse's, for a wrong command line.
+_INCOMPLETE, _CLAIM_FAILS, _INTERRUPTED = 1, 3, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The status is 1 if a run failed. A claim that does not hold is a finding, and no failure."""
+    """The status is 1 if a run failed or a claim is not measured, and else 3 if a claim fails."""
     flags = _parser().parse_intermixed_args(arguments)
     folder = flags.folder or Path("outputs", "paper-quick" if flags.quick else "paper")
     logging.getLogger("spikecli").addHandler(logging.NullHandler())  # Or warnings show twice.
     try:
         with tasks.warnings_in_terminal(), sharing():
             outcomes = [_make(entry, folder) for entry in entries(flags.names, flags.quick)]
-        if not flags.names:
-            _report(outcomes, folder, flags.quick)
+        findings = set() if flags.names else _report(outcomes, folder, flags.quick)
     except KeyboardInterrupt:
         terminal.show_error("Interrupted. The same command continues from here.")
         return _INTERRUPTED
     except Exception as error:
         terminal.show_error(_message(error))
-        return 1
-    return int(any(outcome.error for outcome in outcomes))
+        return _INCOMPLETE
+    if "not measured" in findings or any(outcome.error for outcome in outcomes):
+        return _INCOMPLETE
+    return _CLAIM_FAILS if "fails" in findings else 0
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m spikecli.cli.paper",
         description="Make the paper's figures and theorem experiments that are missing or stale.",
+        epilog="The exit status is 0 if every judged claim holds, 3 if one fails, and 1 if a run "
+        "failed or a claim is not measured.",
     )
     parser.add_argument("names", nargs="*", help="figures or presets; none means the whole report")
-    parser.add_argument("--quick", action="store_true", help="reduced sizes, as a smoke test")
+    parser.add_argument("--quick", action="store_true", help="reduced sizes, and fewer claims")
     parser.add_argument("--folder", type=Path, help="outputs/paper, or outputs/paper-quick")
     return parser
 
@@ -63,15 +67,20 @@ def _make(entry: Entry, folder: Path) -> Outcome:
     return outcome
 
 
-def _report(outcomes: list[Outcome], folder: Path, is_reduced: bool) -> None:
+def _report(outcomes: list[Outcome], folder: Path, is_reduced: bool) -> set[str]:
+    """Write the report, show the claims that need attention, and return the findings."""
     claims, facts = write_report(outcomes, folder, is_reduced)
-    if not claims["holds"].all():
-        terminal.say("These claims do not hold:")
-        terminal.show_table(claims.loc[~claims["holds"], ["claim", "expected", "measured"]])
-    scope = " at reduced sizes, for which they are not set" if is_reduced else ""
-    terminal.say(f"{facts['claims_that_hold']} of {facts['claims']} claims hold{scope}.")
+    for finding, heading, columns in (
+        ("fails", "These claims fail:", ["expected", "measured", "interval"]),
+        ("not measured", "These claims are not measured:", ["source", "note"]),
+    ):
+        if len(rows := claims[claims["finding"] == finding]):
+            terminal.say(heading)
+            terminal.show_table(rows[["claim", *columns]])
+    terminal.say(tally(claims))
     cost = f"{facts['wall_seconds']:.0f} s, {facts['peak_memory_gb']:.2f} GB at the peak"
     terminal.say(f"The report is {folder / INDEX} ({cost}).")
+    return set(claims["finding"])
 
 
 def _message(error: Exception) -> str:

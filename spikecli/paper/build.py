@@ -30,9 +30,13 @@ _AROUND_THE_NUMBERS = (
     "plots/*",
     "paper/catalogue.py",
     "paper/claims.py",
+    "paper/expectations.py",
     "paper/gallery.py",
+    "paper/measures.py",
+    "paper/readings.py",
     "paper/reference.py",
     "paper/report.py",
+    "paper/uncertainty.py",
 )
 _PART_GROUPS = set(GROUPS) - {"experiment", "figure", "preset", "launcher"}
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from spikecli.config.groups import options
 from spikecli.core.checks import one_of
@@ -21,13 +22,43 @@ THEOREMS = (
     "spectrum",
 )
 
-_FEW_POINTS = "n=200 n_test=1000 repeats=1"
+
+class Control(NamedTuple):
+    """A preset with other `settings`, which a claim compares the preset's own run with."""
+
+    preset: str
+    settings: str
+    caption: str
+
+
+CONTROLS = {
+    "path_fits": Control(
+        "path", "experiment=fit", "The interpolants that those paths end in, solved directly."
+    ),
+    "path_small": Control(
+        "path", "n=125 n_test=500 repeats=32", "The same paths with an eighth of the points."
+    ),
+    "spectrum_fits": Control(
+        "spectrum",
+        "experiment=fit repeats=32",
+        "The interpolants whose risk Proposition 5 bounds, fitted to sampled noise.",
+    ),
+    "spectrum_small": Control(
+        "spectrum",
+        "n=125 n_test=1250 repeats=8",
+        "The same spectra and bound with an eighth of the training and test points.",
+    ),
+}
+
+_FEW_POINTS = "n=200 n_test=1000"
 _FEW_SIZES = "experiment.sizes=[32,64,128,256] repeats=4 n_test=500"
 _REDUCED = {
     **dict.fromkeys(THEOREMS, _FEW_SIZES),
     "gaussian": "experiment.sizes=[25,50,100,200] repeats=4 n_test=500",
-    "path": _FEW_POINTS,
-    "spectrum": _FEW_POINTS,
+    **dict.fromkeys(["path", "path_fits"], f"{_FEW_POINTS} repeats=2"),
+    "spectrum": f"{_FEW_POINTS} repeats=4",
+    "spectrum_fits": _FEW_POINTS,
+    **dict.fromkeys(["path_small", "spectrum_small"], "n=25 repeats=2"),
     **dict.fromkeys(["fig1", "figI1", "figI2", "figI3"], "n_test=2000"),
     "figI4": "repeats=4 n_test=500 estimator.width=2000",
     **dict.fromkeys(["figI15", "figI16"], "repeats=1 n_test=2000"),
@@ -36,19 +67,25 @@ _REDUCED = {
 
 @dataclass(frozen=True)
 class Entry:
-    """An option of the group `figure` or `preset`. Its first comment says what it shows."""
+    """An option of the group `figure` or `preset`. Its first comment says what it shows.
+
+    With the name of a `control`, it is that variant of the preset.
+    """
 
     group: str
     file: Path
     reductions: tuple[str, ...] = ()
+    control: str = ""
 
     @property
     def name(self) -> str:
-        return self.file.stem
+        return self.control or self.file.stem
 
     @property
     def overrides(self) -> list[str]:
-        return [f"{self.group}={self.name}", *self.reductions]
+        own = CONTROLS[self.control].settings.split() if self.control else []
+        by_key = {override.partition("=")[0]: override for override in (*own, *self.reductions)}
+        return [f"{self.group}={self.file.stem}", *by_key.values()]
 
     @property
     def title(self) -> str:
@@ -58,6 +95,8 @@ class Entry:
 
     @property
     def caption(self) -> str:
+        if self.control:
+            return CONTROLS[self.control].caption
         return self.file.read_text("utf-8").splitlines()[1].removeprefix("# ")
 
 
@@ -66,13 +105,19 @@ def entries(names: list[str], is_reduced: bool = False) -> list[Entry]:
     figures, presets = options("figure"), options("preset")
     del figures["none"], presets["none"]
     in_order = sorted(figures, key=lambda name: ("I" in name, int(re.sub(r"\D", "", name) or 0)))
+    whole = list(in_order)
+    for preset in THEOREMS:
+        whole += [preset, *(name for name, own in CONTROLS.items() if own.preset == preset)]
     chosen = []
-    for name in dict.fromkeys(names or [*in_order, *THEOREMS]):
-        if name not in figures | presets:
-            raise InputError(
-                f"{name} is no figure or preset. Choose {one_of([*in_order, *presets])}."
-            )
+    for name in dict.fromkeys(names or whole):
         reductions = tuple(_REDUCED.get(name, "").split()) if is_reduced else ()
-        group = "figure" if name in figures else "preset"
-        chosen.append(Entry(group, (figures | presets)[name], reductions))
+        if name in figures:
+            chosen.append(Entry("figure", figures[name], reductions))
+        elif name in presets:
+            chosen.append(Entry("preset", presets[name], reductions))
+        elif name in CONTROLS:
+            chosen.append(Entry("preset", presets[CONTROLS[name].preset], reductions, name))
+        else:
+            known = one_of([*in_order, *presets, *CONTROLS])
+            raise InputError(f"{name} is no figure or preset. Choose {known}.")
     return chosen

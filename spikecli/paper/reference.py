@@ -9,9 +9,13 @@ import math
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from spikecli.analysis.intervals import Interval
 from spikecli.core.result import Result
+from spikecli.paper.readings import table
+from spikecli.paper.uncertainty import median_interval
 from spikecli.runs.files import read_table
 
 Statistic = Literal["mean", "median"]
@@ -39,6 +43,7 @@ UNFITTED_SHARE = 0.12
 # The median and sd of the excess risk in each cell of Figures I.15 and I.16.
 HEATMAP_DRAWS = 16
 HEATMAPS = Path(__file__).with_name("heatmaps.csv")
+_CELL = ["method", "gamma", "rho"]
 
 
 def standard_error(sd: float, draws: int, other_draws: int, statistic: Statistic) -> float:
@@ -48,16 +53,16 @@ def standard_error(sd: float, draws: int, other_draws: int, statistic: Statistic
 
 def repeats_gap(result: Result, statistic: Statistic) -> float:
     """The largest gap over the four methods and the two signal parts."""
-    repeats, gaps = result.tables["repeats"].set_index("method"), []
+    gaps = []
     for (method, column), known in REPEATS.items():
-        risks = repeats.loc[[method], column]
+        risks = table(result, "repeats", column, method=method)[column]
         error = standard_error(known.sd, len(risks), REPEATS_DRAWS, statistic)
         gaps.append(abs(risks.agg(statistic) - getattr(known, statistic)) / error)
-    return float(pd.Series(gaps).max(skipna=False))
+    return float(max(gaps))
 
 
 def unfitted_gap(result: Result) -> float:
-    errors = result.tables["repeats"].query("method == 'spiky_network'")["train_mse"]
+    errors = table(result, "repeats", "train_mse", method="spiky_network")["train_mse"]
     sd = math.sqrt(UNFITTED_SHARE * (1 - UNFITTED_SHARE))
     share = float((errors > 0.01**2).mean())
     return abs(share - UNFITTED_SHARE) / standard_error(sd, len(errors), REPEATS_DRAWS, "mean")
@@ -66,19 +71,36 @@ def unfitted_gap(result: Result) -> float:
 def heatmap_gap(result: Result, target: str, method: str) -> float:
     """The largest gap over all the cells whose reference is below 1. A missing cell gives NaN."""
     cells = _cells(result, target).query("method == @method and median < 1")
-    draws = int(result.tables["grid"]["repeats"].min())
-    errors = cells["sd"] * standard_error(1, draws, HEATMAP_DRAWS, "median")
+    count = int(table(result, "grid", "repeats")["repeats"].min())
+    errors = cells["sd"] * standard_error(1, count, HEATMAP_DRAWS, "median")
     return float(((cells["excess_risk_median"] - cells["median"]).abs() / errors).max(skipna=False))
 
 
-def least_catastrophic(result: Result, target: str) -> float:
+def least_catastrophic(result: Result, target: str, from_gamma: float = 0) -> float:
     """The least risk among the cells whose reference is above 1, where draws differ too much."""
-    cells = _cells(result, target).query("median > 1")
-    return float(cells["excess_risk_median"].min(skipna=False))
+    return float(_catastrophic(result, target, from_gamma)["excess_risk_median"].min(skipna=False))
+
+
+def catastrophic_interval(result: Result, target: str, from_gamma: float) -> Interval:
+    """`least_catastrophic`, between the least ends of those cells' intervals.
+
+    No interval mixes interpolants with their substitutes: it takes the kind that its cell has more
+    of. At the widest spike float64 solves few draws, and the pseudo-inverse's risk must do.
+    """
+    intervals = []
+    for cell in _catastrophic(result, target, from_gamma)[_CELL].to_dict("records"):
+        fits = table(result, "repeats", "excess_risk", "substitute", **cell)
+        is_usual = fits["substitute"] == (fits["substitute"].mean() > 0.5)
+        intervals.append(median_interval(fits.loc[is_usual, "excess_risk"]))
+    _, low, high = np.min(intervals, axis=0).tolist()
+    return Interval(least_catastrophic(result, target, from_gamma), low, high)
+
+
+def _catastrophic(result: Result, target: str, from_gamma: float) -> pd.DataFrame:
+    cells = _cells(result, target)
+    return cells[(cells["median"] > 1) & (cells["gamma"] >= from_gamma)]
 
 
 def _cells(result: Result, target: str) -> pd.DataFrame:
-    known = read_table(HEATMAPS)
-    return known[known["target"] == target].merge(
-        result.tables["grid"], "left", ["method", "gamma", "rho"]
-    )
+    known, found = read_table(HEATMAPS), table(result, "grid", *_CELL, "excess_risk_median")
+    return known[known["target"] == target].merge(found, "left", _CELL)

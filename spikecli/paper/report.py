@@ -5,14 +5,14 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 import psutil
 
 from spikecli.core.hardware import usable_cores
 from spikecli.paper.build import Outcome
-from spikecli.paper.claims import judge
+from spikecli.paper.claims import Finding, judge
 from spikecli.runs import files, record
 from spikecli.runs.pages import render
 
@@ -24,12 +24,14 @@ def write_report(
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Judge the claims on the saved tables, write the three files, and return claims and facts."""
     finished = {own.entry.name: own.run for own in outcomes if own.status != "failed"}
-    claims = judge({name: run.result() for name, run in finished.items()})
+    results = {name: run.result() for name, run in finished.items()}
+    claims = judge(results, is_reduced)
     records = {name: run.record() for name, run in finished.items()}
     facts = {
         "reduced": is_reduced,
         "claims": len(claims),
-        "claims_that_hold": int(claims["holds"].sum()),
+        "claims_that_hold": int((claims["finding"] == "holds").sum()),
+        "findings": dict(Counter(claims["finding"])),
         "statuses": dict(Counter(outcome.status for outcome in outcomes)),
         "wall_seconds": time.time() - psutil.Process().create_time(),
         "peak_memory_gb": _peak_bytes() / 1e9,
@@ -38,13 +40,29 @@ def write_report(
         "versions": record.versions(),
     }
     commands = {own.entry.name: record.command_line(own.entry.overrides, []) for own in outcomes}
-    context = {"outcomes": outcomes, "records": records, "commands": commands, "facts": facts}
     folder.mkdir(parents=True, exist_ok=True)
     files.write_table(folder / CLAIMS, claims)
     files.write_json(folder / FACTS, facts)
-    page = render("paper.html.jinja", claims=claims.to_dict("records"), **context)
+    page = render(
+        "paper.html.jinja",
+        outcomes=outcomes,
+        records=records,
+        commands=commands,
+        facts=facts,
+        claims=claims.to_dict("records"),
+        tally=tally(claims),
+        metrics={name: result.metrics for name, result in results.items()},
+    )
     files.write_text(folder / INDEX, page)
     return claims, facts
+
+
+def tally(claims: pd.DataFrame) -> str:
+    """One sentence that counts the claims by their finding."""
+    counts = Counter(claims["finding"])
+    words = {"holds": "holding", "fails": "failing"}
+    parts = [f"{counts[own]} {words.get(own, own)}" for own in get_args(Finding) if counts[own]]
+    return f"Of {len(claims)} claims: {', '.join(parts)}."
 
 
 def _peak_bytes() -> int:

@@ -1,3 +1,4 @@
+import html
 import json
 import re
 from dataclasses import replace
@@ -10,6 +11,9 @@ from spikecli.cli import paper
 from spikecli.core.errors import InputError, NumericalError
 from spikecli.paper import build, gallery
 from spikecli.paper.catalogue import entries
+from spikecli.paper.claims import Claim, below
+from spikecli.paper.measures import of_metric
+from spikecli.paper.report import write_report
 from spikecli.plots import style
 
 (PROFILE,) = entries(["fig2"])
@@ -92,10 +96,62 @@ def test_the_report_shows_what_was_made_and_what_failed(tmp_path, monkeypatch, b
     links = re.findall(r'(?:src|href)="(?!#|data:)([^"]+)"', page)
     assert "figI3/plots/parts.png" in links
     assert all((folder / link).exists() for link in links)
-    assert list(claims.loc[claims["holds"], "source"]) == ["figI3"]
+    assert list(claims.loc[claims["finding"] == "holds", "source"]) == ["figI3"]
     facts = json.loads((folder / "paper.json").read_text())
     assert facts["statuses"] == {"failed": 1, "made": 1}
     assert 0.05 < facts["peak_memory_gb"] < 50
+
+
+@pytest.mark.parametrize(
+    ("bound", "name", "needs_full_size", "flags", "status", "tally"),
+    [
+        (3, "rkhs_norm", False, [], 0, "2 holding"),
+        (2, "rkhs_norm", False, [], 3, "1 holding, 1 failing"),
+        (2, "rkhs_norm", True, [], 3, "1 holding, 1 failing"),
+        (2, "rkhs_norm", False, ["--quick"], 3, "1 holding, 1 failing"),
+        (2, "rkhs_norm", True, ["--quick"], 0, "1 holding, 1 not judged"),
+        (3, "renamed", False, ["--quick"], 1, "1 holding, 1 not measured"),
+    ],
+)
+def test_the_exit_status_says_what_was_found(
+    tmp_path, monkeypatch, capsys, blank_plots, bound, name, needs_full_size, flags, status, tally
+):
+    """The norm is 2.59."""
+    listed = [
+        Claim("figI3", "The first", below(3), of_metric("rkhs_norm")),
+        Claim("figI3", "The second", below(bound), of_metric(name), needs_full_size),
+    ]
+    monkeypatch.setattr("spikecli.paper.claims.claims", lambda: listed)
+    monkeypatch.setattr(paper, "entries", lambda *_: entries(["figI3"], is_reduced=True))
+    assert paper.main([*flags, "--folder", str(tmp_path)]) == status
+    said = capsys.readouterr().out
+    assert f"Of 2 claims: {tally}." in said
+    assert ("The second" in said) == bool(status)
+
+
+def test_the_report_opens_with_figure_1_and_has_each_claim_beside_its_figure(tmp_path, blank_plots):
+    tiny = ("estimator.width=64", "schedule.epochs=3", "n_test=20")
+    first, second = entries(["fig1", "figI3"], is_reduced=True)
+    outcomes = [build.make(entry, tmp_path) for entry in (replace(first, reductions=tiny), second)]
+    claims, _ = write_report(outcomes, tmp_path, is_reduced=False)
+    page = html.unescape((tmp_path / "index.html").read_text("utf-8"))
+    sections = dict(re.findall(r'<section id="(\w+)">(.*?)</section>', page, re.DOTALL))
+    assert list(sections) == ["fig1", "claims", "figI3"]
+    assert page.index('<img src="fig1/plots/fits.png"') < page.index("<li ")
+    risk = outcomes[0].run.result().metrics["spiky_kernel.excess_risk"]
+    assert f"<strong>{risk:.2g}</strong> with spikes (a)" in sections["fig1"]
+    assert {"holds", "fails"} == set(claims.query("source == 'fig1'")["finding"])
+    for row in claims.itertuples():
+        places = [name for name, text in sections.items() if row.claim in text]
+        assert set(places) == {row.source, *["claims"] * (not row.holds)} & set(sections)
+
+
+def test_a_control_is_its_preset_with_other_settings():
+    names = [entry.name for entry in entries([])]
+    assert names[-3:] == ["spectrum", "spectrum_fits", "spectrum_small"]
+    (full,), (reduced,) = entries(["path_small"]), entries(["path_small"], is_reduced=True)
+    assert full.overrides == ["preset=path", "n=125", "n_test=500", "repeats=32"]
+    assert reduced.overrides == ["preset=path", "n=25", "n_test=500", "repeats=2"]
 
 
 def test_one_figure_is_rendered_and_shrunk_for_the_gallery(tmp_path, monkeypatch):

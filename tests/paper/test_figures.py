@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from spikecli.analysis.intervals import Interval
 from spikecli.api import run
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
@@ -42,7 +43,7 @@ def test_a_figure_is_drawn_and_measured_from_its_saved_tables(name, tmp_path):
     assert all(ax.has_data() for ax in figure.axes)
     for claim in claims():
         if claim.sources == name:
-            assert isinstance(claim.measure(saved), float)
+            assert isinstance(claim.measure(saved), float | Interval)
 
 
 def test_figure_1_fits_the_papers_points():

@@ -1,0 +1,147 @@
+"""From the saved results of one run or two to the value that a claim is about."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spikecli.analysis.intervals import Interval
+from spikecli.core.result import Result
+from spikecli.paper.readings import NotMeasuredError, draws, metric, table
+from spikecli.paper.uncertainty import median_interval, paired_ratio, unpaired_ratio
+
+Measure = Callable[..., Any]
+
+
+def of_metric(name: str) -> Measure:
+    return lambda run: metric(run, name)
+
+
+def of_ratio(numerator: str, denominator: str) -> Measure:
+    """One metric, with the interval that is saved beside it, over another that is exact."""
+
+    def measure(run: Result) -> Interval:
+        bottom = metric(run, denominator)
+        ratio, *ends = (metric(run, numerator + end) / bottom for end in ("", "_low", "_high"))
+        return Interval(ratio, *sorted(ends))
+
+    return measure
+
+
+# Fits on the circle.
+
+
+def rmse(run: Result, method: str, role: str) -> float:
+    return math.sqrt(draws(run, "repeats", f"{role}_mse", method=method).mean())
+
+
+def risk_ratio(run: Result, method: str, other: str) -> Interval:
+    top, bottom = (draws(run, "repeats", "excess_risk", method=name) for name in (method, other))
+    return paired_ratio(top, bottom)
+
+
+def band_ratio(run: Result, method: str, other: str) -> float:
+    def width(name: str) -> float:
+        band = table(run, "curves", "prediction_low", "prediction_high", method=name)
+        return float((band["prediction_high"] - band["prediction_low"]).mean())
+
+    return width(method) / width(other)
+
+
+# Activations.
+
+
+def peak_distance(run: Result) -> float:
+    series = table(run, "coefficients", "gamma", "index", "size")
+    peaks = series.sort_values("size").groupby("gamma").tail(1)
+    return (peaks["index"] - 2 / peaks["gamma"]).abs().max()
+
+
+def norm_error(run: Result, exact: Callable[[float], float]) -> float:
+    series = table(run, "coefficients", "gamma", "size")
+    norms = series["size"].pow(2).groupby(series["gamma"]).sum()
+    return (norms / norms.index.map(exact) - 1).abs().max()
+
+
+def farthest_amplitude(run: Result) -> float:
+    amplitudes = _amplitudes(run, "bialternating", 0, math.inf)
+    return max(amplitudes, key=lambda amplitude: abs(amplitude - math.sqrt(2)))
+
+
+def least_growth(run: Result) -> float:
+    far, close = _amplitudes(run, "random", 3, math.inf), _amplitudes(run, "random", 0, 1)
+    return (far / close).min(skipna=False)
+
+
+def sine_errors(run: Result, limit: str) -> pd.Series:
+    """The largest error at each γ, from the smallest γ up."""
+    errors = table(run, "errors", "gamma", "sine_error", limit=limit)
+    return errors.groupby("gamma")["sine_error"].max()
+
+
+def worst_sine_step(run: Result) -> float:
+    errors = sine_errors(run, "ntk")
+    return (errors / errors.shift(-1)).iloc[:-1].max(skipna=False)
+
+
+def _amplitudes(run: Result, signs: str, inner: float, outer: float) -> pd.Series:
+    """The largest |φ(x)| with inner ≤ |x| ≤ outer, for each γ and draw."""
+    rows = table(run, "activation", "gamma", "draw", "x", "value", signs=signs)
+    rows = rows[rows["x"].abs().between(inner, outer)]
+    return rows["value"].abs().groupby([rows["gamma"], rows["draw"]]).max()
+
+
+# Heat maps.
+
+
+def best_cell_ratio(run: Result, method: str, other: str) -> Interval:
+    """The median, over the draws, of the risk in one panel's best cell over that in the other's."""
+
+    def risks(name: str) -> pd.Series:
+        cell = {key: metric(run, f"{name}.best_{key}") for key in ("gamma", "rho")}
+        return draws(run, "repeats", "excess_risk", method=name, **cell)
+
+    return median_interval(risks(method) / risks(other))
+
+
+# Theorems.
+
+
+def train_over_noise(run: Result) -> Interval:
+    """The train MSE at the largest size that the verdict rests on, over σ²."""
+    errors = draws(run, "scaling", "train_mse", n=metric(run, "fitted_to"))
+    return paired_ratio(errors, pd.Series(metric(run, "noise_variance"), errors.index))
+
+
+def path_norm_gap(path: Result, fits: Result) -> float:
+    """How far the largest norm on any path is from that of a direct solve on the same draw."""
+    largest = draws(path, "path", "rkhs_norm").groupby("repeat").max()
+    return abs((largest / draws(fits, "repeats", "rkhs_norm")).max(skipna=False) - 1)
+
+
+def overfitting_cost_growth(large: Result, small: Result) -> Interval:
+    """The cost is the flow's least risk under condition (O), over its least risk at any time."""
+
+    def costs(run: Result) -> pd.Series:
+        flow = table(run, "path", "repeat", "excess_risk", "overfits", along="time")
+        risks, repeats = flow["excess_risk"], flow["repeat"]
+        overfitting = risks.where(flow["overfits"].astype(bool)).groupby(repeats).min()
+        if overfitting.isna().any():
+            raise NotMeasuredError("a path ends before condition (O) holds")
+        return overfitting / risks.groupby(repeats).min()
+
+    return unpaired_ratio(costs(large), costs(small))
+
+
+def bound_over_risk(spectrum: Result, fits: Result) -> Interval:
+    bounds, risks = draws(spectrum, "repeats", "bound"), draws(fits, "repeats", "excess_risk")
+    return unpaired_ratio(bounds, risks)
+
+
+def bound_exponent(large: Result, small: Result) -> Interval:
+    """The c with which Proposition 5's bound changes like n^c from the small run to the large."""
+    sizes = [table(run, "spectrum", "index")["index"].max() for run in (large, small)]
+    ratio = unpaired_ratio(*(draws(run, "repeats", "bound") for run in (large, small)))
+    return Interval(*(np.log(ratio) / math.log(sizes[0] / sizes[1])).tolist())

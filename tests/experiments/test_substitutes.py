@@ -213,7 +213,7 @@ def test_the_releases_mixed_means_are_taken_again(name, chosen, table):
     result = spikecli.load(UNMARKED / name)
     found = result.tables[table].query(chosen).iloc[0] if table else result.metrics
     assert (result.metrics["substitute"], found["substitutes"]) == (True, 1)
-    assert found["excess_risk"] == pytest.approx(own["excess_risk"].mean(), rel=1e-12)
+    assert found["excess_risk"] == pytest.approx(own["excess_risk"].mean(), rel=1e-12, abs=0)
     assert (
         json.loads((UNMARKED / name / "metrics.json").read_text()).keys() <= result.metrics.keys()
     )

@@ -73,8 +73,9 @@ def _row(claim: Claim, results: Mapping[str, Result], is_reduced: bool) -> dict[
         holds = claim.expected.is_met_by(value)
         finding = "holds" if holds else "fails"
         if isinstance(value, Interval):
-            value, interval = value.estimate, f"{short(value.low)} to {short(value.high)}"
-        measured = short(value)
+            measured, interval = short(value.estimate), f"{short(value.low)} to {short(value.high)}"
+        else:
+            measured = short(value)
     if is_reduced and claim.needs_full_size:
         finding, note = "not judged", "it needs the full sizes"
     return {

@@ -11,7 +11,7 @@ class Expected(NamedTuple):
     """The values that a claim `accepts`, which form one range.
 
     A value with an interval must lie in that range with the whole interval, or noise alone could
-    make the claim hold. With `allows_noise`, the estimate or one end is enough.
+    make the claim hold. With `allows_noise`, one end is enough.
     """
 
     words: str
@@ -19,8 +19,8 @@ class Expected(NamedTuple):
     allows_noise: bool = False
 
     def is_met_by(self, value: Any) -> bool:
-        points = value if isinstance(value, Interval) else [value]
-        return (any if self.allows_noise else all)(map(self.accepts, points))
+        ends = [value.low, value.high] if isinstance(value, Interval) else [value]
+        return (any if self.allows_noise else all)(map(self.accepts, ends))
 
 
 def below(bound: float) -> Expected:

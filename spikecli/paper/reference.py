@@ -88,7 +88,8 @@ def catastrophic_interval(result: Result, target: str, from_gamma: float) -> Int
     of. At the widest spike float64 solves few draws, and the pseudo-inverse's risk must do.
     """
     intervals = []
-    for cell in _catastrophic(result, target, from_gamma)[_CELL].to_dict("records"):
+    for values in _catastrophic(result, target, from_gamma)[_CELL].itertuples(index=False):
+        cell = dict(zip(_CELL, values, strict=True))
         fits = table(result, "repeats", "excess_risk", "substitute", **cell)
         is_usual = fits["substitute"] == (fits["substitute"].mean() > 0.5)
         intervals.append(median_interval(fits.loc[is_usual, "excess_risk"]))

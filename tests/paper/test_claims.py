@@ -322,7 +322,8 @@ def small_runs(preset, *overrides):
     for suffix, n in {"": 320, "_fits": 320, "_small": 40}.items():
         (entry,) = entries([preset + suffix])
         reduced = replace(entry, reductions=(f"n={n}", f"n_test={4 * n}", "repeats=8"))
-        results[entry.name] = run(*reduced.overrides, *overrides)
+        coarse = ["experiment.points=25"] * (entry.name in ("path", "path_small"))
+        results[entry.name] = run(*reduced.overrides, *coarse, *overrides)
     return results
 
 

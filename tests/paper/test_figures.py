@@ -19,7 +19,7 @@ from spikecli.runs.directory import RunDirectory
 
 FIGURES = [entry.name for entry in entries([]) if entry.group == "figure"]
 NETWORK = ("estimator.width=64", "schedule.epochs=3", "n_test=20")
-HEATMAP = ("n=20", "n_test=30", "repeats=2", "experiment.gammas=[1e-5,0.05]")
+HEATMAP = ("n=20", "n_test=30", "repeats=2", "experiment.gammas=[0.005,0.01,0.05]")
 TINY = {
     **dict.fromkeys(FIGURES, ("experiment.points=41",)),
     **dict.fromkeys(["fig1", "figI1", "figI2"], NETWORK),

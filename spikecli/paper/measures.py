@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spikecli.analysis.intervals import Interval
+from spikecli.analysis.intervals import Interval, median_interval
 from spikecli.core.result import Result
 from spikecli.paper.readings import NotMeasuredError, draws, metric, table
-from spikecli.paper.uncertainty import median_interval, paired_ratio, unpaired_ratio
+from spikecli.paper.uncertainty import paired_ratio, unpaired_ratio
 
 Measure = Callable[..., Any]
 

@@ -12,10 +12,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from spikecli.analysis.intervals import Interval
+from spikecli.analysis.intervals import Interval, median_interval
 from spikecli.core.result import Result
 from spikecli.paper.readings import table
-from spikecli.paper.uncertainty import median_interval
 from spikecli.runs.files import read_table
 
 Statistic = Literal["mean", "median"]

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from spikecli.analysis.intervals import median_interval
 from spikecli.core.result import Result
 from spikecli.paper import reference
-from spikecli.paper.uncertainty import median_interval, paired_ratio, unpaired_ratio
+from spikecli.paper.uncertainty import paired_ratio, unpaired_ratio
 
 
 def heat_map(change):

@@ -10,13 +10,10 @@ import torch
 from torch import Tensor
 
 from spikecli.data import Dataset
-from spikecli.kernels import Kernel
-from spikecli.kernels.structure import radial_profile
+from spikecli.kernels import kernel_product
 from spikecli.methods import Fit
 from spikecli.solvers import KernelMachine, System
 
-# The diagonal of a kernel matrix is cut from square blocks of this order.
-_DIAGONAL_BLOCK = 16
 # Fitted values this near to one-hot targets differ from them by the solver's tolerance alone.
 _SOLVED = 1e-3
 
@@ -24,16 +21,16 @@ _SOLVED = 1e-3
 def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | None:
     """The signal part (n, k) at the training rows, or None if it explains every label.
 
-    A kernel machine needs no new prediction: it is the fitted values less each point's own spike.
+    For a kernel machine it is the fitted values less the spike part, which is the cheaper to sum.
     """
     model = fit.model.model
     if isinstance(model, KernelMachine) and (spike := model.kernel.spike_part()) is not None:
-        own_spikes = (_diagonal(spike, model.centres)[:, None] * model.coefficients).cpu()
+        spikes = kernel_product(spike, model.centres, model.centres, model.coefficients).cpu()
         system = System.merge(data.x_train, data.train.y)
         # An interpolant's residual can outweigh a low spike, so its exact values stand in.
         means = system.y[system.rows]
         fitted = means if (fit.fitted - means).abs().max() < _SOLVED else fit.fitted
-        return fitted - data.units.decode_difference(own_spikes[system.rows])
+        return fitted - data.units.decode_difference(spikes[system.rows])
     if not isinstance(model, KernelMachine) and fit.details.get("rho"):
         return data.units.decode_target(model.split(data.x_train).signal)
     is_local = "solver" not in fit.details  # Such a rule repeats the labels of equal inputs.
@@ -65,10 +62,3 @@ def flip_auc(fit: Fit, data: Dataset, interpolates: bool) -> float | None:
         return None
     ranks = pd.Series(suspicion(signal, data)).rank().to_numpy()
     return float(ranks[is_flipped].sum() - flipped * (flipped + 1) / 2) / (flipped * clean)
-
-
-def _diagonal(kernel: Kernel, x: Tensor) -> Tensor:
-    """k(xᵢ, xᵢ), of shape (n,)."""
-    if profile := radial_profile(kernel):
-        return profile(x.new_zeros(len(x)))
-    return torch.cat([kernel(block, block).diagonal() for block in x.split(_DIAGONAL_BLOCK)])

@@ -1,7 +1,6 @@
 """What the adapter assumes of Hydra's private names. A failure here names what an upgrade broke."""
 
-import pickle
-
+import cloudpickle
 import hydra
 import pytest
 from hydra.core.global_hydra import GlobalHydra
@@ -60,7 +59,7 @@ def test_every_file_that_is_sought_is_noted_with_its_provider(tmp_path):
 
 
 def test_a_launchers_worker_composes_its_job_through_our_loader(monkeypatch):
-    master, loader = compose([]), pickle.loads(pickle.dumps(Loader()))
+    master, loader = compose([]), cloudpickle.loads(cloudpickle.dumps(Loader()))
     monkeypatch.setattr(
         Loader, "set_values", lambda _, config, values: config.update(n=len(values))
     )

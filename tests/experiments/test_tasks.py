@@ -74,11 +74,17 @@ def test_a_classification_agrees_with_ridge_regression_by_hand(table):
 
 @pytest.mark.parametrize(
     "method",
-    ["kernel=spiky_ntk", "estimator=network_limit", "estimator.width=20 schedule.epochs=2"],
+    [
+        "kernel=spiky_ntk",
+        "gamma=0.5",
+        "estimator=network_limit",
+        "estimator.width=20 schedule.epochs=2",
+    ],
 )
 def test_other_spikes_leave_what_their_signal_part_misses(table, method):
     neural = ["activation=spiky_relu"] * method.startswith("estimator")
-    result = run(*CLASSES, "rho=0.5", "gamma=1e-7", *neural, *method.split())
+    thin = ["gamma=1e-7"] * (not method.startswith("gamma"))
+    result = run(*CLASSES, "rho=0.5", *thin, *neural, *method.split())
     suspects = result.tables["suspects"]
     signal = result.model.split(table.loc[suspects["line"], ["a", "b"]]).signal
     misses = result.model.units.task.encode(suspects["label"].to_numpy()) - signal
@@ -86,7 +92,7 @@ def test_other_spikes_leave_what_their_signal_part_misses(table, method):
 
 
 def test_a_loose_solve_does_not_blur_a_low_spike(table):
-    common = (*CLASSES, "noise=flip", "rho=1e-9")
+    common = (*CLASSES, "noise=flip", "rho=1e-9", "gamma=1e-12")
     data = source_of(Settings.compose(*common, "dataset.features=[a,b]")).load(Draw())
     fit = method_of(Settings.compose(*common)).fit(data)
     loose = replace(fit, fitted=fit.fitted + 1e-6 * fit.fitted.roll(1, 0))

@@ -1,7 +1,9 @@
 """The base of every declarative piece: kernels, activations, estimators and fitted models."""
 
 import inspect
+from collections.abc import Hashable
 from functools import cache
+from numbers import Number
 from typing import Any, Self, get_type_hints
 
 from spikecli.core.checks import conform
@@ -48,6 +50,24 @@ class Part:
 def parameters(kind: type) -> tuple[str, ...]:
     """The names of the arguments that a class takes."""
     return tuple(_annotations(kind))
+
+
+def state_of(value: Any) -> Hashable:
+    """A key for what a value is now, by all the attributes of the parts within it.
+
+    A part's own `==` will not do: a plain class can change, and a subclass of a dataclass inherits
+    a comparison that ignores its further attributes.
+
+    Raises:
+        TypeError: if the value holds anything that could change unseen, such as a tensor.
+    """
+    if isinstance(value, Part):
+        return type(value), state_of(tuple(vars(value).items()))
+    if isinstance(value, tuple | list):
+        return tuple(map(state_of, value))
+    if value is None or isinstance(value, Number | str | type) or inspect.isfunction(value):
+        return value
+    raise TypeError(f"The state of a {type(value).__name__} cannot be told.")
 
 
 @cache

@@ -123,7 +123,12 @@ class File(Measured):
         candidates = {column for name in names for column in table.matches(name)}
         candidates -= {*inputs, *self._ignored(table)}
         targets = []
-        if self.target or not all(map(table.is_empty, candidates)):
+        # A mark of a missing value, such as NA, may be the name of a class.
+        classes = units.task.classes if isinstance(units.task, Classification) else ()
+        has_class = any(
+            table.labels(column).isin(classes).any() for column in candidates if classes
+        )
+        if self.target or has_class or not all(map(table.is_empty, candidates)):
             targets = self._find_targets(table, names, "the model's target")
             if len(targets) != len(units.target_names):
                 allowed = f"a column for each of the model's targets, {listed(units.target_names)}"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, warn
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.data.names import listed
@@ -22,7 +22,7 @@ MOST_PIXELS = 1_000_000_000
 _IDX_NAME = re.compile(r".*?(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.]\w+(\.gz)?", re.I)
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _CIFAR_NAME = re.compile(r"data_batch_\d+\.bin|test_batch\.bin|batches\.meta\.txt")
-_CIFAR_RECORD, _CIFAR_CLASSES = 1 + 3 * 32 * 32, 10
+_CIFAR_RECORD, _CIFAR_CLASSES, _CIFAR_BATCHES = 1 + 3 * 32 * 32, 10, 5
 _NPZ_WORDS = {
     "images": {"x", "image", "images", "data"},
     "labels": {"y", "label", "labels", "target", "targets"},
@@ -151,6 +151,10 @@ def _read_cifar(folder: Path, files: list[Path]) -> dict[str, Pictures]:
     batches = [file for file in files if file != meta]
     if not batches:
         raise InputError(f"{folder} holds {meta.name}, but no batches. {_EXPECTED}")
+    numbers = {int(number) for file in batches for number in re.findall(r"\d+", file.name)}
+    if numbers and (absent := sorted(set(range(1, _CIFAR_BATCHES + 1)) - numbers)):
+        lacking = listed([f"data_batch_{number}.bin" for number in absent])
+        warn(f"{folder} is only a part of CIFAR-10: it lacks {lacking}.")
     _require_size(folder, sum(file.stat().st_size for file in batches), 1)
     parts = {}
     for part, prefix in (("train", "data"), ("test", "test")):
@@ -180,6 +184,10 @@ def _read_batch(path: Path, classes: int) -> np.ndarray:
 
 def _read_npz(path: Path) -> dict[str, Pictures]:
     with _naming_faults(path):
+        if not zipfile.is_zipfile(path):
+            raise InputError(
+                f"{path} is cut off, or is no NPZ file: its list of arrays is missing."
+            )
         with zipfile.ZipFile(path) as packed:
             headers = {
                 name.removesuffix(".npy"): _npy_header(packed, name)
@@ -206,7 +214,7 @@ def _npz_roles(path: Path, shapes: dict[str, tuple[int, ...]]) -> dict[tuple[str
     """The array of each (part, role), by names such as x_train and test_labels, or else by rank."""
     found = []
     for name in shapes:
-        words = set(re.findall(r"[a-z]+|\d+", name.lower()))
+        words = set(re.findall(r"train|test|(?:(?!train|test)[a-z])+|\d+", name.lower()))
         part, rest = "test" if "test" in words else "train", words - {"train", "test"}
         found += [((part, role), name) for role, own in _NPZ_WORDS.items() if rest and rest <= own]
     by_rank = sorted(shapes, key=lambda name: -len(shapes[name]))
@@ -221,4 +229,6 @@ def _npz_roles(path: Path, shapes: dict[str, tuple[int, ...]]) -> dict[tuple[str
             f"{path} holds {held}. Name the images and their labels x_train, y_train, x_test and "
             "y_test, or x and y."
         )
+    if unused := [name for name in shapes if name not in dict(found).values()]:
+        warn(f"{path} also holds {listed(unused)}, which dataset=images does not use.")
     return dict(found)

@@ -28,7 +28,7 @@ def choose_test_rows(
     if len(sizes) < 2:
         raise InputError(
             "All rows have the same inputs, so they cannot be split into training and test rows. "
-            "Use dataset.test_fraction=0 or dataset.test_path."
+            "Use dataset.test_fraction=0, or give test rows of their own."
         )
     if isinstance(answers, np.ndarray):
         # Backwards, so that the training side is the one that has every class.

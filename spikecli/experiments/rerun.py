@@ -1,5 +1,6 @@
 """`experiment=rerun`: an earlier run again, from its saved settings."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -69,14 +70,14 @@ class RerunExperiment(Experiment):
             first = differing[0]
             warn(
                 f"The rerun differs in {', '.join(differing)}: {first} was {before[first]} and is "
-                f"{now[first]}. {_causes(record, settings)}"
+                f"{now[first]}. {_causes(record, settings, now)}"
             )
         is_same = record["processor"] == processor() if "processor" in record else None
         verdict = {"reproduced": not differing, "same_processor": is_same}
         return replace(result, metrics=result.metrics | verdict)
 
 
-def _causes(record: dict[str, Any], settings: Settings) -> str:
+def _causes(record: dict[str, Any], settings: Settings, metrics: Collection[str]) -> str:
     """What differs between the machine of a run.json and this one, in words."""
     now = {"processor": processor(), "threads": torch.get_num_threads(), **versions()}
     now["device_name"] = device_name(settings.device)
@@ -87,7 +88,8 @@ def _causes(record: dict[str, Any], settings: Settings) -> str:
         if then.get(name, value) != value
     ]
     if "processor" not in record:
-        causes.insert(0, "that run did not record its processor")
+        causes.insert(0, "that run is of an earlier release, which did not record its processor")
     if not causes:
         return "The processor, device, threads and versions are the same."
-    return f"Rounding may differ, and training a spiky network amplifies it: {'; '.join(causes)}."
+    amplified = ", and training a spiky network amplifies it" if "epochs" in metrics else ""
+    return f"Rounding may differ{amplified}: {'; '.join(causes)}."

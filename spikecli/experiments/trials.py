@@ -9,7 +9,8 @@ from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar
-from spikecli.data import Classification, Dataset, File
+from spikecli.core.seeds import Draw
+from spikecli.data import Classification, Dataset, File, Images
 from spikecli.data.tasks import Measures
 from spikecli.methods import Fit, Method
 
@@ -86,3 +87,5 @@ def require_one_target(settings: Settings, who: str) -> None:
         raise InputError(
             f"{who} works on one numeric target, so it cannot take several in dataset.target."
         )
+    if isinstance(source, Images) and source.load(Draw()).y_train.ndim > 1:
+        raise InputError(f"{who} works on one numeric target, and {source.path} has several.")

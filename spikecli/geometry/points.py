@@ -1,6 +1,6 @@
 """A set of points that keeps what has been worked out about it, such as its k-d tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -8,6 +8,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from spikecli.core.parts import state_of
 from spikecli.geometry.distances import FEW_COORDINATES, distances, evenly_spaced
 
 Value = TypeVar("Value")
@@ -21,7 +22,7 @@ class Points:
 
     def __init__(self, values: Tensor) -> None:
         self.values = values
-        self._derived: dict[tuple[Any, ...], Any] = {}
+        self._derived: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return len(self.values)
@@ -30,14 +31,14 @@ class Points:
         return Points, (self.values,)
 
     def derived(self, key: tuple[Any, ...], compute: Callable[[], Value]) -> Value:
-        """`compute()`, kept under `key`. A user's kernel may have no hash, and is then not kept."""
+        """`compute()`, kept under the state of `key`, if that can be told."""
         try:
-            is_known = key in self._derived
+            state = state_of(key)
         except TypeError:
             return compute()
-        if not is_known:
-            self._derived[key] = compute()
-        return self._derived[key]
+        if state not in self._derived:
+            self._derived[state] = compute()
+        return self._derived[state]
 
     @property
     def has_few_coordinates(self) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import torch
@@ -33,7 +34,7 @@ def radial_profile(kernel: Kernel) -> Profile | None:
     A subclass with a `__call__` of its own may compute anything, and so has no known form.
     """
     if isinstance(kernel, Radial):
-        return kernel.profile if type(kernel).__call__ is Radial.__call__ else None
+        return _on_a_copy(kernel.profile) if type(kernel).__call__ is Radial.__call__ else None
     if type(kernel) is Scaled or type(kernel) is Spike:
         weight, inner = kernel.arguments().get("weight", 1.0), radial_profile(kernel.kernel)
         return inner and (lambda r: weight * inner(r))
@@ -47,7 +48,7 @@ def radial_profile(kernel: Kernel) -> Profile | None:
 def zonal_form(kernel: Kernel) -> ZonalForm | None:
     """The form of a `Zonal` kernel, or of a product of such kernels."""
     if isinstance(kernel, Zonal) and type(kernel).__call__ is Zonal.__call__:
-        return ZonalForm(kernel.profile, kernel.norm_power)
+        return ZonalForm(_on_a_copy(kernel.profile), kernel.norm_power)
     if type(kernel) is not Product:
         return None
     first, second = zonal_form(kernel.first), zonal_form(kernel.second)
@@ -57,9 +58,22 @@ def zonal_form(kernel: Kernel) -> ZonalForm | None:
     return ZonalForm(lambda angle: first.profile(angle) * second.profile(angle), power)
 
 
+def probe(profile: Profile, r: Tensor) -> Tensor:
+    """profile(r) at arguments of our own choice, or NaN, which no fast path accepts.
+
+    A user's profile may be undefined beyond its data, keep its parameters on a GPU, or carry a
+    gradient. Plain torch then sums it, and reports any fault that the data themselves meet.
+    """
+    with suppress(Exception):
+        values = profile(r)
+        if values.shape == r.shape and values.dtype == r.dtype and not values.requires_grad:
+            return values
+    return torch.full_like(r, math.nan)
+
+
 def peak_of(profile: Profile) -> float:
     """The value at 0, which no other value of a positive semi-definite kernel exceeds."""
-    return float(profile(torch.zeros(1, dtype=torch.float64)))
+    return float(probe(profile, torch.zeros(1, dtype=torch.float64)))
 
 
 def reach_of(profile: Profile, extent: float) -> float:
@@ -69,7 +83,7 @@ def reach_of(profile: Profile, extent: float) -> float:
     """
 
     def counts(r: Tensor) -> Tensor:
-        return ~(profile(r).abs() < NEGLIGIBLE * peak)
+        return ~(probe(profile, r).abs() < NEGLIGIBLE * peak)
 
     peak, end = peak_of(profile), torch.tensor([extent], dtype=torch.float64)
     if not _LEAST_REACH < extent < math.inf or counts(end):
@@ -83,3 +97,8 @@ def reach_of(profile: Profile, extent: float) -> float:
         low, high = r[last : last + 2].tolist()
         r = torch.linspace(low, high, _REFINEMENT, dtype=torch.float64)
     return max(high, _LEAST_REACH)
+
+
+def _on_a_copy(profile: Profile) -> Profile:
+    """A profile may work in place, and several of them share one matrix of distances."""
+    return lambda r: profile(r.clone())

@@ -10,7 +10,7 @@ from torch import Tensor
 from spikecli.geometry.neighbours import close_pairs
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import require_values
-from spikecli.kernels.structure import NEGLIGIBLE, Profile, peak_of, radial_profile, reach_of
+from spikecli.kernels.structure import NEGLIGIBLE, Profile, peak_of, probe, radial_profile, reach_of
 from spikecli.operators.base import ALL, Offer, Operator, Request
 from spikecli.operators.rates import RATES, STARTUP, pays_to_start
 
@@ -44,7 +44,7 @@ def reach_for(term: Kernel, profile: Profile, request: Request) -> float:
     if reach == math.inf:
         return reach
     gaps = request.sampled_distances[::7]
-    beyond = profile(gaps[gaps >= reach]).abs()
+    beyond = probe(profile, gaps[gaps >= reach]).abs()
     return reach if (beyond <= 2 * NEGLIGIBLE * peak_of(profile)).all() else math.inf
 
 

@@ -79,7 +79,7 @@ class Tiled(Operator):
             add, square_tiles(len(matrix), matrix.shape[1], self.size, is_mirrored)
         ):
             pass
-        require_finite(self.kernel, matrix)
+        self.checked(matrix)
 
     def map_tiles(
         self, work: Callable[[slice, slice], Outcome], tiles: list[Tile], is_shown: bool = True
@@ -94,9 +94,9 @@ class Tiled(Operator):
                 advance()
                 yield outcome
 
-    def checked(self, product: Tensor) -> Tensor:
-        """Refuse a product that is not finite. One in float32 is left to its caller's checks."""
-        return product if self.is_single else require_finite(self.kernel, product)
+    def checked(self, values: Tensor) -> Tensor:
+        """Refuse values that are not finite. Those in float32 are left to their caller's checks."""
+        return values if self.is_single else require_finite(self.kernel, values)
 
     def _shares(self, weights: Tensor, rows: slice, columns: slice) -> list[tuple[slice, Tensor]]:
         """What one tile adds to the transposed product (k, m), from `weights` (k, n)."""
@@ -118,7 +118,8 @@ class Tiled(Operator):
     def _rounding(self) -> float:
         """Float32's, in an entry and in a tile's sums. No entry exceeds the largest k(z, z)."""
         peak = kernel_diagonal(self.kernel, evenly_spaced(self.request.z.values, 509)).max()
-        return 4 * torch.finfo(torch.float32).eps * float(peak)
+        # A GPU may be set to multiply float32 with no more digits than float16 has.
+        return 4 * torch.finfo(torch.float32 if peak.is_cpu else torch.float16).eps * float(peak)
 
 
 def column_scales(coefficients: Tensor) -> Tensor:

@@ -56,8 +56,7 @@ class System:
         sums = [np.bincount(rows, weights=column) for column in as_columns(y).cpu().numpy().T]
         means = np.stack(sums, axis=1) / counts[:, None]
         targets, *merged = (torch.as_tensor(a, device=x.device) for a in (means, counts, rows))
-        distinct = x if len(first) == len(x) else x[first]
-        return cls(distinct.double(), shaped_like(targets, y), *merged)
+        return cls(x[first].double(), shaped_like(targets, y), *merged)
 
     @property
     def n(self) -> int:

@@ -93,6 +93,7 @@ def test_a_broken_set_is_refused_by_its_cause(tmp_path, changes, cause):
         load(write(tmp_path, IDX_SET | changes))
 
 
+@pytest.mark.filterwarnings("ignore:.*only a part of CIFAR-10")
 def test_cifar_batches(tmp_path):
     images = RNG.integers(256, size=(6, 32, 32, 3), dtype=np.uint8)
     records = [
@@ -101,7 +102,8 @@ def test_cifar_batches(tmp_path):
     ]
     names = ["data_batch_1.bin", "data_batch_2.bin", "test_batch.bin"]
     files = {name: b"".join(records[2 * at : 2 * at + 2]) for at, name in enumerate(names)}
-    assert load(write(tmp_path, files)).task.classes == ("0", "1")
+    with pytest.warns(SpikeWarning, match="lacks 'data_batch_3.bin'"):
+        assert load(write(tmp_path, files)).task.classes == ("0", "1")
     data = load(write(tmp_path, {"batches.meta.txt": b"plane\r\ncar\r\n\r\n"}))
     np.testing.assert_array_equal(data.train.inputs.reshape(4, 32, 32, 3), images[:4])
     assert data.test.labels.tolist() == ["plane", "car"]
@@ -116,6 +118,7 @@ def test_cifar_batches(tmp_path):
         ("x_train y_train x_test y_test", np.asarray, lambda y: y[:, None]),
         ("X_train Y_train X_test Y_test", lambda x: x[..., None], lambda y: np.eye(2)[y // 2]),
         ("train_images train_labels test_images test_labels", np.asfortranarray, np.float32),
+        ("trainX trainY xtest ytest", np.asarray, np.asarray),
         ("train_x train_y test_x test_y", lambda x: x.astype(">u2"), lambda y: y.astype("S")),
     ],
 )
@@ -123,7 +126,8 @@ def test_npz_arrays(tmp_path, names, of_images, of_labels):
     arrays = [of_images(TRAIN), of_labels(LABELS), of_images(TEST), of_labels(TEST_LABELS)]
     np.savez(tmp_path / "set.npz", **dict(zip(names.split(), arrays, strict=True)), val_images=TEST)
     scale = 255 if arrays[0].dtype == np.uint8 else TRAIN.max()
-    assert_is_the_set(load(tmp_path / "set.npz"), scale)
+    with pytest.warns(SpikeWarning, match="also holds 'val_images'"):
+        assert_is_the_set(load(tmp_path / "set.npz"), scale)
 
 
 def test_images_without_a_test_part_are_split(tmp_path):
@@ -147,6 +151,13 @@ def test_unusable_arrays_are_refused(tmp_path, arrays, cause):
     np.savez(tmp_path / "set.npz", **arrays)
     with pytest.raises(InputError, match=cause):
         load(tmp_path / "set.npz")
+
+
+def test_a_cut_off_npz_file_is_named(tmp_path):
+    np.savez(path := tmp_path / "set.npz", x=TRAIN, y=LABELS)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="is cut off"):
+        load(path)
 
 
 def test_parts_on_different_scales_are_named(tmp_path):

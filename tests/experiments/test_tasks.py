@@ -132,6 +132,12 @@ def test_labels_survive_saving_and_predicting(cli, labels):
     assert again.metrics["test_error"] == result.metrics["test_error"]
     assert again.tables["confusion"].equals(result.tables["confusion"])
     if "NA" in labels:
+        table[table["kind"] == "NA"].to_csv("new.csv", index=False)
+        alike = spikecli.run("experiment=predict", "source=fit", "dataset.path=new.csv")
+        assert (
+            alike.metrics["test_error"]
+            == (alike.tables["predictions"]["prediction"] != "NA").mean()
+        )
         page = spikecli.run("experiment=report", "source=fit").pages["report.html"]
         assert "=&lt;b&gt;$" in page
         assert "<b>" not in page
@@ -159,6 +165,12 @@ def test_images_are_fitted_drawn_predicted_and_rerun(cli):
     assert cli(f"experiment=rerun source={fit.path}").metrics["reproduced"]
     other = cli(f"experiment=predict source={fit.path} dataset=digits")
     assert "shape (8, 8), and the model takes (4, 5, 3)" in other.err
+
+
+def test_images_with_several_targets_are_refused_where_one_is_needed(cli):
+    np.savez("set.npz", x=np.arange(40).reshape(10, 2, 2), y=np.eye(10, 2))
+    refused = cli("experiment=spectrum task=regress dataset=images dataset.path=set.npz")
+    assert "one numeric target, and set.npz has several" in refused.err
 
 
 def test_several_targets_are_each_fitted_as_if_alone(table):

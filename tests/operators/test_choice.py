@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import cdist
 
 from spikecli.data import Standardize
 from spikecli.geometry.points import Points
@@ -102,6 +103,59 @@ def test_composed_kernels_are_summed_rightly(fast_paths, kernel, coordinates):
     torch.testing.assert_close(kernel_matrix(kernel, x, x), kernel(x, x), rtol=1e-13, atol=1e-13)
     found = kernel_product(kernel, x[:99], x, c)
     torch.testing.assert_close(found, kernel(x[:99], x) @ c, rtol=1e-12, atol=1e-12)
+
+
+class Powered(Laplace):
+    """It inherits a comparison that ignores its power."""
+
+    def __init__(self, power):
+        self.power = power
+        super().__init__()
+
+    def profile(self, r):
+        return (-(r**self.power)).exp()
+
+
+def within_the_data(r):
+    assert r.max() < 9
+    return (-r).exp()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "coordinates"),
+    [
+        (Powered(0.5) + Powered(1.5), 3),
+        (Own(lambda r: r.div_(-20).exp_()) + Laplace(20.0), 200),
+        (Own(lambda r: r.neg_().exp_()) * Gaussian(), 3),
+        (Own(within_the_data), 3),
+    ],
+)
+def test_profiles_as_users_write_them_are_summed_rightly(fast_paths, kernel, coordinates):
+    x = normal(600, coordinates)
+    torch.testing.assert_close(kernel_matrix(kernel, x, x), kernel(x, x), rtol=0, atol=1e-12)
+
+
+def test_a_profile_keeps_the_gradient_of_its_parameters(fast_paths):
+    bandwidth, x, c = torch.tensor(1.0).double().requires_grad_(), sphere(600), normal(600)
+    kernel_product(Own(lambda r: (-r / bandwidth).exp()), x, x, c).sum().backward()
+    r = torch.tensor(cdist(x, x))
+    torch.testing.assert_close(bandwidth.grad, ((r * (-r).exp()) @ c).sum())
+
+
+def test_a_model_follows_a_kernel_that_is_changed(fast_paths):
+    kernel, x, c = Own(lambda r: (-r).exp()), normal(600, 3), normal(600)
+    machine = KernelMachine(kernel, x, c)
+    machine.predict(x)
+    kernel.function = lambda r: (-2 * r).exp()
+    torch.testing.assert_close(machine.predict(x), Laplace(0.5)(x, x) @ c, rtol=0, atol=1e-10)
+
+
+def test_values_beyond_float32_are_summed_in_float64(fast_paths):
+    x, c = Points(1e25 * normal(600, 200)), normal(600, 1)
+    kernel, request = ReluNTK(), Request(x, x, single=True, accuracy=1e-3, in_norm=True)
+    assert offer_for(kernel, request).name == "matrix products"
+    expected = kernel(x.values, x.values) @ c
+    torch.testing.assert_close(operator_for(kernel, request).matmul(c), expected)
 
 
 def test_a_stored_matrix_stays_within_the_free_memory(monkeypatch):

@@ -1,5 +1,6 @@
 """Tiles from r² = ‖x‖² + ‖z‖² − 2x·z on centred points, with close pairs from their differences."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -55,11 +56,12 @@ class MatrixProducts(Compiled):
 
     @cached_property
     def entry_error(self) -> float:
-        """In float32, the largest error in some whole rows."""
+        """In float32, the largest error in some whole rows. It is ∞ where they overflow."""
         if not self.is_single:
             return super().entry_error
         rows = evenly_spaced(torch.arange(len(self.request.x)), _CHECKED_ROWS)
-        return float((self.rows(rows) - Blocks(self.kernel, self.request).rows(rows)).abs().max())
+        errors = (self.rows(rows) - Blocks(self.kernel, self.request).rows(rows)).abs()
+        return float(errors.nan_to_num(math.inf, math.inf).max())
 
     def _side(self, points: Points) -> _Side:
         real = np.float32 if self.is_single else np.float64

@@ -13,7 +13,7 @@ from numpy import ndarray
 from numpy.polynomial.chebyshev import chebpts1, chebpts2
 
 from spikecli.core.hardware import serial_if
-from spikecli.kernels.structure import NEGLIGIBLE, Profile
+from spikecli.kernels.structure import NEGLIGIBLE, Profile, probe
 
 PIECE_BITS = 7
 PLACE_BITS = 52 - PIECE_BITS
@@ -39,7 +39,7 @@ def tabulate(function: Profile, peak: float, degree: int, tolerance: float) -> T
 
     def at(s: ndarray) -> ndarray:
         with serial_if(True):
-            return function(torch.from_numpy(s.ravel())).numpy().reshape(s.shape)
+            return probe(function, torch.from_numpy(s.ravel())).numpy().reshape(s.shape)
 
     probes = at(np.r_[0.5 ** np.arange(_MOST_OCTAVES - _SPARE_OCTAVES), 0])
     is_moving = ~(np.abs(probes - probes[-1]) <= tolerance / 4 * peak)

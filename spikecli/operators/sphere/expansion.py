@@ -15,7 +15,7 @@ from numpy.polynomial.chebyshev import chebpts1, chebpts2
 from numpy.polynomial.legendre import legval, legvander
 
 from spikecli.core.hardware import serial_if
-from spikecli.kernels.structure import Profile, peak_of
+from spikecli.kernels.structure import Profile, peak_of, probe
 
 
 class Precision(NamedTuple):
@@ -58,7 +58,7 @@ def expand(kernel: Profile, radius: float, precision: Precision) -> Expansion | 
         return None
 
     def profile(r: ndarray) -> ndarray:
-        return kernel(torch.from_numpy(r)).numpy() / peak
+        return probe(kernel, torch.from_numpy(r)).numpy() / peak
 
     def far(nodes: ndarray) -> ndarray:
         return np.sqrt(radius**2 + (4 - radius**2) * (1 - nodes) / 2)

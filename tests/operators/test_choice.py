@@ -168,6 +168,15 @@ def test_a_stored_matrix_stays_within_the_free_memory(monkeypatch):
     assert scarce.product > ample.product
 
 
+def test_no_expansion_is_tried_for_a_thin_spike(monkeypatch):
+    from spikecli.operators.sphere import plan
+
+    tried, expand, x = [], plan.expand, Points(sphere(30_000))
+    monkeypatch.setattr(plan, "expand", lambda f, *rest: tried.append(f) or expand(f, *rest))
+    assert offer_for(Laplace() + Laplace(1e-7), Request(x, x)).name == "harmonics+sparse"
+    assert len(tried) == 1
+
+
 def test_a_new_back_end_is_one_function_and_one_entry(monkeypatch):
     class Constant(Operator):
         def matmul(self, coefficients):

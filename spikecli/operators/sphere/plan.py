@@ -9,6 +9,7 @@ from spikecli.kernels import Kernel
 from spikecli.kernels.structure import radial_profile
 from spikecli.operators.base import Offer, Operator, Request
 from spikecli.operators.rates import SINGLE_SHARE, STARTUP
+from spikecli.operators.sparse import reach_for
 from spikecli.operators.sphere.expansion import DOUBLE, SINGLE, Expansion, Precision, expand
 
 
@@ -42,7 +43,9 @@ def offer(term: Kernel, request: Request) -> Offer | None:
     costs = _costs(request, precision)
     # A narrow kernel may fall too steeply across the quickest radius, and not across a smaller one.
     affordable = [i for i in range(costs.argmin(), len(_RADII), 2) if costs[i] < request.pairs]
-    for index in affordable:
+    reach = reach_for(term, profile, request)
+    # Trying a radius takes milliseconds, and a spike that ends within it is far too steep.
+    for index in (i for i in affordable if _RADII[i] < reach):
         key = ("expansion", term, index, precision)
         if expansion := z.derived(key, partial(expand, profile, _RADII[index], precision)):
             build = partial(_build, term, request, expansion)

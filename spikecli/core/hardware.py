@@ -3,15 +3,19 @@
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import TypeVar
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from spikecli.core.errors import InputError, SettingError
+
+_kept = threading.local()
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -68,11 +72,23 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     items = list(items)
     if len(items) == 1:
         return [work(items[0])]
-    pool = ThreadPoolExecutor(torch.get_num_threads())
+    futures = list(map(partial(_pool().submit, work), items))
     try:
-        return list(pool.map(work, items))
+        return [future.result() for future in futures]
     finally:
-        pool.shutdown(cancel_futures=True)  # An error or Ctrl-C must not wait for the queue.
+        # An error or Ctrl-C must not wait for the queue.
+        wait([future for future in futures if not future.cancel()])
+
+
+def _pool() -> ThreadPoolExecutor:
+    """The calling thread's own workers, kept because starting them takes as long as a small task.
+
+    A shared pool could wait for itself. A forked process inherits none of its threads.
+    """
+    purpose = os.getpid(), torch.get_num_threads()
+    if getattr(_kept, "purpose", None) != purpose:
+        _kept.purpose, _kept.pool = purpose, ThreadPoolExecutor(torch.get_num_threads())
+    return _kept.pool
 
 
 def serial_if(is_brief: bool) -> AbstractContextManager[None]:

@@ -43,9 +43,15 @@ def reach_for(term: Kernel, profile: Profile, request: Request) -> float:
     reach = request.z.derived(("reach", term, extent), lambda: reach_of(profile, extent))
     if reach == math.inf:
         return reach
-    gaps = request.sampled_distances[::7]
-    beyond = probe(profile, gaps[gaps >= reach]).abs()
-    return reach if (beyond <= 2 * NEGLIGIBLE * peak_of(profile)).all() else math.inf
+
+    def is_borne_out() -> bool:
+        gaps = request.sampled_distances[::7]
+        beyond = probe(profile, gaps[gaps >= reach]).abs()
+        return bool((beyond <= 2 * NEGLIGIBLE * peak_of(profile)).all())
+
+    if request.is_symmetric:
+        return reach if request.z.derived(("borne out", term), is_borne_out) else math.inf
+    return reach if is_borne_out() else math.inf
 
 
 def rounded_extent(request: Request) -> float:

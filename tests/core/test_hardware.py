@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from spikecli.core.hardware import map_threads, use_threads
+
 FIRST_CALLS = """
 import os, numpy as np, torch
 import spikecli.kernels
@@ -22,3 +24,13 @@ assert not wrong, wrong
 @pytest.mark.skipif(not hasattr(os, "fork") or sys.platform == "darwin", reason="needs fork")
 def test_the_first_threaded_function_in_a_process_has_all_its_digits():
     subprocess.run([sys.executable, "-c", FIRST_CALLS], check=True)
+
+
+def test_threads_may_map_again_and_outlive_an_error():
+    def row(i):
+        return map_threads(lambda j: 10 * i + j, range(3))
+
+    with use_threads(2):
+        with pytest.raises(ZeroDivisionError):
+            map_threads(lambda i: 1 / i, range(5))
+        assert map_threads(row, range(4)) == [[10 * i + j for j in range(3)] for i in range(4)]

@@ -10,7 +10,7 @@ from torch import Tensor
 from spikecli.geometry.neighbours import close_pairs
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import require_values
-from spikecli.kernels.structure import NEGLIGIBLE, Profile, peak_of, radial_profile, reach_of
+from spikecli.kernels.structure import NEGLIGIBLE, Profile, peak_of, probe, radial_profile, reach_of
 from spikecli.operators.base import ALL, Offer, Operator, Request
 from spikecli.operators.rates import RATES, STARTUP, pays_to_start
 
@@ -43,9 +43,15 @@ def reach_for(term: Kernel, profile: Profile, request: Request) -> float:
     reach = request.z.derived(("reach", term, extent), lambda: reach_of(profile, extent))
     if reach == math.inf:
         return reach
-    gaps = request.sampled_distances[::7]
-    beyond = profile(gaps[gaps >= reach]).abs()
-    return reach if (beyond <= 2 * NEGLIGIBLE * peak_of(profile)).all() else math.inf
+
+    def is_borne_out() -> bool:
+        gaps = request.sampled_distances[::7]
+        beyond = probe(profile, gaps[gaps >= reach]).abs()
+        return bool((beyond <= 2 * NEGLIGIBLE * peak_of(profile)).all())
+
+    if request.is_symmetric:
+        return reach if request.z.derived(("borne out", term), is_borne_out) else math.inf
+    return reach if is_borne_out() else math.inf
 
 
 def rounded_extent(request: Request) -> float:

@@ -62,8 +62,8 @@ class System:
         sums = [np.bincount(rows, weights=column) for column in as_columns(y).cpu().numpy().T]
         means = np.stack(sums, axis=1) / counts[:, None]
         targets, *merged = (torch.as_tensor(a, device=x.device) for a in (means, counts, rows))
-        distinct, unmerged = (x, None) if len(first) == len(x) else (x[first], y.double())
-        return cls(distinct.double(), shaped_like(targets, y), merged[0], merged[1], unmerged)
+        unmerged = None if len(first) == len(x) else y.double()
+        return cls(x[first].double(), shaped_like(targets, y), merged[0], merged[1], unmerged)
 
     @property
     def n(self) -> int:

@@ -76,11 +76,17 @@ def test_a_classification_agrees_with_ridge_regression_by_hand(table):
 
 @pytest.mark.parametrize(
     "method",
-    ["kernel=spiky_ntk", "estimator=network_limit", "estimator.width=20 schedule.epochs=2"],
+    [
+        "kernel=spiky_ntk",
+        "gamma=0.5",
+        "estimator=network_limit",
+        "estimator.width=20 schedule.epochs=2",
+    ],
 )
 def test_other_spikes_leave_what_their_signal_part_misses(table, method):
     neural = ["activation=spiky_relu"] * method.startswith("estimator")
-    result = run(*CLASSES, "rho=0.5", "gamma=1e-7", *neural, *method.split())
+    thin = ["gamma=1e-7"] * (not method.startswith("gamma"))
+    result = run(*CLASSES, "rho=0.5", *thin, *neural, *method.split())
     suspects = result.tables["suspects"]
     signal = result.model.split(table.loc[suspects["line"], ["a", "b"]]).signal
     misses = result.model.units.task.encode(suspects["label"].to_numpy()) - signal
@@ -88,7 +94,7 @@ def test_other_spikes_leave_what_their_signal_part_misses(table, method):
 
 
 def test_a_loose_solve_does_not_blur_a_low_spike(table):
-    common = (*CLASSES, "noise=flip", "rho=1e-9")
+    common = (*CLASSES, "noise=flip", "rho=1e-9", "gamma=1e-12")
     data = source_of(Settings.compose(*common, "dataset.features=[a,b]")).load(Draw())
     fit = method_of(Settings.compose(*common)).fit(data)
     loose = replace(fit, fitted=fit.fitted + 1e-6 * fit.fitted.roll(1, 0))
@@ -128,6 +134,12 @@ def test_labels_survive_saving_and_predicting(cli, labels):
     assert again.metrics["test_error"] == result.metrics["test_error"]
     assert again.tables["confusion"].equals(result.tables["confusion"])
     if "NA" in labels:
+        table[table["kind"] == "NA"].to_csv("new.csv", index=False)
+        alike = spikecli.run("experiment=predict", "source=fit", "dataset.path=new.csv")
+        assert (
+            alike.metrics["test_error"]
+            == (alike.tables["predictions"]["prediction"] != "NA").mean()
+        )
         page = spikecli.run("experiment=report", "source=fit").pages["report.html"]
         assert "=&lt;b&gt;$" in page
         assert "<b>" not in page
@@ -155,6 +167,12 @@ def test_images_are_fitted_drawn_predicted_and_rerun(cli):
     assert cli(f"experiment=rerun source={fit.path}").metrics["reproduced"]
     other = cli(f"experiment=predict source={fit.path} dataset=digits")
     assert "shape (8, 8), and the model takes (4, 5, 3)" in other.err
+
+
+def test_images_with_several_targets_are_refused_where_one_is_needed(cli):
+    np.savez("set.npz", x=np.arange(40).reshape(10, 2, 2), y=np.eye(10, 2))
+    refused = cli("experiment=spectrum task=regress dataset=images dataset.path=set.npz")
+    assert "one numeric target, and set.npz has several" in refused.err
 
 
 def test_several_targets_are_each_fitted_as_if_alone(table):

@@ -5,14 +5,14 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import pandas as pd
 import psutil
 
 from spikecli.core.hardware import usable_cores
 from spikecli.paper.build import Outcome
-from spikecli.paper.claims import Finding, judge
+from spikecli.paper.claims import judge
 from spikecli.runs import files, record
 from spikecli.runs.pages import render
 
@@ -60,9 +60,9 @@ def write_report(
 def tally(claims: pd.DataFrame) -> str:
     """One sentence that counts the claims by their finding."""
     counts = Counter(claims["finding"])
-    words = {"holds": "holding", "fails": "failing"}
-    parts = [f"{counts[own]} {words.get(own, own)}" for own in get_args(Finding) if counts[own]]
-    return f"Of {len(claims)} claims: {', '.join(parts)}."
+    words = {"fails": "failing", "not measured": "not measured", "not judged": "not judged"}
+    others = ", ".join(f"{counts[own]} {word}" for own, word in words.items() if counts[own])
+    return f"{counts['holds']} of {len(claims)} claims hold{f' ({others})' if others else ''}."
 
 
 def _peak_bytes() -> int:

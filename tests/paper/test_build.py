@@ -105,12 +105,12 @@ def test_the_report_shows_what_was_made_and_what_failed(tmp_path, monkeypatch, b
 @pytest.mark.parametrize(
     ("bound", "name", "needs_full_size", "flags", "status", "tally"),
     [
-        (3, "rkhs_norm", False, [], 0, "2 holding"),
-        (2, "rkhs_norm", False, [], 3, "1 holding, 1 failing"),
-        (2, "rkhs_norm", True, [], 3, "1 holding, 1 failing"),
-        (2, "rkhs_norm", False, ["--quick"], 3, "1 holding, 1 failing"),
-        (2, "rkhs_norm", True, ["--quick"], 0, "1 holding, 1 not judged"),
-        (3, "renamed", False, ["--quick"], 1, "1 holding, 1 not measured"),
+        (3, "rkhs_norm", False, [], 0, "2 of 2 claims hold."),
+        (2, "rkhs_norm", False, [], 3, "1 of 2 claims hold (1 failing)."),
+        (2, "rkhs_norm", True, [], 3, "1 of 2 claims hold (1 failing)."),
+        (2, "rkhs_norm", False, ["--quick"], 3, "1 of 2 claims hold (1 failing)."),
+        (2, "rkhs_norm", True, ["--quick"], 0, "1 of 2 claims hold (1 not judged)."),
+        (3, "renamed", False, ["--quick"], 1, "1 of 2 claims hold (1 not measured)."),
     ],
 )
 def test_the_exit_status_says_what_was_found(
@@ -125,7 +125,7 @@ def test_the_exit_status_says_what_was_found(
     monkeypatch.setattr(paper, "entries", lambda *_: entries(["figI3"], is_reduced=True))
     assert paper.main([*flags, "--folder", str(tmp_path)]) == status
     said = capsys.readouterr().out
-    assert f"Of 2 claims: {tally}." in said
+    assert tally in said
     assert ("The second" in said) == bool(status)
 
 

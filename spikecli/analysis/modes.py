@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from spikecli.analysis.bias_variance import KernelEstimator, cross_blocks, noiseless_system
-from spikecli.core.errors import InputError
 from spikecli.core.memory import require_bytes
 from spikecli.data import Dataset, Regression
-from spikecli.data.tasks import is_squarable
+from spikecli.data.tasks import require_squarable
 from spikecli.methods.kernel import Problem
 from spikecli.solvers import Filter, Spectrum
 from spikecli.solvers.filters import cutoff
@@ -27,11 +26,7 @@ class Modes:
 
     @classmethod
     def of(cls, method: KernelEstimator, data: Dataset) -> Self:
-        if not is_squarable(data.train.y):
-            raise InputError(
-                "The targets are so large or so small that float64 cannot hold their squared "
-                "errors, which this experiment compares. Give them in other units."
-            )
+        require_squarable(data.train.y)
         problem = method.pose(data)
         return cls(problem, Spectrum.of(problem.system, problem.kernel))
 

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import warn
+from spikecli.core.errors import InputError, warn
 from spikecli.core.model import Split
 from spikecli.core.parts import Part
 from spikecli.core.scales import units_of
@@ -240,7 +240,7 @@ def mean_square_error(prediction: Tensor, reference: Tensor | None) -> float | N
     unit = float(units_of(misses))
     error = float((misses / unit).square().mean()) * unit * unit
     is_lost = math.isinf(error) or (error < torch.finfo(torch.float64).tiny and misses.any())
-    if is_lost and not is_squarable(reference):
+    if is_lost and not _is_squarable(reference):
         warn(
             "The targets are so large or so small that float64 cannot hold their squared errors, "
             "which are left empty. The fit and its predictions stand. Give them in other units."
@@ -249,7 +249,16 @@ def mean_square_error(prediction: Tensor, reference: Tensor | None) -> float | N
     return error
 
 
-def is_squarable(targets: Tensor) -> bool:
+def require_squarable(targets: Tensor) -> None:
+    """Refuse targets whose squared errors float64 cannot hold, where those are the whole result."""
+    if not _is_squarable(targets):
+        raise InputError(
+            "The targets are so large or so small that float64 cannot hold their squared errors, "
+            "which this experiment compares. Give them in other units."
+        )
+
+
+def _is_squarable(targets: Tensor) -> bool:
     size = float(targets.abs().max())
     return size == 0 or _LEAST_SQUARABLE < size < _MOST_SQUARABLE
 

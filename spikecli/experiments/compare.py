@@ -7,7 +7,7 @@ import pandas as pd
 from spikecli.analysis.summaries import comparison
 from spikecli.config.settings import Settings
 from spikecli.core.result import Result
-from spikecli.data.tasks import Measures
+from spikecli.data.tasks import Measures, require_squarable
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.tables import trial_tables
 from spikecli.experiments.trials import (
@@ -34,7 +34,11 @@ class CompareExperiment(Experiment):
 
     def run(self, settings: Settings) -> Result:
         varied = variants(settings, self.methods)
-        each = {label: trial_tables(run_trials(variant)) for label, variant in varied.items()}
+        each = {}
+        for label, variant in varied.items():
+            trials = run_trials(variant)
+            require_squarable(trials[0].data.train.y)
+            each[label] = trial_tables(trials)
         return compare(each, measures_of(varied))
 
     def draw(self, result: Result) -> Figures:

@@ -16,6 +16,7 @@ from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError,
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Source
+from spikecli.data.tasks import require_squarable
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.trials import check_trials, measures_of, variants
 from spikecli.methods import Method
@@ -105,6 +106,7 @@ def score_sources(settings: Settings, axes: Axes, sources: Sequence[Source]) -> 
         datasets = [source.load(draw) for source in sources]
         if not len(datasets[0].test):
             raise InputError("A grid needs test rows: raise dataset.test_fraction above 0.")
+        require_squarable(datasets[0].train.y)
         for own, scored in zip(rows, score_grid(methods, axes, datasets), strict=True):
             own += [{"repeat": draw.repeat, **row} for row in scored]
     return [pd.DataFrame(own) for own in rows]

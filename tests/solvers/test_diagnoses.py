@@ -232,3 +232,10 @@ def test_a_large_offset_is_named(cli, method):
     words = cli(f"{line} dataset.standardize=false").err
     assert "offset 1e+09" in words
     assert "dataset.standardize" in words
+
+
+@pytest.mark.parametrize("experiment", ["compare", "grid", "path"])
+def test_squared_errors_that_float64_cannot_hold_are_not_compared(cli, experiment):
+    run = cli(f"{write('large.csv', 1e170)} experiment={experiment}")
+    assert run.status == 1
+    assert "which this experiment compares" in run.err

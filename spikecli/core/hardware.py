@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from typing import TypeVar
 
 import torch
@@ -72,7 +71,8 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     items = list(items)
     if len(items) == 1:
         return [work(items[0])]
-    futures = list(map(partial(_pool().submit, work), items))
+    pool = _pool()
+    futures = [pool.submit(work, item) for item in items]
     try:
         return [future.result() for future in futures]
     finally:

@@ -62,7 +62,7 @@ def state_of(value: Any) -> Hashable:
         TypeError: if the value holds anything that could change unseen, such as a tensor.
     """
     if isinstance(value, Part):
-        return type(value), state_of(tuple(vars(value).items()))
+        return state_of((type(value), *vars(value).items()))
     if isinstance(value, tuple | list):
         return tuple(map(state_of, value))
     if value is None or isinstance(value, Number | str | type) or inspect.isfunction(value):

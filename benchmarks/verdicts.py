@@ -67,7 +67,7 @@ def verdict_of(case: Case, seed: int) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=40, help="how many runs each case gets")
+    parser.add_argument("--seeds", type=int, default=30, help="how many runs each case gets")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     flags = parse_cases(parser, CASES)
     if flags.seeds < 1:

@@ -8,6 +8,7 @@ n_test: 2000
 rho: theory
 gamma: theory
 experiment:
+  exact_points: 0
   methods:
     spiky: ""
     laplace: spike=none

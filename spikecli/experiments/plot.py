@@ -76,6 +76,8 @@ class PlotExperiment(Experiment):
         rows = rows_of(entries, y, wanted, self.table)
         self._require_columns(entries, rows, roles, y)
         rows, missing = self._selected(rows, y)
+        if self.statistic == "median" and any(row.draws > 1 for row in rows):
+            warn(f"Each {y} already sums up its job's repeats, so a median is over jobs alone.")
         apart = [name for role, name in roles.items() if role != "x"]
         tables = point_tables(rows, roles["x"], apart, y, _INTERVALS[self.statistic])
         points = tables["plot"]

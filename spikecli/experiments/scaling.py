@@ -20,6 +20,8 @@ from spikecli.experiments.sizes import at_size, fit_sizes, is_predictable
 from spikecli.experiments.trials import check_trials, measures_of, variants
 
 _LAST_VALUES = ("interpolates", "bias_squared", "variance", "predicted_risk")
+# With fewer, a curve is a flank of the peak at n = d, and says nothing of the limit.
+_POINTS_PER_DIMENSION = 16
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,10 @@ def _summary(
 ) -> dict[str, Scalar]:
     """The trend, what theory says of it, and the values at the largest size that it rests on."""
     source = source_of(settings)
-    found = trend(fits, measure, "; ".join(source.doubts) if isinstance(source, Synthetic) else "")
+    doubts = list(source.doubts) if isinstance(source, Synthetic) else []
+    if (d := source.dimension) and fits["n"].max() < _POINTS_PER_DIMENSION * d:
+        doubts.append(f"n stays below {_POINTS_PER_DIMENSION}·d, where the risk peaks near n = d")
+    found = trend(fits, measure, "; ".join(doubts))
     noise = source.noise_variance if isinstance(source, Synthetic) else None
     measures = measures_with(measure)
     has_theory = noise and source.dimension and measure == measures.excess

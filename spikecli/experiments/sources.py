@@ -14,7 +14,7 @@ from spikecli.config.added_keys import completed, completed_values, flattened
 from spikecli.config.groups import GROUPS, options
 from spikecli.core.errors import InputError, warn
 from spikecli.runs.directory import RunDirectory
-from spikecli.runs.job import FIT_TABLES, Job, independent_values, key_columns
+from spikecli.runs.job import FIT_TABLES, Job, independent_values, key_columns, size_behind
 from spikecli.runs.sweep import SweepDirectory
 
 METRICS = "metrics"
@@ -110,12 +110,12 @@ def entries_of(sources: Sequence[Path]) -> list[Entry]:
         sweep = SweepDirectory(path)
         if not sweep.exists:
             job = Job(RunDirectory.finished(path))
-            entries.append(Entry(label, _settings_of(job), (), job))
+            entries.append(Entry(label, _in_use(_settings_of(job)), (), job))
             continue
         manifest, jobs = sweep.manifest(), sweep.finished_jobs()
         entries += [
-            Entry(label, completed_values(listed["values"]), manifest["keys"], jobs.get(name))
-            for name, listed in manifest["jobs"].items()
+            Entry(label, _in_use(completed_values(own["values"])), manifest["keys"], jobs.get(name))
+            for name, own in manifest["jobs"].items()
         ]
     return entries
 
@@ -133,7 +133,8 @@ def rows_of(entries: Sequence[Entry], y: str, others: Sequence[str], chosen: str
         elif entry.job is not None and entry.job in values:
             metrics = {entry.column(key): item for key, item in entry.job.metrics.items()}
             for value, repeat, draws, substitutes in values[entry.job]:
-                shared = entry.row(["repeats"] if repeat is None else [])
+                sizes = {size_behind(name)} & metrics.keys() - {name}
+                shared = entry.row([*sizes, *(["repeats"] if repeat is None else [])])
                 own = {"repeat": repeat, "substitute": substitutes == draws}
                 rows.append(
                     Row(shared.cells | metrics | own, *shared[1:3], value, draws, substitutes)
@@ -190,6 +191,13 @@ def _labels(sources: Sequence[Path]) -> list[str]:
     while len({path.parts[-length:] for path in paths}) < len(paths):
         length += 1
     return [Path(*path.parts[-length:]).as_posix() for path in paths]
+
+
+def _in_use(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without n and d where the experiment runs over its own, which only its tables have."""
+    lists = {"n": "experiment.sizes", "d": "experiment.dimensions"}
+    unused = {key for key, own in lists.items() if settings.get(own) not in (None, [], "[]")}
+    return {key: value for key, value in settings.items() if key not in unused}
 
 
 def _settings_of(job: Job) -> dict[str, Any]:

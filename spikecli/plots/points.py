@@ -166,7 +166,9 @@ def _add_notes(figure: Figure, result: Result) -> None:
     if most > 1:
         count = f"{least} to {most}" if least < most else most
         has_intervals = table[f"{labels['y']}_low"].notna().any()
-        intervals = "with 95% intervals" if has_intervals else "too few for intervals"
+        intervals = (
+            "with 95% intervals" if has_intervals else "too few separate values for intervals"
+        )
         add_note(figure, f"{labels['statistic']}s over {count} draws, {intervals}")
     explain_marks(figure, shares(table, "draws"))
     if missing := result.metrics["missing"]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from spikecli.analysis.intervals import mean_interval
 from spikecli.analysis.substitutes import is_count
-from spikecli.runs.job import Job, independent_values
+from spikecli.core.errors import warn
+from spikecli.runs.job import Job, independent_values, size_behind
 
 
 def aggregate_row(jobs: Sequence[Job], measures: Mapping[str, str]) -> dict[str, Any]:
@@ -21,6 +22,10 @@ def aggregate_row(jobs: Sequence[Job], measures: Mapping[str, str]) -> dict[str,
     for column, metric in measures.items():
         if not is_count(column):
             values = list(chain(*independent_values(jobs, metric).values()))
+            size = size_behind(metric)
+            if len({job.metrics.get(size) for job in jobs} - {None}) > 1:
+                warn(f"Seeds differ in {size}, so the means that rest on it are left empty.")
+                values = []
             own = [item for item in values if item.substitutes < item.draws] or values
             intervals[column] = mean_interval([item.value for item in own]).named(column)
             row |= intervals[column]

@@ -127,3 +127,9 @@ def _last_of_each_method(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFram
             yield f"{label!s}.", last
         if len(methods) == 1:
             yield "", last
+
+
+def size_behind(metric: str) -> str:
+    """The metric with the n that a scaling run's metric rests on, its last without substitutes."""
+    prefix, dot, _ = metric.rpartition(".")
+    return f"{prefix}{dot}fitted_to"

@@ -7,7 +7,7 @@ a ridge can make the whole matrix positive definite, although the kernel has no 
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, warn
 from spikecli.core.seeds import Draw
 from spikecli.geometry.distances import distances
 from spikecli.geometry.points import Points
@@ -17,6 +17,8 @@ from spikecli.operators import matrix_of
 
 #: A negative eigenvalue beyond this share of the largest is not rounding.
 BEYOND_ROUNDING = 1e-9
+# Up to this share it may still be that of a kernel that is computed in float32.
+_SINGLE_ROUNDING = 1e-6
 #: The points in a sample, where the whole matrix is not at hand.
 SAMPLE_SIZE = 512
 
@@ -39,7 +41,15 @@ def require_definite(kernel: Kernel, x: Points) -> None:
         torch.linalg.cholesky_ex(matrix.T, out=(matrix.T, failure))
         if failure:
             del matrix
-            require_no_negative(torch.linalg.eigvalsh(matrix_of(part, x, x)), part)
+            values = torch.linalg.eigvalsh(matrix_of(part, x, x))
+            if not BEYOND_ROUNDING < -values[0] / values[-1].abs() <= _SINGLE_ROUNDING:
+                require_no_negative(values, part)
+                continue
+            warn(
+                f"The kernel's matrix has the eigenvalue {values[0]:.3g}, where the largest is "
+                f"{values[-1]:.3g}. Either the kernel is not positive definite, or its values have "
+                "the rounding of float32. A fit needs a ridge or spike well above that size."
+            )
 
 
 def require_definite_on_samples(kernel: Kernel, x: Points) -> None:

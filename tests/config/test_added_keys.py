@@ -91,7 +91,7 @@ def test_an_old_value_can_be_written_as_an_override(value):
     assert parse(f"key={spell(value)}").value() == value
 
 
-# A later release: its noise has a key `offset`, and it has a group `style`. Neither default gives
+# A later release: its noise has a key `stretch`, and it has a group `style`. Neither default gives
 # the old behaviour. The groups are listed on import, so this needs a process.
 LATER_RELEASE = """
 import dataclasses, sys
@@ -103,13 +103,13 @@ from spikecli.config.added_keys import ADDED, Added
 
 @dataclasses.dataclass(frozen=True)
 class Shifted(spikecli.data.GaussianNoise):
-    offset: float = 0.0
+    stretch: float = 0.0
 
     def standard(self, *arguments):
-        return super().standard(*arguments) + self.offset
+        return super().standard(*arguments) * (1 + self.stretch)
 
 spikecli.data.GaussianNoise = Shifted
-ADDED.append(Added("noise.offset", 0.0, owners=("spikecli.data.GaussianNoise",)))
+ADDED.append(Added("noise.stretch", 0.0, owners=("spikecli.data.GaussianNoise",)))
 ADDED.append(Added("style", {"size": 1}, option="plain"))
 for name in ("kernel", "sweep"):
     assert spikecli.load(name).tables
@@ -129,7 +129,7 @@ def test_stored_runs_and_sweeps_outlive_a_new_key_and_group(cli):
     assert compared.status == 0, compared.err
     conf = Path(shutil.copytree(BUILT_IN, "later/conf"))
     with (conf / "noise/gaussian.yaml").open("a") as file:
-        file.write("offset: 9.0\n")
+        file.write("stretch: 9.0\n")
     (conf / "style").mkdir()
     (conf / "style/plain.yaml").write_text("size: 1")
     (conf / "style/fancy.yaml").write_text("size: 2")
@@ -143,7 +143,7 @@ def test_stored_runs_and_sweeps_outlive_a_new_key_and_group(cli):
         f"experiment=rerun source={compared.path} hydra.run.dir=compared_again",
         "resume=sweep",
         "resume=sweep rho=0.1,1,10",
-        "resume=sweep rho=10 noise.offset=0,2 style=fancy",
+        "resume=sweep rho=10 noise.stretch=0,2 style=fancy",
         "resume=sweep",
         "experiment=report source=sweep hydra.run.dir=sweep_report",
         f"-m {small} rho=10 hydra.sweep.dir=fresh",
@@ -160,7 +160,7 @@ def test_stored_runs_and_sweeps_outlive_a_new_key_and_group(cli):
     counts = [line.split(" jobs")[0] for line in later.stdout.splitlines() if "Running" in line]
     redone = ["0 of 2", "1 of 3", "2 of 2", "0 of 5", "1 of 1", "0 of 1"]
     assert counts == [f"Running {count}" for count in redone]
-    assert "jobs keep noise.offset=0.0 style=plain." in later.stderr
+    assert "jobs keep noise.stretch=0.0 style=plain." in later.stderr
     assert {path: path.read_bytes() for path in finished} == finished
     assert read("again/run.json")["settings"]["style"] == {"size": 1}
     then = read("kernel/metrics.json")["test_mse"]
@@ -169,7 +169,7 @@ def test_stored_runs_and_sweeps_outlive_a_new_key_and_group(cli):
     assert Path("run_report/report.html").exists()
     assert "plain" in Path("sweep_report/report.html").read_text("utf-8")
 
-    summary = pd.read_csv("sweep/summary.csv").set_index(["rho", "noise.offset", "style"])
+    summary = pd.read_csv("sweep/summary.csv").set_index(["rho", "noise.stretch", "style"])
     old = [(rho, 0, "plain") for rho in (0.1, 1, 10)]
     assert set(summary.index) == {*old, (10, 0, "fancy"), (10, 2, "fancy")}
     unshifted = cli(f"{small} rho=10").metrics["test_mse"]

@@ -210,3 +210,23 @@ def test_a_plot_is_saved_rerun_and_reported(cli, sweep, monkeypatch):
     shutil.rmtree(a)
     assert cli(f"experiment=report source={first.path}").metrics["figures"] == 1
     assert "takes one source" in cli("experiment=report source=[x,y]").err
+
+
+def test_a_learning_curve_is_drawn_at_its_own_sizes(tmp_path):
+    run = saved(tmp_path / "run", "experiment=scaling", "experiment.sizes=[8,16]", "rho=1")
+    curve = spikecli.load(run).tables["curves"]
+    assert points(run, x="n", y="risk")[["n", "risk"]].equals(curve[["n", "risk"]])
+    with pytest.warns(SpikeWarning, match="median is over jobs"):
+        points(run, x="n", y="risk", statistic="median")
+
+
+def test_risks_at_different_sizes_are_not_averaged(tmp_path):
+    scaling = ["experiment=scaling", "experiment.sizes=[8,16]", "repeats=2", "seed=0,1"]
+    assert main(["-m", *scaling, *SMALL, f"hydra.sweep.dir={tmp_path}"]) == 0
+    assert pd.read_csv(tmp_path / "aggregate.csv")["risk"].notna().all()
+    path = next(tmp_path.glob("*/metrics.json"))
+    path.write_text(path.read_text().replace('"fitted_to": 16', '"fitted_to": 8'))
+    assert main([f"resume={tmp_path}"]) == 0
+    assert pd.read_csv(tmp_path / "aggregate.csv")["risk"].isna().all()
+    with pytest.raises(InputError, match="fitted_to"):
+        points(tmp_path, x="kernel", y="risk", table="metrics")

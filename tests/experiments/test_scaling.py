@@ -82,6 +82,15 @@ def test_what_only_looks_benign_or_tempered_is_undecided(overrides, overfits, tr
     assert trend in (None, metrics["trend"])
 
 
+def test_a_flank_of_the_peak_at_n_equal_d_is_undecided():
+    sizes = "experiment.sizes=[32,64,128,256]"
+    metrics = spikecli.run(
+        "experiment=scaling", "kernel=laplace", "d=80", "n_test=100", sizes
+    ).metrics
+    assert metrics["verdict"] == "undecided"
+    assert "peaks near n = d" in metrics["evidence"]
+
+
 def test_a_vanishing_ridge_overfits_without_interpolating_and_is_tempered():
     metrics = spikecli.run(
         "preset=theorem6", "experiment.sizes=[64,128,256,512]", "n_test=500"

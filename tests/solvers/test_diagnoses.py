@@ -11,7 +11,7 @@ import torch
 from spikecli.analysis.grid import Axes, score_grid
 from spikecli.analysis.modes import Modes
 from spikecli.analysis.risk import score
-from spikecli.core.errors import InputError, NumericalError, PseudoInverseWarning
+from spikecli.core.errors import InputError, NumericalError, PseudoInverseWarning, SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
 from spikecli.kernels import Gaussian, Kernel, Laplace, Radial, ReluNNGP, ReluNTK, Zonal
@@ -239,3 +239,15 @@ def test_squared_errors_that_float64_cannot_hold_are_not_compared(cli, experimen
     run = cli(f"{write('large.csv', 1e170)} experiment={experiment}")
     assert run.status == 1
     assert "which this experiment compares" in run.err
+
+
+def test_a_kernel_with_the_rounding_of_float32_is_fitted_with_a_warning():
+    class Rounded(Kernel):
+        def __call__(self, x, z):
+            return Gaussian()(x, z).float().double()
+
+    data = Synthetic(Sphere(1), Linear(), GaussianNoise(), n=200, n_test=5).load(Draw())
+    with pytest.warns(SpikeWarning, match="rounding of float32"):
+        fit = KernelMethod(Rounded(), estimator=Ridge(0.1)).fit(data)
+    exact = KernelMethod(Gaussian(), estimator=Ridge(0.1)).fit(data)
+    np.testing.assert_allclose(fit.fitted, exact.fitted, rtol=0, atol=1e-4)

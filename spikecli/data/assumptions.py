@@ -9,8 +9,8 @@ import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import scipy  # It loads `stats`, which is slow, on first use.
 import torch
-from scipy import stats
 from torch import Tensor
 
 from spikecli.core.errors import InputError
@@ -59,8 +59,8 @@ def domain_faults(domain: Domain) -> Iterator[str]:
     elif torch.equal(first, other):
         yield "gives the same inputs whatever the rng, so the repeats are not independent"
     else:
-        ranks = stats.rankdata(first[:, :_COORDINATES].numpy(), axis=0)
-        z = stats.zscore(ranks[:, ranks.std(axis=0) > 0])
+        ranks = scipy.stats.rankdata(first[:, :_COORDINATES].numpy(), axis=0)
+        z = scipy.stats.zscore(ranks[:, ranks.std(axis=0) > 0])
         if any(_has_mean(own[:, None]) for lag in _LAGS for own in (z[lag:] * z[:-lag]).T):
             yield "gives rows that are sorted or depend on each other"
     if domain.d > (coordinates := domain.encoder(first).shape[1]):
@@ -153,7 +153,7 @@ def _require_function(function: Callable[[Tensor], Tensor], x: Tensor, name: str
 
 def _regions(x: Tensor) -> list[np.ndarray]:
     """Masks of all the rows, and of each quarter of them along the first coordinates."""
-    order = stats.rankdata(x[:, :_COORDINATES].numpy(), "min", axis=0) - 1
+    order = scipy.stats.rankdata(x[:, :_COORDINATES].numpy(), "min", axis=0) - 1
     masks = [
         column == quarter for column in (4 * order // max(1, len(x))).T for quarter in range(4)
     ]
@@ -190,8 +190,8 @@ def _variance_faults(z: np.ndarray, regions: list[np.ndarray]) -> Iterator[str]:
     for region in regions:
         own = squares[:, region]
         capped, whole = own.clip(max=cap).mean(axis=1), own.mean(axis=1)
-        is_above = capped.mean() - _ERRORS * stats.sem(capped) > 1 + _VARIANCE_SLACK
-        is_below = whole.mean() + _ERRORS * stats.sem(whole) < 1 - _VARIANCE_SLACK
+        is_above = capped.mean() - _ERRORS * scipy.stats.sem(capped) > 1 + _VARIANCE_SLACK
+        is_below = whole.mean() + _ERRORS * scipy.stats.sem(whole) < 1 - _VARIANCE_SLACK
         if is_above or (is_below and not is_heavy):
             where = "" if region.all() else " on a part of the domain"
             yield f"has {own.mean():.2g} times the variance that it states{where}"

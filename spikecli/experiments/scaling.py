@@ -75,6 +75,8 @@ class ScalingExperiment(Experiment):
             self._warn_of_gaps(prefix, found, curves[key])
         tables = {"scaling": fits, "curves": means, "rates": rates, "laws": laws}
         stacked = {name: _stack(own) for name, own in tables.items()}
+        if stacked["laws"].empty:
+            del stacked["laws"]
         return Result(metrics, stacked, {"measure": measure})
 
     def draw(self, result: Result) -> Figures:

@@ -102,13 +102,13 @@ from spikecli.cli import main
 from spikecli.config.added_keys import ADDED, Added
 
 @dataclasses.dataclass(frozen=True)
-class Shifted(spikecli.data.GaussianNoise):
+class Stretched(spikecli.data.GaussianNoise):
     stretch: float = 0.0
 
     def standard(self, *arguments):
         return super().standard(*arguments) * (1 + self.stretch)
 
-spikecli.data.GaussianNoise = Shifted
+spikecli.data.GaussianNoise = Stretched
 ADDED.append(Added("noise.stretch", 0.0, owners=("spikecli.data.GaussianNoise",)))
 ADDED.append(Added("style", {"size": 1}, option="plain"))
 for name in ("kernel", "sweep"):
@@ -172,6 +172,6 @@ def test_stored_runs_and_sweeps_outlive_a_new_key_and_group(cli):
     summary = pd.read_csv("sweep/summary.csv").set_index(["rho", "noise.stretch", "style"])
     old = [(rho, 0, "plain") for rho in (0.1, 1, 10)]
     assert set(summary.index) == {*old, (10, 0, "fancy"), (10, 2, "fancy")}
-    unshifted = cli(f"{small} rho=10").metrics["test_mse"]
-    assert summary.loc[old[2], "test_mse"] == pytest.approx(unshifted)
-    assert pd.read_csv("fresh/summary.csv")["test_mse"].item() > 2 * unshifted
+    unstretched = cli(f"{small} rho=10").metrics["test_mse"]
+    assert summary.loc[old[2], "test_mse"] == pytest.approx(unstretched)
+    assert pd.read_csv("fresh/summary.csv")["test_mse"].item() > 2 * unstretched

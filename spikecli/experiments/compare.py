@@ -12,9 +12,9 @@ from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.tables import trial_tables
 from spikecli.experiments.trials import (
     check_trials,
+    each_trial,
     measures_of,
     require_different,
-    run_trials,
     variants,
 )
 
@@ -36,9 +36,11 @@ class CompareExperiment(Experiment):
         varied = variants(settings, self.methods)
         each = {}
         for label, variant in varied.items():
-            trials = run_trials(variant)
-            require_squarable(trials[0].data.train.y)
-            each[label] = trial_tables(trials)
+            scores = []
+            for trial in each_trial(variant):
+                require_squarable(trial.data.train.y)
+                scores.append(trial.scores)
+            each[label] = trial_tables(scores)
         return compare(each, measures_of(varied))
 
     def draw(self, result: Result) -> Figures:

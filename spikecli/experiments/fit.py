@@ -16,7 +16,7 @@ from spikecli.data import Classification, Dataset, Regression, Source, Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.classes import confusion_table, suspect_tables
 from spikecli.experiments.tables import prediction_table, trial_tables
-from spikecli.experiments.trials import run_trials
+from spikecli.experiments.trials import each_trial
 from spikecli.methods import Fit
 
 
@@ -25,8 +25,9 @@ class FitExperiment(Experiment):
     """With repeats the metrics are means, and the model and predictions are the first repeat's."""
 
     def run(self, settings: Settings) -> Result:
-        trials = run_trials(settings)
-        data, fit, _, predictions = trials[0]
+        trials = each_trial(settings)
+        data, fit, _, predictions = first = next(trials)
+        scores = [first.scores, *(trial.scores for trial in trials)]
         task, labels = data.task, {"target": data.units.target_name}
         is_numbered = task != Regression() and data.test.origins is not None
         listed = prediction_table(data.units, data.test.rows, predictions, is_numbered)
@@ -34,10 +35,10 @@ class FitExperiment(Experiment):
         if picture := _picture(source_of(settings), data, fit, predictions):
             tables["fit"], labels = picture[0], labels | picture[1]
         if isinstance(task, Classification):
-            tables |= confusion_table(listed, task) | suspect_tables(trials[0], task)
-        tables |= trial_tables(trials)
-        metrics = over_repeats([trial.metrics for trial in trials])
-        if len(trials) == 1:
+            tables |= confusion_table(listed, task) | suspect_tables(first, task)
+        tables |= trial_tables(scores)
+        metrics = over_repeats([own.metrics for own in scores])
+        if len(scores) == 1:
             del tables["repeats"]
         else:
             metrics |= medians(tables["repeats"], task.measures)

@@ -1,9 +1,11 @@
 """`experiment=robustness`: the error near training and test points, under growing perturbations."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -14,16 +16,16 @@ from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count, NonNegative
 from spikecli.core.errors import InputError, SettingError
+from spikecli.core.model import Model
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
-from spikecli.data import Source, Synthetic
+from spikecli.data import Dataset, Source, Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.tables import intervals_by
 from spikecli.experiments.trials import (
-    Trial,
     check_trials,
+    each_trial,
     require_one_target,
-    run_trials,
     variants,
 )
 from spikecli.geometry.spacing import typical_distance
@@ -74,7 +76,7 @@ class RobustnessExperiment(Experiment):
         curves = [
             curve
             for label, variant in self._variants(settings).items()
-            for curve in _curves(label, variant)
+            for curve in _curves(label, variant, self.points)
         ]
         radii = (
             self._automatic_radii(curves) if self.radii == "auto" else sorted({0.0, *self.radii})
@@ -102,7 +104,7 @@ class RobustnessExperiment(Experiment):
 
     def _automatic_radii(self, curves: list["_Curve"]) -> list[float]:
         """0, then from inside the thinnest spike to at most half the typical distance."""
-        reach = max(typical_distance(curve.trial.data.x_train) for curve in curves) / 2
+        reach = max(typical_distance(curve.data.x_train) for curve in curves) / 2
         ladder = [radius for radius in _LADDER if radius <= (reach if reach >= _LADDER[1] else 1)]
         first = len(ladder) - 2
         for curve in curves:
@@ -111,15 +113,11 @@ class RobustnessExperiment(Experiment):
         return [0.0, *ladder[first:]]
 
     def _measure(self, curve: "_Curve", radii: list[float]) -> Iterator[dict[str, Scalar]]:
-        data = curve.trial.data
-        samples = {"train": (data.x_train, data.train.y), "test": (data.x_test, data.test.y)}
-        for origin, (x, y) in samples.items():
-            if not len(x):
-                continue
-            rng = data.draw.rng(f"{origin} perturbations")
-            shown = torch.from_numpy(rng.permutation(len(x))[: self.points])
-            labels = torch.zeros_like(y[shown]) if isinstance(curve.source, Synthetic) else y[shown]
-            around = Neighbourhoods(curve.less_truth, x[shown], labels, data.x_train, curve.move)
+        data = curve.data
+        for origin, (x, y, unused_rng) in curve.origins.items():
+            rng = copy.deepcopy(unused_rng)  # The signal part gets the same moves.
+            labels = torch.zeros_like(y) if isinstance(curve.source, Synthetic) else y
+            around = Neighbourhoods(curve.less_truth, x, labels, data.x_train, curve.move)
             for radius, random, worst in zip(radii, *around.errors(radii, rng), strict=True):
                 yield {
                     "method": curve.label,
@@ -127,11 +125,19 @@ class RobustnessExperiment(Experiment):
                     "origin": origin,
                     "radius": radius,
                     "repeat": data.draw.repeat,
-                    "interpolates": curve.part == "whole" and curve.trial.metrics["interpolates"],
-                    "substitute": curve.trial.metrics["substitute"],
+                    "interpolates": curve.part == "whole" and curve.metrics["interpolates"],
+                    "substitute": curve.metrics["substitute"],
                     "random": float(random.mean()),
                     "worst": float(worst.mean()),
                 }
+
+
+class _Origins(NamedTuple):
+    """The points that are moved, their labels, and the generator of their moves."""
+
+    x: Tensor
+    y: Tensor
+    rng: np.random.Generator
 
 
 class _Curve(NamedTuple):
@@ -140,16 +146,18 @@ class _Curve(NamedTuple):
     label: str
     part: Literal["whole", "signal"]
     source: Source
-    trial: Trial
+    data: Dataset
+    model: Model
+    metrics: dict[str, Scalar]
+    origins: dict[str, _Origins]
 
     @property
     def move(self) -> Move:
-        return mover_of(self.source, self.trial.data)
+        return mover_of(self.source, self.data)
 
     def predict(self, x: Tensor) -> Tensor:
-        model = self.trial.fit.model.model
-        values = model.predict(x) if self.part == "whole" else model.split(x).signal
-        return self.trial.data.units.decode_target(values)
+        values = self.model.predict(x) if self.part == "whole" else self.model.split(x).signal
+        return self.data.units.decode_target(values)
 
     def less_truth(self, x: Tensor) -> Tensor:
         """f − f*, or f where there is no f*."""
@@ -159,22 +167,34 @@ class _Curve(NamedTuple):
 
     def notices(self, radius: float, points: int) -> bool:
         """Whether a move of this length from the training points changes the predictions."""
-        data = self.trial.data
+        data = self.data
         x = data.x_train[:points]
         steps = radius * random_directions(x, data.draw.rng("spike width"), count=1)[0]
         change = (self.predict(self.move(x, steps)) - self.predict(x)) / data.units.target_scale
         return bool(change.square().mean() > _UNNOTICED**2 * data.y_train.square().mean())
 
 
-def _curves(label: str, settings: Settings) -> list[_Curve]:
+def _curves(label: str, settings: Settings, points: int) -> list[_Curve]:
     method, source = method_of(settings), source_of(settings)
     if isinstance(method, NetworkMethod):
         method = method.replace(history=False)
-    trials = run_trials(settings, method)
-    curves = [_Curve(label, "whole", source, trial) for trial in trials]
-    if any(trial.fit.model.split(trial.data.train.inputs).spike.any() for trial in trials):
-        curves += [curve._replace(part="signal") for curve in curves]
-    return curves
+    curves, has_spike = [], False
+    for data, fit, metrics, _ in each_trial(settings, method):
+        has_spike = has_spike or bool(fit.model.split(data.train.inputs).spike.any())
+        # The radii depend on every fit, so all are kept, but without their other test points.
+        kept = replace(data, test=data.test.take(np.arange(0)))
+        origins = dict(_origins(data, points))
+        curves.append(_Curve(label, "whole", source, kept, fit.model.model, metrics, origins))
+    return curves + [curve._replace(part="signal") for curve in curves if has_spike]
+
+
+def _origins(data: Dataset, points: int) -> Iterator[tuple[str, _Origins]]:
+    samples = {"train": (data.x_train, data.train.y), "test": (data.x_test, data.test.y)}
+    for origin, (x, y) in samples.items():
+        if len(x):
+            rng = data.draw.rng(f"{origin} perturbations")
+            shown = torch.from_numpy(rng.permutation(len(x))[:points])
+            yield origin, _Origins(x[shown], y[shown], rng)
 
 
 def _metrics(summary: pd.DataFrame) -> dict[str, Scalar]:

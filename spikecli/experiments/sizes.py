@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from spikecli.core.progress import track
 from spikecli.data import Dataset, Regression, Source, Sphere, Synthetic
 from spikecli.data.splitting import random_order
 from spikecli.data.tasks import mean_square_error
-from spikecli.experiments.trials import Trial, run_trials, trials_on
+from spikecli.experiments.trials import Trial, draw_groups, each_trial, trials_on
 from spikecli.methods import KernelMethod, Method, NetworkLimit
 from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, PreciseSolver, Ridge
 
@@ -52,10 +53,9 @@ def fit_sizes(
             else:
                 left_out.append(n)
         with _quiet_pseudo_inverse():
-            trials = run_trials(at_size(settings, n), fitted)
-        for trial in trials:
-            risk = math.nan if energies is None else _predicted(trial, source, energies)
-            rows.append(_row(trial) | {"predicted_risk": risk})
+            for trial in each_trial(at_size(settings, n), fitted):
+                risk = math.nan if energies is None else _predicted(trial, source, energies)
+                rows.append(_row(trial) | {"predicted_risk": risk})
     if left_out:
         warn(
             f"Bias² and variance are left empty from n={left_out[0]:,} on, where they would need "
@@ -97,21 +97,22 @@ def _factorises(method: KernelEstimator, n: int) -> bool:
 def _subsampled_rows(
     settings: Settings, source: Source, method: Method, sizes: Sequence[int]
 ) -> list[dict]:
-    whole = [source.load(draw) for draw in settings.draws()]
-    if not all(len(data.test) for data in whole):
+    counts = [(len(data.train), len(data.test)) for data in map(source.load, settings.draws())]
+    if not all(test for _, test in counts):
         raise InputError("Scaling needs test rows: raise dataset.test_fraction above 0.")
-    available = min(len(data.train) for data in whole)
+    available = min(train for train, _ in counts)
     if sizes[0] >= available:
         allowed = f"a list that starts below the {available:,} training rows"
         raise SettingError("experiment.sizes", list(sizes), allowed)
     if sizes[-1] > available:
         warn(f"There are {available:,} training rows, so the sizes end there.")
     rows: list[dict] = []
-    for n in track(sorted({min(n, available) for n in sizes}), "Sizes"):
-        datasets = [_subsample(data, n) for data in whole]
-        with _quiet_pseudo_inverse():
-            rows += map(_row, trials_on(datasets, method))
-    return rows
+    for draws in draw_groups(settings, method):
+        whole = [source.load(draw) for draw in draws]
+        for n in track(sorted({min(n, available) for n in sizes}), "Sizes"):
+            with _quiet_pseudo_inverse():
+                rows += map(_row, trials_on([_subsample(data, n) for data in whole], method))
+    return sorted(rows, key=itemgetter("n"))
 
 
 def _subsample(data: Dataset, n: int) -> Dataset:

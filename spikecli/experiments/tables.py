@@ -9,7 +9,7 @@ from spikecli.analysis.substitutes import counts_of, of_one_kind
 from spikecli.core.model import Split
 from spikecli.data import Pixels, Regression, Units
 from spikecli.data.sample import Rows
-from spikecli.experiments.trials import Trial
+from spikecli.experiments.trials import Scores, Trial
 
 _MOST_COPIED_INPUTS = 100
 
@@ -35,11 +35,11 @@ def prediction_table(units: Units, rows: Rows, parts: Split, numbered: bool) -> 
     return pd.DataFrame(inputs | outputs)
 
 
-def trial_tables(trials: Sequence[Trial]) -> dict[str, pd.DataFrame]:
+def trial_tables(trials: Sequence[Trial | Scores]) -> dict[str, pd.DataFrame]:
     """`repeats`, with each trial's metrics, and `history` if the method records one."""
     repeats = pd.DataFrame([trial.metrics for trial in trials]).rename_axis("repeat")
     tables = {"repeats": repeats.reset_index()}
-    histories = [trial.fit.history for trial in trials if trial.fit.history is not None]
+    histories = [trial.history for trial in trials if trial.history is not None]
     if histories:
         history = pd.concat(dict(enumerate(histories)), names=["repeat"])
         tables["history"] = history.reset_index("repeat").reset_index(drop=True)

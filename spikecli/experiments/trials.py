@@ -1,18 +1,30 @@
 """The loop that most experiments share: fit a method on each draw, and score it."""
 
+import math
+from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
+
+import pandas as pd
 
 from spikecli.analysis.risk import score
 from spikecli.config.parts import method_of, source_of, task_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.model import Split
+from spikecli.core.progress import track
 from spikecli.core.result import Scalar
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Dataset, File, Images
 from spikecli.data.tasks import Measures
 from spikecli.methods import Fit, Method
+
+
+class Scores(NamedTuple):
+    """What a summary needs of a trial, which is small enough to keep for every repeat."""
+
+    metrics: dict[str, Scalar]
+    history: pd.DataFrame | None
 
 
 class Trial(NamedTuple):
@@ -23,12 +35,33 @@ class Trial(NamedTuple):
     metrics: dict[str, Scalar]
     predictions: Split
 
+    @property
+    def history(self) -> pd.DataFrame | None:
+        return self.fit.history
+
+    @property
+    def scores(self) -> Scores:
+        return Scores(self.metrics, self.history)
+
 
 def run_trials(settings: Settings, method: Method | None = None) -> list[Trial]:
+    """All of `each_trial` at once, in memory that grows with the repeats."""
+    return list(each_trial(settings, method))
+
+
+def each_trial(settings: Settings, method: Method | None = None) -> Iterator[Trial]:
     """One trial for each repeat, of the settings' own method unless another is given."""
-    source = source_of(settings)
-    datasets = [source.load(draw) for draw in settings.draws()]
-    return trials_on(datasets, method or method_of(settings))
+    source, method = source_of(settings), method or method_of(settings)
+    for draws in draw_groups(settings, method):
+        yield from trials_on([source.load(draw) for draw in draws], method)
+
+
+def draw_groups(settings: Settings, method: Method) -> Iterator[list[Draw]]:
+    """The draws in order, in groups of even size that the method can fit side by side."""
+    draws = settings.draws()
+    count = math.ceil(len(draws) / method.side_by_side)
+    for group in track(range(count), "Repeats"):
+        yield draws[group * len(draws) // count : (group + 1) * len(draws) // count]
 
 
 def trials_on(datasets: list[Dataset], method: Method) -> list[Trial]:

@@ -1,7 +1,6 @@
 """`experiment=width`: how fast a network nears its limit, and when its overfitting is benign."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -23,8 +22,9 @@ from spikecli.experiments.tables import intervals_by
 from spikecli.experiments.trials import (
     Trial,
     check_trials,
+    draw_groups,
     require_one_target,
-    run_trials,
+    trials_on,
     variants,
 )
 from spikecli.methods import NetworkMethod
@@ -105,14 +105,19 @@ class WidthExperiment(Experiment):
             _network_of(varied[label])
         return varied
 
-    def _measure(self, settings: Settings) -> Iterator[dict[str, Scalar]]:
-        network, references = _network_of(settings), dict[int, _References]()
-        for width in track(sorted(set(self.widths)), "Widths"):
-            trials = run_trials(settings, network.replace(width=width, history=False))
-            for repeat, trial in enumerate(trials):
-                if repeat not in references:
-                    references[repeat] = _References(network, trial.data)
-                yield {"width": width, "repeat": repeat, **references[repeat].compare(trial)}
+    def _measure(self, settings: Settings) -> list[dict[str, Scalar]]:
+        source, network = source_of(settings), _network_of(settings)
+        rows: dict[int, list[dict[str, Scalar]]] = {width: [] for width in sorted(self.widths)}
+        for draws in draw_groups(settings, network):
+            datasets = [source.load(draw) for draw in draws]
+            references = [_References(network, data) for data in datasets]
+            for width in track(list(rows), "Widths"):
+                trials = trials_on(datasets, network.replace(width=width, history=False))
+                rows[width] += [
+                    {"width": width, "repeat": draw.repeat, **own.compare(trial)}
+                    for draw, own, trial in zip(draws, references, trials, strict=True)
+                ]
+        return [row for own in rows.values() for row in own]
 
     def _verdict(self, repeats: pd.DataFrame, summary: pd.DataFrame) -> dict[str, Scalar]:
         """One method's rate over the wider half of the widths, and its least benign width."""

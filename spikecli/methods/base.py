@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
+import torch
 from torch import Tensor
 
 from spikecli.core.columns import as_columns
@@ -17,6 +18,7 @@ from spikecli.data import Classification, Dataset, Predictor, Source
 
 # A fit misses an offset by a share of it. From this many standard deviations on, that shows.
 _LARGE_OFFSET, _LEAST_ROWS = 100, 3
+_FITS_PER_THREAD = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,12 @@ class Method(Part, ABC):
     def fit_all(self, datasets: Sequence[Dataset]) -> list[Fit]:
         """One fit for each data set. A method that can fit them side by side overrides this."""
         return [self.fit(data) for data in track(datasets, "Fitting")]
+
+    @property
+    def side_by_side(self) -> int:
+        """The most data sets that `fit_all` is given at once, which bounds the memory."""
+        is_one_by_one = type(self).fit_all is Method.fit_all
+        return 1 if is_one_by_one else _FITS_PER_THREAD * torch.get_num_threads()
 
 
 def warn_of_offset(data: Dataset) -> None:

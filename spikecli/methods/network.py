@@ -27,6 +27,7 @@ DEEP_WIDTH = 512
 
 # SGD on pure noise can end somewhat above its starting error, but not this many times.
 _UNSETTLED = 10
+_FITS_ON_A_GPU = 128
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class NetworkMethod(Method):
         if self.width != "auto":
             return self.width
         return SHALLOW_WIDTH if self.depth == 2 else DEEP_WIDTH
+
+    @property
+    def side_by_side(self) -> int:
+        return super().side_by_side if self.device == CPU else _FITS_ON_A_GPU
 
     def limit(self) -> NetworkLimit:
         """The method that this one tends to as the width and the epochs grow."""

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -18,6 +19,8 @@ from spikecli.methods import Fit
 from spikecli.solvers import System
 
 INTERPOLATION_TOLERANCE = 1e-3
+# On fewer test rows, a constant often wins by chance.
+_LEAST_TEST_ROWS = 10
 
 
 class Score(NamedTuple):
@@ -40,6 +43,7 @@ def score(fit: Fit, data: Dataset) -> Score:
         **data.errors(fit.fitted, predictions.whole),
         **task.signal_errors(predictions.signal, data.test),
         **task.baselines(data.train, data.test),
+        **task.further_errors(predictions.whole, data.test),
         **({"flip_auc": flip_auc(fit, data, is_exact)} if has_classes else {}),
         "interpolates": is_exact,
         "substitute": False,
@@ -50,6 +54,28 @@ def score(fit: Fit, data: Dataset) -> Score:
         "predict_seconds": predict_seconds,
     }
     return Score(metrics, predictions)
+
+
+def warn_unless_better(metrics: Mapping[str, Scalar], data: Dataset) -> None:
+    """Name each target on whose test rows a constant does as well as the fit with these metrics.
+
+    Data whose f* is known get no warning: there a fit may overfit on purpose, or f* may be 0, and
+    the excess error tells the rest.
+    """
+    if data.test.truth is not None or len(data.test) < _LEAST_TEST_ROWS:
+        return
+    task, targets = data.task, data.units.target_names
+    constant = "the commonest class" if isinstance(task, Classification) else "the training mean"
+    for target in targets:
+        prefix = f"{target}." if len(targets) > 1 else ""
+        names = prefix + task.measures.test, prefix + task.baseline
+        ours, baseline = (metrics.get(name) for name in names)
+        if isinstance(ours, float) and isinstance(baseline, float) and 0 < ours >= baseline:
+            warn(
+                f"The fit predicts {target} no better than {constant} does: on {len(data.test):,} "
+                f"test rows {names[0]} is {ours:.4g}, and {names[1]} is {baseline:.4g}. Either the "
+                "inputs say little about it, or the settings do not suit these data."
+            )
 
 
 def interpolates(fitted: Tensor, data: Dataset) -> bool:

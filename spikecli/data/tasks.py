@@ -10,10 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from spikecli.core.columns import as_columns
 from spikecli.core.errors import InputError, warn
 from spikecli.core.model import Split
 from spikecli.core.parts import Part
-from spikecli.core.scales import units_of
+from spikecli.core.scales import column_norms, units_of
 from spikecli.data.labels import in_order, require_class_count
 from spikecli.data.names import listed
 from spikecli.data.sample import Answers, Rows, Sample
@@ -45,6 +46,8 @@ class Task(Part, ABC):
     """
 
     measures: ClassVar[Measures]
+    #: The name of the test error of the best constant on the training rows.
+    baseline: ClassVar[str]
 
     @abstractmethod
     def sample(self, rows: Rows) -> Sample:
@@ -87,6 +90,10 @@ class Task(Part, ABC):
         """The errors that put a fit's into perspective, and that depend on the data alone."""
         return {}
 
+    def further_errors(self, predictions: Tensor, test: Sample) -> Errors:
+        """Other customary measures of the test error, which no experiment compares."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Regression(Task):
@@ -104,6 +111,7 @@ class Regression(Task):
     targets: tuple[str, ...] = ()
 
     measures = Measures("train_mse", "test_mse", "excess_risk")
+    baseline = "baseline_mse"
 
     def sample(self, rows: Rows) -> Sample:
         assert isinstance(rows.y, Tensor)
@@ -125,6 +133,29 @@ class Regression(Task):
 
     def signal_errors(self, signal: Tensor, test: Sample) -> Errors:
         return {"signal_excess_risk": self.excess(signal, test)}
+
+    def baselines(self, train: Sample, test: Sample) -> Errors:
+        return self.named_errors(self.baseline, _mean(train.y).expand_as(test.y), test)
+
+    def further_errors(self, predictions: Tensor, test: Sample) -> Errors:
+        """RMSE, mean absolute error, and R² = 1 − MSE/Var(y), which a constant target lacks."""
+        names = ("test_rmse", "test_mae", "test_r2")
+        if not len(test):
+            return dict.fromkeys(names)
+        y = as_columns(test.y)
+        misses = as_columns(predictions) - y
+        missed, varies = column_norms(misses), y.amin(dim=0) < y.amax(dim=0)
+        r2 = (1 - (missed / column_norms(y - _mean(y))).square()).where(varies, math.nan)
+        values = (missed / math.sqrt(len(y)), _mean(misses.abs()), r2)
+        return self.by_target(dict(zip(names, values, strict=True)))
+
+    def by_target(self, metrics: dict[str, Tensor]) -> Errors:
+        """From values (k,), each metric's mean, and `<target>.<name>` for several. NaN is None."""
+        found = {}
+        for name, values in metrics.items():
+            found[name] = values.mean()
+            found |= {f"{target}.{name}": values[at] for at, target in enumerate(self.targets)}
+        return {name: None if value.isnan() else float(value) for name, value in found.items()}
 
     def columns(self, answers: Answers | None, parts: Split) -> dict[str, np.ndarray | None]:
         roles = {"y": answers, "prediction": parts.whole, **parts._asdict()}
@@ -160,6 +191,7 @@ class Classification(Task):
     classes: tuple[str, ...] = ()
 
     measures = Measures("train_error", "test_error", "excess_error")
+    baseline = "baseline_error"
 
     @classmethod
     def of(cls, labels: np.ndarray) -> Self:
@@ -205,7 +237,7 @@ class Classification(Task):
     def baselines(self, train: Sample, test: Sample) -> Errors:
         commonest = train.y.sum(dim=0).expand(len(test), -1)
         bayes = None if test.truth is None else float((1 - test.truth.amax(dim=1)).mean())
-        return {"baseline_error": self.error(commonest, test), "bayes_error": bayes}
+        return {self.baseline: self.error(commonest, test), "bayes_error": bayes}
 
     def columns(self, answers: Answers | None, parts: Split) -> dict[str, np.ndarray | None]:
         scores = zip(self.classes, parts.whole.numpy().T, strict=True)
@@ -256,6 +288,12 @@ def require_squarable(targets: Tensor) -> None:
             "The targets are so large or so small that float64 cannot hold their squared errors, "
             "which this experiment compares. Give them in other units."
         )
+
+
+def _mean(columns: Tensor) -> Tensor:
+    """The mean of each column, whose sum may be beyond float64's range."""
+    units = units_of(columns)
+    return units * (columns / units).mean(dim=0)
 
 
 def _is_squarable(targets: Tensor) -> bool:

@@ -7,6 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from spikecli.analysis.charts import MOST_TRAINING_POINTS, chart_of, curve_table, shown_rows, survey
+from spikecli.analysis.risk import warn_unless_better
 from spikecli.analysis.summaries import medians, over_repeats
 from spikecli.config.parts import source_of
 from spikecli.config.settings import Settings
@@ -38,6 +39,7 @@ class FitExperiment(Experiment):
             tables |= confusion_table(listed, task) | suspect_tables(first, task)
         tables |= trial_tables(scores)
         metrics = over_repeats([own.metrics for own in scores])
+        warn_unless_better(metrics, data)
         if len(scores) == 1:
             del tables["repeats"]
         else:

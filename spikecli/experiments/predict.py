@@ -52,7 +52,9 @@ class PredictExperiment(Experiment):
             raise NumericalError("The model predicts NaN or infinity on these rows.")
         metrics: dict[str, Scalar] = {"rows": len(rows.inputs), task.measures.test: None}
         if rows.y is not None:
-            metrics |= task.named_errors(task.measures.test, parts.whole, task.sample(rows))
+            test = task.sample(rows)
+            metrics |= task.named_errors(task.measures.test, parts.whole, test)
+            metrics |= task.further_errors(parts.whole, test)
         tables = {"predictions": prediction_table(model.units, rows, parts, numbered=True)}
         if isinstance(task, Classification):
             tables |= confusion_table(tables["predictions"], task)

@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 from spikecli.analysis.substitutes import EXPLANATION, count_for
 from spikecli.cli import tasks
 from spikecli.cli.launch import launch_run, launch_sweep
-from spikecli.cli.plan import plan_sweep
+from spikecli.cli.plan import Plan, plan_sweep
 from spikecli.config.compose import compose
 from spikecli.config.groups import job_settings
 from spikecli.config.overrides import key_of, prepare
@@ -68,8 +68,10 @@ def _show_config(overrides: list[str], folders: list[Path], shown: str) -> int:
 def _run(overrides: list[str], folders: list[Path]) -> int:
     config = compose(overrides, folders)
     check_job(Settings(config, overrides, folders))
-    RunDirectory(Path(config.hydra.run.dir)).require_unused()
-    metrics = launch_run(config, folders).metrics
+    run = RunDirectory(Path(config.hydra.run.dir))
+    run.require_unused()
+    with run.claimed():  # Hydra writes its own files there before the job starts.
+        metrics = launch_run(config, folders).metrics
     terminal.show_metrics(metrics)
     if metrics.get("substitute"):
         terminal.say(EXPLANATION)
@@ -80,11 +82,16 @@ def _run(overrides: list[str], folders: list[Path]) -> int:
 def _sweep(overrides: list[str], folders: list[Path]) -> int:
     plan = plan_sweep(overrides, folders)
     sweep = SweepDirectory(plan.directory)
+    with sweep.claimed(is_new=not plan.earlier):
+        return _carry_out(plan, sweep)
+
+
+def _carry_out(plan: Plan, sweep: SweepDirectory) -> int:
     sweep.enrol(
         [*plan.jobs, *plan.earlier], plan.swept, plan.overrides, plan.folders, plan.added_keys
     )
-    sweep.set_aside_outdated()
-    waiting = [plan.overrides_of(job) for job in plan.jobs if not sweep.is_finished(job.name)]
+    sweep.set_aside_unusable()
+    waiting = [plan.overrides_of(job) for job in plan.jobs if sweep.is_waiting(job.name)]
     terminal.say(f"Running {len(waiting)} of {len(plan.jobs)} jobs in {plan.directory}")
     try:
         if waiting:

@@ -167,7 +167,7 @@ def _require_same_place(jobs: Iterable[PlannedJob], started_in: Path) -> None:
         return
     for job, key in product(jobs, PATH_KEYS):
         path = job.values.get(key)
-        if not all(own.is_absolute() for own in paths_in(path)):
+        if any(not own.is_absolute() and (started_in / own).exists() for own in paths_in(path)):
             raise InputError(
                 f"This sweep reads {key}={path} relative to {started_in}. Resume it from there."
             )

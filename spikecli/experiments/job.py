@@ -5,17 +5,17 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from spikecli.config.added_keys import known_labels
-from spikecli.config.overrides import INPUT_FILE_KEYS
 from spikecli.config.settings import Settings
 from spikecli.core.errors import SpikeWarning, warn
 from spikecli.core.hardware import usable_cores, use_threads
 from spikecli.core.result import Result
 from spikecli.experiments.base import Figures, experiment_of
+from spikecli.experiments.inputs import input_paths, watching
 from spikecli.runs import record
 from spikecli.runs.directory import RunDirectory
 
@@ -38,31 +38,35 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
     threads = (cores or usable_cores()) if settings.threads == "auto" else settings.threads
     command = record.command_line(typed.overrides, typed.folders)
     log.info("%s, on %d threads", command, threads)
-    with _noting_warnings() as noted, use_threads(threads):
-        experiment.check(settings)
-        input_files = record.file_hashes(_input_files(settings))
-        result = experiment.run(settings)
-        device = settings.device
-    idle = typed.idle_warnings()
-    if directory is not None:
-        facts = {
-            "command": command,
-            "working_directory": str(Path.cwd()),
-            "config_dirs": [str(folder) for folder in settings.folders],
-            "settings": settings.as_written(),
-            "added_keys": known_labels(settings.newer_keys),
-            "input_files": input_files,
-            "versions": record.versions(),
-            "device": str(device),
-            "device_name": record.device_name(device),
-            "processor": record.processor(),
-            "threads": threads,
-            "seconds": time.perf_counter() - start,
-            "warnings": [*noted, *idle],
-        }
-        RunDirectory(directory).write(result, facts)
-        if wants_plots:
-            save_plots(lambda: experiment_of(settings).draw(result), directory / "plots")
+    run = None if directory is None else RunDirectory(directory)
+    with ExitStack() as held:
+        with _noting_warnings() as noted, use_threads(threads):
+            experiment.check(settings)
+            if run is not None:
+                held.enter_context(run.claimed())
+            with watching(input_paths(settings) if run else []) as inputs:
+                result = experiment.run(settings)
+            device = settings.device
+        idle = typed.idle_warnings()
+        if run is not None:
+            facts = {
+                "command": command,
+                "working_directory": str(Path.cwd()),
+                "config_dirs": [str(folder) for folder in settings.folders],
+                "settings": settings.as_written(),
+                "added_keys": known_labels(settings.newer_keys),
+                **inputs,
+                "versions": record.versions(),
+                "device": str(device),
+                "device_name": record.device_name(device),
+                "processor": record.processor(),
+                "threads": threads,
+                "seconds": time.perf_counter() - start,
+                "warnings": [*noted, *idle],
+            }
+            run.write(result, facts)
+            if wants_plots:
+                _add_plots(run, lambda: experiment_of(settings).draw(result))
     for message in idle:  # Only now, as the caller's filters may turn a warning into an error.
         log.warning("%s", message)
         warn(message)
@@ -82,9 +86,12 @@ def save_plots(draw: Callable[[], Figures], folder: Path) -> None:
         warn(f"The plots could not be drawn ({error!r}). The tables are complete.")
 
 
-def _input_files(settings: Settings) -> list[str]:
-    paths = (settings.peek(key) for key in INPUT_FILE_KEYS)
-    return [str(path) for path in paths if path is not None]
+def _add_plots(run: RunDirectory, draw: Callable[[], Figures]) -> None:
+    with _noting_warnings() as noted:
+        try:
+            save_plots(draw, run.path / "plots")
+        finally:  # The caller's filters may turn the warning into an error.
+            run.add_warnings(noted)
 
 
 @contextmanager

@@ -85,10 +85,11 @@ def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
 def _of_sweep(sweep: SweepDirectory) -> dict[str, Any]:
     from spikecli.plots.sweep import draw_sweep
 
-    manifest, summary = sweep.manifest(), sweep.summarise()
+    manifest, audit = sweep.manifest(), sweep.audit()
+    summary = sweep.summarise(audit)
     return {
         "command": command_line(manifest["overrides"], manifest["config_dirs"], is_sweep=True),
-        "warnings": [],
+        "warnings": audit.warnings(),
         "result": replace(summary, tables=dict(sorted(summary.tables.items()))),  # Means first.
         "figures": draw_sweep(summary),
         "most_rows": len(summary.tables["summary"]),

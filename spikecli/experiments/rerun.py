@@ -12,6 +12,7 @@ from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
 from spikecli.experiments.base import Experiment, experiment_of
+from spikecli.experiments.inputs import source_models
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.record import device_name, file_hashes, processor, versions
 
@@ -53,6 +54,7 @@ class RerunExperiment(Experiment):
                     f"{changes[key]} {'has changed' if digest else 'is gone'} since that run. "
                     f"If the original lies elsewhere, give it as {key}=<path>."
                 )
+        _require_same_models(record, changes.get("source"))
         return Settings.restore(record, changes, settings.folders)
 
     def check(self, settings: Settings) -> None:
@@ -75,6 +77,14 @@ class RerunExperiment(Experiment):
         is_same = record["processor"] == processor() if "processor" in record else None
         verdict = {"reproduced": not differing, "same_processor": is_same}
         return replace(result, metrics=result.metrics | verdict)
+
+
+def _require_same_models(record: dict[str, Any], source: object) -> None:
+    """A run of an earlier release has no hash of its source's model, and is let through."""
+    then = record["input_files"]
+    for path, digest in file_hashes(source_models(source)).items():
+        if then.get(path, digest) != digest:
+            raise InputError(f"{path} has changed since that run.")
 
 
 def _causes(record: dict[str, Any], settings: Settings, metrics: Collection[str]) -> str:

@@ -112,7 +112,10 @@ def entries_of(sources: Sequence[Path]) -> list[Entry]:
             job = Job(RunDirectory.finished(path))
             entries.append(Entry(label, _in_use(_settings_of(job)), (), job))
             continue
-        manifest, jobs = sweep.manifest(), sweep.finished_jobs()
+        manifest, audit = sweep.manifest(), sweep.audit()
+        jobs = audit.jobs
+        for message in audit.warnings():
+            warn(message)
         entries += [
             Entry(label, _in_use(completed_values(own["values"])), manifest["keys"], jobs.get(name))
             for name, own in manifest["jobs"].items()

@@ -1,7 +1,8 @@
 """One run's directory. metrics.json is written last, so it alone marks a finished run."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,9 +14,10 @@ from spikecli.analysis.substitutes import is_substitute
 from spikecli.core.errors import InputError
 from spikecli.core.hardware import CPU
 from spikecli.core.result import Result, Scalar
-from spikecli.core.storage import FORMAT_VERSION, load_part, require_known_format, save_part
+from spikecli.core.storage import FORMAT_VERSION, load_part, save_part
 from spikecli.data import Predictor
 from spikecli.runs import earlier, files
+from spikecli.runs.lock import LOCK, locked
 from spikecli.runs.record import file_hashes
 
 METRICS, RECORD, MODEL, ERROR, MANIFEST = (
@@ -26,6 +28,17 @@ METRICS, RECORD, MODEL, ERROR, MANIFEST = (
     "sweep.json",
 )
 _WRITTEN = ("*.csv", "*.json", "*.npz", "*.html", "plots")
+_LOG = "spikecli.log"
+_RECORD_FIELDS = {
+    "command": str,
+    "working_directory": str,
+    "config_dirs": list,
+    "settings": dict,
+    "input_files": dict,
+    "warnings": list,
+    "tables": list,
+    "labels": dict,
+}
 
 
 @dataclass(frozen=True)
@@ -45,18 +58,32 @@ class RunDirectory:
         return cls(path)
 
     def require_unused(self, advice: str = "") -> None:
-        if (self.path / METRICS).exists() or (self.path / MANIFEST).exists():
-            raise InputError(
-                f"{self.path} already holds results, and they are never overwritten. "
-                f"Choose another directory{advice}."
-            )
-        is_failed_run = (self.path / "spikecli.log").exists()
+        self._require_no_results(advice)
+        is_failed_run = (self.path / _LOG).exists()
         at_risk = [path for pattern in _WRITTEN for path in self.path.glob(pattern)]
         if at_risk and not is_failed_run:
             raise InputError(
                 f"{self.path} holds {at_risk[0].name}, and a run writes files of that kind. "
                 "Choose a new or empty directory."
             )
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold a directory that has no results yet, cleared of what a killed run left in it."""
+        with locked(self.path):
+            self._require_no_results()
+            if not self.is_writable:
+                raise InputError(f"Cannot write to {self.path}: a file in it is read-only.")
+            for path in self._leftovers():
+                path.unlink(missing_ok=True)
+            yield
+
+    @property
+    def is_writable(self) -> bool:
+        """Whether a run may add files, and write to those that are not replaced as a whole."""
+        paths = [self.path, self.path / LOCK, self.path / _LOG, self.path / ".hydra"]
+        paths += self.path.glob(".hydra/*")
+        return all(os.access(path, os.W_OK) for path in paths if path.exists())
 
     @property
     def is_finished(self) -> bool:
@@ -74,14 +101,14 @@ class RunDirectory:
 
     def stored_metrics(self) -> dict[str, Scalar]:
         """As they were written. `metrics` also marks the substitutes of an earlier release."""
-        return self._read(METRICS)
+        return files.read_json(self.path / METRICS, {"format_version": int})
 
     def record(self) -> dict[str, Any]:
-        return self._read(RECORD)
+        return files.read_json(self.path / RECORD, _RECORD_FIELDS)
 
     def error(self) -> str | None:
         path = self.path / ERROR
-        return files.read_json(path)["error"] if path.exists() else None
+        return files.read_json(path, {"error": str})["error"] if path.exists() else None
 
     def result(self) -> Result:
         """The metrics, tables and labels: all that plots are drawn from."""
@@ -118,30 +145,49 @@ class RunDirectory:
             write(self.path / name, content)
             written.append(self.path / name)
 
+        self._require_no_results()  # Some cluster file systems keep each lock to its own node.
         self.path.mkdir(parents=True, exist_ok=True)
         (self.path / ERROR).unlink(missing_ok=True)
         try:
+            put(RECORD, files.write_json, stamp | record | contents)  # It lists what follows.
             for name, table in result.tables.items():
                 put(f"{name}.csv", files.write_table, table)
             for name, page in result.pages.items():
                 put(name, files.write_text, page)
             if result.model is not None:
                 put(MODEL, _write_model, result.model)
-            put(RECORD, files.write_json, stamp | record | contents)
             put(METRICS, files.write_json, stamp | result.metrics)
         except BaseException:
             for path in reversed(written):
                 path.unlink()
             raise
 
+    def add_warnings(self, messages: list[str]) -> None:
+        """Note in a finished run's record what happened after it was written."""
+        if messages:
+            record = self.record()
+            record["warnings"] += messages
+            with suppress(OSError):  # A disk that is full by now must not fail a finished run.
+                files.write_json(self.path / RECORD, record)
+
     def write_error(self, message: str) -> None:
-        with suppress(OSError):  # On a full disk the job is left unfinished, which is true.
+        """Note why the run failed, unless the disk is full or the directory is another run's."""
+        with suppress(OSError, InputError), self.claimed():
             files.write_json(self.path / ERROR, {"error": message})
 
-    def _read(self, name: str) -> dict[str, Any]:
-        content = files.read_json(self.path / name)
-        require_known_format(content.get("format_version", FORMAT_VERSION), self.path / name)
-        return content
+    def _require_no_results(self, advice: str = "") -> None:
+        if self.is_finished or (self.path / MANIFEST).exists():
+            raise InputError(
+                f"{self.path} already holds results, and they are never overwritten. "
+                f"Choose another directory{advice}."
+            )
+
+    def _leftovers(self) -> list[Path]:
+        """The files of a run that was killed as it wrote, which would pass for the next one's."""
+        names = []
+        with suppress(files.DamagedFileError):
+            names = [*(f"{name}.csv" for name in self.record()["tables"]), MODEL, RECORD]
+        return [*files.unfinished_files(self.path), *(self.path / name for name in names)]
 
 
 def _write_model(path: Path, model: Predictor) -> None:

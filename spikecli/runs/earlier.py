@@ -28,6 +28,15 @@ def text_columns(path: Path) -> list[str]:
     return [name for name in cells if name == "method" or not all(map(_is_value, cells[name]))]
 
 
+def input_names(record: Mapping[str, Any]) -> dict[str, str]:
+    """Each input's path as the settings gave it, perhaps relative, by its absolute path."""
+    if "input_names" in record:
+        return record["input_names"]
+    dataset = record["settings"].get("dataset") or {}
+    given = [str(dataset[key]) for key in ("path", "test_path") if dataset.get(key) is not None]
+    return {str(Path(record["working_directory"], path)): path for path in given}
+
+
 def may_hide_substitutes(metrics: Mapping[str, Scalar], warnings: Sequence[str]) -> bool:
     """Whether `with_substitutes` has anything to look for, which takes reading the tables."""
     names_one = "pseudo_inverse" in str(metrics.get("solver"))

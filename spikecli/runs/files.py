@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -16,6 +16,7 @@ import pandas as pd
 from packaging.version import Version
 
 from spikecli.core.errors import InputError
+from spikecli.core.storage import require_known_format
 
 # A spreadsheet takes a cell that starts like this for a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
@@ -24,6 +25,16 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _EXACT_FLOATS: dict[str, Any] = (
     {"float_precision": "round_trip"} if Version(pd.__version__) < Version("3.1") else {}
 )
+
+
+class DamagedFileError(InputError):
+    """A stored file cannot be read, or does not hold what was written."""
+
+    def __init__(self, path: Path, reason: object) -> None:
+        super().__init__(path, str(reason))
+
+    def __str__(self) -> str:
+        return "Cannot read {}: {}".format(*self.args)
 
 
 @contextmanager
@@ -39,6 +50,11 @@ def atomically(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def unfinished_files(directory: Path) -> list[Path]:
+    """What `atomically` leaves when its process is killed."""
+    return list(directory.glob(".*.partial"))
+
+
 def write_text(path: Path, text: str) -> None:
     with atomically(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
@@ -49,11 +65,20 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     write_text(path, json.dumps(_strict(content), indent=2, allow_nan=False) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, fields: Mapping[str, type] | None = None) -> dict[str, Any]:
+    """A JSON object of a known format, which must have these fields, each of its type."""
     try:
-        return json.loads(path.read_text(encoding="utf-8"))
+        content = json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
+        raise DamagedFileError(path, error) from error
+    if not isinstance(content, dict):
+        raise DamagedFileError(path, "it holds no JSON object.")
+    if isinstance(version := content.get("format_version"), int):
+        require_known_format(version, path)  # A later format may have other fields.
+    for name, kind in (fields or {}).items():
+        if not isinstance(content.get(name), kind):
+            raise DamagedFileError(path, f"it lacks {name}.")
+    return content
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -76,7 +101,7 @@ def read_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
             path, dtype=kinds, keep_default_na=False, na_values=[""], **_EXACT_FLOATS
         )
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
+        raise DamagedFileError(path, error) from error
     return _map_text(table, _from_text)
 
 
@@ -86,7 +111,7 @@ def read_cells(path: Path, rows: int) -> dict[str, list[str]]:
         with path.open(encoding="utf-8", newline="") as file:
             lines = list(islice(filter(None, csv.reader(file)), rows + 1))
     except (OSError, ValueError, csv.Error) as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
+        raise DamagedFileError(path, error) from error
     return {_from_text(name): cells for name, *cells in zip(*lines, strict=False)}
 
 

@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 from spikecli.analysis.substitutes import count_for, is_substitute, of_one_kind
 from spikecli.runs import files
-from spikecli.runs.directory import RunDirectory
+from spikecli.runs.directory import MODEL, RECORD, RunDirectory
 
 # The tables with a row for each fit. Others, such as history, have many rows for one.
 FIT_TABLES = ("repeats", "scaling")
@@ -34,6 +34,18 @@ class Job:
         self.seed, self.repeats = self._setting("seed"), self._setting("repeats")
         self._tables: dict[str, pd.DataFrame] = {}
         self._columns: dict[str, list[str]] = {}
+
+    def require_whole(self) -> None:
+        """Refuse a job with an empty file, or without the table of fits that a summary reads.
+
+        Its other tables and its model may have been deleted, to save space.
+        """
+        for name in [*(f"{table}.csv" for table in self.record["tables"]), MODEL]:
+            if (path := self.run.path / name).exists() and not path.stat().st_size:
+                raise files.DamagedFileError(path, "it is empty.")
+        for name in set(FIT_TABLES) & set(self.record["tables"]):
+            if self.table(name).empty:
+                raise files.DamagedFileError(self.run.path / f"{name}.csv", "it has no rows.")
 
     def substitutes(self, count: str = "substitutes") -> int:
         """The metric `count`. A job without it has one fit, or did not record which are."""
@@ -91,6 +103,8 @@ class Job:
 
     def _setting(self, key: str) -> int:
         settings = self.record["settings"]
+        if key not in settings:
+            raise files.DamagedFileError(self.run.path / RECORD, f"its settings lack {key}.")
         is_interpolated = isinstance(settings[key], str)
         return int(OmegaConf.create(settings)[key] if is_interpolated else settings[key])
 

@@ -13,6 +13,9 @@ import torch
 
 from spikecli.data.image_formats import image_files
 
+# In place of the hash of an input that was written to while its run read it.
+CHANGED_MEANWHILE = "changed during the run"
+
 _LIBRARIES = ("spikecli", "torch", "numpy", "scipy", "pandas", "numba", "hydra-core")
 _CPU_INFO = Path("/proc/cpuinfo")
 # Each of these makes a library use other instructions than the processor's best.
@@ -30,7 +33,7 @@ def device_name(device: torch.device) -> str:
 
 def processor() -> str:
     """The CPU and the instructions in use on it, which decide how sums are rounded."""
-    info = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
+    info = _CPU_INFO.read_text("utf-8") if _CPU_INFO.exists() else ""
     listed = re.search(r"^model name\s*: (.+)$", info, re.MULTILINE)
     name = listed[1] if listed else platform.processor() or platform.machine()
     forced = [f"{key}={os.environ[key]}" for key in _INSTRUCTION_VARIABLES if key in os.environ]
@@ -44,13 +47,16 @@ def command_line(overrides: Sequence[str], folders: Sequence[Path], is_sweep: bo
 
 def file_hashes(paths: Iterable[str | Path]) -> dict[str, str | None]:
     """The SHA-256 of each file or folder of images by its absolute path, or None if it is gone."""
-    files = [Path(path).expanduser().absolute() for path in paths]
-    return {str(path): _sha256(path) for path in files}
+    return {absolute(path): file_hash(Path(path).expanduser()) for path in paths}
 
 
-def _sha256(path: Path) -> str | None:
+def absolute(path: str | Path) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def file_hash(path: Path) -> str | None:
     if path.is_dir():
-        listing = "".join(f"{_sha256(file)}  {file.name}\n" for file in image_files(path))
+        listing = "".join(f"{file_hash(file)}  {file.name}\n" for file in image_files(path))
         return hashlib.sha256(os.fsencode(listing)).hexdigest()
     if not path.is_file():
         return None

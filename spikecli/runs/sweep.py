@@ -1,5 +1,8 @@
 """A sweep's directory: its manifest of jobs, and the summary gathered from their files."""
 
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import filterfalse
@@ -12,16 +15,25 @@ from spikecli.analysis.substitutes import is_count
 from spikecli.core.checks import whole_as_int
 from spikecli.core.errors import warn
 from spikecli.core.result import Result
-from spikecli.core.storage import FORMAT_VERSION, require_known_format
+from spikecli.core.storage import FORMAT_VERSION
 from spikecli.data.tasks import MEASURES
 from spikecli.runs import files
 from spikecli.runs.aggregate import aggregate_row
+from spikecli.runs.audit import DAMAGED, FAILED, FINISHED, OUTDATED, UNFINISHED, Audit
 from spikecli.runs.directory import MANIFEST, RunDirectory
 from spikecli.runs.job import Job
+from spikecli.runs.lock import is_locked, locked
 
-FINISHED, FAILED, UNFINISHED = "ok", "failed", "unfinished"
 # Among a sweep's metrics, the number of such jobs, if there are any.
 WITH_SUBSTITUTES = "with substitutes"
+_MANIFEST_FIELDS = {
+    "format_version": int,
+    "overrides": list,
+    "config_dirs": list,
+    "working_directory": str,
+    "keys": list,
+    "jobs": dict,
+}
 
 
 class PlannedJob(NamedTuple):
@@ -41,9 +53,13 @@ class SweepDirectory:
         return (self.path / MANIFEST).exists()
 
     def manifest(self) -> dict[str, Any]:
-        manifest = files.read_json(self.path / MANIFEST)
-        require_known_format(manifest["format_version"], self.path / MANIFEST)
-        return manifest
+        return files.read_json(self.path / MANIFEST, _MANIFEST_FIELDS)
+
+    @contextmanager
+    def claimed(self, is_new: bool) -> Iterator[None]:
+        """Hold the directory against other commands. Its jobs each hold their own."""
+        with RunDirectory(self.path).claimed() if is_new else locked(self.path):
+            yield
 
     def enrol(
         self,
@@ -62,10 +78,12 @@ class SweepDirectory:
             folders: the user's config folders.
             added_keys: the additions to conf/ that are older than this sweep.
         """
-        earlier_keys = self.manifest()["keys"] if self.exists else []
+        before = self.manifest() if self.exists else {"keys": [], "jobs": {}}
         listed: dict[str, dict[str, Any]] = {}
         for job in jobs:
             listed.setdefault(job.name, {"overrides": job.overrides, "values": job.values})
+        for name, own in before["jobs"].items():  # Another call may have ended since the plan.
+            listed.setdefault(name, own)
         typed = dict.fromkeys(key for job in listed.values() for key in job["overrides"])
         values = [job["values"] for job in listed.values()]
         varying = [key for key in typed if len({_identity(job.get(key)) for job in values}) > 1]
@@ -75,47 +93,54 @@ class SweepDirectory:
             "overrides": overrides,
             "config_dirs": [str(folder) for folder in folders],
             "working_directory": str(Path.cwd()),
-            "keys": list(dict.fromkeys([*swept, *earlier_keys, *varying])),
+            "keys": list(dict.fromkeys([*swept, *before["keys"], *varying])),
             "added_keys": added_keys,
             "jobs": listed,
         }
         files.write_json(self.path / MANIFEST, manifest)
 
-    def set_aside_outdated(self) -> None:
-        """Move away each result whose input file has changed, so that no summary mixes the two."""
-        aside = self.path / "outdated" / datetime.now().strftime("%Y-%m-%d_%H-%M-%S.%f")
-        changed = set()
-        for name in self.manifest()["jobs"]:
-            job = RunDirectory(self.path / name)
-            inputs = job.changed_inputs() if job.is_finished else []
-            changed |= set(inputs)
-            if any(Path(path).exists() for path in inputs):
-                aside.mkdir(parents=True, exist_ok=True)
-                job.path.rename(aside / name)
-        for path in sorted(changed):
-            if Path(path).exists():
-                warn(f"{path} has changed. The results that used it are moved to {aside}.")
+    def set_aside_unusable(self) -> None:
+        """Move away outdated and damaged jobs, so that they can run again. No result is deleted."""
+        audit, time = self.audit(), datetime.now().strftime("%Y-%m-%d_%H-%M-%S.%f")
+        _remove_unfinished_files(self.path)
+        unusable = {name: OUTDATED for names in audit.changed.values() for name in names}
+        for path in audit.changed:
+            aside = self.path / OUTDATED / time
+            warn(f"{path} has changed. The results that used it are moved to {aside}.")
+        for path in audit.gone:
+            warn(f"{path} is gone. The jobs that used it keep their results.")
+        for name, (status, error) in audit.faults.items():
+            run = RunDirectory(self.path / name)
+            if status in (FAILED, UNFINISHED) and (run.path.is_file() or not run.is_writable):
+                status, error = DAMAGED, f"Cannot write to {run.path}."
+            if status == DAMAGED:
+                unusable[name] = DAMAGED
+                warn(f"The job {name} is moved to {self.path / DAMAGED / time}. {error}")
+        for name in [*audit.jobs, *audit.faults]:
+            if is_locked(self.path / name):
+                warn(f"The job {name} is still running, and is left alone.")
+            elif name in unusable:
+                self._move(name, unusable[name], time)
             else:
-                warn(f"{path} is gone. The jobs that used it keep their results.")
+                _remove_unfinished_files(self.path / name)
 
-    def is_finished(self, name: str) -> bool:
-        return RunDirectory(self.path / name).is_finished
+    def is_waiting(self, name: str) -> bool:
+        """Whether the job is neither finished, nor running for an earlier command."""
+        return not (RunDirectory(self.path / name).is_finished or is_locked(self.path / name))
 
-    def finished_jobs(self) -> dict[str, Job]:
-        names = filter(self.is_finished, self.manifest()["jobs"])
-        return {name: Job(RunDirectory(self.path / name)) for name in names}
-
-    def summarise(self) -> Result:
-        """The tables `summary`, with a row for each job, and `aggregate`, for each setting."""
+    def audit(self) -> Audit:
         manifest = self.manifest()
-        keys = manifest["keys"]
-        jobs = self.finished_jobs()
-        rows = [
-            self._row(name, job["values"], keys, jobs.get(name))
-            for name, job in manifest["jobs"].items()
-        ]
+        return Audit(self.path, manifest["jobs"], Path(manifest["working_directory"]))
+
+    def summarise(self, audit: Audit | None = None) -> Result:
+        """The tables `summary`, with a row for each job, and `aggregate`, for each setting."""
+        manifest, audit = self.manifest(), audit or self.audit()
+        keys, jobs = manifest["keys"], audit.jobs
+        for message in audit.warnings():
+            warn(message)
+        rows = [_row(name, job["values"], keys, audit) for name, job in manifest["jobs"].items()]
         summary = pd.DataFrame(rows, dtype=object)
-        counts = {status: int((summary["status"] == status).sum()) for status in _STATUSES}
+        counts = dict.fromkeys([FINISHED, FAILED, UNFINISHED], 0) | Counter(summary["status"])
         finished = summary[summary["status"] == FINISHED]
         measures = _measures(finished, keys)
         tables = {"summary": summary}
@@ -130,22 +155,32 @@ class SweepDirectory:
         for name, table in summary.tables.items():
             files.write_table(self.path / f"{name}.csv", table)
 
-    def _row(
-        self, name: str, values: dict[str, Any], keys: list[str], job: Job | None
-    ) -> dict[str, Any]:
-        row = {key: _cell(values.get(key)) for key in keys}
-        if job is None:
-            error = RunDirectory(self.path / name).error()
-            return row | {"status": FAILED if error else UNFINISHED, "error": error, "job": name}
-        row |= {"status": FINISHED, "error": None, "job": name}
-        row["warnings"] = " | ".join(job.record["warnings"]) or None
-        metrics = dict(job.metrics)
-        if "solver" in metrics:  # A fit of an earlier release has the flag only where it is set.
-            metrics.setdefault("substitute", False)
-        return row | {f"{key}_used" if key in row else key: item for key, item in metrics.items()}
+    def _move(self, name: str, reason: str, time: str) -> None:
+        (aside := self.path / reason / time).mkdir(parents=True, exist_ok=True)
+        try:
+            (self.path / name).rename(aside / name)
+        except PermissionError:  # A read-only directory can change its name, but not its parent.
+            renamed = (self.path / name).rename(self.path / f"{name}.{reason}.{time}")
+            warn(f"The job {name} is read-only, so it is renamed {renamed} instead.")
 
 
-_STATUSES = (FINISHED, FAILED, UNFINISHED)
+def _remove_unfinished_files(directory: Path) -> None:
+    with suppress(OSError):  # In a finished job that is read-only, they do no harm.
+        for path in files.unfinished_files(directory):
+            path.unlink()
+
+
+def _row(name: str, values: dict[str, Any], keys: list[str], audit: Audit) -> dict[str, Any]:
+    row = {key: _cell(values.get(key)) for key in keys}
+    if name in audit.faults:
+        return row | audit.faults[name]._asdict() | {"job": name}
+    job = audit.jobs[name]
+    row |= {"status": FINISHED, "error": None, "job": name}
+    row["warnings"] = " | ".join(job.record["warnings"]) or None
+    metrics = dict(job.metrics)
+    if "solver" in metrics:  # A fit of an earlier release has the flag only where it is set.
+        metrics.setdefault("substitute", False)
+    return row | {f"{key}_used" if key in row else key: item for key, item in metrics.items()}
 
 
 def _cell(value: Any) -> Any:

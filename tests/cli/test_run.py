@@ -151,7 +151,12 @@ def test_a_failed_run_leaves_its_error_and_no_result(cli, overrides, words):
     run = cli(overrides)
     assert (run.status, run.out, run.err.count("\n")) == (1, "", 1)
     assert words in run.json("error.json")["error"]
-    assert {path.name for path in run.path.iterdir()} == {".hydra", "error.json", "spikecli.log"}
+    assert {path.name for path in run.path.iterdir()} == {
+        ".hydra",
+        ".lock",
+        "error.json",
+        "spikecli.log",
+    }
 
 
 def test_a_finished_run_is_never_overwritten(cli, capsys):

@@ -283,7 +283,7 @@ def test_a_source_model_that_changes_outdates_its_predictions(cli, monkeypatch):
 def test_the_file_of_a_compared_method_is_hashed_too(cli):
     write_rows(scale=1)
     write_rows(scale=2, name="other.csv")
-    methods = "{ridge:null,plain:null,other:'dataset.path=other.csv'}"
+    methods = "{ridge:null,plain:null,other:'dataset.path=other.csv dataset.target=y'}"
     run = cli(f'{ON_FILE} experiment=compare "++experiment.methods={methods}"')
     assert run.status == 0, run.err
     assert str(Path("other.csv").absolute()) in run.json("run.json")["input_files"]

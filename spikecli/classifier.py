@@ -1,22 +1,22 @@
 """Any of spikecli's methods as a scikit-learn classifier. It needs the `sklearn` extra."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from spikecli.analysis.risk import interpolates
 from spikecli.analysis.suspects import suspicion, training_signal
 from spikecli.data import Classification, Sample
 from spikecli.data.labels import require_class_count
 from spikecli.data.units import float64_tensor
-from spikecli.scikit import SpikeEstimator
+from spikecli.scikit import SpikeEstimator, UnmaskedScore
 
 
-class SpikeClassifier(ClassifierMixin, SpikeEstimator):
+class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
     """One-hot targets under the squared loss, where the largest score wins.
 
     By default it interpolates them with a spiky Laplace kernel of the median bandwidth. The scores
@@ -39,26 +39,31 @@ class SpikeClassifier(ClassifierMixin, SpikeEstimator):
         ['low', 'high']
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803 (scikit-learn's name)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:  # noqa: N803
         """Fit the model.
 
         Args:
             X: inputs, of shape (n, D).
             y: labels, of shape (n,): text, whole numbers or booleans.
+            sample_weight: of shape (n,). A row of weight w counts as w equal rows.
 
         Returns:
             This classifier.
         """
-        inputs, labels = validate_data(self, X, y, ensure_min_samples=2)
+        inputs, labels, weights = self._training_rows(X, y, sample_weight)
         check_classification_targets(labels)
-        classes, codes = np.unique(labels, return_inverse=True)
+        is_kept = weights > 0
+        classes = np.unique(labels[is_kept])
         task = Classification(tuple(map(str, classes)))
         require_class_count(task.classes, "y")
-        one_hot = float64_tensor(np.eye(len(classes))[codes])
-        data, fit = self._fit(Sample(float64_tensor(inputs), one_hot), task)
-        signal = training_signal(fit, data, interpolates(fit.fitted, data))
-        self.classes_ = classes
-        self.suspicion_ = None if signal is None else suspicion(signal, data)
+        one_hot = float64_tensor(labels[:, None] == classes)
+        rows = Sample(inputs, one_hot, weights=float64_tensor(weights))
+        data, fit = self._fit(rows.take(is_kept), task)
+        self.classes_, self.suspicion_ = classes, None
+        if (fitted := training_signal(fit, data, interpolates(fit.fitted, data))) is not None:
+            signal = one_hot.new_empty(one_hot.shape)
+            signal[is_kept], signal[~is_kept] = fitted, fit.model.split(inputs[~is_kept]).signal
+            self.suspicion_ = suspicion(signal, replace(data, train=rows))
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:  # noqa: N803

@@ -5,14 +5,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
 from spikecli.data import Regression, Sample
 from spikecli.data.units import float64_tensor
-from spikecli.scikit import SpikeEstimator
+from spikecli.scikit import SpikeEstimator, UnmaskedScore
 
 
-class SpikeRegressor(MultiOutputMixin, RegressorMixin, SpikeEstimator):
+class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstimator):
     """By default, the interpolant of a spiky Laplace kernel with `rho` and `gamma` chosen for you.
 
     Several targets share one solve. The arguments mean what the command line's keys mean, and None
@@ -41,22 +41,24 @@ class SpikeRegressor(MultiOutputMixin, RegressorMixin, SpikeEstimator):
         [[7.0, 2.0]]
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803 (scikit-learn's name)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:  # noqa: N803
         """Fit the model.
 
         Args:
             X: inputs, of shape (n, D).
             y: targets, of shape (n,) or (n, k). One column counts as a vector, with a warning.
+            sample_weight: of shape (n,). A row of weight w counts as w equal rows.
 
         Returns:
             This regressor.
         """
-        inputs, targets = validate_data(
-            self, X, y, y_numeric=True, multi_output=True, ensure_min_samples=2
+        inputs, targets, weights = self._training_rows(
+            X, y, sample_weight, y_numeric=True, multi_output=True
         )
         if targets.shape[1:] == (1,):
             targets = column_or_1d(targets, warn=True)
-        self._fit(Sample(float64_tensor(inputs), float64_tensor(targets)), Regression())
+        rows = Sample(inputs, float64_tensor(targets), weights=float64_tensor(weights))
+        self._fit(rows.take(weights > 0), Regression())
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:  # noqa: N803

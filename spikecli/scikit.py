@@ -1,12 +1,15 @@
 """What the scikit-learn regressor and classifier share: their arguments, and the fit."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor
 
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
@@ -14,15 +17,25 @@ from spikecli.core.checks import conform
 from spikecli.core.errors import InputError, warn
 from spikecli.core.hardware import use_threads
 from spikecli.core.model import Split
+from spikecli.core.parts import Part
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Dataset, Sample, Task, fit_units
-from spikecli.data.units import float64_tensor
+from spikecli.data.units import float64_tensor, require_unmasked
 from spikecli.kernels import Kernel
 from spikecli.methods import Fit, KernelMethod, Method
 
 _PLAIN_KEYS = ("spike", "rho", "gamma", "activation", "estimator", "seed", "device")
 _DEFAULTS = ("rho=auto", "gamma=auto", "device=auto")
 _BANDWIDTH_RULES = {"kernel.bandwidth=auto", "kernel.bandwidth=median"}
+
+
+class UnmaskedScore:
+    """Goes before scikit-learn's mixin, whose `score` would take the values under a mask."""
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:  # noqa: N803
+        """R² for numbers, and the accuracy for classes."""
+        _require_no_masks(y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)  # type: ignore[misc]
 
 
 class SpikeEstimator(BaseEstimator):
@@ -55,6 +68,16 @@ class SpikeEstimator(BaseEstimator):
         self.device = device
         self.overrides = overrides
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments and, if `deep`, those within a `Kernel`, such as `kernel__bandwidth`."""
+        own = super().get_params(deep=False)
+        return _with_inner(own) if deep else own
+
+    def set_params(self, **params: Any) -> Self:
+        """Change any of `get_params`. A `Kernel` is replaced by a copy, and is never changed."""
+        own = _changed(self.get_params(deep=False), params, type(self).__name__)
+        return super().set_params(**own)
+
     def predict_split(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:  # noqa: N803
         """The two parts that sum to the prediction or, for classes, to the scores.
 
@@ -68,22 +91,43 @@ class SpikeEstimator(BaseEstimator):
         return signal.numpy(), spike.numpy()
 
     def _split(self, inputs: ArrayLike) -> Split:
+        rows = self._new_rows(inputs)
+        return self.model_.split(rows)
+
+    def _new_rows(self, inputs: ArrayLike) -> Tensor:
         check_is_fitted(self)
-        return self.model_.split(float64_tensor(validate_data(self, inputs, reset=False)))
+        _require_no_masks(X=inputs)
+        return float64_tensor(validate_data(self, inputs, reset=False))
+
+    def _training_rows(
+        self, inputs: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, **checks: bool
+    ) -> tuple[Tensor, np.ndarray, np.ndarray]:
+        """The checked inputs (n, D), answers and weights (n,)."""
+        _require_no_masks(X=inputs, y=y, sample_weight=sample_weight)
+        x, answers = validate_data(self, inputs, y, ensure_min_samples=2, **checks)
+        return float64_tensor(x), answers, _checked_weights(sample_weight, len(x))
 
     def _fit(self, train: Sample, task: Task) -> tuple[Dataset, Fit]:
         numbered = [f"x{i + 1}" for i in range(train.inputs.shape[1])]
         names = list(getattr(self, "feature_names_in_", numbered))
         standardize = conform("standardize", self.standardize, bool | np.bool_)
-        units = fit_units(train.inputs, train.y, names, standardize=standardize, task=task)
+        units = fit_units(
+            train.inputs, train.y, names, standardize=standardize, task=task, weights=train.weights
+        )
         own_task = ["task=classify"] * isinstance(task, Classification)
         settings = Settings.compose(*self._as_overrides(), *own_task)
         if own_task:
             settings.read("task")
         data = Dataset(train, train.take(slice(0)), units, Draw(settings.seed))
         threads = torch.get_num_threads() if settings.threads == "auto" else settings.threads
+        method = self._method(settings)
+        if not method.takes_weights and train.weights is not None and train.weights.diff().any():
+            raise InputError(
+                f"{type(method).__name__} cannot take sample_weight, except for zeros that leave "
+                "rows out. The kernel estimators, network_limit, nearest and singular can."
+            )
         with use_threads(threads):
-            fit = self._method(settings).fit(data)
+            fit = method.fit(data)
         for message in settings.idle_warnings():
             warn(message)
         self.model_, self.details_ = fit.model, fit.details
@@ -113,3 +157,51 @@ class SpikeEstimator(BaseEstimator):
         given = [f"{key}={value}" for key, value in keys.items() if value is not None]
         given = [override for override in given if override not in _DEFAULTS]
         return [*given, *self.overrides]
+
+
+def _require_no_masks(**arrays: object) -> None:
+    """scikit-learn's own checks drop a mask, and keep the values under it."""
+    for name, array in arrays.items():
+        require_unmasked(array, name)
+
+
+def _checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
+    given = 1.0 if sample_weight is None else sample_weight
+    given = np.full(rows, given) if np.isscalar(given) else given
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise InputError(f"sample_weight must have the shape ({rows},), not {weights.shape}.")
+    if weights.min() < 0 or not weights.any():
+        raise InputError("In sample_weight no weight may be negative, and not all may be zero.")
+    return weights
+
+
+def _with_inner(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, and as `name__inner` those of each that is a part."""
+    return arguments | {
+        f"{name}__{inner}": value
+        for name, part in arguments.items()
+        if isinstance(part, Part)
+        for inner, value in _with_inner(part.arguments()).items()
+    }
+
+
+def _changed(arguments: dict[str, Any], changes: dict[str, Any], owner: str) -> dict[str, Any]:
+    """The arguments after changes that are named as in `_with_inner`."""
+    own, within = dict(arguments), dict[str, dict[str, Any]]()
+    for key, value in changes.items():
+        name, _, inner = key.partition("__")
+        if name not in own:
+            raise InputError(f"Invalid parameter {name!r} for {owner}, which has {list(own)}.")
+        if inner:
+            within.setdefault(name, {})[inner] = value
+        else:
+            own[name] = value
+    for name, inner_changes in within.items():
+        if not isinstance(part := own[name], Part):
+            raise InputError(
+                f"{name}__{next(iter(inner_changes))} needs an object such as a Kernel, and "
+                f"{name} is {part!r}. A kernel given by name takes `bandwidth` and `overrides`."
+            )
+        own[name] = part.replace(**_changed(part.arguments(), inner_changes, type(part).__name__))
+    return own

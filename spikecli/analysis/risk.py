@@ -93,7 +93,7 @@ def interpolates(fitted: Tensor, data: Dataset) -> bool:
         errors, spreads = errors.mean(), spreads.mean()
     if (errors <= INTERPOLATION_TOLERANCE**2 * spreads).all():
         return True
-    system = System.merge(data.x_train, y)
+    system = System.merge(data.x_train, y, data.train.weights)
     least = float((system.y[system.rows] - y).square().mean())
     if math.isclose(float(errors.mean()), least, rel_tol=INTERPOLATION_TOLERANCE):
         warn(

@@ -26,7 +26,7 @@ def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | Non
     model = fit.model.model
     if isinstance(model, KernelMachine) and (spike := model.kernel.spike_part()) is not None:
         spikes = kernel_product(spike, model.centres, model.centres, model.coefficients).cpu()
-        system = System.merge(data.x_train, data.train.y)
+        system = System.merge(data.x_train, data.train.y, data.train.weights)
         # An interpolant's residual can outweigh a low spike, so its exact values stand in.
         means = system.y[system.rows]
         fitted = means if (fit.fitted - means).abs().max() < _SOLVED else fit.fitted

@@ -70,6 +70,7 @@ def fit_units(
     standardize: bool = True,
     latlon: bool = False,
     task: Task | None = None,
+    weights: Tensor | None = None,
 ) -> Units:
     """The units in which each training input and each target has mean 0 and variance 1.
 
@@ -83,6 +84,7 @@ def fit_units(
         standardize: if false, nothing is centred or scaled.
         latlon: whether the first two columns go to the unit sphere instead.
         task: a `Classification` with its classes; by default, regression.
+        weights: each row's weight (n,) in the means and variances.
 
     Returns:
         The `Units`, for a `Dataset`.
@@ -93,7 +95,9 @@ def fit_units(
         ((2.0,), 4.0, 4.0)
     """
     encoder: Encoder = Identity()
-    if standardize and (moments := [_moments(column) for column in inputs.T[2 * latlon :]]):
+    if standardize and (
+        moments := [_moments(column, weights) for column in inputs.T[2 * latlon :]]
+    ):
         encoder = Standardize(*zip(*moments, strict=True))
     names = [target_name] if isinstance(target_name, str) else list(target_name)
     units = Units(tuple(input_names), ", ".join(names), LatLon(encoder) if latlon else encoder)
@@ -107,17 +111,21 @@ def fit_units(
     if not standardize:
         return units
     if y.ndim == 1:
-        mean, scale = _moments(y)
+        mean, scale = _moments(y, weights)
         return units.replace(target_mean=mean, target_scale=scale)
-    means, scales = torch.tensor([_moments(column) for column in y.T], dtype=torch.float64).T
+    moments = [_moments(column, weights) for column in y.T]
+    means, scales = torch.tensor(moments, dtype=torch.float64).T
     return units.replace(target_mean=means, target_scale=scales)
 
 
-def _moments(column: Tensor) -> tuple[float, float]:
+def _moments(column: Tensor, weights: Tensor | None) -> tuple[float, float]:
     """The mean and the standard deviation (over n, not n − 1), or 1 in place of 0."""
     values = column.double().numpy(force=True)
     if values.min() == values.max():
         return float(values[0]), 1.0
     # Dividing by a power of two is exact, and keeps squares from overflowing or vanishing.
     unit = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])
-    return float(unit * (values / unit).mean()), float(unit * (values / unit).std())
+    shares = None if weights is None else weights.numpy(force=True)
+    mean = np.average(values / unit, weights=shares)
+    variance = np.average(np.square(values / unit - mean), weights=shares)
+    return float(unit * mean), float(unit * np.sqrt(variance))

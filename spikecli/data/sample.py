@@ -39,6 +39,8 @@ class Sample:
         labels: for classes, the labels (m,) as text.
         clean_labels: the labels (m,) before any noise, where they are known.
         origins: each row's line in its file, or its index among the images.
+        weights: positive, of shape (m,). A row of weight w counts as w equal rows, and the spike
+            at an input has the height rho over its rows' total weight.
 
     Example:
         >>> import torch
@@ -54,6 +56,7 @@ class Sample:
     labels: np.ndarray | None = None
     clean_labels: np.ndarray | None = None
     origins: pd.Index | None = None
+    weights: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.y)

@@ -169,7 +169,18 @@ class Predictor(Model):
 
 def float64_tensor(array: ArrayLike) -> Tensor:
     """A contiguous copy, whatever the type and the layout of a user's array."""
+    require_unmasked(array, "The array")
     return torch.from_numpy(np.array(array, dtype=np.float64, order="C"))
+
+
+def require_unmasked(array: object, name: str) -> None:
+    """Refuse a masked array, or a list of them. A conversion would use the hidden values."""
+    pieces = array if isinstance(array, list | tuple) else [array]
+    if masked := sum(np.ma.count_masked(piece) for piece in pieces if np.ma.is_masked(piece)):
+        raise InputError(
+            f"{name} has masked values ({masked:,}), and what is stored under a mask is no data. "
+            "Leave those rows out, or fill the values in."
+        )
 
 
 def _on(value: float | Tensor, device: torch.device) -> float | Tensor:

@@ -5,6 +5,7 @@ A kernel says what it is. How it is summed is the business of `spikecli.operator
 
 from spikecli.geometry.distances import distances
 from spikecli.kernels.base import Kernel, Product, Scaled, Spike, Sum, Term
+from spikecli.kernels.modulated import Modulated
 from spikecli.kernels.neural import ReluNNGP, ReluNTK
 from spikecli.kernels.products import kernel_matrix, kernel_product
 from spikecli.kernels.radial import Dirac, Gaussian, Laplace, Matern, Radial
@@ -17,6 +18,7 @@ __all__ = [
     "Kernel",
     "Laplace",
     "Matern",
+    "Modulated",
     "Product",
     "Radial",
     "ReluNNGP",

@@ -6,6 +6,7 @@ from torch import Tensor
 from spikecli.core.errors import InputError
 from spikecli.geometry.distances import distances, norms_and_angles
 from spikecli.kernels.base import Kernel
+from spikecli.kernels.modulated import Modulated
 from spikecli.kernels.neural import ReluNTK
 from spikecli.kernels.structure import radial_profile, zonal_form
 from spikecli.kernels.transforms import Transformed
@@ -62,6 +63,10 @@ def _batched(term: Kernel, groups: Tensor, r: Tensor | None = None) -> Tensor | 
         return _batched(
             term.kernel, term.transform(groups.flatten(0, 1)).unflatten(0, (count, size))
         )
+    if type(term) is Modulated:
+        inner = _batched(term.kernel, groups, r)
+        amplitudes = term.amplitudes_at(groups.flatten(0, 1)).reshape(count, size, 1)
+        return None if inner is None else amplitudes * inner * amplitudes.mT
     if profile := radial_profile(term):
         values = profile(distances(groups, groups) if r is None else r)
     elif form := zonal_form(term):

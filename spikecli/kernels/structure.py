@@ -10,6 +10,7 @@ from torch import Tensor
 
 from spikecli.core.errors import InputError
 from spikecli.kernels.base import Kernel, Product, Scaled, Spike, Sum
+from spikecli.kernels.modulated import Modulated
 from spikecli.kernels.radial import Radial
 from spikecli.kernels.transforms import Transformed
 from spikecli.kernels.zonal import Zonal
@@ -65,8 +66,8 @@ def leaves(kernel: Kernel) -> Iterator[Kernel]:
     if type(kernel) is Sum or type(kernel) is Product:
         yield from leaves(kernel.first)
         yield from leaves(kernel.second)
-    elif type(kernel) is Scaled or type(kernel) is Spike or type(kernel) is Transformed:
-        yield from leaves(kernel.kernel)
+    elif type(kernel) in (Scaled, Spike, Transformed, Modulated):
+        yield from leaves(kernel.arguments()["kernel"])
     else:
         yield kernel
 

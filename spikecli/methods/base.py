@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import pandas as pd
 import torch
@@ -64,6 +65,9 @@ class Method(Part, ABC):
         >>> Lookup().fit_all([data])[0].fitted.equal(data.train.y)
         True
     """
+
+    #: Whether `fit` heeds the training rows' `weights`.
+    takes_weights: ClassVar[bool] = False
 
     def check(self, source: Source) -> None:
         """Refuse, before any work, what the settings alone show to be wrong."""

@@ -25,9 +25,11 @@ class Nearest(Method):
         True
     """
 
+    takes_weights = True
+
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()
-        system = System.merge(data.x_train, data.y_train)
+        system = System.of(data)
         return _local_fit(NearestNeighbour(system.x, system.y), system, data, start, {})
 
 
@@ -44,9 +46,11 @@ class Singular(Method):
     beta: Positive | None = None
     device: torch.device = CPU
 
+    takes_weights = True
+
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()
-        system = System.merge(data.x_train.to(self.device), data.y_train.to(self.device))
+        system = System.of(data, self.device)
         beta = self.beta or float(data.dimension or system.x.shape[1])
         model = SingularAverage(system.x, system.y, system.counts, beta)
         return _local_fit(model, system, data, start, {"beta": beta})

@@ -11,7 +11,7 @@ from spikecli.core.checks import NonNegative, Positive
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.hardware import CPU
 from spikecli.data import Dataset, Predictor, Source, Synthetic
-from spikecli.kernels import Kernel, Spike
+from spikecli.kernels import Kernel, Modulated, Spike
 from spikecli.methods.base import Fit, Method, Scalar, warn_of_offset
 from spikecli.solvers import (
     AutoSolver,
@@ -102,6 +102,8 @@ class KernelMethod(Method):
     device: torch.device = CPU
     median_bandwidth: bool = False
 
+    takes_weights = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.rho_is_ridge and self.spike is not None:
@@ -141,7 +143,7 @@ class KernelMethod(Method):
     def pose(self, data: Dataset) -> Problem:
         """Settle rho, gamma and the bandwidth for these data."""
         warn_of_offset(data)
-        system = System.merge(data.x_train.to(self.device), data.y_train.to(self.device))
+        system = System.of(data, self.device)
         self.solver.check_problem(self._parts, len(system.x))
         smooth, median = self.smooth, {}
         if self.median_bandwidth:
@@ -151,7 +153,7 @@ class KernelMethod(Method):
         gamma = self._choose_gamma(system, data.dimension)
         estimator = self.estimator.replace(ridge=rho) if self.rho_is_ridge else self.estimator
         choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **median, **tuning}
-        kernel = spiky_smooth(smooth, self.spike, rho, gamma)
+        kernel = _with_weighted_spike(spiky_smooth(smooth, self.spike, rho, gamma), system)
         return Problem(data, system, kernel, estimator, choices)
 
     def _choose_smooth_and_rho(
@@ -180,6 +182,16 @@ class KernelMethod(Method):
 
 def has_bandwidth(kernel: Kernel) -> bool:
     return "bandwidth" in kernel.arguments()
+
+
+def _with_weighted_spike(kernel: Kernel, system: System) -> Kernel:
+    """The spike's height over each input's weight. A thin one then acts as a weighted ridge."""
+    if system.weights is None or (spike := kernel.spike_part()) is None:
+        return kernel
+    if (system.counts == 1).all():
+        return kernel
+    smooth, weighted = kernel.smooth_part(), Modulated(spike, system.x, system.counts.rsqrt())
+    return weighted if smooth is None else smooth + weighted
 
 
 def spiky_smooth(

@@ -51,6 +51,8 @@ class NetworkLimit(Method):
     solver: Solver = field(default_factory=AutoSolver)
     device: torch.device = CPU
 
+    takes_weights = True
+
     def kernel(self, data: Dataset) -> LimitKernel:
         """The whole kernel, with its spike, for the network that would be trained on `data`."""
         return LimitKernel.of(self.activation, data.x_train, self.train)
@@ -78,7 +80,8 @@ class NetworkLimit(Method):
         if not kernel.has_closed_form:
             dropped = kernel.dropped_mass(data.x_train)
             notes |= {"limit_order": kernel.order, "limit_dropped_mass": dropped}
-        return dataclasses.replace(method.pose(data), notes=notes)
+        # Weights on a network's loss leave its kernel as it is, with the spike.
+        return dataclasses.replace(method.pose(data), kernel=kernel, notes=notes)
 
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()

@@ -14,9 +14,9 @@ from torch import Tensor
 from spikecli.core.columns import as_columns, shaped_like
 from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices
-from spikecli.kernels import Kernel, Transformed
+from spikecli.kernels import Kernel, Modulated, Transformed
 from spikecli.kernels.structure import radial_profile
-from spikecli.operators import blocks, fused, matrix_products, sparse, sphere, stored
+from spikecli.operators import blocks, fused, matrix_products, modulated, sparse, sphere, stored
 from spikecli.operators.base import Backend, Offer, Operator, Request
 from spikecli.operators.composed import Checked, WeightedSum
 
@@ -109,6 +109,9 @@ class _Planned(NamedTuple):
         while type(kernel) is Transformed:
             request = _transformed(kernel, request)
             kernel = kernel.kernel
+        if type(kernel) is Modulated:
+            inner = offer_for(kernel.kernel, request)
+            return cls(weight, kernel, request, [modulated.offer_from(inner, kernel, request)])
         offers = [offer for backend in BACKENDS if (offer := backend(kernel, request))]
         best = min(offers, key=lambda offer: offer.cost(request))
         if kept := stored.offer_from(best, request):

@@ -156,9 +156,12 @@ class BallFactor(Factor):
         system = self._system
         if targets is not system.y or system.unmerged is None:
             return as_balls(as_columns(targets))
-        sums = np.zeros(system.targets.shape, object)
-        np.add.at(sums, system.rows.numpy(force=True), as_balls(as_columns(system.unmerged)))
-        return sums / as_balls(system.counts)[:, None]
+        terms = as_balls(torch.nn.functional.pad(as_columns(system.unmerged), (0, 1), value=1))
+        if system.weights is not None:
+            terms *= as_balls(system.weights)[:, None]
+        sums = np.zeros((len(system.x), terms.shape[1]), object)  # The last column sums weights.
+        np.add.at(sums, system.rows.numpy(force=True), terms)
+        return sums[:, :-1] / sums[:, -1:]
 
     def _warn_of_rounded_sphere(self, cholesky: BallCholesky, coefficients: np.ndarray) -> None:
         """The coefficients (m, k) are those of targets of size 1."""

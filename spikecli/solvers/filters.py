@@ -27,7 +27,7 @@ class Filter(Part, ABC):
     ridge: NonNegative = 0.0
 
     @abstractmethod
-    def gain(self, mu: Tensor, n: int) -> Tensor:
+    def gain(self, mu: Tensor, n: float) -> Tensor:
         """g(μ).
 
         Args:
@@ -38,7 +38,7 @@ class Filter(Part, ABC):
             The gains, of shape (m,).
         """
 
-    def details(self, mu: Tensor, n: int) -> dict[str, float]:
+    def details(self, mu: Tensor, n: float) -> dict[str, float]:
         """The settings that were chosen from the spectrum, for a run's metrics."""
         return {}
 
@@ -55,7 +55,7 @@ class Ridge(Filter):
         [0.0, 0.5]
     """
 
-    def gain(self, mu: Tensor, n: int) -> Tensor:
+    def gain(self, mu: Tensor, n: float) -> Tensor:
         return torch.where(mu > cutoff(mu), 1 / mu, 0.0)
 
 
@@ -81,7 +81,7 @@ class GradientFlow(Filter):
 
     t: NonNegative = 100.0
 
-    def gain(self, mu: Tensor, n: int) -> Tensor:
+    def gain(self, mu: Tensor, n: float) -> Tensor:
         speed = 2 * self.t / n
         return torch.where(mu > 0, -torch.expm1(-speed * mu) / mu, speed)
 
@@ -104,7 +104,7 @@ class GradientDescent(Filter):
     lr: Positive | None = None
     steps: Count = 1000
 
-    def gain(self, mu: Tensor, n: int) -> Tensor:
+    def gain(self, mu: Tensor, n: float) -> Tensor:
         speed = 2 * self._rate(mu, n) / n
         step = speed * mu
         # Where 1 − step rounds to 1, the plain power would lose the small eigenvalues.
@@ -113,10 +113,10 @@ class GradientDescent(Filter):
         )
         return torch.where(mu > 0, fitted / mu, speed * self.steps)
 
-    def details(self, mu: Tensor, n: int) -> dict[str, float]:
+    def details(self, mu: Tensor, n: float) -> dict[str, float]:
         return {"lr": self._rate(mu, n)}
 
-    def _rate(self, mu: Tensor, n: int) -> float:
+    def _rate(self, mu: Tensor, n: float) -> float:
         limit = float(n / mu.max())
         if self.lr is not None and self.lr >= limit:
             allowed = f"below n/μ_max = {limit:.6g} on these data, or gradient descent is unstable"

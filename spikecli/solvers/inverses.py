@@ -100,7 +100,7 @@ class Spectrum:
         values[: len(values) - rank] = 0
         return type(self)(values, self.vectors, rank)
 
-    def inverse(self, estimator: Filter, n: int) -> SpectralInverse:
+    def inverse(self, estimator: Filter, n: float) -> SpectralInverse:
         """U g(λ + ridge) Uᵀ for the estimator's g and ridge, with n training points."""
         gains = estimator.gain(self.values + estimator.ridge, n)
         if self.rank is not None and isinstance(estimator, Ridge):

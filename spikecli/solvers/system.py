@@ -9,9 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spikecli.core.checks import whole_as_int
 from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import InputError
+from spikecli.core.hardware import CPU
 from spikecli.core.scales import column_norms, units_of
+from spikecli.data import Dataset
 from spikecli.data.duplicates import distinct_rows
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
@@ -30,9 +33,10 @@ class System:
     Args:
         x: the distinct inputs in their first order, of shape (m, D).
         y: their mean targets, of shape (m,) or (m, k).
-        counts: how often each occurs, of shape (m,).
+        counts: how often each occurs, or its rows' total weight, of shape (m,).
         rows: the row that each original row became, of shape (n,).
         unmerged: the original rows' targets, if any rows were merged.
+        weights: the original rows' weights (n,), if they have any.
 
     Example:
         >>> x, y = torch.tensor([[5.0], [7.0], [5.0]]), torch.tensor([1.0, 0.0, 2.0])
@@ -46,10 +50,16 @@ class System:
     counts: Tensor
     rows: Tensor
     unmerged: Tensor | None = None
+    weights: Tensor | None = None
 
     @classmethod
-    def merge(cls, x: Tensor, y: Tensor) -> Self:
-        """The system of inputs (n, D) and targets (n,) or (n, k), on their device."""
+    def of(cls, data: Dataset, device: torch.device = CPU) -> Self:
+        """The system of the training rows, in the model's units."""
+        return cls.merge(data.x_train.to(device), data.y_train.to(device), data.train.weights)
+
+    @classmethod
+    def merge(cls, x: Tensor, y: Tensor, weights: Tensor | None = None) -> Self:
+        """The system of inputs (n, D), targets (n,) or (n, k) and weights (n,), on x's device."""
         if x.ndim != 2 or y.ndim not in (1, 2) or len(y) != len(x) or not y.numel():
             raise InputError(
                 "Training needs inputs of shape (n, D) and targets of shape (n,) or (n, k) with "
@@ -58,17 +68,20 @@ class System:
         if not (x.isfinite().all() and y.isfinite().all()):
             raise InputError("The training data contain NaN or infinity.")
         first, rows = distinct_rows(x.cpu().numpy())
-        counts = np.bincount(rows).astype(float)
-        sums = [np.bincount(rows, weights=column) for column in as_columns(y).cpu().numpy().T]
-        means = np.stack(sums, axis=1) / counts[:, None]
+        shares = np.ones(len(x)) if weights is None else weights.numpy(force=True)
+        counts = np.bincount(rows, shares)
+        shares = shares / shares[first][rows]  # So that a lone row keeps its target to the bit.
+        sums = [np.bincount(rows, shares * column) for column in as_columns(y).cpu().numpy().T]
+        means = np.stack(sums, axis=1) / np.bincount(rows, shares)[:, None]
         targets, *merged = (torch.as_tensor(a, device=x.device) for a in (means, counts, rows))
         unmerged = None if len(first) == len(x) else y.double()
-        return cls(x[first].double(), shaped_like(targets, y), merged[0], merged[1], unmerged)
+        means_like_y = shaped_like(targets, y)
+        return cls(x[first].double(), means_like_y, merged[0], merged[1], unmerged, weights)
 
-    @property
-    def n(self) -> int:
-        """The number of original rows."""
-        return len(self.rows)
+    @cached_property
+    def n(self) -> float:
+        """The number of original rows, or their total weight."""
+        return whole_as_int(float(self.counts.sum()))
 
     @cached_property
     def root_counts(self) -> Tensor:
@@ -90,6 +103,16 @@ class System:
         vars(other)["points"] = self.points
         return other
 
+    def with_usual_weights(self) -> tuple[Self, float]:
+        """This system with weights of about 1, and the power of ten that they were divided by.
+
+        A ridge r there is the ridge r times that unit here.
+        """
+        unit = 1.0 if self.weights is None else 10.0 ** round(math.log10(self.n / len(self.x)))
+        return self if unit == 1 else type(self)(
+            self.x, self.y, self.counts / unit, self.rows
+        ), unit
+
     def norms(self, columns: Tensor) -> Tensor:
         """‖W^½v‖ (k,) for each column v of (m, k)."""
         return column_norms(self.root_counts[:, None] * columns)
@@ -101,7 +124,7 @@ class System:
 
     def weigh(self, matrix: Tensor) -> Tensor:
         """Turn K = k(x, x) into W^½ K W^½, in place."""
-        if len(self.x) < self.n:
+        if (self.counts != 1).any():
             matrix.mul_(self.root_counts).mul_(self.root_counts[:, None])
         return matrix
 

@@ -33,7 +33,7 @@ class Theory(Part):
     dimension: Count | None = None
     exponent: NonNegative | None = None
 
-    def rho(self, n: int, smooth: Kernel, d: int | None) -> float:
+    def rho(self, n: float, smooth: Kernel, d: int | None) -> float:
         """C·n·n^(−s/(s* + d/2)).
 
         The theorem's ρₙ weighs the norm in a mean loss, so n·ρₙ is what lands on the diagonal.
@@ -48,7 +48,7 @@ class Theory(Part):
         _, target, d = self._orders(smooth, d)
         return -target / (target + d / 2)
 
-    def gamma(self, n: int, spike: Kernel, d: int | None) -> float:
+    def gamma(self, n: float, spike: Kernel, d: int | None) -> float:
         """n^(−(2+α)/d)/((11/4 + α/2)·ln n); a Gaussian spike squares the first factor."""
         if not isinstance(spike, Laplace | Matern | Gaussian):
             allowed = "a number or 'auto', unless the spike is Laplace, Matérn or Gaussian"

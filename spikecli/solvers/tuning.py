@@ -62,8 +62,10 @@ def tune(system: System, smooth: Kernel, ridge: float | None, tune_bandwidth: bo
     if len(system.x) < 2:
         raise InputError("'auto' needs two distinct training inputs to validate on. Give a number.")
     unit = float(units_of(system.y.ravel()))  # The errors are squares, which must stay in range.
-    search = _RidgeSearch(system.with_targets(system.y / unit), ridge)
+    system, weight = system.with_usual_weights()
+    search = _RidgeSearch(system.with_targets(system.y / unit), ridge and ridge / weight)
     best = _best_bandwidth(search, smooth) if tune_bandwidth else search(smooth)
+    best = best._replace(ridge=best.ridge * weight)
     if not math.isfinite(best.error):
         raise NumericalError(
             "'auto' could solve none of the systems that it tried: the kernel matrix is too "

@@ -152,5 +152,5 @@ def _shuffled(system: System) -> Tensor:
 
 def _part(system: System, is_kept: Tensor) -> System:
     counts = system.counts[is_kept]
-    rows = torch.repeat_interleave(counts.long())
+    rows = torch.arange(len(counts), device=counts.device)
     return System(system.x[is_kept], system.y[is_kept], counts, rows)

@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -21,11 +22,16 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 
 
-def pytest_runtest_setup(item):
+@pytest.fixture(autouse=True)
+def _simulate_a_missing_gpu(request):
     import torch
 
-    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
+    from tests.simulated_cuda import H100, simulated_cuda
+
+    marker = request.node.get_closest_marker("cuda")
+    is_missing = marker and not torch.cuda.is_available()
+    with simulated_cuda(H100, **marker.kwargs) if is_missing else nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True)

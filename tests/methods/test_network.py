@@ -184,6 +184,7 @@ def test_refusals():
 
 
 @pytest.mark.cuda
+@pytest.mark.filterwarnings("ignore:The spike at gamma=0.01 is wider than the gap")
 @pytest.mark.parametrize("activation", [SpikyReLU(), HERMITE])
 def test_cuda_matches_the_cpu(activation):
     datasets = [circle(n, repeat) for repeat, n in enumerate([5, 9, 5])]

@@ -27,7 +27,7 @@ def make_job(activation, widths, lr, seed=0, spike_layers="all", device="cpu", o
 
 def plain_training(job, schedule, trained):
     """The network written out from its formula, trained in float64 by torch.optim."""
-    start = job.network
+    start = job.network.to(torch.device("cpu"))
     weights = [layer.double().requires_grad_() for layer in start.weights]
     biases = [layer.double().requires_grad_() for layer in start.biases]
 

@@ -227,18 +227,21 @@ def test_triton_matches_the_kernel_in_its_interpreter():
     )
 
 
-@pytest.mark.cuda
+@pytest.mark.cuda(triton=True)
 @pytest.mark.parametrize("has_triton", [True, False])
 @pytest.mark.parametrize("kernel", FUSED + OTHERS, ids=str)
 def test_cuda_matches_the_cpu(fast_paths, monkeypatch, kernel, has_triton):
     if not has_triton:
         monkeypatch.setattr(fused, "find_spec", lambda name: None)
-    x, c = awkward_points(20_001, 3), normal(20_001, seed=1)
+    # Either count makes more than one share of Triton's columns.
+    n = 257 if torch.cuda.get_device_name().startswith("Simulated") else 20_001
+    x, c = awkward_points(n, 3), normal(n, seed=1)
     expected, gpu = kernel(x[:70], x), x.cuda()
     assert_close(kernel_matrix(kernel, gpu[:70], gpu), expected)
     assert_close(kernel_product(kernel, gpu[:70], gpu, c.cuda()), expected @ c, 1e-12)
-    single = gram(kernel, gpu[:1000], c[:1000].cuda(), single=True)
-    assert_close(single[:70], expected[:, :1000] @ c[:1000], 1e-4)
+    some = slice(n // 20 + 70)
+    single = gram(kernel, gpu[some], c[some].cuda(), single=True)
+    assert_close(single[:70], expected[:, some] @ c[some], 1e-4)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ seed: 0
 repeats: 1
 rho: auto
 gamma: auto
+adapt_bandwidth: ${spikecli.is_file:}
 theory:
   constant: 1.0
   alpha: 1.0

@@ -143,7 +143,7 @@ class SpikeEstimator(BaseEstimator):
                 "A Kernel object needs a kernel estimator, and brings its own bandwidth."
             )
         is_median = "kernel.bandwidth=median" in keyed
-        return method.replace(smooth=self.kernel, median_bandwidth=is_median)
+        return method.replace(smooth=self.kernel, median_bandwidth=is_median, adapt_bandwidth=False)
 
     def _as_overrides(self) -> list[str]:
         if isinstance(self.overrides, str):
@@ -156,7 +156,7 @@ class SpikeEstimator(BaseEstimator):
         }
         given = [f"{key}={value}" for key, value in keys.items() if value is not None]
         given = [override for override in given if override not in _DEFAULTS]
-        return [*given, *self.overrides]
+        return ["adapt_bandwidth=true", *given, *self.overrides]
 
 
 def _require_no_masks(**arrays: object) -> None:

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import spikecli
 from spikecli import SpikeClassifier, SpikeRegressor
 from spikecli.core.errors import InputError, SpikeWarning
-from spikecli.kernels import Gaussian
+from spikecli.kernels import Gaussian, Laplace
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (90, 2))
@@ -74,7 +74,7 @@ def test_the_regressor_checks_its_input():
 
 def test_the_regressor_names_an_argument_that_does_nothing():
     with pytest.warns(SpikeWarning, match="rho=0.3 has no effect"):
-        SpikeRegressor(Gaussian(0.01), rho=0.3).fit(X, Y)
+        SpikeRegressor(Laplace(), rho=0.3).fit(X, Y)
 
 
 @pytest.mark.parametrize("override", ["resume=old", "hydra.run.dir=x", "launcher=joblib", ["n=9"]])

@@ -112,6 +112,7 @@ def test_no_way_in_takes_the_values_under_a_mask(kind):
             call()
 
 
+@pytest.mark.filterwarnings("ignore:kernel.bandwidth=0.5 is too narrow")
 def test_a_search_reaches_into_a_kernel():
     search = GridSearchCV(SpikeRegressor(Laplace(1.0)), {"kernel__bandwidth": [0.5, 2]}, cv=2)
     scores = [cross_val_score(SpikeRegressor(Laplace(h)), X, Y, cv=2).mean() for h in (0.5, 2)]

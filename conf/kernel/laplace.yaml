@@ -1,3 +1,3 @@
 # exp(-r/bandwidth)
 _target_: spikecli.kernels.Laplace
-bandwidth: ${spikecli.default_bandwidth:} # median for classes and images, and otherwise 1.0
+bandwidth: ${spikecli.default_bandwidth:} # median for classes and images, adaptive for files, else 1.0

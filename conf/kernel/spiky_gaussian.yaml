@@ -1,5 +1,5 @@
 # exp(-r^2/bandwidth) + rho exp(-r^2/gamma)
 _target_: spikecli.kernels.Gaussian
-bandwidth: ${spikecli.default_bandwidth:} # median for classes and images, and otherwise 1.0
+bandwidth: ${spikecli.default_bandwidth:} # median for classes and images, adaptive for files, else 1.0
 spike:
   _target_: spikecli.kernels.Gaussian

@@ -1,5 +1,5 @@
 _target_: spikecli.kernels.Matern
-bandwidth: ${spikecli.default_bandwidth:} # median for classes and images, and otherwise 1.0
+bandwidth: ${spikecli.default_bandwidth:} # median for classes and images, adaptive for files, else 1.0
 nu: 1.5
 spike:
   _target_: spikecli.kernels.Matern

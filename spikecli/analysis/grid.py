@@ -19,7 +19,6 @@ from spikecli.kernels.evaluation import require_finite
 from spikecli.kernels.structure import radial_profile
 from spikecli.methods import KernelMethod, Method
 from spikecli.solvers import ConjugateGradients, DenseSolver, PreciseSolver, Ridge, Solution, System
-from spikecli.solvers.bandwidths import median_bandwidth
 from spikecli.solvers.choice import costs
 from spikecli.solvers.definiteness import require_definite
 from spikecli.solvers.dense import KernelMatrix
@@ -53,11 +52,10 @@ def score_grid(
     first = methods[axes.cells[0]]
     if isinstance(first, KernelMethod) and first.tune_bandwidth:
         # Once for each draw and target, so that the cells differ in the spike alone.
-        return [score_grid(_tuned(first, axes, data), axes, [data])[0] for data in datasets]
-    if isinstance(first, KernelMethod) and first.median_bandwidth:
-        x = System.merge(datasets[0].x_train.to(first.device), datasets[0].y_train).x
-        smooth = first.smooth.replace(bandwidth=median_bandwidth(first.smooth, x))
-        return score_grid(_with_smooth(first, smooth, axes), axes, datasets)
+        tuning = first.replace(rho="auto")
+        return [score_grid(_settled(tuning, axes, data), axes, [data])[0] for data in datasets]
+    if isinstance(first, KernelMethod) and first.bandwidth_rule:
+        return score_grid(_settled(first, axes, datasets[0]), axes, datasets)
     if isinstance(first, KernelMethod) and _is_dense(first, datasets[0]):
         scored = _score_densely(first, axes, datasets)
     else:
@@ -71,16 +69,11 @@ def score_grid(
     return [[{**place, **row} for place, row in zip(places, rows, strict=True)] for rows in scored]
 
 
-def _tuned(method: KernelMethod, axes: Axes, data: Dataset) -> dict[tuple[float, float], Method]:
-    smooth = method.replace(rho="auto").pose(data).kernel.smooth_part()
-    return _with_smooth(method, smooth, axes)
-
-
-def _with_smooth(
-    method: KernelMethod, smooth: Kernel | None, axes: Axes
-) -> dict[tuple[float, float], Method]:
-    """The method of each cell, with a smooth part whose bandwidth is settled."""
-    settled = method.replace(smooth=smooth, tune_bandwidth=False, median_bandwidth=False)
+def _settled(method: KernelMethod, axes: Axes, data: Dataset) -> dict[tuple[float, float], Method]:
+    """The method of each cell, with the smooth part that these data decide."""
+    smooth = method.pose(data).kernel.smooth_part()
+    assert smooth is not None
+    settled = method.with_smooth(smooth)
     return {(gamma, rho): settled.replace(rho=rho, gamma=gamma) for gamma, rho in axes.cells}
 
 

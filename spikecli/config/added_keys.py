@@ -73,6 +73,7 @@ ADDED: list[Added] = [
     Added("task", {"_target_": "spikecli.data.Regression"}, option="regress"),
     Added("dataset.n_train", None, owners=("spikecli.data.File",)),
     Added("dataset.n_test", None, owners=("spikecli.data.File",)),
+    Added("adapt_bandwidth", False),
 ]
 
 

@@ -82,13 +82,20 @@ def task_for(dataset: str | None) -> str:
 
 
 def default_bandwidth(config: DictConfig) -> float | str:
-    """The median rule for classes and images. A Hermite series is made before there are data."""
+    """The bandwidth where the user sets none. A Hermite series is made before there are data."""
     task, dataset, activation = (
         OmegaConf.select(config, f"{group}._target_") for group in ("task", "dataset", "activation")
     )
     has_images = dataset in ("spikecli.data.Images", "spikecli.data.Digits")
-    wants_median = has_images or task == "spikecli.data.Classification"
-    return "median" if wants_median and activation != "spikecli.activations.Hermite" else 1.0
+    if activation == "spikecli.activations.Hermite":
+        return 1.0
+    if has_images or task == "spikecli.data.Classification":
+        return "median"
+    return "adaptive" if OmegaConf.select(config, "adapt_bandwidth") else 1.0
+
+
+def is_file(*, _root_: DictConfig) -> bool:
+    return bool(OmegaConf.select(_root_, "dataset._target_") == "spikecli.data.File")
 
 
 def if_precise(precise: Any, otherwise: Any, *, _root_: DictConfig) -> Any:
@@ -127,5 +134,6 @@ OmegaConf.register_new_resolver("spikecli.task_for", task_for, replace=True)
 OmegaConf.register_new_resolver(
     "spikecli.default_bandwidth", lambda _root_: default_bandwidth(_root_), replace=True
 )
+OmegaConf.register_new_resolver("spikecli.is_file", is_file, replace=True)
 OmegaConf.register_new_resolver("spikecli.if_precise", if_precise, replace=True)
 OmegaConf.register_new_resolver("spikecli.job_name", lambda _root_: job_name(_root_), replace=True)

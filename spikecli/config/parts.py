@@ -1,6 +1,6 @@
 """The data, kernel, activation and method that a job's settings describe."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from spikecli.activations import Activation
 from spikecli.config.build import build, class_of
@@ -19,11 +19,13 @@ from spikecli.solvers import Filter, Ridgeless, Solver, Theory
 # What `auto` means for an activation: the paper's values.
 ACTIVATION_RHO, ACTIVATION_GAMMA = 1.0, 1 / 5000
 
+BandwidthRule = Literal["auto", "median", "adaptive"]
+
 
 class KernelParts(NamedTuple):
     smooth: Kernel
     spike: Kernel | None
-    bandwidth_rule: Literal["auto", "median"] | None
+    bandwidth_rule: BandwidthRule | None
 
 
 def task_of(settings: Settings) -> Task:
@@ -96,11 +98,11 @@ def kernel_parts_of(settings: Settings) -> KernelParts:
     """The smooth kernel and the spike, the latter before it gets its height and bandwidth."""
     node: dict[str, Any] = settings.read("kernel") or {}
     own_spike, chosen_spike = node.pop("spike", None), settings.read("spike")
-    rule = node["bandwidth"] if node.get("bandwidth") in ("auto", "median") else None
+    rule = node["bandwidth"] if node.get("bandwidth") in get_args(BandwidthRule) else None
     if rule:
         node["bandwidth"] = 1.0
     elif "bandwidth" in node:
-        conform("kernel.bandwidth", node["bandwidth"], Positive | Literal["auto", "median"])
+        conform("kernel.bandwidth", node["bandwidth"], Positive | BandwidthRule)
     smooth = build(settings, "kernel", Kernel, node)
     key, spike_node = ("spike", chosen_spike) if chosen_spike else ("kernel.spike", own_spike)
     if not spike_node or not spike_node.get("_target_"):
@@ -134,6 +136,7 @@ def _kernel_method(settings: Settings) -> KernelMethod:
         rho_is_ridge=rho_is_ridge,
         tune_bandwidth=bandwidth_rule == "auto",
         median_bandwidth=bandwidth_rule == "median",
+        adapt_bandwidth=bandwidth_rule == "adaptive",
         solver=build(settings, "solver", Solver),
         theory=theory_of(settings) if "theory" in (rho, gamma) else Theory(),
         device=settings.device,
@@ -142,7 +145,7 @@ def _kernel_method(settings: Settings) -> KernelMethod:
 
 def _inducing_kernel(settings: Settings) -> Kernel:
     smooth, spike, rule = kernel_parts_of(settings)
-    if rule:
+    if rule in ("auto", "median"):  # With no data to adapt to, the default stays 1.
         raise SettingError("kernel.bandwidth", rule, "a number for an activation")
     if spike is None:
         return smooth

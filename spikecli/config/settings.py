@@ -29,8 +29,8 @@ from spikecli.methods.kernel import Height, Width
 
 Value = TypeVar("Value")
 
-# These groups set other keys, or act before a job starts.
-_INDIRECT = {"figure", "preset", "launcher", "resume"}
+# These set other keys, or act before a job starts.
+_INDIRECT = {"figure", "preset", "launcher", "resume", "adapt_bandwidth"}
 
 
 class Key(Generic[Value]):
@@ -64,6 +64,7 @@ class Settings:
     repeats = Key[int](Count)
     rho = Key[Height](Height)
     gamma = Key[Width](Width)
+    adapt_bandwidth = Key[bool](bool)
     device = Key(str, find_device)
     threads = Key[int | Literal["auto"]](Count | Literal["auto"])
     plots = Key[bool](bool)

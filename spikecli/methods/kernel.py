@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 
@@ -22,7 +22,12 @@ from spikecli.solvers import (
     System,
     Theory,
 )
-from spikecli.solvers.bandwidths import median_bandwidth, thin_bandwidth
+from spikecli.solvers.bandwidths import (
+    adaptive_bandwidth,
+    median_bandwidth,
+    thin_bandwidth,
+    warn_if_too_narrow,
+)
 from spikecli.solvers.tuning import tune
 
 Height = NonNegative | Literal["auto", "theory"]
@@ -79,6 +84,7 @@ class KernelMethod(Method):
         theory: the constants behind "theory".
         device: where to compute.
         median_bandwidth: whether the smooth kernel takes the median rule's bandwidth.
+        adapt_bandwidth: whether it does so only where its own bandwidth is too narrow.
 
     Example:
         >>> from spikecli.core.seeds import Draw
@@ -101,6 +107,7 @@ class KernelMethod(Method):
     theory: Theory = field(default_factory=Theory)
     device: torch.device = CPU
     median_bandwidth: bool = False
+    adapt_bandwidth: bool = False
 
     takes_weights = True
 
@@ -112,10 +119,22 @@ class KernelMethod(Method):
                 "and as the ridge. Choose a kernel without a spike, such as kernel=laplace, or "
                 "give the ridge a number of its own as estimator.ridge."
             )
-        if (self.tune_bandwidth or self.median_bandwidth) and not has_bandwidth(self.smooth):
-            rule = "auto" if self.tune_bandwidth else "median"
+        if (rule := self.bandwidth_rule) and not has_bandwidth(self.smooth):
             raise SettingError("kernel.bandwidth", rule, "left out: this kernel has none")
         self.solver.check(self.estimator)
+
+    @property
+    def bandwidth_rule(self) -> str | None:
+        """The word for `kernel.bandwidth`, if the data decide it."""
+        if self.tune_bandwidth:
+            return "auto"
+        return "median" if self.median_bandwidth else "adaptive" if self.adapt_bandwidth else None
+
+    def with_smooth(self, smooth: Kernel) -> Self:
+        """This method with a smooth part that is taken as it is."""
+        return self.replace(
+            smooth=smooth, tune_bandwidth=False, median_bandwidth=False, adapt_bandwidth=False
+        )
 
     @property
     def uses_rho(self) -> bool:
@@ -145,16 +164,23 @@ class KernelMethod(Method):
         warn_of_offset(data)
         system = System.of(data, self.device)
         self.solver.check_problem(self._parts, len(system.x))
-        smooth, median = self.smooth, {}
-        if self.median_bandwidth:
-            median = {"bandwidth": median_bandwidth(smooth, system.x)}
-            smooth = smooth.replace(**median)
+        median = self._bandwidth_from_inputs(system)
+        smooth = self.smooth.replace(**median) if median else self.smooth
         smooth, rho, tuning = self._choose_smooth_and_rho(smooth, system, data.dimension)
         gamma = self._choose_gamma(system, data.dimension)
         estimator = self.estimator.replace(ridge=rho) if self.rho_is_ridge else self.estimator
         choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **median, **tuning}
         kernel = _with_weighted_spike(spiky_smooth(smooth, self.spike, rho, gamma), system)
         return Problem(data, system, kernel, estimator, choices)
+
+    def _bandwidth_from_inputs(self, system: System) -> dict[str, float]:
+        if self.median_bandwidth:
+            return {"bandwidth": median_bandwidth(self.smooth, system.x)}
+        if self.adapt_bandwidth:
+            return {"bandwidth": adaptive_bandwidth(self.smooth, system.points)}
+        if has_bandwidth(self.smooth) and not self.tune_bandwidth:
+            warn_if_too_narrow(self.smooth, system.points)
+        return {}
 
     def _choose_smooth_and_rho(
         self, smooth: Kernel, system: System, d: int | None

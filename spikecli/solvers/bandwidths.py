@@ -6,14 +6,21 @@ import scipy  # Its subpackages load on first use.
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError
-from spikecli.geometry.neighbours import least_distance
+from spikecli.core.errors import InputError, warn
+from spikecli.geometry.distances import evenly_spaced
+from spikecli.geometry.neighbours import least_distance, nearest
 from spikecli.geometry.points import Points
 from spikecli.geometry.spacing import median_distance
 from spikecli.kernels import Gaussian, Kernel, Laplace, Matern
+from spikecli.kernels.evaluation import evaluate, group_matrices
 
 THIN_LEVEL = 1e-6
 _LOG_BANDWIDTHS = (-300.0, 300.0)
+# The typical point is the median of so many.
+_SAMPLE = 251
+# A kernel that keeps this share of its peak between typical points still averages over them all.
+_FAR_REACHING = 0.1
+_MISSES = "a typical point's nearest neighbour lies beyond the kernel's half-width"
 
 
 def thin_bandwidth(spike: Kernel, x: Points) -> float:
@@ -35,6 +42,45 @@ def median_bandwidth(kernel: Kernel, x: Tensor) -> float:
     if isinstance(kernel, Laplace | Matern | Gaussian):
         return median**2 if isinstance(kernel, Gaussian) else median
     return bandwidth_where(kernel, median, math.exp(-1))
+
+
+def adaptive_bandwidth(kernel: Kernel, x: Points) -> float:
+    """`kernel.bandwidth=adaptive`: the kernel's own, or the median rule's if that is too narrow."""
+    own = kernel.arguments()["bandwidth"]
+    if not _misses_neighbours(kernel, x):
+        return float(own)
+    median = median_bandwidth(kernel, x.values)
+    warn(
+        f"kernel.bandwidth is {median:.3g}, by the median rule, since at the usual {own:g} "
+        f"{_MISSES}. kernel.bandwidth=auto may do better still."
+    )
+    return median
+
+
+def warn_if_too_narrow(kernel: Kernel, x: Points) -> None:
+    """Name a bandwidth at which the kernel joins neither neighbours nor typical points."""
+    sample = evenly_spaced(x.values, 16)
+    is_far_reaching = _correlations(evaluate(kernel, sample, sample)).median() >= _FAR_REACHING
+    if not is_far_reaching and _misses_neighbours(kernel, x):
+        warn(
+            f"kernel.bandwidth={kernel.arguments()['bandwidth']} is too narrow for these inputs: "
+            f"{_MISSES}, so predictions shrink towards a constant. Try kernel.bandwidth=median "
+            "or auto."
+        )
+
+
+def _misses_neighbours(kernel: Kernel, x: Points) -> bool:
+    """Whether the kernel is below half its peak between a typical point and its nearest other."""
+    if len(x) < 2:
+        return False
+    _, pairs = nearest(evenly_spaced(x.values, _SAMPLE), x, 2)
+    return bool(_correlations(group_matrices(kernel, x.values[pairs]))[:, 0, 1].median() < 0.5)
+
+
+def _correlations(matrices: Tensor) -> Tensor:
+    """k(x, z)/√(k(x, x)·k(z, z)), from kernel matrices (…, m, m)."""
+    roots = matrices.diagonal(dim1=-2, dim2=-1).sqrt()
+    return matrices / roots[..., None] / roots[..., None, :]
 
 
 def bandwidth_where(kernel: Kernel, distance: float, level: float) -> float:

@@ -1,0 +1,61 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist
+
+from spikecli import SpikeRegressor, run
+from spikecli.core.errors import SpikeWarning
+from spikecli.kernels import Laplace
+
+
+def table(columns, rows=300):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, columns))
+    return x, 2 * x[:, 0] + np.sin(x[:, 1]) + 0.3 * rng.normal(size=rows)
+
+
+def file_of(tmp_path, columns):
+    x, y = table(columns)
+    pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(tmp_path / "table.csv", index=False)
+    return f"dataset.path={tmp_path / 'table.csv'}", "dataset.target=y", "rho=0.01"
+
+
+def test_a_wide_file_takes_the_median_rule_and_says_so(tmp_path):
+    wide = file_of(tmp_path, 30)
+    with pytest.warns(SpikeWarning, match=r"kernel.bandwidth is 7\.\d+, by the median rule"):
+        metrics = run(*wide).metrics
+    assert metrics["test_mse"] == run(*wide, "kernel.bandwidth=median").metrics["test_mse"] < 0.5
+
+
+@pytest.mark.parametrize("override", ["kernel.bandwidth=1", "adapt_bandwidth=false"])
+def test_a_bandwidth_of_1_stays_with_a_warning(tmp_path, override):
+    with pytest.warns(SpikeWarning, match=r"kernel.bandwidth=1.0 is too narrow"):
+        result = run(*file_of(tmp_path, 30), override)
+    assert result.model.model.kernel.smooth_part() == Laplace(1.0)
+
+
+def test_a_narrow_file_keeps_1(tmp_path):
+    assert run(*file_of(tmp_path, 2)).metrics["bandwidth"] == 1
+
+
+def test_a_grid_takes_the_median_rule_too(tmp_path):
+    with pytest.warns(SpikeWarning, match="median rule"):
+        result = run(*file_of(tmp_path, 30), "experiment=grid", "gamma=0.001")
+    assert result.tables["repeats"]["bandwidth"].item() > 7
+
+
+def test_the_regressor_takes_the_median_rule_unless_it_has_a_bandwidth():
+    x, y = table(30, rows=60)
+    with pytest.warns(SpikeWarning, match="median rule"):
+        details = SpikeRegressor(rho=1, standardize=False).fit(x, y).details_
+    assert details["bandwidth"] == pytest.approx(np.median(pdist(x)))
+    for regressor in (SpikeRegressor(rho=1, bandwidth=1), SpikeRegressor(Laplace(1.0))):
+        with pytest.warns(SpikeWarning, match="too narrow"):
+            assert regressor.fit(x, y).model_.model.kernel.smooth_part() == Laplace(1.0)
+
+
+def test_synthetic_data_are_warned_of_only_where_the_kernel_joins_nothing():
+    sphere = ("d=30", "n=50", "n_test=5", "rho=1")
+    assert "bandwidth" not in run(*sphere).metrics
+    with pytest.warns(SpikeWarning, match=r"kernel.bandwidth=0.1 is too narrow"):
+        run(*sphere, "kernel.bandwidth=0.1")

@@ -2,13 +2,13 @@
 
 import argparse
 import math
-import resource
-import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any, NamedTuple
+
+from spikecli.core.portable import escape_unprintable, peak_bytes
 
 
 class Timing(NamedTuple):
@@ -26,8 +26,7 @@ def timed(work: Callable[[], Any], repeats: int = 5, patience: float = 10) -> Ti
         start = time.perf_counter()
         answer = work()
         times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Timing(answer, min(times), peak * (1 if sys.platform == "darwin" else 1024) / 1e9)
+    return Timing(answer, min(times), peak_bytes() / 1e9)
 
 
 def in_new_process(work: Callable[..., Timing], *arguments: Any) -> Timing:
@@ -48,6 +47,7 @@ def judge(what: str, value: float, least: float = -math.inf, most: float = math.
 
 def parse_cases(parser: argparse.ArgumentParser, names: Iterable[str]) -> argparse.Namespace:
     """The command line, whose `cases` are among the names, and empty if all are meant."""
+    escape_unprintable()
     listed = ", ".join(names)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {listed}; none means all")
     flags = parser.parse_args()

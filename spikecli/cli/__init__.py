@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from importlib import metadata, resources
 from pathlib import Path
 
+from spikecli.core.portable import escape_unprintable
+
 _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    escape_unprintable()
     flags = _parser().parse_intermixed_args(arguments)
     if flags.help:
         print(resources.files(__name__).joinpath("help.txt").read_text("utf-8"), end="")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spikecli.cli import tasks
+from spikecli.core.portable import escape_unprintable
 from spikecli.paper.build import Outcome, make
 from spikecli.paper.catalogue import Entry, entries
 from spikecli.paper.report import INDEX, tally, write_report
@@ -21,6 +22,7 @@ _INCOMPLETE, _CLAIM_FAILS, _INTERRUPTED = 1, 3, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The status is 1 if a run failed or a claim is not measured, and else 3 if a claim fails."""
+    escape_unprintable()
     flags = _parser().parse_intermixed_args(arguments)
     folder = flags.folder or Path("outputs", "paper-quick" if flags.quick else "paper")
     logging.getLogger("spikecli").addHandler(logging.NullHandler())  # Or warnings show twice.

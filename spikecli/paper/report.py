@@ -1,7 +1,5 @@
 """index.html, claims.csv and paper.json: the whole paper as it was last made."""
 
-import resource
-import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -11,6 +9,7 @@ import pandas as pd
 import psutil
 
 from spikecli.core.hardware import usable_cores
+from spikecli.core.portable import peak_bytes
 from spikecli.paper.build import Outcome
 from spikecli.paper.claims import judge
 from spikecli.runs import files, record
@@ -34,7 +33,7 @@ def write_report(
         "findings": dict(Counter(claims["finding"])),
         "statuses": dict(Counter(outcome.status for outcome in outcomes)),
         "wall_seconds": time.time() - psutil.Process().create_time(),
-        "peak_memory_gb": _peak_bytes() / 1e9,
+        "peak_memory_gb": peak_bytes() / 1e9,
         "cores": usable_cores(),
         "run_seconds": {name: own["seconds"] for name, own in records.items()},
         "versions": record.versions(),
@@ -63,8 +62,3 @@ def tally(claims: pd.DataFrame) -> str:
     words = {"fails": "failing", "not measured": "not measured", "not judged": "not judged"}
     others = ", ".join(f"{counts[own]} {word}" for own, word in words.items() if counts[own])
     return f"{counts['holds']} of {len(claims)} claims hold{f' ({others})' if others else ''}."
-
-
-def _peak_bytes() -> int:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -10,11 +10,30 @@ for program in slurmctld slurmd sbatch munged ip unshare; do
     fi
 done
 if [ -z "${INSIDE_TEST_CLUSTER:-}" ]; then
-    INSIDE_TEST_CLUSTER=1 exec unshare --net --pid --fork --kill-child --mount-proc bash "$0" "$@"
+    INSIDE_TEST_CLUSTER=1 exec unshare --net --cgroup --pid --fork --kill-child --mount-proc bash "$0" "$@"
 fi
 
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
+
+# With cgroup v1, Slurm enforces memory limits. In this namespace the top group is the caller's own,
+# so the jobs' groups lie below it, and its limits hold for them too.
+tasks=task/none
+if grep -qE '^[0-9]+:memory:' /proc/self/cgroup; then
+    groups=$(mktemp -d)
+    mkdir "$groups/memory"
+    mount -t cgroup -o memory cgroup "$groups/memory"
+    tasks=task/cgroup
+    export TEST_CLUSTER_LIMITS_MEMORY=1
+    trap 'rm -rf "$state"; remove_groups' EXIT
+fi
+
+remove_groups() {
+    # A group that a job's last process has not yet left stays, empty.
+    find "$groups/memory/slurm" -depth -type d -delete 2> /dev/null || true
+    umount "$groups/memory" && rmdir "$groups/memory" "$groups"
+}
+
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo # Without a second address, Slurm resolves no host name.
 
@@ -29,16 +48,21 @@ SlurmdSpoolDir=$state
 SlurmctldPidFile=$state/slurmctld.pid
 SlurmdPidFile=$state/slurmd.pid
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+TaskPlugin=$tasks
 JobAcctGatherType=jobacct_gather/none
 MpiDefault=none
 SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
 GresTypes=gpu
 NodeName=$(hostname -s) NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000 Gres=gpu:1
 PartitionName=test Nodes=ALL Default=YES State=UP
 CONF
-echo "CgroupPlugin=cgroup/v1" > "$state/cgroup.conf"
+cat > "$state/cgroup.conf" << CONF
+CgroupPlugin=cgroup/v1
+CgroupMountpoint=${groups:-/sys/fs/cgroup}
+ConstrainRAMSpace=yes
+CONF
 echo "Name=gpu File=/dev/null" > "$state/gres.conf" # Lets a job that asks for a GPU be scheduled.
 
 head -c 128 /dev/urandom > "$state/munge.key"

@@ -1,5 +1,6 @@
 """The device and the threads that a job computes on."""
 
+import math
 import os
 import re
 import sys
@@ -9,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
+import psutil
 import torch
 from threadpoolctl import threadpool_limits
 
+from spikecli.core import cgroups
 from spikecli.core.errors import InputError, SettingError
 
 _kept = threading.local()
@@ -43,10 +46,20 @@ def find_device(name: str) -> torch.device:
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, which under Slurm are those of its allocation."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may run on, and that any CPU quota lets it keep busy."""
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, cgroups.cpu_quota()))
+
+
+def auto_threads(cores: int) -> int:
+    """What threads=auto means for a job with these cores: all, or fewer by OMP_NUM_THREADS.
+
+    That variable is for each process, so it applies after the cores are shared among workers.
+    Of a list, such as 4,2, the first number is for the outermost threads.
+    """
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(asked)) if asked.isdecimal() and int(asked) else cores
 
 
 @contextmanager

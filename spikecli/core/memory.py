@@ -4,17 +4,16 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 
 import psutil
 import torch
 
+from spikecli.core import cgroups
 from spikecli.core.errors import CapacityError
 
 # A CPU block should stay in cache; a GPU block should outweigh the cost of launching it.
 _BLOCK_ENTRIES = {"cpu": 2**18, "cuda": 2**25}
 _block_entries: ContextVar[int | None] = ContextVar("block_entries", default=None)
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @contextmanager
@@ -39,9 +38,7 @@ def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    free = psutil.virtual_memory().available
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return free if limit == "max" else min(free, int(limit) - psutil.Process().memory_info().rss)
+    return int(min(psutil.virtual_memory().available, cgroups.free_memory()))
 
 
 def require_bytes(needed: float, device: torch.device, what: str, advice: str) -> None:

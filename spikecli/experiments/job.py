@@ -12,7 +12,7 @@ from typing import Any
 from spikecli.config.added_keys import known_labels
 from spikecli.config.settings import Settings
 from spikecli.core.errors import SpikeWarning, warn
-from spikecli.core.hardware import usable_cores, use_threads
+from spikecli.core.hardware import auto_threads, usable_cores, use_threads
 from spikecli.core.result import Result
 from spikecli.experiments.base import Figures, experiment_of
 from spikecli.experiments.inputs import input_paths, watching
@@ -35,7 +35,9 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
     start = time.perf_counter()
     experiment = experiment_of(typed)
     settings, wants_plots = experiment.settle(typed), typed.plots
-    threads = (cores or usable_cores()) if settings.threads == "auto" else settings.threads
+    threads = (
+        auto_threads(cores or usable_cores()) if settings.threads == "auto" else settings.threads
+    )
     command = record.command_line(typed.overrides, typed.folders)
     log.info("%s, on %d threads", command, threads)
     run = None if directory is None else RunDirectory(directory)

@@ -4,7 +4,7 @@ import copy
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -21,7 +21,7 @@ from spikecli.config.groups import (
     option_file,
 )
 from spikecli.config.overrides import key_of, parse, paths_in, prepare
-from spikecli.core.checks import Count, Index, conform
+from spikecli.core.checks import Count, Dimension, Index, at_most, conform
 from spikecli.core.errors import InputError
 from spikecli.core.hardware import find_device
 from spikecli.core.seeds import Draw
@@ -59,14 +59,14 @@ class Settings:
 
     n = Key[int](Count)
     n_test = Key[int](Count)
-    d = Key[int](Count)
+    d = Key[int](Dimension)
     seed = Key[int](Index)
-    repeats = Key[int](Count)
+    repeats = Key[int](Annotated[Count, at_most(100_000)])
     rho = Key[Height](Height)
     gamma = Key[Width](Width)
     adapt_bandwidth = Key[bool](bool)
     device = Key(str, find_device)
-    threads = Key[int | Literal["auto"]](Count | Literal["auto"])
+    threads = Key[int | Literal["auto"]](Annotated[Count, at_most(1024)] | Literal["auto"])
     plots = Key[bool](bool)
     source = Key(str | tuple[str, ...] | None, _one_or_more)
     resume = Key[str | None](str | None)

@@ -28,11 +28,20 @@ class Rule:
     accepts: Callable[[float], bool]
 
 
+def at_most(limit: int) -> Rule:
+    """The limit of a size, past which the work would never end. It follows another rule."""
+    return Rule(f"at most {limit:,}", lambda value: value <= limit)
+
+
 Positive = Annotated[float, Rule("a positive number", lambda value: value > 0)]
 NonNegative = Annotated[float, Rule("a number that is 0 or more", lambda value: value >= 0)]
 Count = Annotated[int, Rule("a whole number that is 1 or more", lambda value: value >= 1)]
 Index = Annotated[int, Rule("a whole number that is 0 or more", lambda value: value >= 0)]
 TwoOrMore = Annotated[int, Rule("a whole number that is 2 or more", lambda value: value >= 2)]
+# docs/reference.md lists every limit.
+Dimension = Annotated[Count, at_most(100_000)]
+Depth = Annotated[TwoOrMore, at_most(10_000)]
+CurvePoints = Annotated[TwoOrMore, at_most(1_000_000)]
 
 _PLAIN_TYPES = {
     float: "a finite number",
@@ -50,7 +59,7 @@ def conform(key: str, value: object, annotation: Any) -> Any:
     Args:
         key: the setting's name, for the message.
         value: what was given.
-        annotation: a type, a `Literal`, an `Annotated` type with a `Rule`, or a union, tuple or
+        annotation: a type, a `Literal`, an `Annotated` type with `Rule`s, or a union, tuple or
             dictionary of these.
 
     Raises:
@@ -87,7 +96,8 @@ def _convert(value: Any, annotation: Any) -> Any:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         number = _convert(value, arguments[0])
-        return number if number is not _REFUSED and arguments[1].accepts(number) else _REFUSED
+        is_allowed = number is not _REFUSED and all(rule.accepts(number) for rule in arguments[1:])
+        return number if is_allowed else _REFUSED
     if origin in (Union, UnionType):
         attempts = (_convert(value, option) for option in arguments)
         return next((attempt for attempt in attempts if attempt is not _REFUSED), _REFUSED)
@@ -112,11 +122,18 @@ def _convert_plain(value: Any, kind: type) -> Any:
     if isinstance(value, bool):
         return value if kind is bool else _REFUSED
     if kind in (int, float):
-        is_number = isinstance(value, Real) and math.isfinite(value)
+        is_number = isinstance(value, Real) and _is_finite(value)
         return kind(value) if is_number and (kind is float or value % 1 == 0) else _REFUSED
     if kind is str and isinstance(value, Integral):
         return str(value)  # A column or a folder may be named 2024.
     return value if isinstance(value, kind) else _REFUSED
+
+
+def _is_finite(number: Any) -> bool:
+    try:
+        return math.isfinite(number)
+    except OverflowError:  # A whole number past the range of a float.
+        return False
 
 
 def _describe(annotation: Any) -> str:
@@ -126,7 +143,7 @@ def _describe(annotation: Any) -> str:
 def _alternatives(annotation: Any) -> list[str]:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return [arguments[1].allowed]
+        return [" and ".join(rule.allowed for rule in arguments[1:])]
     if origin in (Union, UnionType):
         return [words for option in arguments for words in _alternatives(option)]
     if origin is Literal:

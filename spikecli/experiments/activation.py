@@ -1,16 +1,21 @@
 """`experiment=activation`: an activation's values and Hermite coefficients."""
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
 import torch
+from torch import Tensor
 
 from spikecli.activations import Activation
 from spikecli.config.parts import activation_of
 from spikecli.config.settings import Settings
-from spikecli.core.checks import Positive, TwoOrMore
+from spikecli.core.checks import CurvePoints, Positive
+from spikecli.core.errors import warn
 from spikecli.core.result import Result
 from spikecli.experiments.base import Experiment, Figures
+
+_MOST_COEFFICIENTS, _FIRST_COEFFICIENTS = 2**18, 2**16
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,7 @@ class ActivationExperiment(Experiment):
     """The values at `points` even points from −x_max to x_max."""
 
     x_max: Positive = 3.0
-    points: TwoOrMore = 2001
+    points: CurvePoints = 2001
 
     def check(self, settings: Settings) -> None:
         activation_of(settings)
@@ -28,7 +33,8 @@ class ActivationExperiment(Experiment):
         x = torch.linspace(-self.x_max, self.x_max, self.points, dtype=torch.float64)
         columns = {"x": x, "value": activation(x), **activation.split(x)._asdict()}
         coefficients = activation.coefficients()
-        series = {"index": range(len(coefficients)), "coefficient": coefficients.numpy()}
+        degrees = listed_degrees(coefficients)
+        series = {"index": degrees.numpy(), "coefficient": coefficients[degrees].numpy()}
         tables = {
             "activation": pd.DataFrame({name: column.numpy() for name, column in columns.items()}),
             "coefficients": pd.DataFrame(series),
@@ -48,3 +54,22 @@ class ActivationExperiment(Experiment):
         from spikecli.plots.activation import draw_activation
 
         return draw_activation(result)
+
+
+def listed_degrees(coefficients: Tensor) -> Tensor:
+    """The degrees in coefficients.csv: all, unless the series is very long.
+
+    Then they are the first ones, and the largest coefficient's in each run of the others. Evenly
+    spaced ones could all be odd degrees, at which many series are 0.
+    """
+    count, first = len(coefficients), _FIRST_COEFFICIENTS
+    if count <= _MOST_COEFFICIENTS:
+        return torch.arange(count)
+    run = math.ceil((count - first) / first)
+    sizes = coefficients[None, first:].abs()
+    _, largest = torch.nn.functional.max_pool1d(sizes, run, ceil_mode=True, return_indices=True)
+    warn(
+        f"Of {count:,} Hermite coefficients, coefficients.csv has the first {first:,}, and then the "
+        f"largest of every {run}. In Python, an activation's coefficients() gives them all."
+    )
+    return torch.cat([torch.arange(first), first + largest[0]])

@@ -11,7 +11,7 @@ from spikecli.analysis.modes import Modes
 from spikecli.analysis.summaries import over_repeats
 from spikecli.config.parts import source_of, task_of
 from spikecli.config.settings import Settings
-from spikecli.core.checks import Positive, Rule, TwoOrMore
+from spikecli.core.checks import Positive, Rule, TwoOrMore, at_most
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Classification, Synthetic
@@ -38,7 +38,7 @@ class PathExperiment(Experiment):
     For classes, the train error and the share of wrong training labels take their places.
     """
 
-    points: TwoOrMore = 80
+    points: Annotated[TwoOrMore, at_most(100_000)] = 80
     c_fit: Share = 0.25
     noise_variance: Positive | None = None
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Annotated
 
 import pandas as pd
 
@@ -9,7 +10,7 @@ from spikecli.analysis.curves import fitted_laws, learning_curve, trend
 from spikecli.analysis.rates import theory_exponent
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
-from spikecli.core.checks import Count, Index, TwoOrMore
+from spikecli.core.checks import Dimension, Index, TwoOrMore, at_most
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
@@ -32,9 +33,9 @@ class ScalingExperiment(Experiment):
     risk that the operator's spectrum predicts.
     """
 
-    sizes: tuple[TwoOrMore, ...] = (64, 128, 256, 512, 1024, 2048, 4096)
+    sizes: tuple[Annotated[TwoOrMore, at_most(10**8)], ...] = (64, 128, 256, 512, 1024, 2048, 4096)
     methods: dict[str, str | None] = field(default_factory=dict)
-    dimensions: tuple[Count, ...] = ()
+    dimensions: tuple[Dimension, ...] = ()
     exact_points: Index = 500
     predict: bool = False
 

@@ -1,6 +1,7 @@
 """`experiment=spectrum`: a kernel's eigenvalues, its Sobolev order, and Proposition 5's bound."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from spikecli.analysis.modes import Modes
 from spikecli.analysis.summaries import over_repeats
 from spikecli.config.parts import source_of
 from spikecli.config.settings import Settings
-from spikecli.core.checks import Count
+from spikecli.core.checks import Count, at_most
 from spikecli.core.errors import warn
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Synthetic
@@ -33,7 +34,7 @@ _TEST_POINTS_EACH = 4
 class SpectrumExperiment(Experiment):
     """The operator's spectrum is computed up to `degree`, or as far as the matrix's reaches."""
 
-    degree: Count = 256
+    degree: Annotated[Count, at_most(100_000)] = 256
 
     def check(self, settings: Settings) -> None:
         require_one_target(settings, "experiment=spectrum")

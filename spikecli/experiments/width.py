@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import pandas as pd
 from torch import Tensor
@@ -12,7 +13,7 @@ from spikecli.analysis.lazy_training import train_lazily
 from spikecli.analysis.rates import exponent_interval, upper_half
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
-from spikecli.core.checks import Count, Positive
+from spikecli.core.checks import Count, Positive, at_most
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
@@ -49,7 +50,7 @@ class WidthExperiment(Experiment):
     to overrides, such as other values of n and gamma.
     """
 
-    widths: tuple[Count, ...] = (64, 256, 1024, 4096, 16384)
+    widths: tuple[Annotated[Count, at_most(10**8)], ...] = (64, 256, 1024, 4096, 16384)
     tolerance: Positive = 0.05
     methods: dict[str, str | None] = field(default_factory=dict)
 

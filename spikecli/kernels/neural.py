@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spikecli.core.checks import NonNegative, TwoOrMore
+from spikecli.core.checks import Depth, NonNegative
 from spikecli.geometry.distances import norms_and_angles
 from spikecli.kernels.base import Kernel
 from spikecli.kernels.zonal import Zonal
@@ -38,7 +38,7 @@ class ReluNTK(Kernel):
         [[4.0]]
     """
 
-    depth: TwoOrMore = 2
+    depth: Depth = 2
     bias: NonNegative = 1.0
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
@@ -79,7 +79,7 @@ class ReluNNGP(Zonal):
         [[4.0]]
     """
 
-    depth: TwoOrMore = 3
+    depth: Depth = 3
     norm_power = 1
 
     def profile(self, angle: Tensor) -> Tensor:

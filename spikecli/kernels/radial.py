@@ -3,14 +3,14 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import torch
 from scipy import special
 from torch import Tensor
 
-from spikecli.core.checks import Positive
+from spikecli.core.checks import Positive, at_most
 from spikecli.geometry.distances import distances
 from spikecli.kernels.base import Kernel
 
@@ -104,7 +104,7 @@ class Matern(Radial):
     """
 
     bandwidth: Positive = 1.0
-    nu: Positive = 1.5
+    nu: Annotated[Positive, at_most(10_000)] = 1.5
 
     def profile(self, r: Tensor) -> Tensor:
         # z^ν K_ν(z) is 0·∞ in float64 for large ν. So start from an order a ≤ 1, and climb in

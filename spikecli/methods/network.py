@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from spikecli.activations import Activation
-from spikecli.core.checks import Count, TwoOrMore
+from spikecli.core.checks import Count, Depth
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
@@ -60,7 +60,7 @@ class NetworkMethod(Method):
     activation: Activation
     schedule: Schedule = field(default_factory=SGD)
     width: Count | Literal["auto"] = "auto"
-    depth: TwoOrMore = 2
+    depth: Depth = 2
     spike_layers: Layers = "all"
     train: Layers = "all"
     history: bool = True

@@ -6,12 +6,12 @@ interact, so each then moves as a network with one output does at the same rate.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from torch import Tensor
 
-from spikecli.core.checks import Count, Positive
+from spikecli.core.checks import Count, Positive, at_most
 from spikecli.core.parts import Part
 from spikecli.networks.model import Layers, Network
 from spikecli.networks.tangent import stability_limit
@@ -38,7 +38,7 @@ class Schedule(Part, ABC):
     """
 
     lr: Positive | Literal["auto"] = "auto"
-    epochs: Count = 2500
+    epochs: Annotated[Count, at_most(10**8)] = 2500
 
     usual_lr: ClassVar[float]
 

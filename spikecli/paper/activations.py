@@ -1,7 +1,7 @@
 """Figures 3 and I.5 to I.14: the activations that spiky-smooth kernels induce, as γ falls."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import pandas as pd
 import torch
@@ -11,9 +11,10 @@ from spikecli.activations import Hermite, Sine
 from spikecli.activations.signs import Signs
 from spikecli.config.parts import activation_of
 from spikecli.config.settings import Settings
-from spikecli.core.checks import Count, Positive, TwoOrMore
+from spikecli.core.checks import Count, CurvePoints, Positive, at_most
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.result import Result, Scalar
+from spikecli.experiments.activation import listed_degrees
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.grid import listed
 
@@ -24,7 +25,7 @@ class Family(Experiment):
 
     gammas: tuple[Positive, ...] = (0.1, 0.05, 0.01, 0.005)
     x_max: Positive = 3.0
-    points: TwoOrMore = 1201
+    points: CurvePoints = 1201
 
     @property
     def x(self) -> Tensor:
@@ -55,7 +56,7 @@ class SignRows(Family):
 
     part: Literal["whole", "spike"] = "whole"
     signs: tuple[Signs, ...] = ("plus", "bialternating", "random")
-    draws: Count = 3
+    draws: Annotated[Count, at_most(1000)] = 3
 
     def check(self, settings: Settings) -> None:
         if not self.signs:
@@ -80,7 +81,8 @@ class SignRows(Family):
                         _table(gamma=gamma, signs=signs, draw=draw, x=self.x, value=values)
                     )
             sizes = member.coefficients().abs()
-            series.append(_table(gamma=gamma, index=torch.arange(len(sizes)), size=sizes))
+            degrees = listed_degrees(sizes)
+            series.append(_table(gamma=gamma, index=degrees, size=sizes[degrees]))
             metrics[f"squared_norm_at_{gamma:g}"] = float(sizes.square().sum())
         tables = {"activation": _stacked(curves), "coefficients": _stacked(series)}
         return Result(metrics, tables, {"limit": member.limit})

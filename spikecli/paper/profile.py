@@ -9,7 +9,7 @@ import torch
 from spikecli.analysis.charts import circle
 from spikecli.config.parts import kernel_parts_of
 from spikecli.config.settings import Settings
-from spikecli.core.checks import Positive, Rule, TwoOrMore, conform
+from spikecli.core.checks import CurvePoints, Positive, Rule, conform
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result, Scalar
 from spikecli.experiments.base import Experiment, Figures
@@ -24,7 +24,7 @@ class Profile(Experiment):
     """k(x, z) for z up to `x_max` away on either side, on the circle, where every kernel lives."""
 
     x_max: Chord = 0.15
-    points: TwoOrMore = 1201
+    points: CurvePoints = 1201
 
     def check(self, settings: Settings) -> None:
         _kernels(settings)

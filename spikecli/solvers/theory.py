@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from spikecli.core.checks import Count, NonNegative, Positive
+from spikecli.core.checks import Dimension, NonNegative, Positive
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.parts import Part
 from spikecli.kernels import Gaussian, Kernel, Laplace, Matern
@@ -30,7 +30,7 @@ class Theory(Part):
     alpha: Positive = 1.0
     target_smoothness: Positive | None = None
     smoothness: Positive | None = None
-    dimension: Count | None = None
+    dimension: Dimension | None = None
     exponent: NonNegative | None = None
 
     def rho(self, n: float, smooth: Kernel, d: int | None) -> float:

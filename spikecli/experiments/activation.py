@@ -69,7 +69,7 @@ def listed_degrees(coefficients: Tensor) -> Tensor:
     sizes = coefficients[None, first:].abs()
     _, largest = torch.nn.functional.max_pool1d(sizes, run, ceil_mode=True, return_indices=True)
     warn(
-        f"Of {count:,} Hermite coefficients, coefficients.csv has the first {first:,}, and then the "
-        f"largest of every {run}. In Python, an activation's coefficients() gives them all."
+        f"Of {count:,} Hermite coefficients, coefficients.csv has the first {first:,}, and then "
+        f"the largest of every {run}. In Python, an activation's coefficients() gives them all."
     )
     return torch.cat([torch.arange(first), first + largest[0]])

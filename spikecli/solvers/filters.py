@@ -106,12 +106,12 @@ class GradientDescent(Filter):
 
     def gain(self, mu: Tensor, n: float) -> Tensor:
         speed = 2 * self._rate(mu, n) / n
-        step = speed * mu
+        step, steps = speed * mu, float(self.steps)  # Torch takes no integer past 2⁶³.
         # Where 1 − step rounds to 1, the plain power would lose the small eigenvalues.
         fitted = torch.where(
-            step < 0.5, -torch.expm1(self.steps * torch.log1p(-step)), 1 - (1 - step) ** self.steps
+            step < 0.5, -torch.expm1(steps * torch.log1p(-step)), 1 - (1 - step) ** steps
         )
-        return torch.where(mu > 0, fitted / mu, speed * self.steps)
+        return torch.where(mu > 0, fitted / mu, speed * steps)
 
     def details(self, mu: Tensor, n: float) -> dict[str, float]:
         return {"lr": self._rate(mu, n)}

@@ -108,7 +108,7 @@ def test_a_jobs_limit_changes_the_solver(place_in):
     place_in("memory", TASK, {TASK: v1(UNLIMITED, 300 * MB), JOB: v1(305 * MB, 300 * MB)})
     limited = spikecli.run(*line).metrics
     assert (free["solver"], limited["solver"]) == ("cholesky", "cg")
-    assert limited["test_mse"] == pytest.approx(free["test_mse"], rel=1e-4)
+    assert limited["test_mse"] == pytest.approx(free["test_mse"], rel=1e-4, abs=0)
 
 
 @pytest.mark.slurm
@@ -122,7 +122,7 @@ def test_slurms_memory_limit_changes_the_solver(cli):
     assert [run.status for run in runs] == [0, 0], runs[1].err
     roomy, tight = (run.table("summary").iloc[0] for run in runs)
     assert (roomy["solver"], tight["solver"]) == ("cholesky", "cg")
-    assert tight["test_mse"] == pytest.approx(roomy["test_mse"], rel=1e-4)
+    assert tight["test_mse"] == pytest.approx(roomy["test_mse"], rel=1e-4, abs=0)
 
 
 def quota(microseconds):

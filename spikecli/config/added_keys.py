@@ -74,6 +74,11 @@ ADDED: list[Added] = [
     Added("dataset.n_train", None, owners=("spikecli.data.File",)),
     Added("dataset.n_test", None, owners=("spikecli.data.File",)),
     Added("adapt_bandwidth", False),
+    Added("dataset.missing_values", None, owners=("spikecli.data.File",)),
+    Added("dataset.categories", [], owners=("spikecli.data.File",)),
+    Added("dataset.date_order", "auto", owners=("spikecli.data.File",)),
+    Added("dataset.sheet", None, owners=("spikecli.data.File",)),
+    Added("dataset.test_sheet", None, owners=("spikecli.data.File",)),
 ]
 
 

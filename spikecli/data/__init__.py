@@ -1,5 +1,6 @@
 """Where data come from: domains, targets and noise, a file, or images."""
 
+from spikecli.data.coding import Coding, Column
 from spikecli.data.dataset import Dataset, Source
 from spikecli.data.domains import Ball, BallToCap, Cap, Domain, Sphere
 from spikecli.data.encoders import LatLon, Standardize, fit_units
@@ -18,6 +19,8 @@ __all__ = [
     "Bump",
     "Cap",
     "Classification",
+    "Coding",
+    "Column",
     "Dataset",
     "Digits",
     "Domain",

@@ -10,7 +10,8 @@ from spikecli.core.seeds import Draw
 def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each distinct row first occurs (m,), rising, and each row's place among those (n,)."""
     earliest = np.arange(len(x))
-    if np.diff(np.sort(x[:, 0])).all():  # One column sorts far faster than whole rows do.
+    ordered = np.sort(x[:, 0])
+    if (ordered[1:] != ordered[:-1]).all():  # One column sorts far faster than whole rows do.
         return earliest, earliest.copy()
     # Sorting whole rows copies them all, so only those that share a hash are sorted.
     _, hashes, counts = np.unique(_hashes(x), return_inverse=True, return_counts=True)

@@ -1,5 +1,6 @@
 """Encoders for measured data, and the units that training rows define."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,9 +9,14 @@ import torch
 from scipy.special import cosdg, sindg
 from torch import Tensor
 
-from spikecli.core.checks import Positive
+from spikecli.core.checks import NonNegative, Positive
+from spikecli.data.coding import Coding
 from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Encoder, Identity, Units
+
+# The relative spread that rounding leaves: a few operations, or 15 printed digits, in float64; and
+# a few operations in float32.
+_ROUNDING, _FLOAT32_ROUNDING = 2.0**-46, 2.0**-22
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class Standardize(Encoder):
     Args:
         mean: each column's centre.
         scale: each column's unit.
+        rounding: for each column, how near its centre a value counts as equal to it; or empty.
 
     Example:
         >>> Standardize((1.0, 10.0), (1.0, 5.0))(torch.tensor([[2.0, 0.0]])).tolist()
@@ -28,9 +35,13 @@ class Standardize(Encoder):
 
     mean: tuple[float, ...]
     scale: tuple[Positive, ...]
+    rounding: tuple[NonNegative, ...] = ()
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return (inputs - inputs.new_tensor(self.mean)) / inputs.new_tensor(self.scale)
+        centred = inputs - inputs.new_tensor(self.mean)
+        if self.rounding:
+            centred = centred.masked_fill(centred.abs() < inputs.new_tensor(self.rounding), 0)
+        return centred / inputs.new_tensor(self.scale)
 
 
 @dataclass(frozen=True)
@@ -71,10 +82,13 @@ def fit_units(
     latlon: bool = False,
     task: Task | None = None,
     weights: Tensor | None = None,
+    coding: Coding | None = None,
 ) -> Units:
     """The units in which each training input and each target has mean 0 and variance 1.
 
-    A constant column is centred and keeps its scale. One-hot targets stay as they are.
+    A column that is constant, or constant but for rounding, is centred and keeps its scale. The
+    inputs of one category share a scale, under which their variances sum to 1. One-hot targets stay
+    as they are.
 
     Args:
         inputs: the training inputs, (n, columns).
@@ -85,6 +99,7 @@ def fit_units(
         latlon: whether the first two columns go to the unit sphere instead.
         task: a `Classification` with its classes; by default, regression.
         weights: each row's weight (n,) in the means and variances.
+        coding: how a table's columns became these inputs, unless they are plain numbers.
 
     Returns:
         The `Units`, for a `Dataset`.
@@ -95,12 +110,11 @@ def fit_units(
         ((2.0,), 4.0, 4.0)
     """
     encoder: Encoder = Identity()
-    if standardize and (
-        moments := [_moments(column, weights) for column in inputs.T[2 * latlon :]]
-    ):
-        encoder = Standardize(*zip(*moments, strict=True))
+    if standardize and inputs.shape[1] > 2 * latlon:
+        encoder = _standardizer(inputs, weights, coding, first=2 * latlon)
     names = [target_name] if isinstance(target_name, str) else list(target_name)
-    units = Units(tuple(input_names), ", ".join(names), LatLon(encoder) if latlon else encoder)
+    encoder = LatLon(encoder) if latlon else encoder
+    units = Units(tuple(input_names), ", ".join(names), encoder, coding=coding)
     if isinstance(task, Classification):
         return units.replace(task=task)
     if y.ndim == 2:
@@ -111,21 +125,48 @@ def fit_units(
     if not standardize:
         return units
     if y.ndim == 1:
-        mean, scale = _moments(y, weights)
-        return units.replace(target_mean=mean, target_scale=scale)
+        mean, scale, _ = _moments(y, weights)
+        return units.replace(target_mean=mean, target_scale=scale or 1)
     moments = [_moments(column, weights) for column in y.T]
-    means, scales = torch.tensor(moments, dtype=torch.float64).T
-    return units.replace(target_mean=means, target_scale=scales)
+    means, scales, _ = torch.tensor(moments, dtype=torch.float64).T
+    return units.replace(target_mean=means, target_scale=scales.where(scales > 0, 1))
 
 
-def _moments(column: Tensor, weights: Tensor | None) -> tuple[float, float]:
-    """The mean and the standard deviation (over n, not n − 1), or 1 in place of 0."""
+def rounding_of(values: np.ndarray) -> float | None:
+    """How far rounding can move a column (n,) that is constant but for it; None if it varies."""
+    low, high = float(values.min()), float(values.max())
+    size = max(-low, high)
+    if high - low > _FLOAT32_ROUNDING * size:
+        return None
+    if low < high and size <= 2**53 and not (values % 1).any():
+        return None  # Whole numbers are exact.
+    with np.errstate(over="ignore"):
+        is_float32 = (values.astype(np.float32) == values).all()
+    # A short number such as 0.5 is a float32 by chance, so only a spread can tell.
+    reach = size * (_FLOAT32_ROUNDING if is_float32 and low < high else _ROUNDING)
+    return 2 * reach if high - low <= reach else None
+
+
+def _standardizer(
+    inputs: Tensor, weights: Tensor | None, coding: Coding | None, first: int
+) -> Standardize:
+    """For the columns from `first` on."""
+    means, scales, rounding = np.array([_moments(column, weights) for column in inputs.T]).T
+    for span in coding.spans if coding else ():
+        scales[span] = math.hypot(*scales[span])
+    scales[scales == 0] = 1
+    centres, units, reaches = (tuple(each[first:].tolist()) for each in (means, scales, rounding))
+    return Standardize(centres, units, reaches if any(reaches) else ())
+
+
+def _moments(column: Tensor, weights: Tensor | None) -> tuple[float, float, float]:
+    """The mean, the standard deviation (over n, not n − 1), and the rounding of a constant."""
     values = column.double().numpy(force=True)
-    if values.min() == values.max():
-        return float(values[0]), 1.0
+    if (rounding := rounding_of(values)) is not None:
+        return float(values[0]), 0.0, rounding
     # Dividing by a power of two is exact, and keeps squares from overflowing or vanishing.
     unit = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])
     shares = None if weights is None else weights.numpy(force=True)
     mean = np.average(values / unit, weights=shares)
     variance = np.average(np.square(values / unit - mean), weights=shares)
-    return float(unit * mean), float(unit * np.sqrt(variance))
+    return float(unit * mean), float(unit * np.sqrt(variance)), 0.0

@@ -1,38 +1,50 @@
 """A researcher's own data: columns of a file, split into training and test rows."""
 
 import os
-import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from spikecli.core.checks import Count
 from spikecli.core.errors import InputError, SettingError, warn
-from spikecli.data.delimited import Separator, read_delimited
+from spikecli.data import oddities
+from spikecli.data.coding import Coding, Column, imputable
+from spikecli.data.dates import Order
+from spikecli.data.delimited import Separator
 from spikecli.data.duplicates import distinct_rows
-from spikecli.data.encoders import LatLon, fit_units
-from spikecli.data.formats import read_by_suffix
+from spikecli.data.encoders import LatLon, fit_units, rounding_of
+from spikecli.data.formats import form_of, read_table
+from spikecli.data.kinds import find_columns
 from spikecli.data.labels import check_classes
+from spikecli.data.layout import Layout
 from spikecli.data.measured import Fraction, HeldOut, Measured, Stock
-from spikecli.data.names import listed, loose, option
+from spikecli.data.names import listed, loose
+from spikecli.data.reading import Missing, Reader
 from spikecli.data.sample import Rows, Sample
-from spikecli.data.table import LeaveOut, Skipped, Table
+from spikecli.data.selection import Selection, ignored, ignoring, require_distinct
+from spikecli.data.table import Skipped, Table
 from spikecli.data.tasks import Classification, Task
 from spikecli.data.units import Units, float64_tensor
 
-_ROW_LABELS = re.compile(r"|Unnamed: \d+")
+# The options that only some forms of file have.
+_FORMS_WITH = {
+    "encoding": ("text",),
+    "separator": ("text",),
+    "header": ("text", "a spreadsheet"),
+    "sheet": ("a spreadsheet",),
+    "test_sheet": ("a spreadsheet",),
+}
 
 
 @dataclass(frozen=True)
 class File(Measured):
-    """Rows of a CSV, TSV, Parquet or NPZ file. docs/data.md describes every argument.
+    """Rows of a text file, a spreadsheet, Parquet or NPZ. docs/data.md describes every argument.
 
     Args:
         path: the file.
@@ -69,8 +81,13 @@ class File(Measured):
     header: Count | Literal["auto", "none"] = "auto"
     skip_lines: tuple[Count, ...] = ()
     test_skip_lines: tuple[Count, ...] = ()
-    missing: Literal["refuse", "drop"] = "refuse"
+    missing: Missing = "refuse"
     check_totals: bool = True
+    missing_values: tuple[float | str, ...] | None = None
+    categories: tuple[str, ...] = ()
+    date_order: Order = "auto"
+    sheet: str | None = None
+    test_sheet: str | None = None
 
     def __post_init__(self) -> None:
         for key in ("path", "test_path"):
@@ -78,7 +95,7 @@ class File(Measured):
                 object.__setattr__(self, key, os.fspath(value))
         super().__post_init__()
         if not self.path:
-            raise SettingError("path", self.path, "the path of a CSV, TSV, Parquet or NPZ file")
+            raise SettingError("path", self.path, "the path of a table, such as a CSV file")
         if self.target == ():
             raise SettingError("target", [], "a column, or a list of one column or more")
         if isinstance(self.task, Classification) and len(self.targets) > 1:
@@ -91,6 +108,8 @@ class File(Measured):
         if self.test_skip_lines and not self.test_path:
             allowed = "empty without dataset.test_path"
             raise SettingError("test_skip_lines", list(self.test_skip_lines), allowed)
+        if self.test_sheet and not self.test_path:
+            raise SettingError("test_sheet", self.test_sheet, "null without dataset.test_path")
         if self.latlon is not None and len(self.latlon) != 2:
             raise SettingError("latlon", list(self.latlon), "two names: [latitude,longitude]")
         if set(map(loose, self.ignore)) & set(map(loose, self.latlon or ())):
@@ -117,11 +136,14 @@ class File(Measured):
 
     def read_for(self, units: Units) -> Rows:
         """The rows of `path`, as a fitted model takes them."""
-        names = self.targets if self.target else units.target_names
-        table = self._read(0, [*units.input_names, *names])
-        inputs = [table.find(name, "an input of the model") for name in units.input_names]
+        names, coding = self.targets if self.target else units.target_names, units.table_coding
+        if self.missing == "impute" and coding.fills is None:
+            allowed = "refuse or drop for a model that was fitted without dataset.missing=impute"
+            raise SettingError("dataset.missing", self.missing, allowed)
+        table = self._read(0, [*coding.names, *names], coding.missing_values)
+        found = [table.find(name, "an input of the model") for name in coding.names]
         candidates = {column for name in names for column in table.matches(name)}
-        candidates -= {*inputs, *self._ignored(table)}
+        candidates -= {*found, *ignored(table, self.ignore)}
         targets = []
         # A mark of a missing value, such as NA, may be the name of a class.
         classes = units.task.classes if isinstance(units.task, Classification) else ()
@@ -133,9 +155,14 @@ class File(Measured):
             if len(targets) != len(units.target_names):
                 allowed = f"a column for each of the model's targets, {listed(units.target_names)}"
                 raise SettingError("dataset.target", self.target, allowed)
-        leave_out = partial(self._ignoring, table, [] if self.target else candidates)
+        require_distinct(table, found + targets)
+        leave_out = partial(ignoring, table, self.ignore, [] if self.target else candidates)
+        reader = replace(self._reader(table), leave_out=leave_out)
+        inputs = dict(zip(found, coding.columns, strict=True))
+        imputed = [] if self.missing == "drop" else coding.imputed(inputs)
         latlon = isinstance(units.encoder, LatLon)
-        return self._rows(table, inputs, targets, leave_out, units.task, latlon)
+        rows = self._rows(reader, inputs, targets, imputed, units.task, latlon)
+        return coding.completed(rows, f"rows of {table.path}")
 
     def _read_stock(self) -> Stock:
         named = [*self.targets, *(self.latlon or ()), *(self.features or ())]
@@ -146,34 +173,59 @@ class File(Measured):
                 f"{table.overview()}"
             )
         targets = self._find_targets(table, self.targets, "dataset.target")
-        inputs, latlon = self._choose_inputs(table, targets), bool(self.latlon)
-        names, target_names = ([table.names[i] for i in own] for own in (inputs, targets))
-        leave_out = partial(self._without, table, inputs)
-        rows = self._rows(table, inputs, targets, leave_out, self.task, latlon)
+        options = (self.features, self.ignore, self.latlon or (), self.categories)
+        chosen = Selection(table, targets, *options)
+        reader = replace(
+            self._reader(table), leave_out=chosen.without, as_categories=chosen.as_categories
+        )
+        inputs = find_columns(reader, chosen.inputs, chosen.place, chosen.categorical)
+        coding = Coding(tuple(inputs.values()), table.missing_values)
+        rows = self._training_rows(reader, inputs, targets)
+        target_names = [table.names[target] for target in targets]
         if isinstance(rows.y, np.ndarray):
             check_classes(rows.y, f"The column {target_names[0]!r} of {table.path}")
-        self._warn_of_counters(table, names, rows.inputs)
-        units = partial(self._units, names, target_names)
+        if self.features is None and not self.latlon:
+            oddities.warn_of_counters(table, coding.input_names, rows.inputs.numpy(), self.ignore)
+        samples = partial(self._samples, coding, target_names)
         if self.test_path is None:
-            return Stock(rows, HeldOut(self.test_fraction, self._groups(rows.inputs)), units)
-        other = self._read(1, [*names, *target_names])
-        inputs, targets = (
-            [other.find(name, "used in training") for name in own] for own in (names, target_names)
+            return Stock(rows, HeldOut(self.test_fraction, self._groups(rows.inputs)), samples)
+        return Stock(rows, self._test_rows(rows, coding, target_names), samples)
+
+    def _test_rows(self, train: Rows, coding: Coding, target_names: list[str]) -> Rows:
+        table = self._read(1, [*coding.names, *target_names])
+        found, targets = (
+            [table.find(name, "used in training") for name in names]
+            for names in (coding.names, target_names)
         )
-        test = self._rows(other, inputs, targets, lambda _: None, self.task, latlon)
+        require_distinct(table, found + targets)
+        inputs = dict(zip(found, coding.columns, strict=True))
+        test = self._training_rows(self._reader(table), inputs, targets)
         groups, test_groups = np.split(
-            self._groups(torch.cat([rows.inputs, test.inputs])), [len(rows.inputs)]
+            self._groups(torch.cat([train.inputs, test.inputs])), [len(train.inputs)]
         )
         if shared := np.isin(test_groups, groups).sum():
             warn(
-                f"{shared:,} of the {len(test_groups):,} rows of {other.path} have the inputs of "
+                f"{shared:,} of the {len(test_groups):,} rows of {table.path} have the inputs of "
                 "a training row. An interpolant answers them with the training target."
             )
-        return Stock(rows, test, units)
+        return test
 
-    def _units(self, names: list[str], targets: list[str], train: Sample, task: Task) -> Units:
-        options = {"standardize": self.standardize, "latlon": bool(self.latlon)}
-        return fit_units(train.inputs, train.y, names, targets, task=task, **options)
+    def _samples(
+        self, coding: Coding, targets: list[str], train: Rows, test: Rows, task: Task
+    ) -> tuple[Sample, Sample, Units]:
+        coding, train, test = coding.fit(train, test, impute=self.missing == "impute")
+        sample = task.sample(train)
+        units = fit_units(
+            sample.inputs,
+            sample.y,
+            coding.input_names,
+            targets,
+            standardize=self.standardize,
+            latlon=bool(self.latlon),
+            task=task,
+            coding=None if coding.is_plain else coding,
+        )
+        return sample, task.sample(test), units
 
     def _find_targets(self, table: Table, names: Sequence[str], role: str) -> list[int]:
         # dataset.target=[Na] reads as a list, but a column may have that very name.
@@ -181,120 +233,55 @@ class File(Measured):
             names = [whole]
         return [table.find(name, role) for name in names]
 
-    def _read(self, which: int, wanted: Sequence[str]) -> Table:
-        """The table of `path` (0) or `test_path` (1)."""
+    def _read(self, which: int, wanted: Sequence[str], codes: Sequence[float | str] = ()) -> Table:
+        """The table of `path` (0) or `test_path` (1), with a model's `codes` for missing values."""
         path = Path(str((self.path, self.test_path)[which])).expanduser()
-        key = ("skip_lines", "test_skip_lines")[which]
-        skipped = Skipped(key, getattr(self, key))
-        layout = (self.encoding, self.separator, self.header, skipped, wanted)
-        table = read_by_suffix(path, skipped, partial(read_delimited, path, *layout))
-        for key in ("encoding", "separator", "header"):
-            if table.separator is None and getattr(self, key) != getattr(File, key):
-                warn(f"dataset.{key} has no effect on {path}, which is not text.")
-        return table
+        skip_key, sheet_key = (("skip_lines", "sheet"), ("test_skip_lines", "test_sheet"))[which]
+        layout = Layout(path, self.header, Skipped(skip_key, getattr(self, skip_key)), wanted)
+        sheet = getattr(self, sheet_key) or self.sheet
+        table = read_table(layout, self.encoding, self.separator, sheet_key, sheet)
+        for key in ("encoding", "separator", "header", sheet_key):
+            if form_of(path) not in _FORMS_WITH[key] and getattr(self, key) != getattr(File, key):
+                warn(f"dataset.{key} has no effect on {path}, which is not {_FORMS_WITH[key][0]}.")
+        return replace(
+            table, missing_values=tuple(dict.fromkeys([*codes, *(self.missing_values or ())]))
+        )
 
-    def _ignored(self, table: Table) -> set[int]:
-        return {column for name in self.ignore for column in table.require(name, "dataset.ignore")}
+    def _reader(self, table: Table) -> Reader:
+        return Reader(table, self.decimal, self.date_order, self.missing)
 
-    def _choose_inputs(self, table: Table, targets: list[int]) -> list[int]:
-        place = [table.find(name, "dataset.latlon") for name in self.latlon or ()]
-        if self.features is not None:
-            features = [table.find(name, "dataset.features") for name in self.features]
-            return place + [column for column in features if column not in place]
-        taken = {*targets, *place, *self._ignored(table)}
-        others = [column for column in table.columns if column not in taken]
-        names = [table.names[column] for column in others]
-        if place:
-            if others:
-                warn(
-                    f"The inputs are the dataset.latlon columns alone, without {listed(names)}. "
-                    f"dataset.features adds inputs, and {option('features', [])} confirms this."
-                )
-            return place
-        if not others:
-            raise InputError(f"{table.path} has no column left for the inputs. {table.overview()}")
-        for column, name in zip(others, names, strict=True):
-            if _ROW_LABELS.fullmatch(table.header[column]):
-                raise InputError(
-                    f"Column {column + 1} of {table.path} has no name, like the row labels that "
-                    f"pandas and R write. Leave it out with "
-                    f"{self._ignoring(table, others, [column])}, or list the inputs in "
-                    f"dataset.features, where its name is {name!r}."
-                )
-        return [table.find(name, "an input") for name in names]
-
-    def _ignoring(self, table: Table, optional: Collection[int], columns: list[int]) -> str | None:
-        """The override that ignores these columns too, if they are all optional."""
-        names = [*self.ignore, *(table.names[column] for column in columns)]
-        return option("ignore", names) if set(columns) <= set(optional) else None
-
-    def _without(self, table: Table, inputs: list[int], columns: list[int]) -> str | None:
-        """The override that trains without these columns, if it can be done."""
-        features = inputs[2 if self.latlon else 0 :]
-        if not set(columns) <= set(features) or len(columns) == len(inputs):
-            return None
-        if self.features is None:
-            return self._ignoring(table, features, columns)
-        return option("features", [table.names[kept] for kept in features if kept not in columns])
-
-    def _warn_of_counters(self, table: Table, names: list[str], inputs: Tensor) -> None:
-        if self.features is not None or self.latlon or len(names) == 1 or len(inputs) < 10:
-            return
-        for name, column in zip(names, inputs.T, strict=True):
-            if column[0] in (0, 1) and (column.diff() == 1).all():
-                warn(
-                    f"The column {name!r} of {table.path} only counts the rows, and is used as "
-                    f"an input. {option('ignore', [*self.ignore, name])} leaves it out."
-                )
+    def _training_rows(self, reader: Reader, inputs: dict[int, Column], targets: list[int]) -> Rows:
+        imputed = imputable(inputs) if self.missing == "impute" else []
+        return self._rows(reader, inputs, targets, imputed, self.task, bool(self.latlon))
 
     def _rows(
         self,
-        table: Table,
-        inputs: list[int],
+        reader: Reader,
+        inputs: dict[int, Column],
         targets: list[int],
-        leave_out: LeaveOut,
+        imputed: Collection[int],
         task: Task,
         latlon: bool,
     ) -> Rows:
-        used = [*inputs, *targets]
-        if len(set(used)) < len(used):
-            name = table.names[max(used, key=used.count)]
-            raise InputError(
-                f"The column {name!r} of {table.path} is asked for twice. A column is either "
-                "the target or one input."
-            )
-        drop, has_labels = self.missing == "drop", targets and isinstance(task, Classification)
+        table, has_labels = reader.table, targets and isinstance(task, Classification)
         if has_labels:
-            table = table.labelled(targets[0], drop)
-        lone_target = targets[0] if len(targets) == 1 else None
-        numeric = inputs if has_labels else used
-        values = table.numbers(numeric, self.decimal, drop, leave_out, lone_target)
+            table = replace(table, cells=table.cells[reader.labelled_rows(targets[0])])
+            reader = replace(reader, table=table)
+        values = reader.values(inputs, [] if has_labels else targets, imputed)
+        numbers = values.drop(columns=[i for i, column in inputs.items() if not column.is_numeric])
         if self.check_totals:
-            table.refuse_totals(values)
+            oddities.refuse_totals(table, numbers)
         if latlon:
-            _require_degrees(table, values)
-        x, lines = _tensor(values[inputs]), values.index.rename("line")
+            oddities.require_degrees(table, values)
+        if self.missing_values != ():
+            oddities.warn_of_codes(table, numbers.iloc[:, 2 * latlon :])
+        rows = reader.rows(inputs, values)
         if has_labels:
-            return Rows(x, table.labels(targets[0]).loc[lines].to_numpy(), lines)
-        return Rows(x, _tensor(values[targets]).squeeze(1) if targets else None, lines)
+            return replace(rows, y=table.labels(targets[0]).loc[values.index].to_numpy(object))
+        return replace(rows, y=float64_tensor(values[targets]).squeeze(1) if targets else None)
 
     def _groups(self, inputs: Tensor) -> np.ndarray:
-        return distinct_rows((LatLon()(inputs) if self.latlon else inputs).numpy())[1]
-
-
-def _tensor(values: pd.DataFrame) -> Tensor:
-    return float64_tensor(values.to_numpy())
-
-
-def _require_degrees(table: Table, values: pd.DataFrame) -> None:
-    """The first two columns must be a latitude and a longitude."""
-    for column, angle, limit in zip(
-        map(int, values.columns), ("latitude", "longitude"), (90, 360), strict=False
-    ):
-        outside = values[column][values[column].abs() > limit]
-        if len(outside):
-            raise InputError(
-                f"{table.place(outside.index[0])}, column {table.names[column]!r}: "
-                f"{outside.iloc[0]} is not a {angle} from -{limit} to {limit} degrees. "
-                "dataset.latlon names the latitude first, then the longitude."
-            )
+        """A number (n,) for each distinct input. Missing values are equal, and rounding is none."""
+        x = (LatLon()(inputs) if self.latlon else inputs).nan_to_num(torch.inf).numpy()
+        x[:, [np.isfinite(own).all() and rounding_of(own) is not None for own in x.T]] = 0
+        return distinct_rows(x)[1]

@@ -1,88 +1,142 @@
-"""The kinds of file that can be read, and the limits on their size."""
+"""The kinds of file that can be read, told by their suffix."""
 
+import bz2
+import gzip
+import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import IO, Any, Literal
 
 import numpy as np
 import pandas as pd
+from python_calamine import CalamineError
 
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
-from spikecli.core.memory import require_bytes
-from spikecli.data.table import Skipped, Table
+from spikecli.data.delimited import Separator, read_delimited
+from spikecli.data.layout import Layout
+from spikecli.data.limits import SHRINK, require_size
+from spikecli.data.names import listed
+from spikecli.data.sheets import read_sheet
+from spikecli.data.table import Columns, Table, columns_of
+
+Form = Literal["text", "a spreadsheet", "arrays"]
 
 MOST_TEXT_BYTES = 250_000_000
 MOST_CELLS = 200_000_000
 
-_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".npy", ".pkl", ".zip", ".gz", ".bz2", ".xz"}
-_SHRINK = "Save fewer rows or columns."
+_SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_OTHERS = {".json", ".npy", ".pkl", ".tar", ".tgz", ".zst", ".7z", ".rar"}
 _FOR_IMAGES = " For images, add dataset=images."
+_DAMAGE = (
+    *(ValueError, EOFError, NotImplementedError),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, CalamineError),
+)
 
-Columns = Iterator[tuple[str, pd.Series]]
 
-
-def read_by_suffix(path: Path, skipped: Skipped, read_text: Callable[[], Table]) -> Table:
-    """Read Parquet and NPZ by their suffix, and anything else with `read_text`."""
+def form_of(path: Path) -> Form:
     suffix = path.suffix.lower()
-    try:
+    return "a spreadsheet" if suffix in _SHEETS else "arrays" if suffix in _ARRAYS else "text"
+
+
+def read_table(
+    layout: Layout, encoding: str, separator: Separator, sheet_key: str, sheet: str | None
+) -> Table:
+    """Read spreadsheets, Parquet and NPZ by their suffix, and anything else as text."""
+    path = layout.path
+    with _naming_faults(path):
         if not path.is_file():
             fault = "is not a file" if path.exists() else "does not exist"
             raise InputError(f"{path.absolute()} {fault}.{_FOR_IMAGES * path.is_dir()}")
-        if suffix in _OTHER_FORMATS:
-            raise InputError(f"{path} cannot be read. Save or unpack it as CSV, Parquet or NPZ.")
-        if suffix in _BINARY_READERS:
-            table = _read_binary(path, skipped, _BINARY_READERS[suffix])
-        else:
-            _require_size(path, path.stat().st_size, MOST_TEXT_BYTES, "bytes of text", 40)
-            table = read_text()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+        match form_of(path):
+            case "a spreadsheet":
+                table = read_sheet(layout, sheet_key, sheet)
+            case "arrays":
+                table = _read_arrays(layout)
+            case "text":
+                table = read_delimited(_content(path), layout, encoding, separator)
     if table.cells.empty:
         raise InputError(f"{path} has no rows of data.")
     return table
 
 
-def _require_size(path: Path, size: int, limit: int, unit: str, bytes_each: int) -> None:
-    if size > limit:
-        raise InputError(f"{path} has {size:,} {unit}, and the limit is {limit:,}. {_SHRINK}")
-    require_bytes(size * bytes_each, CPU, f"Reading {path}", _SHRINK)
-
-
-def _read_binary(path: Path, skipped: Skipped, reader: Callable[[Path], Columns]) -> Table:
+@contextmanager
+def _naming_faults(path: Path) -> Iterator[None]:
     try:
-        columns = list(reader(path))
+        yield
     except InputError:
         raise
-    except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+    except _DAMAGE as error:
         raise InputError(f"{path} cannot be read as a {path.suffix} file: {error}") from error
-    cells = pd.DataFrame({index: column for index, (_, column) in enumerate(columns)})
-    cells.index = pd.RangeIndex(1, len(cells) + 1)
+
+
+def _content(path: Path) -> bytes:
+    """The bytes of a text file, unpacked. No more than the limit is ever unpacked."""
+    limit = MOST_TEXT_BYTES
+    if (unpack := _PACKED.get(path.suffix.lower())) is None:
+        _require_text(path, path.name)
+        require_size(path, path.stat().st_size, limit, "bytes of text", 40)
+        return path.read_bytes()
+    _require_text(path, path.stem)
+    with unpack(path) as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise InputError(f"{path} unpacks to too much text: the limit is {limit:,} bytes. {SHRINK}")
+    require_size(path, len(content), limit, "bytes of text", 40)
+    return content
+
+
+def _require_text(path: Path, name: str) -> None:
+    if Path(name).suffix.lower() in {*_OTHERS, *_SHEETS, *_ARRAYS, *_PACKED}:
+        raise InputError(
+            f"{path} cannot be read. Unpack it, or save it as CSV, a spreadsheet, Parquet or NPZ."
+        )
+
+
+def _only_member(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as packed:
+        # macOS adds a hidden twin of each file.
+        files = [
+            member
+            for member in packed.infolist()
+            if not (member.is_dir() or Path(member.filename).name.startswith("."))
+        ]
+        if len(files) != 1:
+            names = listed([member.filename for member in files]) or "nothing"
+            raise InputError(f"{path} must hold one file, but holds {names}. Unpack the table.")
+        if files[0].flag_bits & 1:
+            raise InputError(f"{path} needs a password. Unpack it first.")
+        _require_text(path, files[0].filename)
+        return packed.open(files[0])
+
+
+def _read_arrays(layout: Layout) -> Table:
+    path, skipped = layout.path, layout.skipped
+    table = Table.of(path, _ARRAYS[path.suffix.lower()](path))
+    cells = table.cells.set_axis(pd.RangeIndex(1, len(table.cells) + 1))
     skipped.require_within(path, len(cells))
-    cells = cells[~cells.index.isin(skipped.lines)]
-    return Table(path, [name.strip() for name, _ in columns], cells, skipped)
+    return replace(table, cells=cells[~cells.index.isin(skipped.lines)], skipped=skipped)
 
 
 def _parquet_columns(path: Path) -> Columns:
     from pyarrow.parquet import read_metadata
 
     metadata = read_metadata(path)
-    _require_size(path, metadata.num_rows * metadata.num_columns, MOST_CELLS, "cells", 40)
-    frame = pd.read_parquet(path)
-    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
-        # An index is a column too, unless it only numbers the rows.
-        if level.name is not None or level.dtype.kind not in "iu":
-            yield "" if level.name is None else str(level.name), pd.Series(level)
-    for name, column in frame.reset_index(drop=True).items():
-        yield str(name), column
+    cells = metadata.num_rows * metadata.num_columns
+    require_size(path, cells, MOST_CELLS, "cells", 40)
+    return columns_of(pd.read_parquet(path))
 
 
 def _npz_columns(path: Path) -> Columns:
     """A vector is one column, and a matrix X is the columns X1, X2, …."""
     with zipfile.ZipFile(path) as packed:
         size = sum(member.file_size for member in packed.infolist())
-    _require_size(path, size, 8 * MOST_CELLS, "bytes of arrays", 5)
+    require_size(path, size, 8 * MOST_CELLS, "bytes of arrays", 5)
     with np.load(path, allow_pickle=False) as archive:
         arrays = {name: np.asarray(archive[name]) for name in archive}
     lengths = {len(array) if array.ndim in (1, 2) else None for array in arrays.values()}
@@ -99,4 +153,10 @@ def _npz_columns(path: Path) -> Columns:
             yield str(field) if array.dtype.names else numbered, column
 
 
-_BINARY_READERS = {".parquet": _parquet_columns, ".pq": _parquet_columns, ".npz": _npz_columns}
+_ARRAYS = {".parquet": _parquet_columns, ".pq": _parquet_columns, ".npz": _npz_columns}
+_PACKED: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _only_member,
+}

@@ -64,10 +64,10 @@ class _ImageSource(Measured):
         train, rows = parts["train"], _rows(parts["train"], self.task)
         if isinstance(rows.y, np.ndarray):
             check_classes(rows.y, f"The target of {train.place}")
-        units = partial(_units, train.images.shape[1:])
+        samples = partial(_samples, train.images.shape[1:])
         if "test" not in parts:
             groups = distinct_rows(rows.inputs.numpy())[1]
-            return Stock(rows, HeldOut(self.test_fraction, groups), units)
+            return Stock(rows, HeldOut(self.test_fraction, groups), samples)
         if self.test_fraction != _ImageSource.test_fraction:
             warn("dataset.test_fraction has no effect on images that have their own test part.")
         test = _rows(parts["test"], self.task)
@@ -75,7 +75,7 @@ class _ImageSource(Measured):
         if np.shape(test.y)[1:] != np.shape(rows.y)[1:]:  # type: ignore[arg-type]
             raise InputError(f"{parts['test'].place} has other targets than the training images.")
         _warn_of_scale(parts["test"], test.inputs, _brightest(rows.inputs))
-        return Stock(rows, test, units)
+        return Stock(rows, test, samples)
 
 
 @dataclass(frozen=True)
@@ -183,14 +183,17 @@ def _answers(labels: np.ndarray, place: str, task: Task) -> Answers:
     return text
 
 
-def _units(shape: tuple[int, ...], train: Sample, task: Task) -> Units:
-    pixels = train.inputs
+def _samples(
+    shape: tuple[int, ...], rows: Rows, test: Rows, task: Task
+) -> tuple[Sample, Sample, Units]:
+    train, pixels = task.sample(rows), rows.inputs
     advice = "Lower dataset.n_train."
     require_bytes(8 * pixels.numel(), CPU, f"Holding {len(pixels):,} images in float64", advice)
     scale = 255 if pixels.dtype == torch.uint8 else _brightest(pixels) or 1
     of_targets = fit_units(pixels[:, :0], train.y, (), "label", task=task)
     names = tuple(f"pixel{index + 1}" for index in range(pixels.shape[1]))
-    return of_targets.replace(input_names=names, encoder=Pixels(shape, scale))
+    units = of_targets.replace(input_names=names, encoder=Pixels(shape, scale))
+    return train, task.sample(test), units
 
 
 def _brightest(pixels: Tensor) -> float:

@@ -19,7 +19,7 @@ _FEW = 20
 def as_labels(values: ArrayLike | pd.Series) -> np.ndarray:
     """Values (m,) of any type as text. A stored 3.0 is "3", and a missing value is ""."""
     codes, distinct = pd.factorize(pd.Series(values))
-    return np.array([*map(_text, distinct.to_numpy()), ""], dtype=object)[codes]
+    return np.array([*map(as_label, distinct.to_numpy()), ""], dtype=object)[codes]
 
 
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
@@ -53,21 +53,32 @@ def check_classes(labels: np.ndarray, what: str) -> None:
                 f"{what} looks continuous: it has {found}. Predict it with task=regress, or "
                 "group its values into named classes."
             )
-    if is_many and seldom_repeat:
+    if names_rows(len(counts), len(labels)):
         raise InputError(f"{what} names rows and not classes: it has {found}.")
     require_class_count(distinct, what)
+    warn_of_spellings(distinct, what, "class")
+
+
+def names_rows(distinct: int, rows: int) -> bool:
+    """Whether this many different labels are too many to be groups of these rows."""
+    return distinct > _FEW and 2 * distinct > rows
+
+
+def warn_of_spellings(distinct: Sequence[str], what: str, group: str) -> None:
+    """Name labels such as cat and Cat, or 1 and 1.0, each of which makes a `group`."""
     spellings = defaultdict(list)
-    for label, value in zip(distinct, values, strict=True):
+    for label, value in zip(distinct, _values(list(distinct)), strict=True):
         # Long codes differ beyond float64's digits.
         spellings[value if abs(value) < 2**53 else loose(label)].append(label)
-    if alike := [label for group in spellings.values() if len(group) > 1 for label in group]:
+    if alike := [label for own in spellings.values() if len(own) > 1 for label in own]:
         warn(
             f"{what} has the labels {listed(alike)}. Labels are compared as text, so each is a "
-            "class of its own. If some mean the same, spell them alike."
+            f"{group} of its own. If some mean the same, spell them alike."
         )
 
 
-def _text(value: object) -> str:
+def as_label(value: object) -> str:
+    """One value of any type as text."""
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating) and float(value).is_integer():

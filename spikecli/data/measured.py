@@ -29,11 +29,14 @@ class HeldOut(NamedTuple):
 
 
 class Stock(NamedTuple):
-    """All that the draws share. `units` gives the units that a draw's training sample defines."""
+    """All that the draws share.
+
+    `samples` turns a draw's training and test rows into samples, with the training rows' units.
+    """
 
     rows: Rows
     test: Rows | HeldOut
-    units: Callable[[Sample, Task], Units]
+    samples: Callable[[Rows, Rows, Task], tuple[Sample, Sample, Units]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,14 +62,13 @@ class Measured(Source):
             self.noise.check(self.task)
 
     def load(self, draw: Draw) -> Dataset:
-        train, test, units_of = self._stock
+        train, test, samples_of = self._stock
         if isinstance(test, HeldOut):
             is_test = choose_test_rows(test.groups, test.fraction, draw.rng("test rows"), train.y)
             train, test = (train.take(np.flatnonzero(side)) for side in (~is_test, is_test))
         train, test = self.subset(train, "train", draw), self.subset(test, "test", draw)
         task = Classification.of(train.y) if isinstance(train.y, np.ndarray) else self.task
-        sample = task.sample(train)
-        data = Dataset(sample, task.sample(test), units_of(sample, task), draw, self.dimension)
+        data = Dataset(*samples_of(train, test, task), draw, self.dimension)
         return data if self.noise is None else self.noise.apply(data)
 
     def subset(self, rows: Rows, role: str, draw: Draw) -> Rows:

@@ -3,7 +3,7 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 _BARE_WORD = re.compile(r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z_]\w*", re.ASCII)
 _MOST_LISTED = 30
@@ -14,20 +14,20 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def listed(items: Sequence[object]) -> str:
+def listed(items: Sequence[object], spell: Callable[[object], str] = repr) -> str:
     """Names or line numbers for a message, cut short if there are many."""
     more = len(items) - _MOST_LISTED
-    return ", ".join(map(repr, items[:_MOST_LISTED])) + (f" and {more:,} more" if more > 0 else "")
+    return ", ".join(map(spell, items[:_MOST_LISTED])) + (f" and {more:,} more" if more > 0 else "")
 
 
-def option(key: str, value: str | int | Sequence[str | int]) -> str:
+def option(key: str, value: str | float | Sequence[str | float]) -> str:
     """An override of `dataset.<key>`, quoted so that it can be pasted into a shell."""
     return shlex.quote(f"dataset.{key}={_literal(value)}")
 
 
-def _literal(value: str | int | Sequence[str | int]) -> str:
-    if isinstance(value, int):
-        return str(value)
+def _literal(value: str | float | Sequence[str | float]) -> str:
+    if isinstance(value, int | float):
+        return str(value).removesuffix(".0")
     if not isinstance(value, str):
         return f"[{','.join(map(_literal, value))}]"
     if _BARE_WORD.fullmatch(value):

@@ -18,11 +18,18 @@ def _pattern(decimal: str, thousands: str) -> str:
 
 
 _PATTERNS: dict[Mark, str] = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
+_AFTER_A_NUMBER = f"[-)%‰°$€£¥*{_SPACERS}]*|[°{_SPACERS}]+[^ 0-9]+"
+_QUANTITY = f"[-<>≤≥~($€£¥ ]*(?:[Ii]nf|{'|'.join(_PATTERNS.values())})(?:{_AFTER_A_NUMBER})"
 
 
 def is_number(text: str) -> bool:
     """Whether the text is a number with either decimal mark."""
     return any(re.fullmatch(pattern, text) for pattern in _PATTERNS.values())
+
+
+def is_quantity(cells: pd.Series) -> np.ndarray:
+    """Which cells (m,) are numbers, bare or with a sign or a unit: 7, <0.1, $5, 12% or 3 kg."""
+    return cells.str.fullmatch(_QUANTITY).to_numpy(bool)
 
 
 def parse(cells: pd.Series, mark: Mark) -> np.ndarray:

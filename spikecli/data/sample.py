@@ -1,7 +1,7 @@
 """Rows of data: as a file holds them, and as a task has coded them."""
 
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,19 +11,30 @@ from torch import Tensor
 Answers = Tensor | np.ndarray
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Rows:
     """Inputs (m, columns), their answers if there are any, and where each row came from.
 
     `origins` is named for what it counts: a file's `line` from 1, or an array's `index` from 0.
+    `cells` is as in a `Sample`. Rows unpack as `inputs, y, origins`.
     """
 
     inputs: Tensor
     y: Answers | None
     origins: pd.Index
+    cells: pd.DataFrame | None = None
+
+    def __getitem__(self, index: int) -> Any:
+        return (self.inputs, self.y, self.origins)[index]
+
+    @property
+    def lines(self) -> np.ndarray:
+        """The origins (m,) as an array."""
+        return self.origins.to_numpy()
 
     def take(self, rows: np.ndarray) -> "Rows":
         """The rows at these positions."""
-        return Rows(*(_take(values, rows) for values in self))
+        return Rows(*(_take(getattr(self, field.name), rows) for field in fields(Rows)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +52,7 @@ class Sample:
         origins: each row's line in its file, or its index among the images.
         weights: positive, of shape (m,). A row of weight w counts as w equal rows, and the spike
             at an input has the height rho over its rows' total weight.
+        cells: a file's input columns as they were written, if the inputs are coded or imputed.
 
     Example:
         >>> import torch
@@ -57,6 +69,7 @@ class Sample:
     clean_labels: np.ndarray | None = None
     origins: pd.Index | None = None
     weights: Tensor | None = None
+    cells: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -70,7 +83,8 @@ class Sample:
     def rows(self) -> Rows:
         """These points as the user gave them: with labels for classes, and each with a number."""
         origins = pd.RangeIndex(len(self), name="index") if self.origins is None else self.origins
-        return Rows(self.inputs, self.y if self.labels is None else self.labels, origins)
+        answers = self.y if self.labels is None else self.labels
+        return Rows(self.inputs, answers, origins, self.cells)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
         """The rows at these positions."""
@@ -78,4 +92,6 @@ class Sample:
 
 
 def _take(values: Any, rows: np.ndarray | slice) -> Any:
+    if isinstance(values, pd.DataFrame):
+        return values.iloc[rows]
     return None if values is None else values[rows]

@@ -1,27 +1,22 @@
-"""The cells of a file, and the checks that turn chosen columns into numbers or labels."""
+"""The cells of a file or a DataFrame: its columns by name, and which cells are missing."""
 
 import difflib
-import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from spikecli.core.errors import InputError, warn
-from spikecli.data import numerals
-from spikecli.data.labels import as_labels, in_order
+from spikecli.core.errors import InputError
+from spikecli.data.labels import as_label, as_labels
 from spikecli.data.names import listed, loose, option
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\b.*", re.IGNORECASE)
 
-# Gives the override that does without some columns, or None if they are needed.
-LeaveOut = Callable[[list[int]], str | None]
+Columns = Iterator[tuple[str, pd.Series]]
 
 
 @dataclass(frozen=True)
@@ -46,15 +41,24 @@ class Skipped:
 class Table:
     """`cells` has the columns 0, 1, … of `header`, and the rows' line numbers as its index.
 
-    A text file has `separator`, and `layout` says how it was read, for messages.
+    A file has `skipped`. A text file has `separator`, and `layout` says how it was read, for
+    messages. `missing_values` are the user's own codes for a missing value.
     """
 
-    path: Path
+    path: Path | str
     header: list[str]
     cells: pd.DataFrame
-    skipped: Skipped
+    skipped: Skipped | None = None
     separator: str | None = None
     layout: str = ""
+    missing_values: tuple[float | str, ...] = ()
+
+    @classmethod
+    def of(cls, path: Path | str, columns: Iterable[tuple[str, pd.Series]]) -> "Table":
+        """The table of named columns, whose rows are numbered from 0."""
+        named = list(columns)
+        cells = pd.DataFrame({index: column for index, (_, column) in enumerate(named)})
+        return cls(path, [name.strip() for name, _ in named], cells)
 
     @cached_property
     def names(self) -> list[str]:
@@ -70,8 +74,13 @@ class Table:
         """The sentences that tell a user which columns there are."""
         return f"Its columns are {listed([self.names[i] for i in self.columns])}.{self.layout}"
 
-    def place(self, line: int) -> str:
-        return f"{self.path}, {'line' if self.separator else 'row'} {line}"
+    def lines(self, lines: Iterable[int]) -> str:
+        """The words "line 3, 8", or "row 3, 8" where there is no text."""
+        return f"{'line' if self.separator else 'row'} {listed(list(map(int, lines)))}"
+
+    def place(self, line: int, column: int | None = None) -> str:
+        within = "" if column is None else f", column {self.names[column]!r}"
+        return f"{self.path}, {self.lines([line])}{within}"
 
     def matches(self, name: str) -> list[int]:
         """The columns of exactly this name or, failing that, of loosely this name."""
@@ -96,85 +105,31 @@ class Table:
             )
         return found[0]
 
-    def is_empty(self, column: int) -> bool:
-        return bool(_is_missing(self.cells[column]).all())
-
-    def numbers(
-        self,
-        columns: Sequence[int],
-        decimal: numerals.Mark | Literal["auto"],
-        drop_missing: bool,
-        leave_out: LeaveOut,
-        target: int | None = None,
-    ) -> pd.DataFrame:
-        """These columns as finite float64, indexed by line. `target` could be read as classes."""
-        chosen = self.cells[list(columns)]
-        is_number = np.array([dtype.kind in "fiu" for dtype in chosen.dtypes])
-        array = np.empty(chosen.shape)
-        array[:, is_number] = chosen.loc[:, is_number].to_numpy(np.float64, na_value=np.nan)
-        if not is_number.all():
-            array[:, ~is_number] = self._parse(chosen.loc[:, ~is_number], decimal)
-        values = pd.DataFrame(array, chosen.index, chosen.columns)
-        bad = ~np.isfinite(values.to_numpy())
-        if drop_missing and bad.any():
-            keep = self._complete_rows(columns)
-            values, bad = values[keep], bad[keep]
-        if bad.any():
-            raise InputError(self._explain(values, bad, leave_out, target))
-        return values
-
-    def labelled(self, column: int, drop_missing: bool) -> "Table":
-        """This table without the rows that lack a label in this column.
-
-        NA or None may well be the name of a class, so they are missing only with `drop_missing`.
-        """
-        labels, is_missing = self.labels(column), _is_missing(self.cells[column])
-        where = f"the column {self.names[column]!r} of {self.path}"
-        words = listed(in_order(labels[is_missing]))
-        if not is_missing.any():
-            return self
-        if drop_missing:
-            if is_missing.all():
-                raise InputError(f"No row has a label in {where}.")
-            warn(
-                f"Left out {is_missing.sum():,} of the {len(labels):,} rows for a missing label "
-                f"({words}) in {where}: {'line' if self.separator else 'row'} "
-                f"{listed(self.cells.index[is_missing].tolist())}."
-            )
-            return replace(self, cells=self.cells[~is_missing])
-        if (labels == "").any():
-            line = int(labels.index[labels == ""][0])
-            raise InputError(
-                f"{self.place(line)}, column {self.names[column]!r}: the cell is empty. Correct "
-                f"the file, or leave the row out with {self.skipped.adding(line)}, or leave out "
-                "all rows with missing values with dataset.missing=drop."
-            )
-        warn(
-            f"In {where}, {words} is read as a class. If it marks a missing label, "
-            "dataset.missing=drop leaves those rows out."
-        )
-        return self
-
     def labels(self, column: int) -> pd.Series:
         """This column as text, indexed by line."""
-        return pd.Series(as_labels(self.cells[column]), self.cells.index, dtype=object)
+        cells = self.cells[column]
+        if self.is_nested(column):
+            cells = cells.map(str, na_action="ignore")
+        return pd.Series(as_labels(cells), cells.index, "string[pyarrow]")
 
-    def refuse_totals(self, values: pd.DataFrame) -> None:
-        """Refuse a last row that is labelled as a total, or that is the sum of the others."""
-        line, array = int(values.index[-1]), values.to_numpy()
-        labels = [
-            cell
-            for column, cell in enumerate(self.cells.loc[[line]].to_numpy()[0])
-            if _TOTAL.fullmatch(str(cell)) and (self.cells[column] == cell).sum() == 1
-        ]
-        with np.errstate(over="ignore", invalid="ignore"):
-            adds_up = np.allclose(array[:-1].sum(axis=0), array[-1], rtol=1e-4, atol=0)
-        if labels or (adds_up and len(array) > 3 and array[-1].any()):
-            reason = f"is labelled {labels[0]!r}" if labels else "is the sum of the rows above it"
-            raise InputError(
-                f"{self.place(line)} {reason}, so it does not look like data. Leave it out with "
-                f"{self.skipped.adding(line)}, or keep it with dataset.check_totals=false."
-            )
+    def is_nested(self, column: int) -> bool:
+        """Whether the column holds lists or records, as Parquet allows."""
+        return not all(map(pd.api.types.is_scalar, self.cells[column].dropna().head(1)))
+
+    def is_empty(self, column: int) -> bool:
+        return bool(self.is_missing(self.labels(column)).all())
+
+    def is_missing(self, text: pd.Series) -> np.ndarray:
+        """Which cells (m,) are empty, a code, or a usual mark of a missing value such as NA."""
+        return text.str.lower().isin(_MISSING | self._codes).to_numpy(bool)
+
+    def is_word_for_missing(self, text: pd.Series) -> np.ndarray:
+        """Which cells (m,) are usual marks, and so could also be names: NA may be a continent."""
+        return text.str.lower().isin(_MISSING - {""} - self._codes).to_numpy(bool)
+
+    @cached_property
+    def _codes(self) -> set[str]:
+        return {as_label(code).lower() for code in self.missing_values}
 
     @cached_property
     def _by_loose_name(self) -> dict[str, list[int]]:
@@ -183,68 +138,13 @@ class Table:
             columns[loose(name)].append(column)
         return columns
 
-    def _parse(self, written: pd.DataFrame, decimal: numerals.Mark | Literal["auto"]) -> np.ndarray:
-        # All cells in one series: a pass for each column would make wide files slow.
-        cells = _text(pd.Series(written.to_numpy(object).ravel(), dtype=object))
-        if decimal == "auto":
-            # Semicolons come from places where 1.234 is a whole number.
-            decimal, doubt = numerals.find_mark(cells, trust_points=self.separator != "semicolon")
-            if doubt is not None:
-                row, position = divmod(doubt, written.shape[1])
-                name, cell = self.names[int(written.columns[position])], cells.iloc[[doubt]]
-                point, comma = numerals.parse(cell, "point")[0], numerals.parse(cell, "comma")[0]
-                raise InputError(
-                    f"{self.place(written.index[row])}, column {name!r}: {cell.iloc[0]!r} is "
-                    f"{point:.12g} with dataset.decimal=point and {comma:.12g} with "
-                    "dataset.decimal=comma. Choose one."
-                )
-        return numerals.parse(cells, decimal).reshape(written.shape)
 
-    def _complete_rows(self, columns: Sequence[int]) -> np.ndarray:
-        missing = np.any([_is_missing(self.cells[column]) for column in columns], axis=0)
-        if missing.all():
-            raise InputError(f"{self.path} has no row with a value in every used column.")
-        if missing.any():
-            warn(
-                f"Left out {missing.sum():,} of the {len(missing):,} rows of {self.path} for "
-                f"missing values: {'line' if self.separator else 'row'} "
-                f"{listed(self.cells.index[missing].tolist())}."
-            )
-        return ~missing
-
-    def _explain(
-        self, values: pd.DataFrame, bad: np.ndarray, leave_out: LeaveOut, target: int | None
-    ) -> str:
-        """Name the first cell that is not a finite number, and the ways around it."""
-        row, position = np.argwhere(bad)[0]
-        line, column = int(values.index[row]), int(values.columns[position])
-        cell = self.cells[column].loc[[line]]
-        text, count = _text(cell).iloc[0], int(bad[:, position].sum())
-        fault = f"{text[:60]!r} is not a finite number" if text else "the cell is empty"
-        others = f" ({count:,} of the column's {len(bad):,} cells are unusable)" * (count > 1)
-        remedies = ["Correct the file"]
-        if numerals.is_number(text) and np.isnan(values.iloc[row, position]):
-            fault = f"{text!r} does not have the decimal mark in use"
-            remedies.append("set dataset.decimal=point or dataset.decimal=comma")
-        if count == len(bad) and column == target and text:
-            remedies.append("predict these labels as classes with task=classify")
-        if count < len(bad):
-            remedies.append(f"leave the row out with {self.skipped.adding(line)}")
-            if _is_missing(cell).all():
-                remedies.append("leave out all rows with missing values with dataset.missing=drop")
-        wholly_bad = values.columns.to_numpy()[bad.all(axis=0)].tolist()
-        unusable = wholly_bad if column in wholly_bad else [column]
-        is_one_bad_row = count == 1 and bad[row].all()
-        if not is_one_bad_row and (override := leave_out(unusable)):
-            remedies.append(f"leave the column{'s' * (len(unusable) > 1)} out with {override}")
-        where = f"{self.place(line)}, column {self.names[column]!r}"
-        return f"{where}: {fault}{others}. {', or '.join(remedies)}."
-
-
-def _text(cells: pd.Series) -> pd.Series:
-    text = cells.astype(object).map(str).where(cells.notna(), "")
-    return text.astype("string[pyarrow]").str.strip()
-
-
-def _is_missing(cells: pd.Series) -> np.ndarray:
-    return _text(cells).str.lower().isin(_MISSING).to_numpy(bool)
+def columns_of(frame: pd.DataFrame) -> Columns:
+    """A DataFrame's columns. Its index is one too, unless it only numbers the rows."""
+    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
+        if level.name is not None and level.name in frame.columns:
+            continue
+        if level.name is not None or level.dtype.kind not in "iu":
+            yield "" if level.name is None else str(level.name), pd.Series(level)
+    for name, column in frame.reset_index(drop=True).items():
+        yield str(name), column

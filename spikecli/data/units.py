@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -12,6 +13,8 @@ from spikecli.core.checks import Count, Positive
 from spikecli.core.errors import InputError
 from spikecli.core.model import Model, Split
 from spikecli.core.parts import Part
+from spikecli.data.coding import Coding, Column
+from spikecli.data.frames import code_frame
 from spikecli.data.tasks import Classification, Regression, Task
 
 _MOST_NAMED = 30
@@ -71,12 +74,13 @@ class Units(Part):
     """A model sees x = encoder(inputs) and (y − target_mean)/target_scale.
 
     Args:
-        input_names: the names of the inputs' columns.
+        input_names: the names of the inputs' columns. A category has one for each level.
         target_name: the name of what is predicted. The task names several targets.
         encoder: the map of the inputs.
         target_mean: a number, or a tensor (k,) for k targets.
         target_scale: likewise, and positive.
         task: how targets are coded and errors are measured.
+        coding: how a table's columns become the inputs; None if they are the inputs themselves.
 
     Example:
         >>> units = Units(("x",), target_mean=10.0, target_scale=2.0)
@@ -90,11 +94,17 @@ class Units(Part):
     target_mean: float | Tensor = 0.0
     target_scale: Positive | Tensor = 1.0
     task: Task = field(default_factory=Regression)
+    coding: Coding | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("target_mean", "target_scale"):  # A model may be loaded onto a GPU.
             object.__setattr__(self, name, _on(getattr(self, name), torch.device("cpu")))
+
+    @property
+    def table_coding(self) -> Coding:
+        """`coding`, which is also there for plain numbers."""
+        return self.coding or Coding(tuple(map(Column, self.input_names)))
 
     @property
     def target_names(self) -> tuple[str, ...]:
@@ -119,8 +129,9 @@ class Units(Part):
 class Predictor(Model):
     """A model that takes and gives the user's units. The target's mean counts as signal.
 
-    `predict` and `split` take a tensor or an array (m, inputs), or images in their own shape. They
-    give (m,) for one target, (m, k) for several, and scores (m, classes) for classes.
+    `predict` and `split` take a tensor or an array (m, inputs), images in their own shape, or a
+    DataFrame, whose columns are found by name and read as a file's are. They give (m,) for one
+    target, (m, k) for several, and scores (m, classes) for classes.
 
     Args:
         model: the fitted model, in its own units.
@@ -152,8 +163,10 @@ class Predictor(Model):
         return self.units.task.decode(self.predict(x))
 
     def _encode(self, rows: Tensor | ArrayLike) -> Tensor:
+        names, encoder, coding = self.units.input_names, self.units.encoder, self.units.coding
+        if not isinstance(encoder, Pixels) and _is_table(rows, coding):
+            return encoder(code_frame(pd.DataFrame(rows), self.units.table_coding))  # type: ignore[arg-type]
         inputs = rows if isinstance(rows, Tensor) else float64_tensor(rows)
-        names, encoder = self.units.input_names, self.units.encoder
         if isinstance(encoder, Pixels) and inputs.shape[1:] == encoder.shape:
             inputs = inputs.flatten(1)
         if inputs.ndim != 2 or inputs.shape[1] != len(names):
@@ -181,6 +194,15 @@ def require_unmasked(array: object, name: str) -> None:
             f"{name} has masked values ({masked:,}), and what is stored under a mask is no data. "
             "Leave those rows out, or fill the values in."
         )
+
+
+def _is_table(rows: Tensor | ArrayLike, coding: Coding | None) -> bool:
+    """Whether these are rows as a file has them. A tensor always holds the inputs themselves."""
+    if isinstance(rows, pd.DataFrame):
+        return True
+    if coding is None or isinstance(rows, Tensor):
+        return False
+    return np.shape(rows)[1:] == (len(coding.columns),)
 
 
 def _on(value: float | Tensor, device: torch.device) -> float | Tensor:

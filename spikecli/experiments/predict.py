@@ -22,7 +22,15 @@ from spikecli.experiments.classes import confusion_table
 from spikecli.experiments.tables import prediction_table
 from spikecli.runs.directory import RunDirectory
 
-_OF_TRAINING = ("features", "latlon", "standardize", "test_path", "test_fraction", "n_train")
+_OF_TRAINING = (
+    "features",
+    "latlon",
+    "standardize",
+    "test_path",
+    "test_fraction",
+    "n_train",
+    "categories",
+)
 _NEEDS_ROWS = "experiment=predict needs dataset.path=<the file to predict for>."
 
 

@@ -1,7 +1,8 @@
 """Tables and metrics that several experiments make."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from spikecli.analysis.intervals import Interval
@@ -21,13 +22,19 @@ def prediction_table(units: Units, rows: Rows, parts: Split, numbered: bool) -> 
     name of an output is renamed `input_<name>`.
     """
     outputs, input_names = units.task.columns(rows.y, parts), units.input_names
+    columns: Iterable[np.ndarray] = rows.inputs.numpy().T
+    if rows.cells is not None:  # As the file has them, and not as they were coded.
+        input_names, columns = (
+            tuple(rows.cells.columns),
+            [cells.to_numpy() for _, cells in rows.cells.items()],
+        )
     is_wide = len(input_names) > _MOST_COPIED_INPUTS and units.task != Regression()
     if is_wide or isinstance(units.encoder, Pixels):
         input_names = ()
     if numbered or not input_names:
         outputs[str(rows.origins.name)] = rows.origins.to_numpy()
     inputs = {}
-    for original, column in zip(input_names, rows.inputs.numpy().T, strict=False):
+    for original, column in zip(input_names, columns, strict=False):
         name = original
         while name in outputs or (name != original and name in input_names):
             name = f"input_{name}"

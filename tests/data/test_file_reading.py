@@ -92,7 +92,7 @@ def test_a_title_is_left_out_aloud(read, title):
         (CLEAN.replace("1200", '"1,200"'), "line 2, column 'b c': '1,200' is 1200", "decimal"),
         (FRAME.to_csv(), "Column 1 of .* has no name", "ignore"),
         (FRAME.reset_index(names="Unnamed: 0").to_csv(index=False), "has no name", "ignore"),
-        (FRAME.assign(**{"Who's (x)": "p", "on": "q"}).to_csv(index=False), "'p'", "ignore"),
+        (FRAME.assign(**{"Who's (x)": "5%", "on": "$2"}).to_csv(index=False), "'5%'", "ignore"),
         (CLEAN.replace("a", "ä").encode("cp1252"), "not utf-8", "encoding"),
     ],
 )
@@ -132,7 +132,7 @@ def test_suggested_overrides_survive_the_shell_and_hydra(name):
         ('a,n,y\n1,"p\n\nq",2\n\n3,r,x\n', {"features": ["a"]}, "line 6, column 'y'"),
         ('a,y,n\n1,2,p\n3,4,"q\n5,6,r\n', {"features": ["a"]}, "line 3 .* quotation mark"),
         ("a,y,n\n1,2,p\n3,4\n", {"features": ["a"]}, "line 3 has 2 cells"),
-        ("a,b,y\n1,p,2\n", {"features": ["a", "b"]}, r"'dataset.features=\[a\]'"),
+        ("a,b,y\n1,5%,2\n", {"features": ["a", "b"]}, r"'dataset.features=\[a\]'"),
         ("a,y\n1,\n,2\n", {"missing": "drop"}, "no row with a value"),
         ("a,y\n1,2\n3,x\n", {"missing": "drop"}, "line 3, column 'y'"),
         (CLEAN.encode("utf-16-le"), {}, "dataset.encoding=utf-16"),
@@ -207,14 +207,12 @@ def test_parquet(tmp_path, frame):
     [
         (pd.array([1, None], dtype="Int64"), "row 2, column 'a': the cell is empty"),
         ([1, np.inf], "row 2, column 'a': 'inf'"),
-        ([True, False], "row 1, column 'a': 'True'"),
-        (pd.to_datetime(["2024-01-02"] * 2), "'2024-01-02"),
-        (pd.Categorical(["p", None]), "'p'"),
+        (pd.Categorical(["p", None]), "row 2, column 'a': the cell is empty"),
+        (pd.to_datetime(["2024-01-02", None]), "row 2, column 'a': the cell is empty"),
         ([[1, 2], [3, 4]], "row 1, column 'a'"),
-        ([b"\xff", b"\xfe"], "row 1, column 'a'"),
     ],
 )
-def test_parquet_columns_are_not_retyped(tmp_path, column, cause):
+def test_unusable_parquet_cells_are_named(tmp_path, column, cause):
     FRAME.assign(a=column).to_parquet(tmp_path / "data.parquet")
     with pytest.raises(InputError, match=cause):
         rows_of(tmp_path / "data.parquet")

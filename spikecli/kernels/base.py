@@ -4,7 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -39,6 +39,9 @@ class Kernel(Part, ABC):
         >>> (Linear() * Linear() + 2 * Linear())(x, x).tolist()
         [[35.0]]
     """
+
+    #: Whether k depends on ‖x‖, ‖z‖ and x·z alone. On a sphere it is then summed as a `Zonal` is.
+    is_isotropic: ClassVar[bool] = False
 
     @abstractmethod
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:

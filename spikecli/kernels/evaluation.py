@@ -5,6 +5,7 @@ from torch import Tensor
 
 from spikecli.core.errors import InputError
 from spikecli.geometry.distances import distances, norms_and_angles
+from spikecli.geometry.points import Points
 from spikecli.kernels.base import Kernel
 from spikecli.kernels.modulated import Modulated
 from spikecli.kernels.neural import ReluNTK
@@ -69,7 +70,7 @@ def _batched(term: Kernel, groups: Tensor, r: Tensor | None = None) -> Tensor | 
         return None if inner is None else amplitudes * inner * amplitudes.mT
     if profile := radial_profile(term):
         values = profile(distances(groups, groups) if r is None else r)
-    elif form := zonal_form(term):
+    elif form := zonal_form(term, Points(groups.flatten(0, 1)).is_on_sphere):
         scale, angle = norms_and_angles(groups, groups)
         values = norm_factors(scale, form.norm_power) * form.profile(angle)
     elif type(term) is ReluNTK:

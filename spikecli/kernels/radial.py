@@ -30,6 +30,8 @@ class Radial(Kernel):
         [[1.0, 0.2]]
     """
 
+    is_isotropic = True
+
     @abstractmethod
     def profile(self, r: Tensor) -> Tensor:
         """The kernel's value at a distance.

@@ -48,13 +48,48 @@ def radial_profile(kernel: Kernel) -> Profile | None:
     return None
 
 
-def zonal_form(kernel: Kernel) -> ZonalForm | None:
-    """The form of a `Zonal` kernel, or of a product of such kernels."""
+def zonal_form(kernel: Kernel, is_on_sphere: bool = False) -> ZonalForm | None:
+    """The form of a `Zonal` kernel, or of a product of such kernels.
+
+    Any other isotropic kernel but a radial one has such a form too, for points on the unit sphere.
+    """
+    if form := _declared_form(kernel):
+        return form
+    if not is_on_sphere or radial_profile(kernel) or not _is_isotropic(kernel):
+        return None
+
+    def profile(angle: Tensor) -> Tensor:
+        circle = torch.stack([angle.cos().ravel(), angle.sin().ravel()], dim=1)
+        return kernel(circle.new_tensor([[1, 0]]), circle).reshape(angle.shape)
+
+    return ZonalForm(profile, 0)
+
+
+def sphere_profile(kernel: Kernel) -> Profile | None:
+    """f with k(x, z) = f(θ) for unit vectors at the angle θ, if the kernel is isotropic."""
+    if radial := radial_profile(kernel):
+        return lambda angle: radial(2 * (angle / 2).sin())
+    form = zonal_form(kernel, is_on_sphere=True)
+    return form and form.profile
+
+
+def _is_isotropic(kernel: Kernel) -> bool:
+    """A subclass with a `__call__` of its own does not inherit the claim."""
+    if type(kernel) is Sum or type(kernel) is Product:
+        return _is_isotropic(kernel.first) and _is_isotropic(kernel.second)
+    if type(kernel) is Scaled or type(kernel) is Spike:
+        return _is_isotropic(kernel.kernel)
+    defining = {"__call__", "is_isotropic"}
+    latest = next(kind for kind in type(kernel).__mro__ if defining & vars(kind).keys())
+    return vars(latest).get("is_isotropic", False)
+
+
+def _declared_form(kernel: Kernel) -> ZonalForm | None:
     if isinstance(kernel, Zonal) and type(kernel).__call__ is Zonal.__call__:
         return ZonalForm(_on_a_copy(kernel.profile), kernel.norm_power)
     if type(kernel) is not Product:
         return None
-    first, second = zonal_form(kernel.first), zonal_form(kernel.second)
+    first, second = _declared_form(kernel.first), _declared_form(kernel.second)
     if first is None or second is None:
         return None
     power = first.norm_power + second.norm_power

@@ -28,6 +28,7 @@ class Zonal(Kernel):
     """
 
     norm_power: ClassVar[float] = 0
+    is_isotropic = True
 
     @abstractmethod
     def profile(self, angle: Tensor) -> Tensor:

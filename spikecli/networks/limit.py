@@ -53,6 +53,7 @@ class LimitKernel(Kernel):
     trained: Layers = "all"
     order: Count = _ORDERS[0]
     part: Literal["whole", "signal", "spike"] = "whole"
+    is_isotropic = True
 
     @classmethod
     def of(cls, activation: Activation, x: Tensor, trained: Layers = "all") -> Self:

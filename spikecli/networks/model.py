@@ -1,7 +1,7 @@
 """The network f = (g₁ − g₂)/√2 in NTK parametrisation, where g₂ starts as a copy of g₁."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple, Self
@@ -17,6 +17,7 @@ from spikecli.core.memory import row_blocks
 from spikecli.core.model import Model, Split
 from spikecli.core.parts import Part
 from spikecli.core.seeds import Draw
+from spikecli.geometry.tiles import slices
 
 Layers = Literal["all", "last"]
 
@@ -170,7 +171,7 @@ class Network(Model):
         first, sizes = self.weights[0], [layer.shape[2] for layer in self.weights]
         return can_fuse(self.activation, sizes, self.columns, first.device, first.dtype)
 
-    def row_blocks(self, rows: int) -> Iterator[slice]:
+    def row_blocks(self, rows: int) -> list[slice]:
         """Cut so many inputs into the slices that one pass through the network should take.
 
         A pass reads all the weights, so with many inputs a block that fits the cache is too short
@@ -180,7 +181,7 @@ class Network(Model):
         step = next(row_blocks(rows, 2 * self.width, first.device), slice(0, 1)).stop
         if self.outputs is not None:
             step = max(step, min(first.shape[2], _ROWS_FOR_THE_WEIGHTS))
-        return (slice(start, start + step) for start in range(0, rows, step))
+        return slices(rows, step)
 
     def forward(self, x: Tensor, signal_only: bool = False) -> Pass:
         """Run inputs (r, rows, D) through r networks, whose halves are stacked in `weights`."""

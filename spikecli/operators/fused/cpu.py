@@ -16,7 +16,7 @@ from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
 from spikecli.core.vector_math import use_widest_vectors
 from spikecli.geometry.points import Points
-from spikecli.geometry.tiles import slices
+from spikecli.geometry.tiles import slices, square_tiles
 from spikecli.kernels.evaluation import require_finite
 from spikecli.operators.base import Request
 from spikecli.operators.fused.base import Compiled
@@ -63,12 +63,7 @@ class FusedCpu(Compiled):
         )
         weights = _tiles((coefficients / scale).numpy().astype(rows.dtype))
         if self.request.is_symmetric:
-            tasks = task_count()
-            shares = map_threads(
-                lambda first: _multiply_triangle(numbers, rows, tiles, weights, first, tasks),
-                range(min(tasks, len(tiles))),
-            )
-            sums = np.sum(shares, axis=0).ravel()[: len(rows)]
+            sums = self._mirrored_sums(weights).ravel()[: len(rows)]
         else:
             parts = self._parts(len(rows))
             sums = np.concatenate(
@@ -83,6 +78,22 @@ class FusedCpu(Compiled):
             self._parts(len(rows)),
         )
         require_finite(self.kernel, matrix)
+
+    def _mirrored_sums(self, weights: ndarray) -> ndarray:
+        """K·c as (tiles, width), from the upper triangle. A task holds its points' sums alone."""
+        count, sums = len(self._tiles), np.zeros(weights[:, 0].shape)
+        side = min(math.ceil(count / task_count()), math.isqrt(_PAIRS_PER_TASK) // _WIDEST_TILE)
+        squares = square_tiles(count, count, side, is_symmetric=True)
+
+        def share(left: slice, right: slice) -> tuple[ndarray, ndarray]:
+            ends = left.start, left.stop, right.start, right.stop
+            return _multiply_square(self._numbers, self._rows, self._tiles, weights, ends)
+
+        shares = self.map_tiles(share, squares, is_shown=False)
+        for (left, right), (own, mirrored) in zip(squares, shares, strict=True):
+            sums[left] += own
+            sums[right] += mirrored
+        return sums
 
     def _parts(self, rows: int) -> list[slice]:
         columns = len(self.request.z)
@@ -188,21 +199,16 @@ def _multiply(numbers: Numbers, rows: ndarray, tiles: ndarray, weights: ndarray)
 
 
 @compiled(fastmath={"contract", "reassoc"})
-def _multiply_triangle(
-    numbers: Numbers,
-    rows: ndarray,
-    tiles: ndarray,
-    weights: ndarray,
-    first: int,
-    step: int,
-) -> ndarray:
-    """The share (tiles, width) of the tile rows first, first + step, … and their mirror images."""
+def _multiply_square(
+    numbers: Numbers, rows: ndarray, tiles: ndarray, weights: ndarray, ends: tuple[int, ...]
+) -> tuple[ndarray, ndarray]:
+    """What two ranges of tiles add to each other above the diagonal, each as (tiles, width)."""
     use_widest_vectors()
-    count, _, width = tiles.shape
-    sums, work = np.zeros((count, width)), scratch(3, width, rows)
-    mirrored = scratch(1, width, rows)[0]
-    for s in range(first, count, step):
-        for t in range(s, count):
+    (first, stop, other_first, other_stop), width = ends, tiles.shape[2]
+    sums, others = np.zeros((stop - first, width)), np.zeros((other_stop - other_first, width))
+    work, mirrored = scratch(3, width, rows), scratch(1, width, rows)[0]
+    for s in range(first, stop):
+        for t in range(max(s, other_first), other_stop):
             mirrored[:] = 0
             for i in range(min(width, len(rows) - s * width)):
                 _evaluate(numbers, rows[s * width + i], tiles[t], work)
@@ -210,8 +216,8 @@ def _multiply_triangle(
                 for j in range(width):
                     total += work[0, j] * weights[t, 0, j]
                     mirrored[j] += work[0, j] * weight
-                sums[s, i] += total
+                sums[s - first, i] += total
             if t > s:
                 for j in range(width):
-                    sums[t, j] += mirrored[j]
-    return sums
+                    others[t - other_first, j] += mirrored[j]
+    return sums, others

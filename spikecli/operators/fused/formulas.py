@@ -66,7 +66,7 @@ def formula_for(term: Kernel, request: Request) -> Formula | None:
     if (formula := closed_formula(term)) is not None or request.accuracy == 0:
         return formula
     precision = SINGLE if request.single else DOUBLE
-    if form := zonal_form(term):
+    if form := zonal_form(term, request.x.is_on_sphere and request.z.is_on_sphere):
         key = ("table", term, precision)
         return request.z.derived(key, lambda: _zonal_table(term, form, precision))
     if profile := radial_profile(term):
@@ -101,7 +101,9 @@ def _radial_table(
     if not 1e-100 < end < 1e100:
         return None
     table = tabulate(lambda s: profile(end * s.sqrt()), peak_of(profile), *precision)
-    return table and Formula(term, RADIAL_TABLE, precision[0], (end**-2,), *table)
+    if table is None:
+        return None
+    return Formula(term, RADIAL_TABLE, precision[0], (end**-2,), table.coefficients, table.floor)
 
 
 def _zonal_table(term: Kernel, form: ZonalForm, precision: tuple[int, float]) -> Formula | None:

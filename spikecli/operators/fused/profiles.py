@@ -37,7 +37,7 @@ def numbers_of(formula: Formula, is_single: bool) -> Numbers:
 
 
 @compiled(**INLINED)
-def _look_up(table: ndarray, first: int, pieces: int, degree: int, s: float) -> float:
+def look_up(table: ndarray, first: int, pieces: int, degree: int, s: float) -> float:
     """The value at s of the table that starts in row `first`."""
     bits = bits_of(s)
     row = np.uint64(first + min(max(ONE - (bits >> PLACE_BITS), 0), pieces - 1))
@@ -94,12 +94,12 @@ def apply_formula(numbers: Numbers, factor: float, factors: ndarray, work: ndarr
     values, rate = work[0], constants[0]
     if family == RADIAL_TABLE:
         for j in range(len(values)):
-            values[j] = _look_up(table, 0, len(table), order, np.float64(rate * values[j]))
+            values[j] = look_up(table, 0, len(table), order, np.float64(rate * values[j]))
     elif family == ZONAL_TABLE:
         pieces = len(table) // 2
         for j in range(len(values)):
             first, s = pieces * (work[2, j] < work[1, j]), 0.5 * min(work[1, j], work[2, j])
-            values[j] = factor * factors[j] * _look_up(table, first, pieces, order, s)
+            values[j] = factor * factors[j] * look_up(table, first, pieces, order, s)
     elif family > RADIAL_TABLE:
         _relu(family == NTK, order, rate, factor, factors, work)
     elif family == GAUSSIAN:

@@ -28,10 +28,12 @@ class Table(NamedTuple):
     """`coefficients` (pieces, degree + 1), highest first, from s ≥ 1 down to s = 0.
 
     A value is good to the tolerance as a share of its own piece's largest, or else to `floor`.
+    `error` is the most that any value misses by.
     """
 
     coefficients: ndarray
     floor: float
+    error: float
 
 
 def tabulate(function: Profile, peak: float, degree: int, tolerance: float) -> Table | None:
@@ -65,4 +67,5 @@ def tabulate(function: Profile, peak: float, degree: int, tolerance: float) -> T
     if abs(probes[0]) <= NEGLIGIBLE * peak:  # The table ends where the profile is negligible.
         probes[0], floor = 0, max(floor, NEGLIGIBLE * peak)
     first, last = np.pad(probes[[0, -1], None], ((0, 0), (degree, 0)))
-    return Table(np.vstack([first, coefficients.T, last]), float(floor))
+    error = max(errors.max(), abs(values[0, -1] - probes[-1]))
+    return Table(np.vstack([first, coefficients.T, last]), float(floor), float(error))

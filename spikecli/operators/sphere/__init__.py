@@ -1,4 +1,4 @@
-"""Products of radial kernels on S¹ and S² in time n^1.5, from harmonics and close pairs."""
+"""Products on S¹ and S² of the kernels that depend on the angle, from harmonics and close pairs."""
 
 from spikecli.operators.sphere.plan import offer
 

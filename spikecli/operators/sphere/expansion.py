@@ -1,21 +1,24 @@
-"""A radial kernel on the unit sphere, as a polynomial in x·z and a correction for close pairs.
+"""A kernel on the unit sphere, as a polynomial in x·z and corrections near its two ends.
 
-On the sphere r² = 2 − 2x·z, so a kernel is a function of x·z, and smooth but for its kink at r = 0.
-Beyond a radius R, a polynomial of degree L therefore meets it to about e^(−LR). Within R, what that
-polynomial misses is smooth in r, and a second polynomial takes it.
+A kernel of the angle is a function of x·z, and smooth but for its kink at z = x. The ReLU kernels
+have a second one at z = −x. Beyond a distance R from the kinks, a polynomial of degree L therefore
+meets it to about e^(−LR). Within R, what that polynomial misses is as a rule smooth in the distance
+r, and a second polynomial takes it. A table takes anything else, such as r^1.5 or a thin spike.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy import ndarray
-from numpy.polynomial.chebyshev import chebpts1, chebpts2
+from numpy.polynomial.chebyshev import Chebyshev, chebpts1, chebpts2
 from numpy.polynomial.legendre import legval, legvander
 
 from spikecli.core.hardware import serial_if
 from spikecli.kernels.structure import Profile, peak_of, probe
+from spikecli.operators.fused import tables
 
 
 class Precision(NamedTuple):
@@ -25,26 +28,41 @@ class Precision(NamedTuple):
     degree_times_radius: float
     near_terms: int
     rings: int
+    table_degree: int
     tolerance: float
 
     def degree(self, radius: float) -> int:
         return math.ceil(self.degree_times_radius / radius)
 
 
-SINGLE = Precision(np.float32, 11, near_terms=12, rings=8, tolerance=1e-6)
-DOUBLE = Precision(np.float64, 27, near_terms=26, rings=16, tolerance=1e-13)
+SINGLE = Precision(np.float32, 11, 12, 12, *tables.SINGLE)
+DOUBLE = Precision(np.float64, 27, 26, 24, *tables.DOUBLE)
+
+
+class Correction(NamedTuple):
+    """What the Legendre series misses, ± `error`, where r = ‖x − sign·z‖ is below the radius R.
+
+    `coefficients` are a polynomial's in 2r/R − 1, highest first, or a `Table`'s in (r/R)².
+    """
+
+    sign: int
+    coefficients: ndarray
+    error: float
+
+    @property
+    def is_table(self) -> bool:
+        return self.coefficients.ndim == 2
 
 
 class Expansion(NamedTuple):
-    """k(x, z)/peak = Σ legendre[l]·P_l(x·z) + [r < radius]·near(2r/radius − 1), ± `error`.
+    """k(x, z)/peak = Σ legendre[l]·P_l(x·z) + the `corrections` within `radius`, ± `error`.
 
-    `near` holds a polynomial's coefficients, highest first. Within each of `bands` equal ranges of
-    the polar angle, the Legendre sum may be interpolated from `precision.rings` angles.
+    Across an angle of π/`bands`, the Legendre sum may be interpolated from `precision.rings` nodes.
     """
 
     radius: float
     legendre: ndarray
-    near: ndarray
+    corrections: tuple[Correction, ...]
     bands: int
     error: float
     precision: Precision
@@ -52,39 +70,92 @@ class Expansion(NamedTuple):
 
 
 def expand(kernel: Profile, radius: float, precision: Precision) -> Expansion | None:
-    """Interpolate at Chebyshev's nodes. None if that misses the tolerance at any distance."""
-    degree, peak = precision.degree(radius), peak_of(kernel)
+    """Interpolate a profile of the angle. None if that misses the tolerance at any angle."""
+    peak = peak_of(kernel)
     if not 0 < peak < math.inf:
         return None
 
-    def profile(r: ndarray) -> ndarray:
-        return probe(kernel, torch.from_numpy(r)).numpy() / peak
+    def profile(angle: ndarray) -> ndarray:
+        return probe(kernel, torch.from_numpy(angle)).numpy() / peak
 
-    def far(nodes: ndarray) -> ndarray:
-        return np.sqrt(radius**2 + (4 - radius**2) * (1 - nodes) / 2)
-
-    def missed(r: ndarray) -> ndarray:
-        return profile(r) - legval(1 - r**2 / 2, legendre)
-
-    r = far(chebpts1(degree + 1))
-    legendre = _solve(legvander(1 - r**2 / 2, degree), profile(r))
-    nodes = chebpts1(precision.near_terms)
-    near = _solve(np.vander(nodes), missed(radius * (1 + nodes) / 2))
-
-    # The error peaks between the nodes and at the ends, and these points include both.
-    nodes = chebpts2(4 * (degree + 1) + 1)
-    errors = missed(np.r_[radius * (1 + nodes) / 2, far(nodes)])
-    errors[: len(nodes)] -= np.polyval(near, nodes)
-    error = float(np.abs(errors).max())
+    with serial_if(True):
+        for signs in ((1,), (1, -1)):
+            legendre, error = _series(profile, radius, -1 in signs, precision.degree(radius))
+            if error <= precision.tolerance:
+                break
+        else:
+            return None
+        corrections = tuple(_correction(profile, legendre, s, radius, precision) for s in signs)
+    error = float(np.max([error, *(correction.error for correction in corrections)]))
     if not error <= precision.tolerance:
         return None
-    return Expansion(radius, legendre, near, _bands(legendre, precision), error, precision, peak)
+    bands = _bands(legendre, precision)
+    return Expansion(radius, legendre, corrections, bands, error, precision, peak)
+
+
+def _series(
+    profile: Callable[[ndarray], ndarray], radius: float, spares_antipode: bool, degree: int
+) -> tuple[ndarray, float]:
+    """The Legendre coefficients that meet the profile beyond the radius, and their error there."""
+    gap = radius**2 / 2
+    span = 2 - gap * (1 + spares_antipode)
+
+    def cosines(nodes: ndarray) -> ndarray:
+        return (1 - gap - span * (1 - nodes) / 2).clip(min=-1)
+
+    t = cosines(chebpts1(degree + 1))
+    legendre = _solve(legvander(t, degree), profile(np.arccos(t)))
+    t = cosines(_checks(degree))
+    return legendre, float(np.abs(profile(np.arccos(t)) - legval(t, legendre)).max())
+
+
+def _correction(
+    profile: Callable[[ndarray], ndarray],
+    legendre: ndarray,
+    sign: int,
+    radius: float,
+    precision: Precision,
+) -> Correction:
+    """The polynomial if it is within the tolerance, and else the table if there is one."""
+
+    def exact(share: ndarray) -> ndarray:
+        angle = 2 * np.arcsin(radius * share / 2)
+        return profile(angle if sign > 0 else math.pi - angle)
+
+    def series(share: ndarray) -> ndarray:
+        return legval(sign * (1 - (radius * share) ** 2 / 2), legendre)
+
+    nodes, checks = chebpts1(precision.near_terms), _checks(len(legendre))
+    near = _solve(np.vander(nodes), exact((1 + nodes) / 2) - series((1 + nodes) / 2))
+    shares = (1 + checks) / 2
+    summed = series(shares)
+    error = float(np.abs(exact(shares) - summed - np.polyval(near, checks)).max())
+    if error <= precision.tolerance:
+        return Correction(sign, near, error)
+
+    # A table has too many nodes to sum the whole series at each.
+    short = Chebyshev.interpolate(lambda s: series(np.sqrt(s)), precision.near_terms, [0, 1])
+    spent = float(np.abs(short(shares**2) - summed).max())
+    allowed = precision.tolerance - spent
+
+    def missed(s: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(exact(s.sqrt().numpy()) - short(s.numpy()))
+
+    if (table := tables.tabulate(missed, 1.0, precision.table_degree, allowed)) is None:
+        return Correction(sign, near, error)
+    table.coefficients[0] = 0  # This piece holds all the distances from the radius on.
+    return Correction(sign, table.coefficients, spent + table.error)
+
+
+def _checks(degree: int) -> ndarray:
+    """An interpolant's error peaks between its nodes and at the ends, and these include both."""
+    return chebpts2(4 * (degree + 1) + 1)
 
 
 def _bands(legendre: ndarray, precision: Precision) -> int:
-    """Enough bands for the interpolation in the polar angle to err by less than a rounding.
+    """Enough bands for the interpolation in the two points' four angles to err by a rounding.
 
-    P_l(x·z) is a trigonometric polynomial of degree l in that angle, and at most 1. By Bernstein's
+    P_l(x·z) is a trigonometric polynomial of degree l in each angle, and at most 1. By Bernstein's
     inequality, p Chebyshev nodes in a band of width Δ miss it by 2(lΔ/4)^p/p! at most.
     """
     p, rounding = precision.rings, float(np.finfo(precision.dtype).eps)
@@ -94,6 +165,5 @@ def _bands(legendre: ndarray, precision: Precision) -> int:
 
 def _solve(matrix: ndarray, values: ndarray) -> ndarray:
     """The matrix is ill-conditioned, but only the fit matters, and elimination keeps that close."""
-    with serial_if(True):
-        solution, _ = torch.linalg.solve_ex(torch.from_numpy(matrix), torch.from_numpy(values))
+    solution, _ = torch.linalg.solve_ex(torch.from_numpy(matrix), torch.from_numpy(values))
     return solution.numpy()

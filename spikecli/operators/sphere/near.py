@@ -1,11 +1,9 @@
-"""Σⱼ cⱼ·near(2r/R − 1) over the pairs closer than R, which a k-d tree finds leaf by leaf.
+"""Σⱼ cⱼ·correction(r) over the pairs with r = ‖x ∓ z‖ < R, which a k-d tree finds leaf by leaf.
 
 No list of pairs is kept, since it would grow faster than n.
 """
 
 import math
-import operator
-from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +12,9 @@ from numpy import ndarray
 from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
 from spikecli.core.vector_math import polynomial, use_widest_vectors
-from spikecli.operators.sphere.expansion import Expansion
+from spikecli.geometry.tiles import slices
+from spikecli.operators.fused.profiles import look_up
+from spikecli.operators.sphere.expansion import Correction, Expansion
 from spikecli.operators.sphere.plan import LARGEST_LEAF
 
 _BATCH, _VECTOR_STEP = 512, 32
@@ -64,28 +64,59 @@ def _boxes(leaves: ndarray) -> ndarray:
 
 
 class NearSum:
-    """The sum for an expansion's correction. If x is z, each pair is taken once."""
+    """The sum for one of an expansion's corrections. If x is z, each pair is taken once.
 
-    def __init__(self, expansion: Expansion, x: Tree, z: Tree) -> None:
-        real = expansion.precision.dtype
-        formula = (tuple(map(real, expansion.near)), real(2 / expansion.radius))
-        rows = (x.points.astype(real), x.boxes.astype(real))
-        columns = rows if z is x else (z.points.astype(real), z.boxes.astype(real))
+    A task takes one subtree of x against one of z, and holds the sums of those points alone.
+    """
+
+    def __init__(self, expansion: Expansion, correction: Correction, x: Tree, z: Tree) -> None:
+        # What needs a table may be too steep for points that are rounded to float32.
+        real = np.float64 if correction.is_table else expansion.precision.dtype
+        numbers = np.ascontiguousarray(correction.coefficients, real)
+        formula = (None, numbers) if correction.is_table else (tuple(numbers), None)
+        rows = np.asarray(x.points, real), np.asarray(x.boxes, real)
+        columns = rows if z is x else (np.asarray(z.points, real), np.asarray(z.boxes, real))
         self._x, self._z, self._dtype = x, z, real
-        self._fixed = (*formula, *rows, *columns)
+        self._fixed = (*formula, real(2 / expansion.radius), real(correction.sign), *rows, *columns)
+        self._subtrees = min(2 ** (task_count(len(x.rows)) - 1).bit_length(), len(x.boxes) // 2)
+        self._tasks = [(row, 1) for row in range(self._subtrees)]
+        if x is z:
+            self._tasks = _close_subtrees(x, self._subtrees, correction.sign, expansion.radius)
 
     def __call__(self, coefficients: ndarray) -> ndarray:
         """From (k, n) to (k, m)."""
-        x, z, leaves = self._x, self._z, len(self._x.boxes) // 2
+        x, z, count = self._x, self._z, self._subtrees
         weights = np.zeros((len(coefficients), z.points.shape[1]), self._dtype)
         weights[:, z.places] = coefficients
-        step = math.ceil(leaves / task_count(len(x.rows)))
-        tasks: list[tuple[Any, ...]] = [
-            (*self._fixed, weights, x is z, at, min(at + step, leaves))
-            for at in range(0, leaves, step)
-        ]
-        shares = map_threads(lambda task: _sum_leaves(*task), tasks)
-        return reduce(operator.iadd, shares)[:, x.places]
+        sums = np.zeros((len(weights), count, x.points.shape[1] // count))
+        leaves, fixed = len(x.boxes) // 2 // count, (*self._fixed, weights, x is z)
+
+        def share(task: tuple[int, int]) -> tuple[ndarray, ndarray]:
+            arguments: tuple[Any, ...] = *fixed, task[0] * leaves, (task[0] + 1) * leaves, task[1]
+            return _sum_leaves(*arguments)
+
+        # The shares of so many tasks take twice the memory of the sums, whatever the threads.
+        for some in slices(len(self._tasks), count):
+            tasks = self._tasks[some]
+            for (row, root), (own, mirrored) in zip(tasks, map_threads(share, tasks), strict=True):
+                sums[:, row] += own
+                if x is z:
+                    sums[:, root - count] += mirrored
+        return sums.reshape(len(weights), -1).take(x.places, axis=1)
+
+
+def _close_subtrees(tree: Tree, count: int, sign: int, radius: float) -> list[tuple[int, int]]:
+    """Each pair of the `count` subtrees that may hold close points, as an index and a node.
+
+    Those whose centres are closest have the most work, and come first.
+    """
+    boxes = tree.boxes[count : 2 * count]
+    centres, halves = boxes.mean(axis=1), np.ptp(boxes, axis=1) / 2
+    rows, columns = np.triu_indices(count)
+    apart = np.abs(sign * centres[rows] - centres[columns])
+    gaps = np.linalg.norm((apart - halves[rows] - halves[columns]).clip(min=0), axis=1)
+    by_work = np.linalg.norm(apart, axis=1).argsort(kind="stable")
+    return [(int(rows[i]), count + int(columns[i])) for i in by_work[gaps[by_work] <= radius]]
 
 
 @compiled(**INLINED)
@@ -97,11 +128,12 @@ def _gap(low: float, high: float, other_low: float, other_high: float) -> float:
 
 @compiled(fastmath={"contract", "reassoc"}, _nrt=False)
 def _add_batch(
-    near: tuple[float, ...], rate: float, leaf: ndarray, batch: ndarray, count: int
+    near: Any, table: Any, rate: float, leaf: ndarray, batch: ndarray, count: int
 ) -> None:
     """Let a leaf and the first `count` of a batch act on each other.
 
-    Both have the rows: three coordinates, one to work in, and each column's weight and sum.
+    `near` is the correction's polynomial, or else `table` is its table, and `rate` is 2/R. Leaf and
+    batch have the rows: three coordinates, one to work in, and each column's weight and sum.
     """
     use_widest_vectors()
     real, width = leaf.dtype.type, -(-count // _VECTOR_STEP) * _VECTOR_STEP
@@ -112,9 +144,13 @@ def _add_batch(
         a, b, c, weight, total = leaf[0, i], leaf[1, i], leaf[2, i], leaf[4, i], zero
         for j in range(width):
             u, v, w = a - batch[0, j], b - batch[1, j], c - batch[2, j]
-            place = rate * np.sqrt(u * u + v * v + w * w) - one
-            value = polynomial(near, place)
-            value = value if place < one else zero
+            square = u * u + v * v + w * w
+            if near is not None:
+                place = rate * np.sqrt(square) - one
+                value = polynomial(near, place)
+                value = value if place < one else zero
+            if table is not None:
+                value = look_up(table, 0, len(table), table.shape[1] - 1, rate * rate / 4 * square)
             total += value * batch[4, j]
             batch[3, j], batch[5, j] = value, batch[5, j] + value * weight
         leaf[5, i] += total
@@ -129,8 +165,10 @@ def _add_batch(
 
 @compiled(fastmath={"contract"})
 def _sum_leaves(
-    near: tuple[float, ...],
+    near: Any,
+    table: Any,
     rate: float,
+    sign: float,
     x: ndarray,
     x_boxes: ndarray,
     z: ndarray,
@@ -139,22 +177,31 @@ def _sum_leaves(
     is_symmetric: bool,
     first: int,
     stop: int,
-) -> ndarray:
-    """The share (k, N) of x's leaves from `first` to `stop`, and if symmetric its mirror image."""
+    root: int,
+) -> tuple[ndarray, ndarray]:
+    """What z's node `root` adds to x's leaves from `first` to `stop`, as (k, their points).
+
+    If symmetric, that node has as many leaves, and what they add to it comes second.
+    """
     x_leaves, z_leaves = len(x_boxes) // 2, len(z_boxes) // 2
     x_size, z_size, reach = x.shape[1] // x_leaves, z.shape[1] // z_leaves, (2 / rate) ** 2
-    k, sums = len(weights), np.zeros((len(weights), x.shape[1]))
+    k, size = len(weights), (stop - first) * x_size
+    sums, mirrored = np.zeros((k, size)), np.zeros((k, size if is_symmetric else 0))
+    offset = root * size - z.shape[1]
     leaf, batch = scratch(4 + 2 * k, x_size, x), scratch(4 + 2 * k, _BATCH, x)
     stack, sources = np.empty(64, np.int64), np.empty(_BATCH, np.int64)
     for own in range(first, stop):
         start, box = own * x_size, x_boxes[x_leaves + own]
-        (l0, l1, l2), (h0, h1, h2) = box[0], box[1]
+        low, high = box[int(sign < 0)], box[int(sign > 0)]
+        l0, l1, l2 = sign * low[0], sign * low[1], sign * low[2]
+        h0, h1, h2 = sign * high[0], sign * high[1], sign * high[2]
         for i in range(x_size):
-            leaf[0, i], leaf[1, i], leaf[2, i] = x[0, start + i], x[1, start + i], x[2, start + i]
+            for axis in range(3):
+                leaf[axis, i] = sign * x[axis, start + i]
             for column in range(k):
                 leaf[4 + 2 * column, i] = weights[column, start + i] if is_symmetric else 0
                 leaf[5 + 2 * column, i] = 0
-        stack[0], depth, count = 1, 1, 0
+        stack[0], depth, count = root, 1, 0
         while depth:
             depth -= 1
             node = stack[depth]
@@ -171,17 +218,17 @@ def _sum_leaves(
                     batch[0, count], batch[1, count], batch[2, count] = a, b, c
                     sources[count] = j
                     count += _gap(l0, h0, a, a) + _gap(l1, h1, b, b) + _gap(l2, h2, c, c) <= reach
-            if count + z_size > _BATCH or not depth:
+            if count + z_size > _BATCH or (count and not depth):
                 for column in range(k):
                     for j in range(count):
                         batch[4 + 2 * column, j] = weights[column, sources[j]]
-                _add_batch(near, rate, leaf, batch, count)
+                _add_batch(near, table, rate, leaf, batch, count)
                 for column in range(k if is_symmetric else 0):
                     for j in range(count):
                         if sources[j] >= start + x_size:  # Within the leaf, both orders have come.
-                            sums[column, sources[j]] += batch[5 + 2 * column, j]
+                            mirrored[column, sources[j] - offset] += batch[5 + 2 * column, j]
                 count = 0
         for column in range(k):
             for i in range(x_size):
-                sums[column, start + i] += leaf[5 + 2 * column, i]
-    return sums
+                sums[column, start - first * x_size + i] = leaf[5 + 2 * column, i]
+    return sums, mirrored

@@ -1,55 +1,68 @@
 """What a product by harmonics would cost, and at which radius it is quickest."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from spikecli.kernels import Kernel
-from spikecli.kernels.structure import radial_profile
+from spikecli.kernels.structure import radial_profile, sphere_profile
 from spikecli.operators.base import Offer, Operator, Request
-from spikecli.operators.rates import SINGLE_SHARE, STARTUP
+from spikecli.operators.rates import STARTUP, effort
 from spikecli.operators.sparse import reach_for
 from spikecli.operators.sphere.expansion import DOUBLE, SINGLE, Expansion, Precision, expand
 
 
 class _Rates(NamedTuple):
-    """Nominal times, where one pair of a fused product in the same precision takes 1."""
+    """Nominal times of a product's parts."""
 
     close_pair: float
-    point_and_degree: float
+    tabulated_pair: float
+    point: float
+    degree_squared: float
     degree_cubed: float
 
 
-_RATES = {np.float32: _Rates(2.4, 2.5, 5.0), np.float64: _Rates(1.6, 1.6, 2.0)}
-_SETUP_COST, _POINT_COST = 2e7, 100
+_RATES = {np.float32: _Rates(0.8, 1.6, 50, 130, 0.75), np.float64: _Rates(2, 3.3, 100, 450, 1.1)}
+# The time to set up, and its part that grows with the square of the degree.
+_SETUP_COST, _EXPANDING = 2e7, 100
 # A further column of coefficients adds this share of a close pair's time.
 _FURTHER_COLUMN = 0.1
+_LEAST_PAIRS = 50
 LARGEST_LEAF = 48
-_RADII = 0.7 * 2 ** (-np.arange(18) / 4)
+# Up to this degree, float64 holds the start of every Legendre function that grows to count.
+LARGEST_DEGREE = 1400
+_RADII = 0.7 * 2 ** (-np.arange(26) / 4)
 
 
 def offer(term: Kernel, request: Request) -> Offer | None:
     x, z, setup = request.x, request.z, STARTUP["cpu"] + _SETUP_COST
-    profile, precision = radial_profile(term), SINGLE if request.single else DOUBLE
+    profile, precision = sphere_profile(term), SINGLE if request.single else DOUBLE
     if profile is None or not request.columns or not request.accuracy:
         return None
     if request.device.type != "cpu" or request.coordinates not in (2, 3):
         return None
-    if request.products * request.pairs < _SETUP_COST or not request.is_plain:
+    over_pairs = request.pairs * effort(term)
+    if request.products * over_pairs < _SETUP_COST or not request.is_plain:
         return None
     if not (x.is_on_sphere and z.is_on_sphere):
         return None
-    costs = _costs(request, precision)
-    # A narrow kernel may fall too steeply across the quickest radius, and not across a smaller one.
-    affordable = [i for i in range(costs.argmin(), len(_RADII), 2) if costs[i] < request.pairs]
-    reach = reach_for(term, profile, request)
-    # Trying a radius takes milliseconds, and a spike that ends within it is far too steep.
-    for index in (i for i in affordable if _RADII[i] < reach):
+    radial, times = radial_profile(term), _Times(request, precision)
+    reach = reach_for(term, radial, request) if radial else math.inf
+    costs = times.expanding + request.products * (times.far + times.near(1, is_table=False))
+    # A narrow kernel may fall too steeply across the quickest radius, and not across another one.
+    for index in sorted(range(costs.argmin() % 2, len(_RADII), 2), key=lambda i: costs[i]):
+        # A spike that ends within the radius is left to `sparse`.
+        if costs[index] >= request.products * over_pairs or _RADII[index] >= reach:
+            continue
         key = ("expansion", term, index, precision)
         if expansion := z.derived(key, partial(expand, profile, _RADII[index], precision)):
+            near = sum(times.near(each.sign, each.is_table) for each in expansion.corrections)
+            setup += float(times.expanding[index])
             build = partial(_build, term, request, expansion)
-            return Offer("harmonics", setup, float(costs[index]), build)
+            return Offer("harmonics", setup, float((times.far + near)[index]), build)
     return None
 
 
@@ -59,17 +72,31 @@ def _build(term: Kernel, request: Request, expansion: Expansion) -> Operator:
     return Harmonics(term, request, expansion)
 
 
-def _costs(request: Request, precision: Precision) -> np.ndarray:
-    """The nominal time of one product at each of the radii."""
-    m, n, rates = len(request.x), len(request.z), _RATES[precision.dtype]
-    gaps = request.sampled_distances.numpy()
-    close = np.sort(gaps[(gaps > 0) & (gaps < _RADII[0])])
-    neighbours = n * close.searchsorted(_RADII) / len(gaps)
-    # A whole leaf of x shares the neighbours of its points.
-    visited = (np.sqrt(neighbours) + np.sqrt(LARGEST_LEAF * n / m)) ** 2
-    degrees = np.array([precision.degree(radius) for radius in _RADII])
-    near = rates.close_pair * visited * request.pairs / n
-    far = rates.point_and_degree * (m + n) * degrees + rates.degree_cubed * degrees**3
-    near *= 1 + _FURTHER_COLUMN * (request.columns - 1)
-    time = near + request.columns * far + _POINT_COST * (m + n)
-    return time * (SINGLE_SHARE if request.single else 1)
+class _Times:
+    """The nominal times of the expansion and of one product's parts, at each of the radii."""
+
+    def __init__(self, request: Request, precision: Precision) -> None:
+        self._request, self._rates = request, _RATES[precision.dtype]
+        rates, degrees = self._rates, np.array([precision.degree(radius) for radius in _RADII])
+        # Only the bands that hold points count, and a circle lies in one.
+        share = 1 if request.coordinates == 3 else 3 / degrees
+        rings = share * (rates.degree_squared + rates.degree_cubed * degrees) * degrees**2
+        time = request.columns * (rates.point * (len(request.x) + len(request.z)) + rings)
+        self.expanding = _EXPANDING * degrees**2
+        self.far = np.where(degrees <= LARGEST_DEGREE, time, math.inf)
+
+    def near(self, sign: int, is_table: bool) -> ndarray:
+        """For the pairs in which x is close to sign·z."""
+        request, rates = self._request, self._rates
+        m, n, gaps = len(request.x), len(request.z), request.sampled_distances.numpy()
+        gaps = gaps if sign > 0 else np.sqrt((4 - gaps**2).clip(min=0))
+        close = np.sort(gaps[(gaps > 0) & (gaps < _RADII[0])])
+        counts = close.searchsorted(_RADII)
+        # Where the sample has too few pairs, their number is taken to fall with the area.
+        last = max(0, np.count_nonzero(counts >= _LEAST_PAIRS) - 1)
+        fall = (_RADII[last:] / _RADII[last]) ** (request.coordinates - 1)
+        neighbours = n * np.r_[counts[:last], counts[last] * fall] / len(gaps)
+        # A whole leaf of x shares the neighbours of its points.
+        visited = (np.sqrt(neighbours) + np.sqrt(LARGEST_LEAF * n / m)) ** 2
+        each = rates.tabulated_pair if is_table else rates.close_pair
+        return each * visited * request.pairs / n * (1 + _FURTHER_COLUMN * (request.columns - 1))

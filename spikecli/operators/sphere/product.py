@@ -15,10 +15,12 @@ from spikecli.operators.tiled import column_scales
 
 # The sums of this many columns are held at once.
 _COLUMNS_AT_ONCE = 16
+# The harmonics are float64 in either precision, and take more steps than the close pairs.
+_HARMONICS_ROUNDING = 1e-15
 
 
 class Harmonics(Operator):
-    """It computes in the expansion's precision."""
+    """Its error is that of the expansion's precision."""
 
     summation = "harmonics"
 
@@ -26,15 +28,20 @@ class Harmonics(Operator):
         super().__init__(kernel, request)
         dtype, x, z = expansion.precision.dtype, _tree(request.x), _tree(request.z)
         self.is_single, self._peak = dtype is np.float32, expansion.peak
-        self._error = expansion.peak * (expansion.error + 4 * float(np.finfo(dtype).eps))
-        self._far, self._near = FarSum(expansion, x.rows, z.rows), NearSum(expansion, x, z)
+        rounding = _HARMONICS_ROUNDING + 4 * float(np.finfo(dtype).eps)
+        self._error = expansion.peak * (expansion.error + rounding)
+        self._far = FarSum(expansion, x.rows, z.rows)
+        self._near = [NearSum(expansion, each, x, z) for each in expansion.corrections]
 
     def matmul(self, coefficients: Tensor) -> Tensor:
         scales = column_scales(coefficients).numpy()
         weights = np.ascontiguousarray((coefficients.numpy() / scales).T)
         product = np.empty((len(self.request.x), len(weights)))
         for some in slices(len(weights), _COLUMNS_AT_ONCE):
-            product[:, some] = (self._far(weights[some]) + self._near(weights[some])).T
+            sums = self._far(weights[some])
+            for near in self._near:
+                sums += near(weights[some])
+            product[:, some] = sums.T
         return torch.from_numpy(self._peak * scales * product)
 
     def error(self, coefficients: Tensor) -> Tensor:

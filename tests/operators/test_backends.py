@@ -60,7 +60,7 @@ EXPECTED = {
     "sparse": ([3, 120], ["thin", "dirac"]),
     "fused": ([4], COMPILED),
     "matrix_products": ([40], COMPILED),
-    "sphere.plan": ([3], [name for name in WIDE_RADIAL if name != "matern 0.8"]),
+    "sphere.plan": ([3], sorted(KERNELS.keys() - {"wendland", "thin", "dirac"})),
 }
 BACKENDS = {
     backend.__module__.removeprefix("spikecli.operators."): backend for backend in choice.BACKENDS
@@ -90,7 +90,8 @@ def points(n, coordinates, on_sphere):
 @pytest.fixture(autouse=True)
 def _at_any_size(fast_paths, monkeypatch):
     monkeypatch.setattr(plan, "_SETUP_COST", 0)
-    monkeypatch.setattr(plan, "_costs", lambda *_: np.abs(plan._RADII - 0.25))
+    monkeypatch.setattr(plan, "_RADII", np.array([0.25]))
+    monkeypatch.setattr(plan, "effort", lambda _: math.inf)
     monkeypatch.setattr("spikecli.geometry.tiles._SIZES", {"cpu": (64, 64)})
     monkeypatch.setattr("spikecli.operators.fused.cpu._WIDEST_TILE", 64)
 

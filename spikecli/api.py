@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 def run(
-    *overrides: str, directory: str | Path | None = None, config_dirs: Sequence[str | Path] = ()
+    *overrides: str,
+    directory: str | Path | None = None,
+    config_dirs: Sequence[str | Path] = (),
+    config_name: str | None = None,
 ) -> Result:
     """Run one job in this process.
 
@@ -28,6 +31,7 @@ def run(
         *overrides: the command line's words, one `key=value` each.
         directory: a new or empty folder to save the run in. Without one, nothing is written.
         config_dirs: folders of your own options, as for `--config-dir`.
+        config_name: an experiment in a YAML file, as for `--config-name`.
 
     Returns:
         The `metrics`, the `tables` by name and, for `experiment=fit`, the `model`.
@@ -40,7 +44,7 @@ def run(
         >>> result.metrics["interpolates"], result.tables["predictions"].shape
         (True, (50, 6))
     """
-    settings = Settings.compose(*overrides, folders=_folders(config_dirs))
+    settings = Settings.compose(*overrides, folders=_folders(config_dirs), config_name=config_name)
     if directory is None:
         return run_job(settings, None)
     path = Path(directory).expanduser()

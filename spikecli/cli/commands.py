@@ -1,19 +1,17 @@
-"""A single run, a sweep, or a look at the configuration."""
+"""A single run and a sweep, each of which returns the exit status."""
 
 from pathlib import Path
 
 import pandas as pd
-from omegaconf import OmegaConf
 
 from spikecli.analysis.substitutes import EXPLANATION, count_for
-from spikecli.cli import tasks
-from spikecli.cli.launch import launch_run, launch_sweep
+from spikecli.cli.launch import SweepLauncher, launch_run
 from spikecli.cli.plan import Plan, plan_sweep
 from spikecli.config.compose import compose
-from spikecli.config.groups import job_settings
-from spikecli.config.overrides import key_of, prepare
+from spikecli.config.hydra_adapter import context_of
+from spikecli.config.loader import Loader
+from spikecli.config.outside import fix_run_directory
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError
 from spikecli.core.result import Result
 from spikecli.experiments.base import Figures
 from spikecli.experiments.job import check_job, save_plots
@@ -25,53 +23,15 @@ from spikecli.runs.sweep import FINISHED, WITH_SUBSTITUTES, SweepDirectory
 _MOST_SHOWN_JOBS = 40
 
 
-def dispatch(typed: list[str], folders: list[Path], is_sweep: bool, shown: str | None) -> int:
-    """Carry out a command line, and return its exit status."""
-    is_sweep = is_sweep or any(_asks_for_sweep(override) for override in typed)
-    try:
-        with tasks.warnings_in_terminal():
-            overrides = prepare(typed, is_sweep)
-            _require_fitting_directory_key(overrides, is_sweep)
-            if shown:
-                return _show_config(overrides, folders, shown)
-            return _sweep(overrides, folders) if is_sweep else _run(overrides, folders)
-    except Exception as error:
-        if (message := tasks.message_for(error)) is None:
-            raise
-        terminal.show_error(message)
-        return 1
-
-
-def _asks_for_sweep(override: str) -> bool:
-    key, _, value = override.partition("=")
-    if key in ("resume", "launcher"):
-        return value not in ("null", "none")
-    return (key, value) == ("hydra.mode", "MULTIRUN")
-
-
-def _require_fitting_directory_key(overrides: list[str], is_sweep: bool) -> None:
-    """Hydra would ignore the other one, and save the results elsewhere."""
-    right, wrong = ("sweep", "run") if is_sweep else ("run", "sweep")
-    keys = list(map(key_of, overrides))
-    if f"hydra.{wrong}.dir" in keys and f"hydra.{right}.dir" not in keys:
-        raise InputError(f"The directory of a {right} is hydra.{right}.dir, not hydra.{wrong}.dir.")
-
-
-def _show_config(overrides: list[str], folders: list[Path], shown: str) -> int:
+def run_once(overrides: list[str], folders: list[Path]) -> int:
     config = compose(overrides, folders)
-    config.merge_with(job_settings(config))
-    keys = [key for key in config if shown == "all" or (key == "hydra") == (shown == "hydra")]
-    print(OmegaConf.to_yaml(OmegaConf.masked_copy(config, list(map(str, keys)))), end="")
-    return 0
-
-
-def _run(overrides: list[str], folders: list[Path]) -> int:
-    config = compose(overrides, folders)
+    fix_run_directory(config)
     check_job(Settings(config, overrides, folders))
     run = RunDirectory(Path(config.hydra.run.dir))
     run.require_unused()
+    context = context_of(Loader(folders, overrides), config)
     with run.claimed():  # Hydra writes its own files there before the job starts.
-        metrics = launch_run(config, folders).metrics
+        metrics = launch_run(config, context).metrics
     terminal.show_metrics(metrics)
     if metrics.get("substitute"):
         terminal.say(EXPLANATION)
@@ -79,14 +39,15 @@ def _run(overrides: list[str], folders: list[Path]) -> int:
     return 0
 
 
-def _sweep(overrides: list[str], folders: list[Path]) -> int:
+def run_sweep(overrides: list[str], folders: list[Path]) -> int:
     plan = plan_sweep(overrides, folders)
     sweep = SweepDirectory(plan.directory)
+    launcher = SweepLauncher(plan.overrides_of(plan.jobs[0]), plan.directory, plan.folders)
     with sweep.claimed(is_new=not plan.earlier):
-        return _carry_out(plan, sweep)
+        return _carry_out(plan, sweep, launcher)
 
 
-def _carry_out(plan: Plan, sweep: SweepDirectory) -> int:
+def _carry_out(plan: Plan, sweep: SweepDirectory, launcher: SweepLauncher) -> int:
     sweep.enrol(
         [*plan.jobs, *plan.earlier], plan.swept, plan.overrides, plan.folders, plan.added_keys
     )
@@ -95,7 +56,8 @@ def _carry_out(plan: Plan, sweep: SweepDirectory) -> int:
     terminal.say(f"Running {len(waiting)} of {len(plan.jobs)} jobs in {plan.directory}")
     try:
         if waiting:
-            launch_sweep(waiting, plan.directory, plan.folders)
+            with launcher.started():
+                launcher.launch(waiting)
     finally:
         summary = sweep.summarise()
         sweep.write(summary)

@@ -4,53 +4,73 @@
 checked, and send the finished jobs of a resumed sweep back to the cluster.
 """
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from hydra.core.plugins import Plugins
 from hydra.core.utils import run_job
+from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from spikecli.cli import tasks
 from spikecli.config.compose import compose
 from spikecli.config.hydra_adapter import context_of
 from spikecli.config.loader import Loader
-from spikecli.config.overrides import key_of, quote
-from spikecli.core.result import Result
+from spikecli.config.overrides import MOST_JOBS, key_of, quote
+from spikecli.core.result import Result, Scalar
 
 
-def launch_run(config: DictConfig, folders: list[Path]) -> Result:
+def launch_run(config: DictConfig, context: HydraContext) -> Result:
     """Run one composed job in `hydra.run.dir`."""
     outcomes: list[Result | Exception] = []
 
-    def task(job: DictConfig) -> None:
+    def task(job: DictConfig) -> dict[str, Scalar]:
         try:
-            outcomes.append(tasks.run_here(job))
-        except Exception as error:  # Raised through Hydra, it would get a second message.
+            outcomes.append(result := tasks.run_here(job))
+        except Exception as error:  # Read from Hydra's JobReturn, it would get a second message.
             outcomes.append(error)
+            raise
+        return result.metrics
 
-    context = context_of(Loader(folders), config)
-    context.callbacks.on_run_start(config=config, config_name="config")
+    names = {"config_name": config.hydra.job.config_name}
+    context.callbacks.on_run_start(config=config, **names)
     returned = run_job(task, config, "hydra.run.dir", None, context)
-    context.callbacks.on_run_end(config=config, config_name="config", job_return=returned)
+    context.callbacks.on_run_end(config=config, job_return=returned, **names)
     if isinstance(outcomes[0], Exception):
         raise outcomes[0]
     return outcomes[0]
 
 
-def launch_sweep(jobs: list[list[str]], directory: Path, folders: list[Path]) -> None:
-    """Give each job's overrides to the launcher that they name, and wait for it."""
-    shared = [override for override in jobs[0] if key_of(override) != "hydra.sweep.dir"]
-    config = compose([*shared, f"hydra.sweep.dir={quote(directory)}"], folders)
-    own = [
-        [override for override in job if not key_of(override).startswith("hydra")] for job in jobs
-    ]
-    context = context_of(Loader(folders), config)
-    launcher = Plugins.instance().instantiate_launcher(context, tasks.sweep_job, config)
-    if config.hydra.launcher["_target_"].endswith(".JoblibLauncher"):
-        _retire_joblib_workers()
-    context.callbacks.on_multirun_start(config=config, config_name="config")
-    launcher.launch(own, initial_job_idx=0)
-    context.callbacks.on_multirun_end(config=config, config_name="config")
+class SweepLauncher:
+    """Gives jobs to the launcher that the overrides of any one of them name."""
+
+    def __init__(self, overrides: Sequence[str], directory: Path, folders: list[Path]) -> None:
+        shared = [override for override in overrides if key_of(override) != "hydra.sweep.dir"]
+        self.config = compose([*shared, f"hydra.sweep.dir={quote(directory)}"], folders)
+        self.context = context_of(Loader(folders, shared), self.config)
+        self._launcher = Plugins.instance().instantiate_launcher(
+            self.context, tasks.sweep_job, self.config
+        )
+        self._launched = 0
+
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        """The span of the sweep, as Hydra's callbacks are told of it."""
+        hydra, callbacks = self.config.hydra, self.context.callbacks
+        if hydra.launcher["_target_"].endswith(".JoblibLauncher"):
+            _retire_joblib_workers()
+        callbacks.on_multirun_start(config=self.config, config_name=hydra.job.config_name)
+        yield
+        callbacks.on_multirun_end(config=self.config, config_name=hydra.job.config_name)
+
+    def launch(self, jobs: Sequence[Sequence[str]]) -> None:
+        """Run jobs, each given by its overrides, and wait for them."""
+        own = [[item for item in job if not key_of(item).startswith("hydra")] for job in jobs]
+        size = self.config.hydra.sweeper.get("max_batch_size") or MOST_JOBS
+        for batch in (own[first : first + size] for first in range(0, len(own), size)):
+            self._launcher.launch(batch, initial_job_idx=self._launched)
+            self._launched += len(batch)
 
 
 def _retire_joblib_workers() -> None:

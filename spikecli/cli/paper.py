@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from spikecli.cli import tasks
+from spikecli.cli.messages import message_for, warnings_in_terminal
 from spikecli.core.portable import escape_unprintable
 from spikecli.paper.build import Outcome, make
 from spikecli.paper.catalogue import Entry, entries
@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     folder = flags.folder or Path("outputs", "paper-quick" if flags.quick else "paper")
     logging.getLogger("spikecli").addHandler(logging.NullHandler())  # Or warnings show twice.
     try:
-        with tasks.warnings_in_terminal(), sharing():
+        with warnings_in_terminal(), sharing():
             outcomes = [_make(entry, folder) for entry in entries(flags.names, flags.quick)]
         findings = set() if flags.names else _report(outcomes, folder, flags.quick)
     except KeyboardInterrupt:
@@ -86,7 +86,7 @@ def _report(outcomes: list[Outcome], folder: Path, is_reduced: bool) -> set[str]
 
 
 def _message(error: Exception) -> str:
-    if (message := tasks.message_for(error)) is None:
+    if (message := message_for(error)) is None:
         raise error
     return message
 

@@ -1,29 +1,44 @@
 """A sweep's jobs, all composed before the first one starts."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, filterfalse, product
+from itertools import filterfalse, product
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from spikecli.config.added_keys import Added, added_since, completed_values, flattened, known_labels
+from spikecli.cli.request import how_to_run, with_params
+from spikecli.config.added_keys import (
+    Added,
+    added_since,
+    canonical,
+    completed_values,
+    flattened,
+    known_labels,
+)
 from spikecli.config.compose import compose
+from spikecli.config.experiment_file import CONFIG_NAME
+from spikecli.config.grid import grid, is_setting, swept_keys
 from spikecli.config.groups import GROUPS, job_name, job_settings
-from spikecli.config.hydra_adapter import combinations
+from spikecli.config.outside import resolve_outside, resolved
 from spikecli.config.overrides import PATH_KEYS, key_of, parse, paths_in, spell
 from spikecli.config.settings import Settings, require_known_keys
+from spikecli.core.checks import Count, conform
 from spikecli.core.errors import InputError, SettingError, warn
+from spikecli.core.progress import track
 from spikecli.experiments.job import check_job
+from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.sweep import PlannedJob, SweepDirectory
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`jobs` are to be finished by this call, and `earlier` are all that the sweep has listed."""
+    """`jobs` are to be finished by this call, and `earlier` are all that the sweep has listed.
+
+    `from_outside` are the keys that read a variable, or one of Hydra's own values.
+    """
 
     directory: Path
     overrides: list[str]
@@ -32,16 +47,18 @@ class Plan:
     jobs: list[PlannedJob]
     wants_plots: bool
     added_keys: list[str]
+    from_outside: list[str]
     earlier: Sequence[PlannedJob] = ()
 
     def overrides_of(self, job: PlannedJob) -> list[str]:
         """The job's settings, and how this sweep runs its jobs."""
-        return [*job.overrides.values(), *filterfalse(_is_setting, self.overrides)]
+        return [*job.overrides.values(), *filterfalse(is_setting, self.overrides)]
 
 
 def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
     """The jobs of `spikecli -m *typed`, or of the sweep that `resume` names."""
-    resume = next((parse(item).value() for item in typed if key_of(item) == "resume"), None)
+    given = next((parse(item).value() for item in typed if key_of(item) == "resume"), None)
+    resume = resolved(OmegaConf.create({"resume": given}), "resume")
     overrides = [item for item in typed if key_of(item) != "resume"]
     if resume is None:
         plan = _plan(overrides, folders)
@@ -57,7 +74,7 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
     try:
         plan = _plan(_overlay(manifest["overrides"], overrides), folders, added_since(manifest))
     except InputError as error:
-        stored = " ".join(filter(_is_setting, manifest["overrides"]))
+        stored = " ".join(filter(is_setting, manifest["overrides"]))
         raise InputError(f"{error} The sweep has stored {stored}; '~key' drops one.") from error
     if "hydra.sweep.dir" in map(key_of, overrides) and plan.directory != sweep.path:
         raise InputError(f"resume continues in {sweep.path}, so leave out hydra.sweep.dir.")
@@ -70,61 +87,113 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
         PlannedJob(name, job["overrides"], completed_values(job["values"]))
         for name, job in manifest["jobs"].items()
     ]
-    if not any(map(_is_setting, overrides)):
+    again, changed = _recomposed([job for job in earlier if job.name not in jobs], plan, manifest)
+    if not any(map(is_setting, overrides)):
         # Earlier grids of this sweep may have left jobs that the latest one does not list.
-        for job in earlier:
-            if job.name not in jobs:
-                own = list(job.overrides.values())
-                # One that can no longer be composed fails when it is launched, if it ever is.
-                with suppress(InputError):
-                    own, _ = _as_before(own, folders, added_since(manifest))
-                jobs[job.name] = job._replace(overrides={key_of(item): item for item in own})
+        jobs |= {job.name: job for job in again}
+    for key in set(plan.from_outside) - set(map(key_of, overrides)):
+        then = {canonical(job.values.get(key)) for job in earlier}
+        if any(canonical(job.values.get(key)) not in then for job in plan.jobs):
+            changed.append(key)
+    if changed:
+        warn(
+            f"A variable or a file now gives another {', '.join(changed)} than in this sweep's "
+            "earlier jobs. Those keep their results, and the summary tells the two apart."
+        )
+    plan = replace(plan, swept=[*plan.swept, *changed])
     _require_same_place(jobs.values(), Path(manifest["working_directory"]))
     return replace(plan, directory=sweep.path, jobs=list(jobs.values()), earlier=earlier)
 
 
+def _recomposed(
+    earlier: list[PlannedJob], plan: Plan, manifest: dict[str, Any]
+) -> tuple[list[PlannedJob], list[str]]:
+    """The earlier jobs that can still be run, and the keys that edited files change in the rest."""
+    again, changed = [], set()
+    named = [item for item in plan.overrides if key_of(item) == CONFIG_NAME]
+    for job in earlier:
+        own = [*named, *job.overrides.values()]
+        try:
+            own, config = _as_before(own, plan.folders, added_since(manifest))
+            now, _ = _planned(own, config)
+        except InputError:  # It fails when it is launched, if it ever is.
+            again.append(job)
+            continue
+        if now.name == job.name:
+            again.append(job._replace(overrides=now.overrides))
+        else:
+            changed |= _differences(job.values, now.values)
+    return again, sorted(changed)
+
+
+def _differences(then: dict[str, Any], now: dict[str, Any]) -> set[str]:
+    """The keys with other values. Where a group has another option, it stands for its keys."""
+    keys = {key for key in then | now if canonical(then.get(key)) != canonical(now.get(key))}
+    keys = {key for key in keys if is_setting(key) and key != "resume"}
+    return {key for key in keys if "." not in key or key.partition(".")[0] not in keys}
+
+
 def _plan(overrides: list[str], folders: list[Path], newer_keys: Sequence[Added] = ()) -> Plan:
-    typed = _grid(overrides)
-    composed = [_as_before(job, folders, newer_keys) for job in typed]
-    grid, configs = [job for job, _ in composed], [config for _, config in composed]
-    if kept := sorted(set(chain(*grid)) - set(chain(*typed))):
+    listed = with_params(overrides, folders)
+    jobs: dict[str, PlannedJob] = {}  # Equal settings run once.
+    kept: set[str] = set()
+    from_outside: dict[str, Any] = {}
+    with terminal.showing_progress():
+        for number, typed in enumerate(track(grid(listed, folders), "Planning")):
+            own, config = _as_before(typed, folders, newer_keys)
+            kept |= set(own) - set(typed)
+            config.hydra.job.num = number
+            job, outside = _planned(own, config)
+            from_outside |= outside
+            jobs[job.name] = job
+            if not number:
+                first = config
+                _require_supported(first, how_to_run(overrides, folders))
+    if kept:
         warn(
-            f"This sweep is older than today's defaults, so its jobs keep {' '.join(kept)}. "
-            "Give such a key with resume to change it."
+            "This sweep is older than today's defaults, so its jobs keep "
+            f"{' '.join(sorted(kept))}. Give such a key with resume to change it."
         )
-    first = configs[0]
-    require_known_keys(first)
-    if first.hydra.sweeper.get("params") or "hydra.sweep.subdir" in map(key_of, overrides):
-        raise InputError(
-            "hydra.sweeper.params and hydra.sweep.subdir are not supported: a sweep takes its "
-            "grid from the overrides, and names each job by its settings so that it can resume."
-        )
-    workers = first.hydra.launcher.get("n_jobs")
-    if workers == 0:
-        raise SettingError("hydra.launcher.n_jobs", workers, "1 or more, or -1 for every core")
-    # A cluster's nodes may have the GPU or the memory that this machine lacks.
-    if not first.hydra.launcher["_target_"].endswith("SlurmLauncher"):
-        _require_one_valid(grid, configs, folders)
-    planned = (
-        PlannedJob(
-            job_name(config),
-            {key_of(item): item for item in job if _is_setting(item)},
-            _flatten(config),
-        )
-        for job, config in zip(grid, configs, strict=True)
-    )
-    jobs = {job.name: job for job in planned}  # Equal settings run once.
-    swept = [item.key_or_group for item in map(parse, overrides) if item.is_sweep_override()]
-    directory = Path(first.hydra.sweep.dir).expanduser()
-    return Plan(
-        directory,
+    plan = Plan(
+        Path(str(resolved(first, "hydra.sweep.dir"))).expanduser(),
         overrides,
         folders,
-        swept,
+        swept_keys(listed),
         list(jobs.values()),
         bool(first.plots),
         known_labels(newer_keys),
+        list(from_outside),
     )
+    # A cluster's nodes may have the GPU or the memory that this machine lacks.
+    if not first.hydra.launcher["_target_"].endswith("SlurmLauncher"):
+        _require_one_valid(plan)
+    return plan
+
+
+def _planned(overrides: list[str], config: DictConfig) -> tuple[PlannedJob, dict[str, Any]]:
+    """A job, and its values from outside. Its overrides spell those out for whoever runs it."""
+    own = {key_of(item): item for item in overrides if is_setting(item)}
+    outside = {key: value for key, value in resolve_outside(config).items() if is_setting(key)}
+    for key, value in outside.items():
+        own[key] = f"{own.get(key, key).partition('=')[0]}={spell(value)}"
+    return PlannedJob(job_name(config), own, _flatten(config)), outside
+
+
+def _require_supported(config: DictConfig, shared: DictConfig) -> None:
+    require_known_keys(config)
+    hydra = config.hydra
+    if dict(hydra.sweep.items_ex(resolve=False))["subdir"] != "${spikecli.job_name:}":
+        raise InputError(
+            "hydra.sweep.subdir is not supported: a sweep names each job by its settings, so that "
+            "it can resume."
+        )
+    if hydra.sweeper != shared.sweeper:
+        raise InputError("An option that is swept cannot set hydra.sweeper. Sweep it alone.")
+    if (sweeper := hydra.runtime.choices["hydra/sweeper"]) != "basic":
+        raise SettingError("hydra/sweeper", sweeper, "basic")
+    if (workers := hydra.launcher.get("n_jobs")) == 0:
+        raise SettingError("hydra.launcher.n_jobs", workers, "1 or more, or -1 for every core")
+    conform("hydra.sweeper.max_batch_size", hydra.sweeper.get("max_batch_size"), Count | None)
 
 
 def _as_before(
@@ -173,36 +242,15 @@ def _require_same_place(jobs: Iterable[PlannedJob], started_in: Path) -> None:
             )
 
 
-def _require_one_valid(
-    grid: list[list[str]], configs: list[DictConfig], folders: list[Path]
-) -> None:
+def _require_one_valid(plan: Plan) -> None:
     """A mistake that all jobs share is the command's. Any other is left to its own job."""
     errors = []
-    for job, config in zip(grid, configs, strict=True):
+    for overrides in map(plan.overrides_of, plan.jobs):
         try:
-            return check_job(Settings(config, job, folders))
+            return check_job(Settings(compose(overrides, plan.folders), overrides, plan.folders))
         except InputError as error:
             errors.append(error)
     raise errors[0]
-
-
-def _grid(overrides: list[str]) -> list[list[str]]:
-    for override in map(parse, overrides):
-        is_grid = override.is_discrete_sweep() and _is_setting(override.key_or_group)
-        if override.is_sweep_override() and not (
-            is_grid and list(override.sweep_string_iterator())
-        ):
-            raise InputError(
-                f"{override.input_line} cannot be swept. Sweep a setting over a,b,c, over "
-                "log:first:last:count or over 'range(start,stop)'."
-            )
-    return combinations([parse(item) for item in overrides])
-
-
-def _is_setting(override: str) -> bool:
-    """Whether it says what a job computes, and not how the job is run."""
-    key = key_of(override)
-    return key != "plots" and not key.startswith(("hydra", "launcher"))
 
 
 def _flatten(config: DictConfig) -> dict[str, Any]:

@@ -4,21 +4,23 @@ import gc
 import logging
 import sys
 import traceback
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import chdir
 from pathlib import Path
-from typing import Any
 
-import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from spikecli.cli.messages import message_for, warnings_in_terminal
 from spikecli.config.added_keys import Added, added_since
+from spikecli.config.experiment_file import BUILT_IN_NAME, CONFIG_NAME
+from spikecli.config.loader import Origin
+from spikecli.config.outside import overrides_in
+from spikecli.config.overrides import spell
 from spikecli.config.settings import Settings
-from spikecli.core.errors import SpikeError, SpikeWarning
+from spikecli.core.errors import InputError, SpikeError
 from spikecli.core.hardware import usable_cores
-from spikecli.core.result import Result
+from spikecli.core.result import Result, Scalar
 from spikecli.experiments.job import run_job
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
@@ -33,44 +35,24 @@ if "triton" not in sys.modules:
     gc.freeze()
 
 
-def sweep_job(config: DictConfig) -> None:
-    """Leave a result or an error in the job's directory, and raise nothing.
+def sweep_job(config: DictConfig) -> dict[str, Scalar]:
+    """Leave a result or an error in the job's directory, and tell Hydra's callbacks which.
 
-    A launcher would show only the first exception, and one that it cannot pickle ends the sweep.
+    The error is raised as its text, since one that a launcher cannot pickle would end the sweep.
     """
-    name = " ".join(HydraConfig.get().overrides.task)
+    name = " ".join(overrides_in(HydraConfig.get()))
     try:
         with warnings_in_terminal():
-            sweep = SweepDirectory(Path(HydraConfig.get().runtime.output_dir).parent)
-            run_here(config, _share_of_cores(), added_since(sweep.manifest()))
-        terminal.say(f"ok: {name}")
+            directory = Path(HydraConfig.get().runtime.output_dir)
+            manifest = SweepDirectory(directory.parent).manifest()
+            if directory.name not in manifest["jobs"]:
+                raise InputError("An option's file has changed since this sweep was planned.")
+            result = run_here(config, _share_of_cores(), added_since(manifest))
     except Exception as error:
         terminal.show_error(f"{name}: {_described(error)}")
-
-
-def message_for(error: BaseException) -> str | None:
-    """What to tell the user, or None for a fault in the code, which deserves its traceback."""
-    if isinstance(error, SpikeError):
-        return str(error)
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(
-        error
-    ):
-        return f"The run ran out of memory: {error}"
-    if isinstance(error, OSError):
-        return f"A file could not be read or written: {error}"
-    return None
-
-
-@contextmanager
-def warnings_in_terminal() -> Iterator[None]:
-    """Show each warning as one line."""
-
-    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-        terminal.show_warning(str(message))
-
-    with warnings.catch_warnings(action="always", category=SpikeWarning):
-        warnings.showwarning = show
-        yield
+        raise SpikeError(_described(error)) from None
+    terminal.say(f"ok: {name}")
+    return result.metrics
 
 
 def run_here(
@@ -80,9 +62,13 @@ def run_here(
     hydra = HydraConfig.get()
     directory = Path(hydra.runtime.output_dir)
     folders = [Path(entry.removeprefix("file://")) for entry in hydra.searchpath]
+    name = hydra.job.config_name
+    named = [f"{CONFIG_NAME}={spell(name)}"] * (name != BUILT_IN_NAME)
     try:
-        with terminal.showing_progress():
-            settings = Settings(config, hydra.overrides.task, folders, newer_keys)
+        # Whatever hydra.job.chdir says, a relative path starts where the command was typed.
+        with chdir(hydra.runtime.cwd), terminal.showing_progress():
+            overrides = [*named, *overrides_in(hydra)]
+            settings = Settings(config, overrides, folders, newer_keys, Origin.noted_in(hydra))
             return run_job(settings, directory, cores)
     except Exception as error:
         RunDirectory(directory).write_error(_described(error))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from omegaconf import OmegaConf
 
 from spikecli.config.compose import unknown_key
-from spikecli.config.groups import GROUPS, option_file
+from spikecli.config.groups import GROUPS, option_file, option_keys
 from spikecli.config.overrides import key_of, parse
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SettingError
@@ -73,10 +73,14 @@ def _require_complete(group: str, kind: type, arguments: dict[str, Any]) -> None
 
 
 def _is_left_by_preset(settings: Settings, group: str, name: str) -> bool:
-    """Whether a preset set this key for an option that the user then replaced."""
+    """Whether a preset or an experiment file set this key for an option that was then replaced."""
     typed = {key_of(override): override for override in settings.overrides}
-    has_preset = "figure" in typed or "preset" in typed
-    if not has_preset or group not in GROUPS or group not in typed or f"{group}.{name}" in typed:
+    if group not in GROUPS or group not in typed or f"{group}.{name}" in typed:
+        return False
+    if any(f"{key}.".startswith(f"{group}.{name}.") for key in settings.file_keys):
+        if name not in option_keys(group, settings.folders):
+            return False
+    elif not {"figure", "preset"} & {*typed, *settings.file_keys}:
         return False
     chosen = option_file(group, parse(typed[group]).value(), settings.folders)
     return name not in OmegaConf.load(chosen)

@@ -9,16 +9,18 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException, ValidationError
 
+from spikecli.config.experiment_file import CONFIG_NAME
 from spikecli.config.groups import GROUPS, admit_folders, is_own_group, option_file
 from spikecli.config.loader import SEARCH_PATH, Loader
 from spikecli.config.overrides import key_of, parse
 from spikecli.core.errors import InputError
 
 _ABSENT = object()
-_LAUNCHER_EXTRAS = {
+_EXTRAS = {
     "hydra/launcher/joblib": "joblib",
     "hydra/launcher/submitit_local": "slurm",
     "hydra/launcher/submitit_slurm": "slurm",
+    "hydra/sweeper/optuna": "optuna",
 }
 
 
@@ -36,8 +38,10 @@ def compose(overrides: Sequence[str], folders: Sequence[Path] = ()) -> DictConfi
         if override.key_or_group in GROUPS and not override.is_delete():
             option_file(override.key_or_group, override.value(), folders)
     try:
-        return Loader(folders).load(overrides)
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        return Loader(folders, overrides).load(overrides)
+    except InputError:
+        raise
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
         raise _explain(error, overrides, folders) from error
 
 
@@ -55,11 +59,11 @@ def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:
 
 
 def _explain(error: Exception, overrides: Sequence[str], folders: Sequence[Path]) -> InputError:
-    if isinstance(error, MissingConfigException):
-        extra = _LAUNCHER_EXTRAS.get(error.missing_cfg_file or "")
-        if extra is not None:
-            return InputError(f"This launcher is an extra: in the clone, pip install '.[{extra}]'")
+    if isinstance(error, MissingConfigException) and (name := error.missing_cfg_file) in _EXTRAS:
+        kind, extra = str(name).split("/")[1], _EXTRAS[str(name)]
+        return InputError(f"This {kind} is an extra: in the clone, pip install '.[{extra}]'")
     groups = {key for key in map(key_of, overrides) if key in GROUPS or is_own_group(key, folders)}
+    groups.add(CONFIG_NAME)
     choices = [override for override in overrides if key_of(override) in groups]
     if len(choices) < len(overrides):
         config = compose(choices, folders)

@@ -10,6 +10,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from spikecli.config.added_keys import canonical, without_old_values
+from spikecli.config.outside import as_written
 from spikecli.core.checks import one_of
 from spikecli.core.errors import InputError, SettingError
 
@@ -35,7 +36,7 @@ def options(group: str, folders: Sequence[Path] = ()) -> dict[str, Path]:
 
 def is_own_group(key: str, folders: Sequence[Path]) -> bool:
     """Whether the user's folders add this group to those of conf/."""
-    return key not in GROUPS and any((folder / key).is_dir() for folder in folders)
+    return key not in GROUPS and any(any((folder / key).glob("*.yaml")) for folder in folders)
 
 
 def option_file(group: str, name: object, folders: Sequence[Path] = ()) -> Path:
@@ -43,6 +44,12 @@ def option_file(group: str, name: object, folders: Sequence[Path] = ()) -> Path:
     if not isinstance(name, str) or name not in files:
         raise SettingError(group, name, one_of(list(files)))
     return files[name]
+
+
+def option_keys(group: str, folders: Sequence[Path] = ()) -> set[str]:
+    """The keys that any of a group's options sets in it."""
+    contents: list[Any] = [OmegaConf.load(path) for path in options(group, folders).values()]
+    return {key for content in contents for key in content.get(group, content)}
 
 
 def admit_folders(folders: Sequence[Path]) -> None:
@@ -106,8 +113,7 @@ def if_precise(precise: Any, otherwise: Any, *, _root_: DictConfig) -> Any:
 
 def job_settings(config: DictConfig) -> dict[str, Any]:
     """The settings as written, except that a default from one of our resolvers is its result."""
-    content: Any = OmegaConf.to_container(config)
-    content.pop("hydra", None)
+    content = as_written(config)
 
     def settle(node: dict[str, Any], source: DictConfig) -> None:
         for name, value in node.items():

@@ -4,33 +4,66 @@ tests/config/test_hydra_adapter.py has a test for each assumption, and `make lin
 of `hydra._internal` anywhere else.
 """
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hydra import version
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime, setup_globals
+from hydra.errors import InstantiationException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
+
+from spikecli.core.errors import InputError
 
 # Each file that Hydra looked for, by its name in conf/. An optional one not found has None.
 Sought = dict[str, ConfigResult | None]
 
 
-class HydraLoader(ConfigLoaderImpl):
-    """Hydra's loader on conf/, in the steps that `Loader` needs. It leaves `GlobalHydra` alone."""
+class _Repository(ConfigRepository):
+    """Hydra's files, and before them some that are held in memory."""
 
-    def __init__(self) -> None:
+    held: Mapping[str, dict[str, Any]]
+
+    def config_exists(self, config_path: str) -> bool:
+        return config_path in self.held or super().config_exists(config_path)
+
+    def group_exists(self, config_path: str) -> bool:
+        """A folder without options, such as a user's plots/, must not turn a key into a group."""
+        return super().group_exists(config_path) and bool(self.get_group_options(config_path))
+
+    def load_config(self, config_path: str) -> ConfigResult | None:
+        if config_path not in self.held:
+            return super().load_config(config_path)
+        config = OmegaConf.create(self.held[config_path])
+        entries = self._extract_defaults_list(config_path, config)
+        defaults = self._create_defaults_list(config_path, entries)
+        return ConfigResult("--config-name", config_path, config, {"package": "_global_"}, defaults)
+
+
+class HydraLoader(ConfigLoaderImpl):
+    """Hydra's loader on conf/, in the steps that `Loader` needs. It leaves `GlobalHydra` alone.
+
+    Args:
+        held: the contents of further top-level files, by name.
+    """
+
+    def __init__(self, held: Mapping[str, dict[str, Any]] | None = None) -> None:
         version.setbase("1.3")
         setup_globals()
         JobRuntime.instance().set("name", "spikecli")
         super().__init__(create_config_search_path("pkg://spikecli.conf"))
+        repository = _Repository(self.config_search_path)
+        repository.held, self.repository = held or {}, repository
         self._sought: Sought = {}
 
     def has_group(self, key: str) -> bool:
@@ -67,4 +100,24 @@ def combinations(overrides: list[Override]) -> list[list[str]]:
 
 def context_of(loader: HydraLoader, config: DictConfig) -> HydraContext:
     """What Hydra's launchers and `run_job` take: the loader, and the config's callbacks."""
-    return HydraContext(loader, Callbacks(config))
+    try:
+        return HydraContext(loader, Callbacks(config))
+    except InstantiationException as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"hydra.callbacks cannot be built: {reason}") from error
+
+
+def print_info(loader: HydraLoader, topic: str, name: str, overrides: list[str]) -> None:
+    """Hydra's `--info`. It prints through the root logger, which is put back afterwards."""
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    try:
+        Hydra("spikecli", loader).show_info(topic, name, overrides)
+    finally:
+        root.setLevel(level)
+        root.handlers = handlers
+
+
+def print_completion(loader: HydraLoader, name: str, request: list[str]) -> None:
+    """Hydra's `--shell-completion`, for a request such as `install=bash` or `query=bash`."""
+    Hydra("spikecli", loader).shell_completion(name, request)

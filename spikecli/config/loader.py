@@ -6,18 +6,38 @@ values alone. Those are set on a copy. tests/config/test_loader.py holds this ag
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
+from hydra.core.default_element import GroupDefault
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, open_dict
 
-from spikecli.config.groups import BUILT_IN, is_own_group
-from spikecli.config.hydra_adapter import HydraLoader, override_dirname
-from spikecli.config.overrides import parse, quote
+from spikecli.config.experiment_file import ExperimentFile
+from spikecli.config.groups import BUILT_IN, GROUPS, admit_folders, is_own_group
+from spikecli.config.hydra_adapter import HydraLoader, Sought, override_dirname
+from spikecli.config.overrides import key_of, parse, quote
 
-SEARCH_PATH = "hydra.searchpath"
+SEARCH_PATH, ORIGIN = "hydra.searchpath", "origin"
+
+
+class Origin(NamedTuple):
+    """What a composition knows beyond its values. The loader notes it as `hydra.origin`.
+
+    Attributes:
+        default_options: the option of each group in which no override, preset or file chose one.
+        file_keys: the groups and the dotted keys that the user's experiment file sets.
+    """
+
+    default_options: Mapping[str, str] = MappingProxyType({})
+    file_keys: Sequence[str] = ()
+
+    @classmethod
+    def noted_in(cls, hydra: Any) -> Self:
+        noted = (hydra or {}).get(ORIGIN)
+        return cls(dict(noted.default_options), list(noted.file_keys)) if noted else cls()
 
 
 class _Composition(NamedTuple):
@@ -35,47 +55,72 @@ _COMPOSITIONS: dict[tuple[str, ...], _Composition] = {}
 
 
 class Loader(HydraLoader):
-    """Reads conf/ and the user's `folders`. Launchers carry it to their workers."""
+    """Reads conf/ and the user's `folders`. Launchers carry it to their workers.
 
-    def __init__(self, folders: Sequence[Path] = ()) -> None:
-        super().__init__()
-        self.folders = list(folders)
+    It holds the experiment file that `overrides` name, so no edit reaches a running sweep.
+    """
+
+    def __init__(self, folders: Sequence[Path] = (), overrides: Sequence[str] = ()) -> None:
+        self.folders, self.file = list(folders), ExperimentFile.named_by(overrides, folders)
+        super().__init__(self.file.contents)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A worker unpickles the user's callbacks next, so their modules must be importable."""
+        vars(self).update(state)
+        admit_folders(self.folders)
 
     def load(self, overrides: Sequence[str]) -> DictConfig:
         """One job's configuration, from which the job can tell the user's folders."""
+        return self.load_configuration(self.file.name, self.with_folders(overrides))
+
+    def with_folders(self, overrides: Sequence[str]) -> list[str]:
+        """The overrides, and one that puts the user's folders on Hydra's search path."""
         entries = ",".join(quote(f"file://{folder}") for folder in self.folders)
-        search_path = [f"{SEARCH_PATH}=[{entries}]"] if entries else []
-        return self.load_configuration("config", [*overrides, *search_path])
+        return [*overrides, f"{SEARCH_PATH}=[{entries}]"] if entries else list(overrides)
 
     def load_configuration(
         self, config_name: str | None, overrides: list[str], *modes: Any, **named_modes: Any
     ) -> DictConfig:
         """Hydra's modes do not matter here, as every override has one value."""
         parsed = {line: parse(line) for line in overrides}
-        choices = tuple(line for line in overrides if self._selects_files(parsed[line]))
+        choices = tuple(line for line in overrides if self.selects_files(parsed[line]))
         config = copy.deepcopy(self._composed(config_name, choices))
         values = [parsed[line] for line in overrides if line not in choices]
         self.set_values(config, values)
         _describe_job(config.hydra, [parsed[line] for line in overrides])
         return config
 
-    def _selects_files(self, override: Override) -> bool:
+    def selects_files(self, override: Override) -> bool:
         key = override.key_or_group
-        is_group = self.has_group(key) or is_own_group(key, self.folders)
+        is_group = key in GROUPS or self.has_group(key) or is_own_group(key, self.folders)
         return key == SEARCH_PATH or (is_group and not isinstance(override.value(), dict))
 
     def _composed(self, config_name: str | None, choices: tuple[str, ...]) -> DictConfig:
-        known = _COMPOSITIONS.get(choices)
+        identity = (repr(self.file), *choices)
+        known = _COMPOSITIONS.get(identity)
         if known is not None and known.is_current:
             return known.config
         config, sought = self.compose_anew(config_name, choices)
+        with open_dict(config.hydra):
+            config.hydra[ORIGIN] = self._origin(config, choices, sought)._asdict()
         # An interpolation that names an option may read the environment. Those of conf/ do not.
         own = [found for found in sought.values() if found and found.provider != "main"]
         if "${" not in repr([choices, *(found.defaults_list for found in own)]):
             names = [f"{name.removesuffix('.yaml')}.yaml" for name in sought]
             paths = [folder / name for folder in (BUILT_IN, *self.folders) for name in names]
-            _COMPOSITIONS[choices] = _Composition(config, {path: _content(path) for path in paths})
+            _COMPOSITIONS[identity] = _Composition(config, {path: _content(path) for path in paths})
         return config
+
+    def _origin(self, config: DictConfig, choices: Sequence[str], sought: Sought) -> Origin:
+        chosen = set(map(key_of, choices)) | {
+            str(entry.group).lstrip("/")
+            for found in filter(None, sought.values())
+            for entry in found.defaults_list or []
+            if isinstance(entry, GroupDefault) and entry.is_override()
+        }
+        stated = [key for key in self.file.keys if not key.startswith("hydra")]
+        taken = config.hydra.runtime.choices
+        return Origin({group: taken[group] for group in GROUPS if group not in chosen}, stated)
 
 
 def _describe_job(hydra: DictConfig, overrides: list[Override]) -> None:

@@ -4,15 +4,26 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import (
+    ChoiceSweep,
+    Override,
+    Quote,
+    QuotedString,
+    RangeSweep,
+    ValueType,
+)
 from hydra.errors import HydraException
 
 from spikecli.core.errors import InputError, SettingError
 
+# Every job of a sweep is composed and listed before the first one starts.
+MOST_JOBS = 100_000
 INPUT_FILE_KEYS = ("dataset.path", "dataset.test_path")
 PATH_KEYS = (*INPUT_FILE_KEYS, "source")
 _DIRECTORY_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
@@ -23,8 +34,11 @@ _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _LIST = rf"\[(?:{_QUOTED}|[^][])*+\]"
 
 
-def prepare(typed: Sequence[str], is_sweep: bool = False) -> list[str]:
-    """Quote paths and column names, expand `log:` ranges, and supply what a key implies."""
+def prepare(typed: Sequence[str], is_sweep: bool = False, has_path: bool = False) -> list[str]:
+    """Quote paths and column names, expand `log:` ranges, and supply what a key implies.
+
+    With `has_path`, the overrides change settings whose dataset already reads a path.
+    """
     prepared = [_prepare_one(override, is_sweep) for override in typed]
     keys = [key_of(override) for override in prepared]
     repeated = [key for key in keys if keys.count(key) > 1]
@@ -32,7 +46,7 @@ def prepare(typed: Sequence[str], is_sweep: bool = False) -> list[str]:
         raise InputError(f"{repeated[0]} is given twice. List all its values in one override.")
     if "dataset.path" in keys and "target" in keys:
         raise InputError("target= chooses a synthetic f*. A file's column is dataset.target=.")
-    if "dataset.path" in keys and "dataset" not in keys:
+    if "dataset.path" in keys and "dataset" not in keys and not has_path:
         prepared.insert(0, "dataset=file")
     return prepared
 
@@ -68,6 +82,8 @@ def parse(override: str) -> Override:
     try:
         return _parser().parse_override(override)
     except HydraException as error:
+        if "while evaluating" in str(error) or "Unknown function" in str(error):
+            raise InputError(f"Cannot read {override!r}: {' '.join(str(error).split())}") from error
         raise InputError(
             f"Cannot read {override!r}: an override has the form key=value. Text with special "
             "characters needs inner quotes, as in \"key='a, b'\" or \"key=['a (m)','b']\"."
@@ -76,12 +92,38 @@ def parse(override: str) -> Override:
 
 @cache
 def _parser() -> OverridesParser:
-    return OverridesParser.create()
+    parser = OverridesParser.create()
+    sort = parser.functions.functions["sort"]
+
+    def sort_listed(*values: Any, **named: Any) -> Any:
+        """Hydra turns a range round by swapping its ends, which makes 1, 4, 7 into 6, 3, 0."""
+        return sort(*map(_listed, values), **{name: _listed(own) for name, own in named.items()})
+
+    parser.functions.functions["sort"] = sort_listed
+    return parser
+
+
+def _listed(value: Any) -> Any:
+    """A range as a choice of its values, unless it is too long for any sweep."""
+    if isinstance(value, RangeSweep):
+        numbers = list(islice(value.range(), MOST_JOBS + 1))
+        return value if len(numbers) > MOST_JOBS else ChoiceSweep(value.tags, numbers)
+    return value
+
+
+def _is_sweep_function(override: str) -> bool:
+    """Whether the value is one such as choice(a,b), and no text such as range(km)."""
+    try:
+        return parse(override).value_type not in (ValueType.ELEMENT, ValueType.SIMPLE_CHOICE_SWEEP)
+    except InputError:
+        return False
 
 
 def _prepare_one(override: str, is_sweep: bool) -> str:
     name, equals, value = override.partition("=")
     key = key_of(override)
+    if is_sweep and key in _TEXT_KEYS and _is_sweep_function(override):
+        return override
     if key == "experiment.filter" and re.match(r"""[^'"].*[=<>]""", value):
         return f"{name}={quote(value)}"
     if key == "experiment.methods" and value.startswith("{"):
@@ -95,7 +137,7 @@ def _prepare_one(override: str, is_sweep: bool) -> str:
         is_list = is_sweep and key != "resume" and key not in _DIRECTORY_KEYS
         if key in _DIRECTORY_KEYS:
             value = str(Path(value).expanduser())
-        items = value.split(",") if is_list else [value]
+        items = re.split(r",(?![^{}]*\})", value) if is_list else [value]
         return f"{name}={','.join(map(spell, items))}"
     if value.startswith("log:"):
         return f"{name}={','.join(_log_spaced(key, value))}"
@@ -140,11 +182,11 @@ def _log_spaced(key: str, value: str) -> list[str]:
     try:
         _, first, last, count = value.split(":")
         ends, steps = (float(first), float(last)), int(count)
-        is_valid = steps >= 2 and all(0 < end < np.inf for end in ends)
+        is_valid = 2 <= steps <= MOST_JOBS and all(0 < end < np.inf for end in ends)
     except ValueError:
         is_valid = False
     if not is_valid:
-        allowed = "log:first:last:count, with positive ends and a count of 2 or more"
+        allowed = f"log:first:last:count, with positive ends and a count from 2 to {MOST_JOBS:,}"
         raise SettingError(key, value, allowed)
     values = np.geomspace(*ends, steps)
     if key.rpartition(".")[2] in _WHOLE_KEYS:

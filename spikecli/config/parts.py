@@ -1,11 +1,11 @@
 """The data, kernel, activation and method that a job's settings describe."""
 
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from spikecli.activations import Activation
 from spikecli.config.build import build, class_of
 from spikecli.config.settings import Settings
-from spikecli.core.checks import Positive, conform
+from spikecli.core.checks import BandwidthRule, Height, Positive, Width, conform
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.parts import Part, parameters
 from spikecli.core.storage import class_name
@@ -13,13 +13,11 @@ from spikecli.data import Classification, Domain, FlipNoise, Noise, Source, Synt
 from spikecli.data.measured import Measured
 from spikecli.kernels import Kernel
 from spikecli.methods import KernelMethod, Method, NetworkMethod
-from spikecli.methods.kernel import Height, Width, has_bandwidth, spiky_smooth
+from spikecli.methods.kernel import has_bandwidth, spiky_smooth
 from spikecli.solvers import Filter, Ridgeless, Solver, Theory
 
 # What `auto` means for an activation: the paper's values.
 ACTIVATION_RHO, ACTIVATION_GAMMA = 1.0, 1 / 5000
-
-BandwidthRule = Literal["auto", "median", "adaptive"]
 
 
 class KernelParts(NamedTuple):

@@ -1,31 +1,33 @@
 """One job's checked settings. They note what is read, to find the overrides that do nothing."""
 
 import copy
-import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from spikecli.config.added_keys import Added, added_since, completed
 from spikecli.config.compose import compose, unknown_key
+from spikecli.config.experiment_file import ExperimentFile, choose_file
 from spikecli.config.groups import (
     GROUPS,
     admit_folders,
     admit_saved_folders,
-    estimator_for,
     is_own_group,
     job_settings,
-    option_file,
 )
-from spikecli.config.overrides import key_of, parse, paths_in, prepare
-from spikecli.core.checks import Count, Dimension, Index, at_most, conform
-from spikecli.core.errors import InputError
-from spikecli.core.hardware import find_device
+from spikecli.config.loader import Origin
+from spikecli.config.outside import as_written, resolve_outside
+from spikecli.config.overrides import key_of, paths_in, prepare
+from spikecli.config.variants import Defaults, varied
+from spikecli.core.checks import Count, Dimension, Height, Index, Width, at_most, conform
+from spikecli.core.errors import InputError, warn
 from spikecli.core.seeds import Draw
-from spikecli.methods.kernel import Height, Width
+
+if TYPE_CHECKING:
+    import torch
 
 Value = TypeVar("Value")
 
@@ -54,6 +56,12 @@ def _one_or_more(value: object) -> Path | tuple[Path, ...] | None:
     return paths if len(paths) > 1 else next(iter(paths), None)
 
 
+def _device(name: str) -> "torch.device":
+    from spikecli.core.hardware import find_device  # `check_early` reads the keys without torch.
+
+    return find_device(name)
+
+
 class Settings:
     """A composed configuration. `spikecli.config.parts` builds the parts that it describes."""
 
@@ -65,7 +73,7 @@ class Settings:
     rho = Key[Height](Height)
     gamma = Key[Width](Width)
     adapt_bandwidth = Key[bool](bool)
-    device = Key(str, find_device)
+    device = Key(str, _device)
     threads = Key[int | Literal["auto"]](Annotated[Count, at_most(1024)] | Literal["auto"])
     plots = Key[bool](bool)
     source = Key(str | tuple[str, ...] | None, _one_or_more)
@@ -77,17 +85,22 @@ class Settings:
         overrides: Sequence[str] = (),
         folders: Sequence[Path] = (),
         newer_keys: Sequence[Added] = (),
+        origin: Origin | None = None,
     ) -> None:
         """Check a composed configuration.
 
         Args:
-            config: what Hydra composed, or what a run stored.
+            config: what Hydra composed, or what a run stored. Its values from outside, such as
+                `${oc.env:NAME}`, are resolved in place.
             overrides: those that the user typed.
             folders: the user's config folders.
             newer_keys: the keys that conf/ has gained since this run or its sweep was first made.
                 An option that `vary` chooses gets their old values.
+            origin: for a configuration that has lost its `hydra` node, what was noted there.
         """
-        self._config = OmegaConf.create(job_settings(config))
+        origin = origin or Origin.noted_in(config.get("hydra"))
+        self._take(config, origin.default_options)
+        self.file_keys = list(origin.file_keys)
         self.overrides, self.folders = list(overrides), list(folders)
         self.newer_keys = list(newer_keys)
         self._read: set[str] = set()
@@ -96,8 +109,10 @@ class Settings:
         self._check()
 
     @classmethod
-    def compose(cls, *overrides: str, folders: Sequence[Path] = ()) -> Self:
-        """The settings that `spikecli *overrides` would run with."""
+    def compose(
+        cls, *overrides: str, folders: Sequence[Path] = (), config_name: str | None = None
+    ) -> Self:
+        """The settings that `spikecli --config-name <config_name> *overrides` would run with."""
         for override in overrides:
             if not isinstance(override, str):
                 raise InputError(f"An override is one text such as 'n=100', not {override!r}.")
@@ -106,8 +121,13 @@ class Settings:
                     f"{override} is for the command line alone. From Python, a job runs in this "
                     "process, and the argument `directory` saves it."
                 )
-        prepared = prepare(overrides)
-        return cls(compose(prepared, folders), prepared, folders)
+        named, folders = choose_file(config_name, folders)
+        has_path = "dataset.path" in ExperimentFile.named_by(named, folders).keys
+        prepared = prepare([*named, *overrides], has_path=has_path)
+        config = compose(prepared, folders)
+        if config.hydra.sweeper.get("params"):
+            warn("From Python one job runs, so hydra.sweeper.params has no effect.")
+        return cls(config, prepared, folders)
 
     @classmethod
     def restore(
@@ -121,27 +141,24 @@ class Settings:
         for key, value in changes.items():
             OmegaConf.update(config, key, value)
         folders = admit_saved_folders(record["config_dirs"], folders)
-        return cls(config, folders=folders, newer_keys=added_since(record))
+        settings = cls(config, folders=folders, newer_keys=added_since(record))
+        settings.defaults = Defaults(**record.get("defaults", {"options": {}, "values": {}}))
+        return settings
 
     def vary(self, overrides: str) -> Self:
         """A copy with further overrides, as in `settings.vary("kernel=laplace n=100")`.
 
-        Choosing an option resets its group's keys, and choosing an activation selects its
-        default estimator. What the copy reads counts as read here too.
+        It composes as the command line does, except that choosing an option resets its group's
+        keys. What the copy reads counts as read here too.
         """
-        parsed = [parse(override) for override in prepare(shlex.split(overrides))]
-        changes: dict[str, Any] = {item.key_or_group: item.value() for item in parsed}
-        if "activation" in changes:
-            changes.setdefault("estimator", estimator_for(changes["activation"]))
-        varied = copy.copy(self)
-        varied._config, varied._varied = copy.deepcopy(self._config), (*self._varied, *changes)
-        for key, value in sorted(changes.items(), key=lambda change: change[0] not in GROUPS):
-            if key in GROUPS:
-                varied._config[key] = self._option(key, value)
-            else:
-                OmegaConf.update(varied._config, key, value, merge=False)
-        varied._check()
-        return varied
+        config, options, replaced = varied(
+            self.as_written(), self.defaults, overrides, self.folders, self.newer_keys
+        )
+        variant = copy.copy(self)
+        variant._take(config, options)
+        variant._varied = (*self._varied, *replaced)
+        variant._check()
+        return variant
 
     def draws(self) -> list[Draw]:
         """One draw for each repeat."""
@@ -149,7 +166,7 @@ class Settings:
 
     def read(self, key: str) -> Any:
         """The resolved value of a key, or a group as a dictionary."""
-        for typed in map(key_of, self.overrides):
+        for typed in (*map(key_of, self.overrides), *self.file_keys):
             if _within(typed, key) and not any(_within(typed, name) for name in self._varied):
                 self._read.add(typed)
         return self.peek(key)
@@ -165,12 +182,17 @@ class Settings:
         return value
 
     def idle_overrides(self) -> list[str]:
-        """The user's overrides that nothing has read so far."""
+        """The user's overrides, and the keys of their experiment file, that nothing has read yet.
+
+        A file's keys may be meant for an option that the command line replaced, as a preset's are.
+        """
         harmless = self._read | _INDIRECT
+        typed = {key_of(override): override for override in self.overrides}
+        in_file = [] if typed.keys() & set(GROUPS) - {"launcher"} else self.file_keys
         return [
-            override
-            for override in self.overrides
-            if (key := key_of(override)) not in harmless
+            words
+            for key, words in ({key: f"The file's {key}" for key in in_file} | typed).items()
+            if key not in harmless
             and not (key.startswith("hydra") or is_own_group(key, self.folders))
         ]
 
@@ -179,31 +201,25 @@ class Settings:
 
     def as_written(self) -> dict[str, Any]:
         """The whole configuration with its interpolations, from which it can be made again."""
-        content: Any = OmegaConf.to_container(self._config)
-        return content
+        return as_written(self._config)
 
-    def _option(self, group: str, name: str) -> Any:
-        """The content of an option's file, as it was when this run was first made."""
-        content = {
-            group: OmegaConf.to_container(OmegaConf.load(option_file(group, name, self.folders)))
-        }
-        for added in self.newer_keys:
-            if added.key != group and added.name in (holder := added.holder(content) or {}):
-                holder[added.name] = added.old
-        return content[group]
+    def _take(self, config: DictConfig, default_options: Mapping[str, str]) -> None:
+        resolve_outside(config)
+        self.defaults = Defaults.of(config, default_options)
+        self._config = OmegaConf.create(job_settings(config))
 
     def _check(self) -> None:
         require_known_keys(self._config)
-        for name, key in _KEYS.items():
+        for name, key in KEYS.items():
             key.checked(self.peek(name))
 
 
-_KEYS = {name: key for name, key in vars(Settings).items() if isinstance(key, Key)}
+KEYS = {name: key for name, key in vars(Settings).items() if isinstance(key, Key)}
 
 
 def require_known_keys(config: DictConfig) -> None:
     """Refuse a misspelt key that Hydra accepted because it was written as `+key=value`."""
-    known = [*_KEYS, "theory", *GROUPS]
+    known = [*KEYS, "theory", *GROUPS]
     for name in map(str, config):
         if name not in known and name != "hydra":
             raise unknown_key(name, known, "spikecli")

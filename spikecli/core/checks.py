@@ -43,6 +43,11 @@ Dimension = Annotated[Count, at_most(100_000)]
 Depth = Annotated[TwoOrMore, at_most(10_000)]
 CurvePoints = Annotated[TwoOrMore, at_most(1_000_000)]
 
+# Settings that may name a rule in place of a number.
+Height = NonNegative | Literal["auto", "theory"]
+Width = Positive | Literal["auto", "theory"]
+BandwidthRule = Literal["auto", "median", "adaptive"]
+
 _PLAIN_TYPES = {
     float: "a finite number",
     int: "a whole number",

@@ -56,6 +56,7 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
                 "working_directory": str(Path.cwd()),
                 "config_dirs": [str(folder) for folder in settings.folders],
                 "settings": settings.as_written(),
+                "defaults": settings.defaults._asdict(),
                 "added_keys": known_labels(settings.newer_keys),
                 **inputs,
                 "versions": record.versions(),

@@ -3,11 +3,11 @@
 import math
 import time
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Self
 
 import torch
 
-from spikecli.core.checks import NonNegative, Positive
+from spikecli.core.checks import Height, Width
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.hardware import CPU
 from spikecli.data import Dataset, Predictor, Source, Synthetic
@@ -29,9 +29,6 @@ from spikecli.solvers.bandwidths import (
     warn_if_too_narrow,
 )
 from spikecli.solvers.tuning import tune
-
-Height = NonNegative | Literal["auto", "theory"]
-Width = Positive | Literal["auto", "theory"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-import pandas as pd
 from rich import box
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -12,6 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from spikecli.core import progress
+
+if TYPE_CHECKING:  # An error is shown without waiting for pandas.
+    import pandas as pd
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -41,7 +44,7 @@ def show_metrics(metrics: Mapping[str, object]) -> None:
     out.print(table)
 
 
-def show_table(rows: pd.DataFrame) -> None:
+def show_table(rows: "pd.DataFrame") -> None:
     table = Table(box=box.SIMPLE_HEAD)
     for name in rows:
         table.add_column(str(name), overflow="fold")

@@ -2,10 +2,11 @@ from pathlib import Path
 
 import hydra
 import pytest
-from omegaconf import OmegaConf
+from omegaconf import OmegaConf, open_dict
 
 from spikecli.config.compose import compose
 from spikecli.config.hydra_adapter import HydraLoader
+from spikecli.config.loader import ORIGIN
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 
@@ -47,6 +48,8 @@ def test_a_reused_composition_is_what_hydra_composes(mine, monkeypatch, line):
         expected = hydra.compose("config", [*overrides, search_path], return_hydra_config=True)
     monkeypatch.delattr(HydraLoader, "compose_anew")  # Nothing can be composed anew.
     config = compose(overrides, [mine])
+    with open_dict(config.hydra):
+        del config.hydra[ORIGIN]
     assert OmegaConf.to_yaml(config) == OmegaConf.to_yaml(expected)
     assert OmegaConf.is_struct(config)
 

@@ -1,0 +1,64 @@
+"""From the flags to the work. Nothing imports torch until a job's settings look right."""
+
+import argparse
+
+from spikecli.cli import show, without_collections
+from spikecli.cli.messages import message_for, warnings_in_terminal
+from spikecli.cli.request import Request, read_request, with_params
+from spikecli.config.compose import compose
+from spikecli.config.early import check_early
+from spikecli.config.grid import first_job, swept_keys
+from spikecli.config.overrides import key_of
+from spikecli.core.errors import InputError
+from spikecli.runs import terminal
+
+
+def dispatch(flags: argparse.Namespace) -> int:
+    """Carry out a command line, and return its exit status."""
+    try:
+        with warnings_in_terminal():
+            return _carry_out(flags)
+    except Exception as error:
+        if (message := message_for(error)) is None:
+            raise
+        terminal.show_error(message)
+        return 1
+
+
+def _carry_out(flags: argparse.Namespace) -> int:
+    if flags.experimental_rerun:
+        raise InputError("In place of --experimental-rerun, use experiment=rerun source=<the run>.")
+    if not flags.cfg and (flags.resolve or flags.package):
+        raise InputError("--resolve and --package go with --cfg, as in --cfg job --resolve.")
+    if flags.shell_completion:
+        show.complete(flags.overrides)
+        return 0
+    request = read_request(flags.overrides, flags.config_dir, flags.config_name, flags.mode)
+    _require_fitting_directory_key(request)
+    if flags.cfg:
+        show.show_config(request, flags.cfg, flags.package, flags.resolve)
+    elif flags.info:
+        show.show_info(request, flags.info)
+    else:
+        return _work(request)
+    return 0
+
+
+def _work(request: Request) -> int:
+    overrides, folders, is_sweep = request
+    if not is_sweep:
+        check_early(compose(overrides, folders), folders)
+    elif not request.is_resumed:
+        listed = with_params(overrides, folders)
+        check_early(compose(first_job(listed, folders), folders), folders, swept_keys(listed))
+    with without_collections():
+        from spikecli.cli import commands
+    return (commands.run_sweep if is_sweep else commands.run_once)(overrides, folders)
+
+
+def _require_fitting_directory_key(request: Request) -> None:
+    """Hydra would ignore the other one, and save the results elsewhere."""
+    right, wrong = ("sweep", "run") if request.is_sweep else ("run", "sweep")
+    keys = list(map(key_of, request.overrides))
+    if f"hydra.{wrong}.dir" in keys and f"hydra.{right}.dir" not in keys:
+        raise InputError(f"The directory of a {right} is hydra.{right}.dir, not hydra.{wrong}.dir.")

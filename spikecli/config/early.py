@@ -1,0 +1,57 @@
+"""The mistakes that can be refused before torch is imported. `check_job` finds the rest."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from spikecli.config.compose import unknown_key
+from spikecli.config.declared import declared_fields
+from spikecli.config.groups import GROUPS, option_keys
+from spikecli.config.loader import Origin
+from spikecli.config.outside import as_written, overrides_in
+from spikecli.config.overrides import key_of
+from spikecli.config.settings import KEYS, require_known_keys
+from spikecli.core.checks import BandwidthRule, Positive, conform
+
+
+def check_early(config: DictConfig, folders: Sequence[Path], swept: Collection[str] = ()) -> None:
+    """Refuse a key that the user set, if it is unknown or its annotation forbids its value.
+
+    Args:
+        config: one job's composed configuration.
+        folders: the user's config folders.
+        swept: the keys that vary in a sweep. A value that not all jobs share is left to its job.
+    """
+    require_known_keys(config)
+    settings = as_written(config)
+    stated = [*map(key_of, overrides_in(config.hydra)), *Origin.noted_in(config.hydra).file_keys]
+    has_one_class_each = not set(swept) & set(GROUPS)
+    for key in (key for key in stated if key not in swept):
+        group, _, name = key.partition(".")
+        node = settings.get(group)
+        if key in KEYS and key in settings:
+            _require(key, node, KEYS[key].annotation)
+        elif has_one_class_each and group in GROUPS and isinstance(node, dict) and name in node:
+            _check_argument(group, name, node, folders)
+
+
+def _check_argument(group: str, name: str, node: dict[str, Any], folders: Sequence[Path]) -> None:
+    key, target = f"{group}.{name}", str(node.get("_target_"))
+    if (fields := declared_fields(target)) is None:
+        return
+    if name not in fields:
+        if name not in option_keys(group, folders):
+            known = [own for own in node if own in fields]
+            raise unknown_key(key, known, target.rpartition(".")[2])
+    elif key == "kernel.bandwidth":
+        _require(key, node[name], Positive | BandwidthRule)
+    elif (key, node[name]) not in (("estimator.ridge", "auto"), ("estimator.ridge", "theory")):
+        _require(key, node[name], fields[name])
+
+
+def _require(key: str, value: object, annotation: Any) -> None:
+    """A mapping may describe a part, and an interpolation may stand for anything."""
+    if not isinstance(value, dict) and "${" not in str(value) and value != "???":
+        conform(key, value, annotation)

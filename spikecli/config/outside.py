@@ -1,0 +1,103 @@
+"""Values from outside the settings, such as `${oc.env:DATA}` and `${hydra:runtime.cwd}`.
+
+They are resolved once, before a job is named or recorded. An interpolation of another setting,
+such as `${rho}`, stays as it is written.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import env_override
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from spikecli.config.added_keys import flattened
+from spikecli.config.overrides import parse, prepare
+from spikecli.core.errors import InputError
+
+_OUTSIDE = re.compile(r"(?<!\\)\$\{\s*(hydra\.|(?!spikecli\.)[\w.]+\s*:)")
+_VARIABLE = re.compile(r"\$\{oc\.env:[^{}]*\}")
+
+
+def as_written(config: DictConfig) -> dict[str, Any]:
+    """The settings without Hydra's own, with their interpolations unresolved."""
+    nodes = config.items_ex(resolve=False, keys=[str(key) for key in config if key != "hydra"])
+    return {
+        str(key): OmegaConf.to_container(node) if OmegaConf.is_config(node) else node
+        for key, node in nodes
+    }
+
+
+def overrides_in(hydra: Any) -> list[str]:
+    """A job's own overrides as they were typed. Reading the list would resolve them."""
+    typed: Any = OmegaConf.to_container(hydra.overrides.task)
+    return typed
+
+
+def resolve_outside(config: DictConfig) -> dict[str, Any]:
+    """Replace each setting that reads from outside by its value, and return those by dotted key."""
+    values = {}
+    for key, written in flattened(as_written(config)).items():
+        if _OUTSIDE.search(str(written)):
+            _require_known_to_hydra(config, key, str(written))
+            values[key] = _as_typed(key, written, resolved(config, key))
+            OmegaConf.update(config, key, values[key], merge=False)
+    return values
+
+
+def fix_run_directory(config: DictConfig) -> None:
+    """Resolve a single run's directory, which settings may read as `hydra.runtime.output_dir`."""
+    config.hydra.run.dir = str(resolved(config, "hydra.run.dir"))
+    config.hydra.runtime.output_dir = str(Path(config.hydra.run.dir).absolute())
+
+
+def resolved(config: DictConfig, key: str) -> Any:
+    """A value or a whole node, with every interpolation resolved as it would be in the job."""
+    try:
+        with _as_current_job(config):
+            value = OmegaConf.select(config, key, throw_on_missing=True)
+            is_node = OmegaConf.is_config(value)
+            return OmegaConf.to_container(value, resolve=True) if is_node else value
+    except OmegaConfBaseException as error:
+        reason = str(error).splitlines()[0].rpartition("while resolving interpolation: ")[2]
+        raise InputError(f"{key or 'A key'} has no value: {reason}") from error
+
+
+def _require_known_to_hydra(config: DictConfig, key: str, written: str) -> None:
+    """Hydra would give null, for a misspelt name as for one that only a running job has."""
+    for name in re.findall(r"\$\{hydra:([\w.]+)\}", written) if "hydra" in config else []:
+        if OmegaConf.select(config.hydra, name) is None:
+            raise InputError(
+                f"{key} reads ${{hydra:{name}}}, which has no value before the job starts. "
+                "--cfg hydra lists Hydra's values."
+            )
+
+
+def _as_typed(key: str, written: Any, value: Any) -> Any:
+    """A variable holds text. It means what that text would after `key=` on the command line."""
+    if isinstance(written, list):
+        return [_as_typed(key, *pair) for pair in zip(written, value, strict=True)]
+    if isinstance(value, str) and _VARIABLE.fullmatch(str(written)):
+        with suppress(InputError):
+            override = parse(prepare([f"{key}={value}"])[-1])
+            return value if override.is_sweep_override() else override.value()
+    return value
+
+
+@contextmanager
+def _as_current_job(config: DictConfig) -> Iterator[None]:
+    """Let `${hydra:…}` read this configuration, and `${oc.env:…}` its `hydra.job.env_set`."""
+    if "hydra" not in config:
+        yield
+        return
+    holder: Any = HydraConfig.instance()
+    before, holder.cfg = holder.cfg, config
+    try:
+        with env_override(dict(config.hydra.job.env_set)):
+            yield
+    finally:
+        holder.cfg = before

@@ -1,0 +1,83 @@
+"""What Hydra gives a running job: variables, its own values, a directory and callbacks."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import pytest
+from hydra.experimental.callback import Callback
+
+from spikecli.config.settings import Settings
+
+SMALL = "n=9 n_test=5 threads=1"
+
+
+def write_rows():
+    Path("data.csv").write_text("x,y\n" + "".join(f"{i},{i % 3}\n" for i in range(12)))
+
+
+def test_a_run_records_the_values_of_variables_and_of_hydra(cli, monkeypatch):
+    write_rows()
+    monkeypatch.setenv("HEIGHT", "1e-1")
+    monkeypatch.setenv("COLUMN", "y")
+    data = "dataset.path=${hydra:runtime.cwd}/data.csv dataset.target=${oc.env:COLUMN}"
+    run = cli(f"{data} rho=${{oc.env:HEIGHT}} gamma=${{rho}}")
+    assert run.metrics["rho"] == 0.1
+    settings = run.json("run.json")["settings"]
+    assert (settings["rho"], settings["gamma"]) == (0.1, "${rho}")
+    assert settings["dataset"]["path"] == str(Path("data.csv").absolute())
+    monkeypatch.delenv("HEIGHT")
+    assert cli(f"experiment=rerun source={run.path}").metrics["reproduced"]
+
+
+def test_a_variable_means_what_it_would_on_the_command_line(monkeypatch):
+    monkeypatch.setenv("TEXT", "1e1")
+    keys = ("n", "dataset.path", "dataset.target")
+    settings = Settings.compose(*(f"{key}=${{oc.env:TEXT}}" for key in keys))
+    assert [settings.peek(key) for key in keys] == [10, "1e1", "1e1"]
+
+
+def test_a_changed_variable_makes_other_jobs(cli, monkeypatch):
+    monkeypatch.setenv("HEIGHT", "1")
+    first = cli(f"-m {SMALL} rho=${{oc.env:HEIGHT}} seed=0,1")
+    assert "Running 0 of 2" in cli(f"resume={first.path}").out
+    next(first.path.glob("*/metrics.json")).unlink()
+    monkeypatch.setenv("HEIGHT", "2")
+    resumed = cli(f"resume={first.path}")
+    assert "now gives another rho" in resumed.err
+    assert sorted(map(tuple, resumed.table("summary")[["rho", "rho_used", "seed"]].to_numpy())) == [
+        (rho, rho, seed) for rho in (1, 2) for seed in (0, 1)
+    ]
+
+
+def test_a_jobs_number_and_choices_can_be_read(cli):
+    run = cli(f"-m {SMALL} 'rho=sort(range(1,5,3),reverse=true)' seed=${{hydra:job.num}}")
+    assert run.table("summary")[["rho", "seed"]].to_numpy().tolist() == [[4, 0], [1, 1]]
+
+
+@pytest.mark.parametrize("flag", ["", "-m"])
+def test_relative_paths_survive_a_change_of_directory(cli, tmp_path, flag):
+    write_rows()
+    run = cli(f"{flag} dataset.path=data.csv dataset.target=y rho=1 hydra.job.chdir=true")
+    assert run.status == 0, run.err
+    (record,) = run.path.rglob("run.json")
+    assert run.json(record)["working_directory"] == str(tmp_path) == str(Path.cwd())
+
+
+class Witness(Callback):
+    seen: ClassVar[list] = []
+
+    def on_job_end(self, config, job_return, **more):
+        is_completed = job_return.status.name == "COMPLETED"
+        self.seen.append(job_return.return_value["lr"] if is_completed else job_return.status.name)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [("estimator.lr=99", ["FAILED"]), ("-m estimator.lr=99,0.1", ["FAILED", 0.1])],
+)
+def test_callbacks_see_which_jobs_failed(cli, monkeypatch, line, expected):
+    Path("witness.py").write_text(f"import sys\nWitness = sys.modules['{__name__}'].Witness")
+    monkeypatch.setattr(Witness, "seen", [])
+    callback = "+hydra.callbacks.mine._target_=witness.Witness"
+    run = cli(f"{line} {SMALL} rho=1 estimator=gradient_descent {callback}")
+    assert (run.status, run.err.count("\n"), Witness.seen) == (1, 1, expected)

@@ -29,8 +29,10 @@ if grep -qE '^[0-9]+:memory:' /proc/self/cgroup; then
 fi
 
 remove_groups() {
-    # A group that a job's last process has not yet left stays, empty.
-    find "$groups/memory/slurm" -depth -type d -delete 2> /dev/null || true
+    for _ in $(seq 10); do # The last job's processes may still be leaving.
+        find "$groups"/memory/slurm* -depth -type d -delete 2> /dev/null && break
+        sleep 1
+    done
     umount "$groups/memory" && rmdir "$groups/memory" "$groups"
 }
 

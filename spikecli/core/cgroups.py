@@ -15,8 +15,8 @@ _PROCESS = Path("/proc/self")
 _NO_LIMIT = 2**62  # v1 writes "no limit" as 2⁶³ less a page.
 # The usage counts these, but the kernel frees them before it kills. The fields `file` and `cache`
 # would not do, as they include shared memory and tmpfs. In v1, only `total_…` covers subgroups.
-_RECLAIMABLE_V1 = ("total_active_file", "total_inactive_file")
-_RECLAIMABLE_V2 = ("active_file", "inactive_file", "slab_reclaimable")
+_RECLAIMABLE_V1 = {"total_active_file", "total_inactive_file"}
+_RECLAIMABLE_V2 = {"active_file", "inactive_file", "slab_reclaimable"}
 
 
 def free_memory() -> float:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +17,7 @@ from spikecli.experiments.job import run_job, save_plots
 from spikecli.paper.catalogue import Entry
 from spikecli.runs import files, record
 from spikecli.runs.directory import METRICS, RECORD, RunDirectory
+from spikecli.runs.lock import locked
 
 Status = Literal["made", "redrawn", "up to date", "failed"]
 
@@ -117,11 +117,16 @@ def _exist(directory: Path, names: Iterable[str]) -> bool:
 
 def _run_aside(settings: Settings, directory: Path, stamp: dict[str, str]) -> None:
     """The earlier run stays until the new one is whole."""
-    directory.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{directory.name}.", dir=directory.parent) as aside:
-        fresh = Path(aside, "fresh")
-        run_job(settings, fresh)
-        files.write_json(fresh / STAMP, stamp)
-        if directory.exists():
-            directory.rename(Path(aside, "earlier"))
-        fresh.rename(directory)
+    aside = directory.with_name(f".{directory.name}.unfinished")
+    fresh, earlier = aside / "fresh", aside / "earlier"
+    with locked(aside):
+        try:
+            for left_by_a_killed_run in (fresh, earlier):
+                shutil.rmtree(left_by_a_killed_run, ignore_errors=True)
+            run_job(settings, fresh)
+            files.write_json(fresh / STAMP, stamp)
+            if directory.exists():
+                directory.rename(earlier)
+            fresh.rename(directory)
+        finally:
+            shutil.rmtree(aside, ignore_errors=True)

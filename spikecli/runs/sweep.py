@@ -152,6 +152,8 @@ class SweepDirectory:
         return Result({"jobs": len(summary), **counts}, tables, labels)
 
     def write(self, summary: Result) -> None:
+        if "aggregate" not in summary.tables:  # Its jobs have all been set aside.
+            (self.path / "aggregate.csv").unlink(missing_ok=True)
         for name, table in summary.tables.items():
             files.write_table(self.path / f"{name}.csv", table)
 

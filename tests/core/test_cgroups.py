@@ -2,6 +2,7 @@
 
 import math
 import os
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,6 +16,18 @@ MB = 10**6
 UNLIMITED = 9223372036854771712
 JOB = "slurm/uid_1000/job_7"
 TASK = f"{JOB}/step_0/task_0"
+
+# Whatever the libraries take, a job of 1 GiB is left with 170 MB. A dense solve needs 196 MB.
+CROWDED = """
+import numpy, psutil, spikecli
+from spikecli.kernels import Laplace
+
+class Crowded(Laplace): ...
+
+spikecli.run("n=600", "n_test=9", "d=20", "rho=1", "solver=cg", "threads=1")
+memory = psutil.Process().memory_info()
+ballast = numpy.ones(2**30 - (memory.rss - memory.shared) - 170 * 10**6, numpy.uint8)
+"""
 
 
 def v1(limit, usage, cached=0, shared=0, above=UNLIMITED):
@@ -114,11 +127,12 @@ def test_a_jobs_limit_changes_the_solver(place_in):
 @pytest.mark.slurm
 @pytest.mark.skipif("TEST_CLUSTER_LIMITS_MEMORY" not in os.environ, reason="needs cgroup v1")
 def test_slurms_memory_limit_changes_the_solver(cli):
-    line = "-m n=6000 n_test=9 d=200 rho=1 threads=1 launcher=slurm hydra.launcher.cpus_per_task=1"
-    runs = [
-        cli(f"{line} hydra.launcher.mem_gb=null +hydra.launcher.additional_parameters.mem={size}")
-        for size in ("2000M", "850M")
-    ]
+    Path("mine/kernel").mkdir(parents=True)
+    Path("mine/kernel/crowded.yaml").write_text("_target_: crowded.Crowded")
+    Path("mine/crowded.py").write_text(CROWDED)
+    line = "-m --config-dir mine kernel=crowded spike=laplace n=3500 n_test=9 d=20 rho=0.01"
+    node = "threads=1 launcher=slurm hydra.launcher.cpus_per_task=1"
+    runs = [cli(f"{line} {node} hydra.launcher.mem_gb={size}") for size in (2, 1)]
     assert [run.status for run in runs] == [0, 0], runs[1].err
     roomy, tight = (run.table("summary").iloc[0] for run in runs)
     assert (roomy["solver"], tight["solver"]) == ("cholesky", "cg")

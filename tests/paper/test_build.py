@@ -1,6 +1,7 @@
 import html
 import json
 import re
+import shutil
 from dataclasses import replace
 
 import pandas as pd
@@ -41,6 +42,7 @@ def test_only_what_is_missing_or_out_of_date_is_redone(tmp_path, monkeypatch, bl
     (tmp_path / "fig2/plots/profile.pdf").unlink()
     assert [status(tmp_path), status(tmp_path)] == ["redrawn", "up to date"]
     (tmp_path / "fig2/profile.csv").unlink()
+    shutil.copytree(tmp_path / "fig2", tmp_path / ".fig2.unfinished/fresh")  # Of a killed run.
     assert status(tmp_path) == "made"
     numbers, _ = build.code_digests()
     monkeypatch.setattr(build, "code_digests", lambda: (numbers, "other plots"))

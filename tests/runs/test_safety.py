@@ -255,6 +255,17 @@ def test_a_file_that_changes_in_a_sweep_outdates_the_earlier_jobs(cli, monkeypat
     assert again == (["ok", "outdated"] if moment[1] == "write" else ["outdated", "ok"])
 
 
+def test_no_mean_outlives_its_jobs(cli):
+    write_rows(scale=1)
+    first = cli(f"-m {ON_FILE}")
+    assert (first.path / "aggregate.csv").exists()
+    Path("data.csv").write_text("x,z\n1,2\n")
+    with pytest.warns(SpikeWarning, match="changed since the jobs read it"):
+        assert spikecli.load(first.path).metrics["ok"] == 1
+    assert statuses(cli(f"resume={first.path}")) == ["failed"]
+    assert not (first.path / "aggregate.csv").exists()
+
+
 def test_reports_and_plots_leave_out_outdated_jobs(cli, monkeypatch):
     write_rows(scale=1)
     after_call(monkeypatch, RunDirectory, "write", lambda: write_rows(scale=2))

@@ -1,15 +1,28 @@
-"""A DataFrame's rows as a fitted model's inputs."""
+"""The rows of a DataFrame, or of an array with a file's columns, as a fitted model's inputs."""
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 from torch import Tensor
 
 from spikecli.core.errors import InputError, warn
-from spikecli.data.coding import Coding
+from spikecli.data.coding import Coding, Column
 from spikecli.data.names import listed
 from spikecli.data.reading import Reader
+from spikecli.data.selection import require_distinct
 from spikecli.data.table import Table, columns_of
+
+
+def code_array(rows: np.ndarray, coding: Coding) -> Tensor:
+    """The inputs (m, inputs) of rows (m, columns). In an array of numbers, a date is its days."""
+    if rows.dtype.kind in "fiu":
+        as_numbers = [
+            Column(column.name) if column.kind in ("flag", "date", "time") else column
+            for column in coding.columns
+        ]
+        coding = coding.replace(columns=as_numbers)
+    return code_frame(pd.DataFrame(rows), coding)
 
 
 def code_frame(frame: pd.DataFrame, coding: Coding) -> Tensor:
@@ -28,6 +41,8 @@ def code_frame(frame: pd.DataFrame, coding: Coding) -> Tensor:
         named = frame.set_axis(coding.names, axis=1).reset_index(drop=True)
         table = Table.of(table.path, columns_of(named))
     reader = Reader(replace(table, missing_values=coding.missing_values))
-    inputs = {table.find(column.name, "an input of the model"): column for column in coding.columns}
+    found = [table.find(name, "an input of the model") for name in coding.names]
+    require_distinct(table, found)
+    inputs = dict(zip(found, coding.columns, strict=True))
     values = reader.values(inputs, (), coding.imputed(inputs))
     return coding.completed(reader.rows(inputs, values), "rows").inputs

@@ -32,6 +32,9 @@ _EXPECTED = (
     "and so on), a folder of CIFAR-10's binary version (data_batch_1.bin, …), or an .npz file."
 )
 
+# An array's shape and type.
+_Header = tuple[tuple[int, ...], np.dtype]
+
 
 class Pictures(NamedTuple):
     """Images (n, …), their labels (n, …) if there are any, and where they are, for messages."""
@@ -56,6 +59,22 @@ def read_images(path: Path) -> dict[str, Pictures]:
         raise InputError(f"{path} holds {listed(found) or 'nothing'}. {_EXPECTED}")
     idx_files = [file for file in files if _IDX_NAME.fullmatch(file.name)]
     return _read_idx_set(idx_files) if idx_files else _read_cifar(path, files)
+
+
+def count_targets(path: Path) -> int:
+    """How many numbers label each image, told without reading any image.
+
+    It is 1 where there are no labels to be found, a fault that `read_images` names.
+    """
+    shapes = []
+    with _naming_faults(path):
+        if path.is_dir():
+            names = ((file, _IDX_NAME.fullmatch(file.name.lower())) for file in image_files(path))
+            shapes = [_read_idx(file).shape for file, name in names if name and name[2] == "labels"]
+        elif path.is_file() and path.suffix.lower() == ".npz":
+            headers, chosen = _npz_index(path)
+            shapes = [headers[name][0] for (_, role), name in chosen.items() if role == "labels"]
+    return max((math.prod(shape[1:]) for shape in shapes), default=1)
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -184,24 +203,27 @@ def _read_batch(path: Path, classes: int) -> np.ndarray:
 
 def _read_npz(path: Path) -> dict[str, Pictures]:
     with _naming_faults(path):
-        if not zipfile.is_zipfile(path):
-            raise InputError(
-                f"{path} is cut off, or is no NPZ file: its list of arrays is missing."
-            )
-        with zipfile.ZipFile(path) as packed:
-            headers = {
-                name.removesuffix(".npy"): _npy_header(packed, name)
-                for name in packed.namelist()
-                if name.endswith(".npy")
-            }
-        chosen = _npz_roles(path, {name: shape for name, (shape, _) in headers.items()})
+        headers, chosen = _npz_index(path)
         for shape, kind in map(headers.__getitem__, chosen.values()):
             _require_size(path, math.prod(shape), kind.itemsize)
         with np.load(path, allow_pickle=False) as archive:
             return _parts({key: (archive[n], f"{n} of {path}") for key, n in chosen.items()})
 
 
-def _npy_header(packed: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype]:
+def _npz_index(path: Path) -> tuple[dict[str, _Header], dict[tuple[str, str], str]]:
+    """Each array's header by its name, and the name of the array of each (part, role)."""
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is cut off, or is no NPZ file: its list of arrays is missing.")
+    with zipfile.ZipFile(path) as packed:
+        headers = {
+            name.removesuffix(".npy"): _npy_header(packed, name)
+            for name in packed.namelist()
+            if name.endswith(".npy")
+        }
+    return headers, _npz_roles(path, {name: shape for name, (shape, _) in headers.items()})
+
+
+def _npy_header(packed: zipfile.ZipFile, name: str) -> _Header:
     npy = np.lib.format
     with packed.open(name) as file:
         is_first_version = npy.read_magic(file) == (1, 0)

@@ -17,7 +17,7 @@ from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.data.duplicates import distinct_rows
 from spikecli.data.encoders import fit_units
-from spikecli.data.image_formats import Pictures, read_images
+from spikecli.data.image_formats import Pictures, count_targets, read_images
 from spikecli.data.labels import as_labels, check_classes
 from spikecli.data.measured import Fraction, HeldOut, Measured, Stock
 from spikecli.data.sample import Answers, Rows, Sample
@@ -107,6 +107,10 @@ class Images(_ImageSource):
         super().__post_init__()
         if not self.path:
             raise SettingError("path", self.path, "the path of a folder of images or an NPZ file")
+
+    def count_targets(self) -> int:
+        """The number of targets under `task=regress`. No image is read for this."""
+        return count_targets(Path(str(self.path)).expanduser())
 
     def _read_parts(self) -> dict[str, Pictures]:
         return read_images(Path(str(self.path)).expanduser())

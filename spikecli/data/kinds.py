@@ -53,7 +53,7 @@ def _from_text(reader: Reader, position: int) -> Column:
     table, name = reader.table, reader.table.names[position]
     if table.is_nested(position):
         return Column(name)  # It is refused when it is read.
-    labels = table.labels(position)
+    labels = table.words(position)
     counts = labels[~table.is_missing(labels)].value_counts(sort=False)
     distinct = pd.Series(counts.index, dtype=labels.dtype)
 
@@ -79,7 +79,7 @@ def _from_text(reader: Reader, position: int) -> Column:
 
 def _category(reader: Reader, position: int, is_confirmed: bool) -> Column:
     table, name = reader.table, reader.table.names[position]
-    labels, where = table.labels(position), f"column {name!r} of {table.path}"
+    labels, where = table.words(position), f"column {name!r} of {table.path}"
     words = table.is_word_for_missing(labels) & (reader.missing == "refuse")
     labels, marks = labels[~table.is_missing(labels) | words], in_order(labels[words])
     levels = in_order(labels.unique())

@@ -15,7 +15,7 @@ from spikecli.data.table import Skipped
 
 Header = int | Literal["auto", "none"]
 
-_ROWS_INSPECTED = 200
+ROWS_INSPECTED = 200
 
 
 class Row(NamedTuple):
@@ -60,7 +60,7 @@ class Layout(NamedTuple):
         def has_name(row: Row) -> bool:
             return any(loose(cell) in names for cell in row.cells)
 
-        rows = list(islice(rows, _ROWS_INSPECTED))
+        rows = list(islice(rows, ROWS_INSPECTED))
         if not rows or (isinstance(self.header, int) and rows[0].line != self.header):
             return None
         width = max(multimode(row.extent for row in rows[len(rows) // 2 :]))

@@ -1,8 +1,7 @@
 """Values that can be read, but do not look like data: totals, row numbers, codes for "missing"."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,15 +20,17 @@ _LEAST_VALUES = 5
 def refuse_totals(table: Table, numbers: pd.DataFrame) -> None:
     """Refuse a last row that is labelled as a total, or whose numbers are the others' sums."""
     assert table.skipped is not None
-    line, array = int(numbers.index[-1]), numbers.dropna(axis=1, subset=numbers.index[-1:]).values
+    line, array = int(numbers.index[-1]), numbers.to_numpy()
     labels = [
         cell
         for column, cell in enumerate(table.cells.loc[[line]].to_numpy()[0])
         if _TOTAL.fullmatch(str(cell)) and (table.cells[column] == cell).sum() == 1
     ]
     with np.errstate(over="ignore", invalid="ignore"):
-        adds_up = np.allclose(np.nansum(array[:-1], axis=0), array[-1], rtol=1e-4, atol=0)
-    if labels or (adds_up and len(array) > 3 and array[-1].any()):
+        sums = array[:-1].sum(axis=0, where=~np.isnan(array[:-1]))
+        known = ~np.isnan(array[-1])
+        adds_up = np.allclose(sums[known], array[-1, known], rtol=1e-4, atol=0)
+    if labels or (adds_up and len(array) > 3 and array[-1, known].any()):
         reason = f"is labelled {labels[0]!r}" if labels else "is the sum of the rows above it"
         raise InputError(
             f"{table.place(line)} {reason}, so it does not look like data. Leave it out with "
@@ -67,15 +68,16 @@ def warn_of_counters(
 
 def warn_of_codes(table: Table, numbers: pd.DataFrame) -> None:
     """Name each likely code for a missing value, with all the columns at whose end it lies."""
-    ends, codes = defaultdict(list), set()
-    for position, column in zip(numbers.columns, numbers.to_numpy().T, strict=True):
-        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        for end, others in ((0, values[1:]), (-1, values[:-1])) if len(values) else ():
-            ends[float(values[end])].append((table.names[int(position)], counts[end]))
-            if _is_likely_code(float(values[end]), counts[end], others):
-                codes.add(float(values[end]))
+    lows, highs = numbers.min(), numbers.max()
+    codes = {
+        float(end)
+        for ends in (lows, highs)
+        for position, end in ends.items()
+        if _is_likely_code(float(end), numbers, position)
+    }
     for code in sorted(codes):
-        found = [f"{count:,} in {name!r}" for name, count in dict(ends[code]).items()]
+        counts = (numbers.loc[:, (lows == code) | (highs == code)] == code).sum()
+        found = [f"{counts[i]:,} in {table.names[i]!r}" for i in counts.index]
         override = option("missing_values", [*table.missing_values, *sorted(codes)])
         warn(
             f"{code:.12g} looks like a code for a missing value, and is read as a number. "
@@ -85,18 +87,21 @@ def warn_of_codes(table: Table, numbers: pd.DataFrame) -> None:
         )
 
 
-def _is_likely_code(value: float, count: int, others: np.ndarray) -> bool:
-    """Whether a column's least or largest value is a code, given its other values in order.
+def _is_likely_code(end: float, numbers: pd.DataFrame, position: Hashable) -> bool:
+    """Whether a column's least or largest value is a code.
 
-    A code lies apart from them all, and is a usual one, or a negative whole number that repeats.
-    Where nothing else is negative, it need not lie as far.
+    A code lies apart from all other values, and is a usual one, or a negative whole number that
+    repeats below them. Where nothing else is negative, it need not lie as far.
     """
+    is_usual = any(_USUAL_CODE.fullmatch(f"{end:.{digits}g}") for digits in (6, 12))
+    if not (is_usual or (end < 0 and end.is_integer())):
+        return False
+    column = numbers[position].dropna()
+    others = column[column != end].unique()
     if len(others) < 2:
         return False
-    low, high = float(others[0]), float(others[-1])
-    gap, span = max(low - value, value - high), high - low
-    is_far = gap > span or (value < 0 <= low and gap > max(1, span / 10))
-    if _USUAL_CODE.fullmatch(f"{value:.6g}") or _USUAL_CODE.fullmatch(f"{value:.12g}"):
-        return is_far
-    is_repeated = count > 1 and len(others) >= _LEAST_VALUES
-    return is_far and is_repeated and value < min(low, 0) and value.is_integer()
+    low, high = float(others.min()), float(others.max())
+    gap, span = max(low - end, end - high), high - low
+    is_far = gap > span or (end < 0 <= low and gap > max(1, span / 10))
+    repeats = end < low and (column == end).sum() > 1 and len(others) >= _LEAST_VALUES
+    return bool(is_far and (is_usual or repeats))

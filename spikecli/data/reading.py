@@ -14,7 +14,7 @@ from spikecli.core.memory import require_bytes
 from spikecli.data import dates, numerals
 from spikecli.data.coding import Column
 from spikecli.data.labels import in_order
-from spikecli.data.names import listed
+from spikecli.data.names import listed, option
 from spikecli.data.sample import Rows
 from spikecli.data.table import Table
 
@@ -56,10 +56,10 @@ class Reader:
         columns = {**inputs, **{target: Column(table.names[target]) for target in targets}}
         array, is_missing = self._parse(columns)
         is_imputed = np.isin(list(columns), list(imputed))
-        kept = np.ones(len(array), dtype=bool)
+        kept: np.ndarray | slice = slice(None)
         if self.missing != "refuse":
             kept = self._rows_without(np.asarray(is_missing[:, ~is_imputed].any(axis=1)))
-        values = pd.DataFrame(array[kept], table.cells.index[kept], list(columns))
+        values = pd.DataFrame(array[kept], table.cells.index[kept], list(columns), copy=False)
         is_missing, is_bad = is_missing[kept], ~np.isfinite(values.to_numpy())
         is_bad &= ~(is_missing & is_imputed)
         if is_bad.any():
@@ -77,7 +77,7 @@ class Reader:
 
     def rows(self, inputs: Mapping[int, Column], values: pd.DataFrame) -> Rows:
         """The inputs among `values`, with categories as one-hot columns, and without answers."""
-        lines, numbers = values.index.rename("line"), values[list(inputs)].to_numpy(copy=True)
+        lines, numbers = values.index.rename("line"), values[list(inputs)].to_numpy()
         cells = None
         if np.isnan(numbers).any() or any(not column.is_numeric for column in inputs.values()):
             cells = pd.DataFrame(
@@ -90,7 +90,7 @@ class Reader:
             )
         if any(column.kind == "category" for column in inputs.values()):
             numbers = self._one_hot(list(inputs.values()), numbers)
-        return Rows(torch.from_numpy(np.ascontiguousarray(numbers)), None, lines, cells)
+        return Rows(torch.from_numpy(np.array(numbers, order="C")), None, lines, cells)
 
     def labelled_rows(self, column: int) -> np.ndarray:
         """Which rows (m,) have a class label in this column.
@@ -125,7 +125,7 @@ class Reader:
         """The order that the user set, or else the `known` one, or the only one that fits."""
         if self.date_order != "auto" or known != "auto":
             return known if self.date_order == "auto" else self.date_order
-        labels = self.table.labels(position).drop_duplicates()
+        labels = self.table.words(position).drop_duplicates()
         best = dates.best_orders(labels)
         if len(best) > 1:
             first, second, *_ = best.values()
@@ -152,7 +152,7 @@ class Reader:
         array[:, numeric], is_missing[:, numeric] = self._numbers(numbers)
         for index, (position, column) in enumerate(columns.items()):
             if not column.is_numeric:
-                labels = table.labels(position)
+                labels = table.words(position)
                 is_missing[:, index] = table.is_missing(labels) & ~labels.isin(column.levels)
                 array[:, index] = self._from_labels(position, column, labels)
         array[is_missing] = np.nan
@@ -268,6 +268,9 @@ class Reader:
             remedies.append("predict these labels as classes with task=classify")
         if count < len(values):
             remedies += self._row_remedies(line, lacks)
+            if not (lacks or is_numeral or is_one_bad_row):
+                codes = option("missing_values", [*self.table.missing_values, text[:60]])
+                remedies.append(f"declare it a missing value with {codes}")
             if lacks and self.as_categories(position):  # An input in training, and no place.
                 remedies.append("fill in missing inputs with dataset.missing=impute")
         if not is_one_bad_row:

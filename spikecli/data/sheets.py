@@ -3,6 +3,7 @@
 import datetime
 import re
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +11,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from spikecli.core.errors import InputError, warn
 from spikecli.data.labels import as_label
-from spikecli.data.layout import Layout, Row
+from spikecli.data.layout import ROWS_INSPECTED, Layout, Row
 from spikecli.data.limits import require_size
 from spikecli.data.names import listed, loose, option
 from spikecli.data.table import Table
@@ -22,57 +23,74 @@ _XML_BYTES_OF_A_CELL, _MEMORY_OF_A_CELL = 50, 250
 
 
 def read_sheet(layout: Layout, key: str, wanted: str | None) -> Table:
-    """The sheet of this name or number, which is `dataset.<key>`, or else the first one."""
+    """The sheet of this name or number, which is `dataset.<key>`, or else the likeliest one."""
     path = layout.path
     _require_small(path)
     with CalamineWorkbook.from_path(path) as book:
-        name, names = _choose(book, path, key, wanted), book.sheet_names
-        grid = _grid(path, book.get_sheet_by_name(name))
+        names = book.sheet_names
+        if wanted is None:
+            sheet = _likeliest(book, layout, key)
+        else:
+            sheet = book.get_sheet_by_name(_name_of(wanted, names, path, key))
+        name, grid = sheet.name, _grid(path, sheet)
     layout.skipped.require_within(path, len(grid))
-    skip = set(layout.skipped.lines)
-    written = (Row(line, list(map(as_label, row))) for line, row in enumerate(grid, 1))
-    rows = [row for row in written if any(row.cells) and row.line not in skip]
-    if (top := layout.inspect(row for row in rows if row.line >= layout.start)) is None:
+    if (top := layout.inspect(_rows(layout, grid, layout.start))) is None:
         raise layout.absent()
     note = (
         f" It was read from the sheet {name!r} of {listed(names)}, with {layout.origin(top)}; "
         f"dataset.{key} and dataset.header change that."
     )
-    header, text = layout.tabulate(top, (r for r in rows if r.line >= top.rows[0].line), note)
+    header, text = layout.tabulate(top, _rows(layout, grid, top.rows[0].line), note)
     stored = pd.DataFrame([grid[line - 1] for line in text.index], text.index, dtype=object)
     is_number = stored.map(lambda cell: type(cell) is float)
     cells = text.mask(is_number, stored).infer_objects()
     return Table(path, header, cells, layout.skipped, layout=note)
 
 
-def _choose(book: CalamineWorkbook, path: Path, key: str, wanted: str | None) -> str:
-    names = book.sheet_names
-    if wanted is not None:
-        by_name = [name for name in names if loose(name) == loose(wanted)]
-        by_number = [name for number, name in enumerate(names, 1) if str(number) == wanted]
-        if found := [wanted] * (wanted in names) + by_name + by_number:
-            return found[0]
-        raise InputError(
-            f"{path} has no sheet {wanted!r} (dataset.{key}). Its sheets are {listed(names)}, "
-            "numbered from 1."
-        )
-    filled = [
-        sheet.name
+def _name_of(wanted: str, names: list[str], path: Path, key: str) -> str:
+    by_name = [name for name in names if loose(name) == loose(wanted)]
+    by_number = [name for number, name in enumerate(names, 1) if str(number) == wanted]
+    if found := [wanted] * (wanted in names) + by_name + by_number:
+        return found[0]
+    raise InputError(
+        f"{path} has no sheet {wanted!r} (dataset.{key}). Its sheets are {listed(names)}, "
+        "numbered from 1."
+    )
+
+
+def _likeliest(book: CalamineWorkbook, layout: Layout, key: str) -> CalamineSheet:
+    """The first visible sheet with content, if possible with a wanted name in its header."""
+    visible = (
+        book.get_sheet_by_name(sheet.name)
         for sheet in book.sheets_metadata
         if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-        and book.get_sheet_by_name(sheet.name).end is not None
-    ]
+    )
+    filled = [sheet for sheet in visible if sheet.end is not None]
     if not filled:
-        raise InputError(f"{path} has no visible sheet with any content.")
+        raise InputError(f"{layout.path} has no visible sheet with any content.")
+
+    def has_name(sheet: CalamineSheet) -> bool:
+        top = layout.inspect(_rows(layout, _grid(layout.path, sheet, ROWS_INSPECTED), layout.start))
+        return top is not None and top.merit[1]
+
+    chosen = max(filled, key=has_name)
     if len(filled) > 1:
         warn(
-            f"{path} has the sheets {listed(filled)}, and only the first is read. "
-            f"{option(key, filled[0])} confirms this."
+            f"{layout.path} has the sheets {listed([sheet.name for sheet in filled])}, and only "
+            f"{chosen.name!r} is read. {option(key, chosen.name)} confirms this."
         )
-    return filled[0]
+    return chosen
 
 
-def _grid(path: Path, sheet: CalamineSheet) -> list[list[object]]:
+def _rows(layout: Layout, grid: list[list[object]], start: int) -> Iterator[Row]:
+    """The rows from `start` on that are neither blank nor skipped, as text."""
+    skip = set(layout.skipped.lines)
+    for line, stored in enumerate(grid[start - 1 :], start):
+        if line not in skip and any(cells := list(map(as_label, stored))):
+            yield Row(line, cells)
+
+
+def _grid(path: Path, sheet: CalamineSheet, most_rows: int | None = None) -> list[list[object]]:
     """The cells from A1 on. Durations are in days, and cells merged downwards share a value."""
     rows, columns = sheet.end or (0, 0)
     _require_cells(path, (rows + 1) * (columns + 1))
@@ -81,7 +99,7 @@ def _grid(path: Path, sheet: CalamineSheet) -> list[list[object]]:
             cell / datetime.timedelta(days=1) if isinstance(cell, datetime.timedelta) else cell
             for cell in row
         ]
-        for row in sheet.to_python(skip_empty_area=False)
+        for row in sheet.to_python(skip_empty_area=False, nrows=most_rows)
     ]
     for (first, column), (last, last_column) in sheet.merged_cell_ranges or ():
         for row in grid[first + 1 : last + 1] if column == last_column <= columns else ():

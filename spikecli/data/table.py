@@ -1,6 +1,7 @@
 """The cells of a file or a DataFrame: its columns by name, and which cells are missing."""
 
 import difflib
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -111,6 +112,12 @@ class Table:
         if self.is_nested(column):
             cells = cells.map(str, na_action="ignore")
         return pd.Series(as_labels(cells), cells.index, "string[pyarrow]")
+
+    def words(self, column: int) -> pd.Series:
+        """`labels` without the differences that no reader sees: of blanks, and of Unicode forms."""
+        codes, distinct = pd.factorize(labels := self.labels(column))
+        plain = [" ".join(unicodedata.normalize("NFC", label).split()) for label in distinct]
+        return pd.Series(pd.array(plain, labels.dtype).take(codes), labels.index)
 
     def is_nested(self, column: int) -> bool:
         """Whether the column holds lists or records, as Parquet allows."""

@@ -14,7 +14,7 @@ from spikecli.core.errors import InputError
 from spikecli.core.model import Model, Split
 from spikecli.core.parts import Part
 from spikecli.data.coding import Coding, Column
-from spikecli.data.frames import code_frame
+from spikecli.data.frames import code_array, code_frame
 from spikecli.data.tasks import Classification, Regression, Task
 
 _MOST_NAMED = 30
@@ -164,8 +164,12 @@ class Predictor(Model):
 
     def _encode(self, rows: Tensor | ArrayLike) -> Tensor:
         names, encoder, coding = self.units.input_names, self.units.encoder, self.units.coding
-        if not isinstance(encoder, Pixels) and _is_table(rows, coding):
-            return encoder(code_frame(pd.DataFrame(rows), self.units.table_coding))  # type: ignore[arg-type]
+        if isinstance(rows, pd.DataFrame) and not isinstance(encoder, Pixels):
+            return encoder(code_frame(rows, self.units.table_coding))
+        # A tensor always holds the inputs themselves.
+        if coding and not isinstance(rows, Tensor) and np.shape(rows)[1:] == (len(coding.columns),):
+            require_unmasked(rows, "The array")
+            return encoder(code_array(np.asarray(rows), coding))
         inputs = rows if isinstance(rows, Tensor) else float64_tensor(rows)
         if isinstance(encoder, Pixels) and inputs.shape[1:] == encoder.shape:
             inputs = inputs.flatten(1)
@@ -194,15 +198,6 @@ def require_unmasked(array: object, name: str) -> None:
             f"{name} has masked values ({masked:,}), and what is stored under a mask is no data. "
             "Leave those rows out, or fill the values in."
         )
-
-
-def _is_table(rows: Tensor | ArrayLike, coding: Coding | None) -> bool:
-    """Whether these are rows as a file has them. A tensor always holds the inputs themselves."""
-    if isinstance(rows, pd.DataFrame):
-        return True
-    if coding is None or isinstance(rows, Tensor):
-        return False
-    return np.shape(rows)[1:] == (len(coding.columns),)
 
 
 def _on(value: float | Tensor, device: torch.device) -> float | Tensor:

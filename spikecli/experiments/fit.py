@@ -16,7 +16,7 @@ from spikecli.core.result import Result
 from spikecli.data import Classification, Dataset, Regression, Source, Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.classes import confusion_table, suspect_tables
-from spikecli.experiments.tables import prediction_table, trial_tables
+from spikecli.experiments.tables import column_tables, prediction_table, trial_tables
 from spikecli.experiments.trials import each_trial
 from spikecli.methods import Fit
 
@@ -32,7 +32,7 @@ class FitExperiment(Experiment):
         task, labels = data.task, {"target": data.units.target_name}
         is_numbered = task != Regression() and data.test.origins is not None
         listed = prediction_table(data.units, data.test.rows, predictions, is_numbered)
-        tables = {"predictions": listed}
+        tables = {"predictions": listed} | column_tables(data.units)
         if picture := _picture(source_of(settings), data, fit, predictions):
             tables["fit"], labels = picture[0], labels | picture[1]
         if isinstance(task, Classification):
@@ -60,6 +60,8 @@ def _picture(
     if chart is not None and task.curves(data.train.y):
         truth = source.expected if isinstance(source, Synthetic) else None
         labels = {"view": chart.view, **dict(zip("uv", chart.axes, strict=False))}
+        if data.units.coding and (kind := data.units.coding.columns[0].kind) in ("date", "time"):
+            labels["u_kind"] = kind
         return survey(chart, fit.model, data, truth), labels | _sampling(data, "train")
     if isinstance(task, Classification):
         return None

@@ -24,10 +24,8 @@ def prediction_table(units: Units, rows: Rows, parts: Split, numbered: bool) -> 
     outputs, input_names = units.task.columns(rows.y, parts), units.input_names
     columns: Iterable[np.ndarray] = rows.inputs.numpy().T
     if rows.cells is not None:  # As the file has them, and not as they were coded.
-        input_names, columns = (
-            tuple(rows.cells.columns),
-            [cells.to_numpy() for _, cells in rows.cells.items()],
-        )
+        input_names = tuple(rows.cells.columns)
+        columns = (cells.to_numpy() for _, cells in rows.cells.items())
     is_wide = len(input_names) > _MOST_COPIED_INPUTS and units.task != Regression()
     if is_wide or isinstance(units.encoder, Pixels):
         input_names = ()
@@ -40,6 +38,17 @@ def prediction_table(units: Units, rows: Rows, parts: Split, numbered: bool) -> 
             name = f"input_{name}"
         inputs[name] = column
     return pd.DataFrame(inputs | outputs)
+
+
+def column_tables(units: Units) -> dict[str, pd.DataFrame]:
+    """`columns`: how a file's columns were read, unless they are all plain numbers."""
+    if (coding := units.coding) is None:
+        return {}
+    table = pd.DataFrame(
+        [(name, own.name, own.kind) for own in coding.columns for name in own.input_names],
+        columns=["input", "column", "kind"],
+    )
+    return {"columns": table if coding.fills is None else table.assign(imputed=coding.fills)}
 
 
 def trial_tables(trials: Sequence[Trial | Scores]) -> dict[str, pd.DataFrame]:

@@ -120,5 +120,5 @@ def require_one_target(settings: Settings, who: str) -> None:
         raise InputError(
             f"{who} works on one numeric target, so it cannot take several in dataset.target."
         )
-    if isinstance(source, Images) and source.load(Draw()).y_train.ndim > 1:
+    if isinstance(source, Images) and source.count_targets() > 1:
         raise InputError(f"{who} works on one numeric target, and {source.path} has several.")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
@@ -96,6 +97,11 @@ def _curve(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
         ax.plot(table["u"], table["truth"], **REFERENCE, label="true function")
     draw_training_points(ax, table)
     ax.set(xlabel=plain(labels["u"]), ylabel=plain(labels["target"]))
+    if labels.get("u_kind") == "time":
+        ax.set_xlabel(f"{ax.get_xlabel()} (days)")
+    if labels.get("u_kind") == "date":  # matplotlib counts days since 1970, too.
+        ax.xaxis.set_major_locator(days := AutoDateLocator())
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(days))
     figure.legend(loc="outside lower center", ncols=4)
     return figure
 

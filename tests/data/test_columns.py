@@ -13,6 +13,7 @@ import spikecli
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, File, fit_units
+from spikecli.plots.fit import draw_fit
 
 SITES = {"north": 2.0, "river bank": -1.0, "=south": 0.5}
 
@@ -93,6 +94,11 @@ def test_flawed_numbers_do_not_become_categories_unasked(file, odd):
     assert set(source.replace(categories=["a"]).load(Draw()).units.coding.columns[0].levels) == {
         *odd
     }
+
+
+def test_levels_that_look_alike_are_one(file):
+    cells = ["Süd ost", "Su\u0308d\u00a0ost", "Süd  ost", "west"]
+    assert file({"a": cells}).load(Draw()).units.input_names == ("a=Süd ost", "a=west")
 
 
 def test_doubtful_levels_are_named(file):
@@ -279,6 +285,8 @@ def test_a_saved_model_reads_new_rows_as_it_read_its_own(cli):
     codes = "dataset.missing_values=[-999] dataset.missing=impute"
     fit = cli(f"dataset.path=fields.csv dataset.target=y kernel.bandwidth=8 rho=0.01 {codes}")
     assert fit.metrics["test_mse"] < 0.2  # Without any of site, irrigated and rain, it is more.
+    kinds = fit.table("columns").groupby("column", sort=False)["kind"].first()
+    assert kinds.tolist() == ["category", "flag", "date", "number"]
     listed = fit.table("predictions")
     assert list(listed)[:5] == list(table)
     assert set(listed["site"]) == set(SITES)
@@ -301,6 +309,15 @@ def test_a_saved_model_reads_new_rows_as_it_read_its_own(cli):
         model.predict(new.assign(site="moon", rain=500))
     with pytest.raises(InputError, match="row 0, column 'irrigated': 'maybe' is not true or"):
         model.predict(new.assign(irrigated="maybe"))
+
+
+def test_one_column_of_dates_is_drawn_and_predicted_as_dates(cli, file):
+    path = file({"day": pd.date_range("2019-01-01", periods=30, freq="30D")}).path
+    fit = cli(f"dataset.path={path} dataset.target=y rho=0.1 dataset.test_fraction=0")
+    saved = spikecli.load(fit.path)
+    (ax,) = draw_fit(saved)["fit"].axes
+    assert "2020" in ax.xaxis.get_major_formatter().format_ticks(ax.get_xticks())
+    assert saved.model.predict([["2019-01-05"]]) == saved.model.predict([[17901]])
 
 
 def test_a_model_of_numbers_takes_a_dataframe_by_name(file):

@@ -55,10 +55,10 @@ def test_every_format_gives_the_plain_file_s_numbers(tmp_path, suffix):
 
 
 def test_sheets_are_chosen_aloud_by_name_or_by_number(workbook):
-    path = workbook(Train=[["a", "y"], [1, 2]], Test=[["y", "a"], [4, 3]])
-    with pytest.warns(SpikeWarning, match="sheets 'Train', 'Test'.*dataset.sheet=Train"):
+    path = workbook(Notes=[["by", "me"]], Train=[["a", "y"], [1, 2]], Test=[["y", "a"], [4, 3]])
+    with pytest.warns(SpikeWarning, match="sheets 'Notes', 'Train', 'Test'.*dataset.sheet=Train"):
         assert rows_of(path) == [[1, 2]]
-    assert rows_of(path, sheet="test") == rows_of(path, sheet=3) == [[3, 4]]
+    assert rows_of(path, sheet="test") == rows_of(path, sheet=4) == [[3, 4]]
     both = File(path, "y", test_path=path, sheet="Train", test_sheet="Test").load(Draw())
     assert (both.train.y.tolist(), both.test.y.tolist()) == ([2], [4])
     with pytest.raises(InputError, match=r"no sheet 'Other'.* 'Train', 'Test'"):

@@ -40,6 +40,14 @@ def load(path, **options):
     return Images(path, **{"task": Classification()} | options).load(Draw())
 
 
+def test_targets_are_counted_without_reading_an_image(tmp_path):
+    cut = {TRAIN_FILE: idx(TRAIN)[:20]}
+    assert Images(write(tmp_path, IDX_SET | cut)).count_targets() == 1
+    assert Images(write(tmp_path, {LABEL_FILE: idx(TRAIN[:, 0])})).count_targets() == 3
+    np.savez(tmp_path / "set.npz", x=TRAIN.astype(object), y=np.eye(10, 2))
+    assert Images(tmp_path / "set.npz").count_targets() == 2
+
+
 def assert_is_the_set(data, scale=255):
     np.testing.assert_array_equal(data.x_train, TRAIN.reshape(10, -1) / scale)
     np.testing.assert_array_equal(data.x_test, TEST.reshape(4, -1) / scale)

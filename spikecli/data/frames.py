@@ -16,6 +16,11 @@ from spikecli.data.table import Table, columns_of
 
 def code_array(rows: np.ndarray, coding: Coding) -> Tensor:
     """The inputs (m, inputs) of rows (m, columns). In an array of numbers, a date is its days."""
+    if rows.shape[1:] != (len(coding.columns),):
+        raise InputError(
+            f"This model takes rows of the {len(coding.columns)} columns {listed(coding.names)}, "
+            f"not an array of shape {rows.shape}."
+        )
     if rows.dtype.kind in "fiu":
         as_numbers = [
             Column(column.name) if column.kind in ("flag", "date", "time") else column

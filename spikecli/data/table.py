@@ -117,7 +117,7 @@ class Table:
         """`labels` without the differences that no reader sees: of blanks, and of Unicode forms."""
         codes, distinct = pd.factorize(labels := self.labels(column))
         plain = [" ".join(unicodedata.normalize("NFC", label).split()) for label in distinct]
-        return pd.Series(pd.array(plain, labels.dtype).take(codes), labels.index)
+        return pd.Series(plain, dtype=labels.dtype).take(codes).set_axis(labels.index)
 
     def is_nested(self, column: int) -> bool:
         """Whether the column holds lists or records, as Parquet allows."""

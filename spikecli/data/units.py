@@ -166,8 +166,7 @@ class Predictor(Model):
         names, encoder, coding = self.units.input_names, self.units.encoder, self.units.coding
         if isinstance(rows, pd.DataFrame) and not isinstance(encoder, Pixels):
             return encoder(code_frame(rows, self.units.table_coding))
-        # A tensor always holds the inputs themselves.
-        if coding and not isinstance(rows, Tensor) and np.shape(rows)[1:] == (len(coding.columns),):
+        if coding and not isinstance(rows, Tensor) and not _is_one_hot(rows, coding):
             require_unmasked(rows, "The array")
             return encoder(code_array(np.asarray(rows), coding))
         inputs = rows if isinstance(rows, Tensor) else float64_tensor(rows)
@@ -198,6 +197,12 @@ def require_unmasked(array: object, name: str) -> None:
             f"{name} has masked values ({masked:,}), and what is stored under a mask is no data. "
             "Leave those rows out, or fill the values in."
         )
+
+
+def _is_one_hot(rows: ArrayLike, coding: Coding) -> bool:
+    """Whether an array's width shows that its categories are coded already."""
+    width = len(coding.input_names)
+    return width != len(coding.columns) and np.shape(rows)[1:] == (width,)
 
 
 def _on(value: float | Tensor, device: torch.device) -> float | Tensor:

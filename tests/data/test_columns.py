@@ -309,6 +309,10 @@ def test_a_saved_model_reads_new_rows_as_it_read_its_own(cli):
         model.predict(new.assign(site="moon", rain=500))
     with pytest.raises(InputError, match="row 0, column 'irrigated': 'maybe' is not true or"):
         model.predict(new.assign(irrigated="maybe"))
+    with pytest.raises(InputError, match="rows of the 4 columns 'site', 'irrigated'"):
+        model.predict([["north", True, 500]])
+    coded = [[0, 1, 0, 1, 17897, 500]]
+    assert model.predict(coded) == model.predict([["north", True, "2019-01-01", 500]])
 
 
 def test_one_column_of_dates_is_drawn_and_predicted_as_dates(cli, file):

@@ -37,7 +37,7 @@ def kernel_diagonal(kernel: Kernel, x: Tensor) -> Tensor:
     """k(xᵢ, xᵢ), from (n, D) to (n,)."""
     diagonal = x.new_zeros(len(x))
     for weight, part, _ in kernel.terms():
-        if (batched := _batched(part, x[:, None])) is not None:
+        if (batched := _batched(part, x[:, None], x[:, None])) is not None:
             diagonal.add_(batched[:, 0, 0], alpha=weight)
         else:
             blocks = (evaluate(part, piece, piece) for piece in x.split(_DIAGONAL_BLOCK))
@@ -45,36 +45,38 @@ def kernel_diagonal(kernel: Kernel, x: Tensor) -> Tensor:
     return diagonal
 
 
-def group_matrices(kernel: Kernel, groups: Tensor) -> Tensor:
-    """The kernel matrix within each of many small groups, from (g, k, D) to (g, k, k)."""
-    terms = kernel.terms()
-    r = distances(groups, groups) if any(radial_profile(term.kernel) for term in terms) else None
-    matrices = groups.new_zeros(len(groups), groups.shape[1], groups.shape[1])
+def group_matrices(kernel: Kernel, groups: Tensor, others: Tensor | None = None) -> Tensor:
+    """The kernel matrices (g, k, l) of many small groups (g, k, D) against others (g, l, D).
+
+    Without `others`, each group is taken against itself.
+    """
+    terms, others = kernel.terms(), groups if others is None else others
+    r = distances(groups, others) if any(radial_profile(term.kernel) for term in terms) else None
+    matrices = groups.new_zeros(len(groups), groups.shape[1], others.shape[1])
     for weight, part, _ in terms:
-        if (values := _batched(part, groups, r)) is None:
-            values = torch.stack([evaluate(part, group, group) for group in groups])
+        if (values := _batched(part, groups, others, r)) is None:
+            pairs = zip(groups, others, strict=True)
+            values = torch.stack([evaluate(part, x, z) for x, z in pairs])
         matrices.add_(values, alpha=weight)
     return matrices
 
 
-def _batched(term: Kernel, groups: Tensor, r: Tensor | None = None) -> Tensor | None:
+def _batched(term: Kernel, x: Tensor, z: Tensor, r: Tensor | None = None) -> Tensor | None:
     """`group_matrices` in one call, if the term's form allows it. `r` are the groups' distances."""
-    count, size, _ = groups.shape
     if type(term) is Transformed:
-        return _batched(
-            term.kernel, term.transform(groups.flatten(0, 1)).unflatten(0, (count, size))
-        )
+        u, v = (term.transform(y.flatten(0, 1)).unflatten(0, y.shape[:2]) for y in (x, z))
+        return _batched(term.kernel, u, v)
     if type(term) is Modulated:
-        inner = _batched(term.kernel, groups, r)
-        amplitudes = term.amplitudes_at(groups.flatten(0, 1)).reshape(count, size, 1)
-        return None if inner is None else amplitudes * inner * amplitudes.mT
+        inner = _batched(term.kernel, x, z, r)
+        a, b = (term.amplitudes_at(y.flatten(0, 1)).reshape(len(y), -1, 1) for y in (x, z))
+        return None if inner is None else a * inner * b.mT
     if profile := radial_profile(term):
-        values = profile(distances(groups, groups) if r is None else r)
-    elif form := zonal_form(term, Points(groups.flatten(0, 1)).is_on_sphere):
-        scale, angle = norms_and_angles(groups, groups)
+        values = profile(distances(x, z) if r is None else r)
+    elif form := zonal_form(term, all(Points(y.flatten(0, 1)).is_on_sphere for y in (x, z))):
+        scale, angle = norms_and_angles(x, z)
         values = norm_factors(scale, form.norm_power) * form.profile(angle)
     elif type(term) is ReluNTK:
-        values = term(groups, groups)
+        values = term(x, z)
     else:
         return None
-    return require_values(term, values, (count, size, size))
+    return require_values(term, values, (*x.shape[:2], z.shape[1]))

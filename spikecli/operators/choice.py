@@ -96,6 +96,13 @@ def product_of(kernel: Kernel, x: Tensor, z: Points, coefficients: Tensor) -> Te
     return shaped_like(product, coefficients)
 
 
+def untransformed(term: Kernel, request: Request) -> tuple[Kernel, Request]:
+    """A term without its transforms, and the request on the points that it then sees."""
+    while type(term) is Transformed:
+        term, request = term.kernel, _transformed(term, request)
+    return term, request
+
+
 class _Planned(NamedTuple):
     """A term on the points that it finally sees, with its offers from the cheapest on."""
 
@@ -106,9 +113,7 @@ class _Planned(NamedTuple):
 
     @classmethod
     def of(cls, weight: float, kernel: Kernel, request: Request) -> "_Planned":
-        while type(kernel) is Transformed:
-            request = _transformed(kernel, request)
-            kernel = kernel.kernel
+        kernel, request = untransformed(kernel, request)
         if type(kernel) is Modulated:
             inner = offer_for(kernel.kernel, request)
             return cls(weight, kernel, request, [modulated.offer_from(inner, kernel, request)])

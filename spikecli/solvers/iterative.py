@@ -36,8 +36,6 @@ from spikecli.solvers.inverses import Spectrum
 from spikecli.solvers.preconditioners import Sketch
 from spikecli.solvers.system import Solution, System
 
-# A round this long has too weak a preconditioner, and the next gets one of twice the strength.
-_LONG_ROUND, _GREATEST_STRENGTH = 40, 4
 # A round is fast and steady if each of at least this many steps left less than this share.
 _STEADY_STEPS, _FAST_RATE = 3, 0.2
 _USUAL_PRODUCTS = 20
@@ -140,8 +138,9 @@ class _Solve:
         self.targets, self.ridges = targets, factor.ridge / self.system.counts
         sizes = self.system.norms(targets)
         self.sizes = sizes.where(sizes > 0, 1.0)
-        self.iterations, self.strength, self.summation = 0, 1, Operator.summation
-        self.preconditioner = self.gram.sketch.preconditioner(self.ridges, self.strength)
+        self.iterations, self.summation = 0, Operator.summation
+        self.stronger = self.gram.sketch.preconditioners(self.ridges)
+        self.preconditioner = next(self.stronger)
         self.single = self.gram.quick.is_single
         # Rounding errs by about ε·‖c‖ times this in a product.
         self.roundoff = float(self.system.norms(self.gram.sketch.wide_diagonal[:, None])) / 2
@@ -163,8 +162,7 @@ class _Solve:
         residuals = self._residuals(coefficients, fitted)
         with task("Conjugate gradients") as advance:
             while not (before := float(residuals.max())) <= tol:
-                can_strengthen = self.strength < _GREATEST_STRENGTH
-                steps = min(max_iter - self.iterations, _LONG_ROUND if can_strengthen else max_iter)
+                steps = int(min(max_iter - self.iterations, self.preconditioner.patience))
                 start, scales = self.iterations, self.sizes * residuals.where(residuals > 0, 1.0)
                 residual = self.targets - fitted - self.ridges[:, None] * coefficients
                 step, claimed = self._round(residual / scales, residuals, steps, advance)
@@ -182,18 +180,19 @@ class _Solve:
                 if self.iterations == max_iter:
                     raise self._failure(worst, is_falling=worst < 1)
                 if is_long:
-                    self.strength *= 2
                     del self.preconditioner  # Its memory is needed for the next one.
-                    self.preconditioner = self.gram.sketch.preconditioner(
-                        self.ridges, self.strength
-                    )
+                    self.preconditioner = next(self.stronger)
                 elif not (self.single or after < before / 2):
                     raise self._failure(worst, is_falling=False)
                 # Float32 has served if the round gained much, or was merely cut short.
                 self.single &= after < before / 10 or (is_long and after < 2 * claimed)
         self._require_no_negative_form(coefficients, fitted)
-        details = {"iterations": self.iterations} | self.preconditioner.details
-        details["summation"] = self.summation
+        details: dict[str, float | int | str] = {
+            "iterations": self.iterations,
+            "preconditioner": self.preconditioner.name,
+            "preconditioner_rank": self.preconditioner.rank,
+            "summation": self.summation,
+        }
         return Solution(coefficients, fitted, "cg", float(residuals.max()), details)
 
     def _round(
@@ -209,7 +208,7 @@ class _Solve:
         rz, norms, alpha = (torch.ones_like(scales) for _ in range(3))
         goals, is_open, rate = 0.7 * self.factor.tol / scales, scales > self.factor.tol, 0.0
         for step in range(steps):
-            z = self.preconditioner(residual)
+            z = self.preconditioner.inverse(residual)
             previous_rz, rz = rz, _dots(residual, z)
             is_open &= (rz > 0) & rz.isfinite()
             direction = (z + rz / previous_rz * direction).where(is_open, 0.0)

@@ -1,8 +1,9 @@
-"""An approximate inverse of A = K + diag(ridges), in memory linear in n.
+"""Approximate inverses of A = K + diag(ridges), in memory linear in n, and the choice among them.
 
-Write A = LLᵀ + R. The Nyström factor L (n, rank) takes the smooth part's large eigenvalues. The
-remainder R acts over short distances, so R⁻¹ ≈ GᵀG with a sparse triangular G: a diagonal where
-the spike or ridge outweighs the rest of R, else Vecchia's factor. With B = GL,
+Write A = S + R. The low rank S takes the smooth part's large eigenvalues. It comes from landmarks,
+or is LLᵀ for a Nyström factor L (n, rank), or is 0. The remainder acts over short distances, so
+R⁻¹ ≈ GᵀG with a sparse triangular G: a diagonal where the spike or ridge outweighs the rest of R,
+else Vecchia's factor. With B = GL,
 
     A⁻¹ ≈ Gᵀ (I + BBᵀ)⁻¹ G = Gᵀ (I − B (I + BᵀB)⁻¹ Bᵀ) G.
 
@@ -10,48 +11,72 @@ Nothing here changes the system that is solved: a poor approximation costs itera
 """
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
 from spikecli.core.hardware import serial_if
-from spikecli.core.memory import require_bytes, row_blocks
-from spikecli.core.progress import task
-from spikecli.geometry.distances import FEW_COORDINATES, evenly_spaced
+from spikecli.core.memory import require_bytes
+from spikecli.geometry.distances import FEW_COORDINATES, directions, evenly_spaced, pair_blocks
 from spikecli.geometry.ordering import ordered_neighbours
 from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices
-from spikecli.kernels import Kernel
-from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
-from spikecli.operators import matrix_of
+from spikecli.kernels import Kernel, ReluNTK
+from spikecli.kernels.evaluation import evaluate, group_matrices, kernel_diagonal
+from spikecli.kernels.structure import zonal_form
+from spikecli.operators import Request
+from spikecli.operators.choice import untransformed
 from spikecli.operators.rates import RATES, SINGLE_SHARE
 from spikecli.operators.sparse import sparse_product
 from spikecli.solvers.inverses import CholeskyInverse
+from spikecli.solvers.landmarks import SUPPORT, LandmarkInverse, Landmarks
 from spikecli.solvers.nystrom import NOISE, Nystrom, nystrom
+from spikecli.solvers.vecchia import vecchia
 
 NEIGHBOURS, LARGEST_RANK = 30, 2048
+# More neighbours pay where an iteration takes this nominal time for each point.
+_MORE_NEIGHBOURS, _SLOW_ITERATION = 48, 2e3
+# Up to this many coordinates, a few neighbours or landmarks say nearly all about a point.
+SPATIAL_COORDINATES = 3
+# The fewest and most halvings that give the landmarks' cells, and the fewest points in a cell.
+_LEAST_LEVELS, _MOST_LEVELS, _LEAST_CELL = 8, 12, 8
+# Nominal times: of the landmarks' dense solve, for the cube of their number, and of what a
+# Nyström factor adds to Vecchia's, for each point.
+_LANDMARK_CUBE, _NYSTROM_BESIDE_VECCHIA = 0.03, 2e4
 # However cheap its product, an iteration is not counted as less than one at this n.
 _LEAST_ROW_COST = 8192
 _CHEAP_ITERATIONS = {"cpu": 8e4, "cuda": 2e6}
 # One thread applies a factor of this size in a millisecond or two.
 _SERIAL_BYTES = 2**24
 _ENTRIES_AT_ONCE = 2**24
+# A round this long has too weak a preconditioner.
+_LONG_ROUND = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Preconditioner:
+    """`inverse` gives about A⁻¹·columns, (n, k). After `patience` steps, a stronger one is due."""
+
+    inverse: Callable[[Tensor], Tensor]
+    name: str
+    rank: int
+    patience: float = _LONG_ROUND
+
+
+@dataclass(frozen=True, eq=False)
+class _Woodbury:
     """G (n, n) as `whitener`, B (n, rank) as `scales` (n, 1) · `factor`, (I + BᵀB)⁻¹ as `core`."""
 
     whitener: csr_array
     scales: Tensor
     factor: Tensor
     core: CholeskyInverse
-    neighbours: int
 
     def __call__(self, columns: Tensor) -> Tensor:
-        """About A⁻¹·columns, (n, k)."""
         white = sparse_product(self.whitener, columns)
         with serial_if(self.factor.nbytes < _SERIAL_BYTES):
             projection = (self.scales * white).T.to(self.factor.dtype) @ self.factor
@@ -59,15 +84,9 @@ class Preconditioner:
             white -= self.scales * (self.factor @ weights)
         return sparse_product(self.whitener.T, white)
 
-    @property
-    def details(self) -> dict[str, float | int | str]:
-        rank = self.factor.shape[1]
-        parts = ["nystrom"] * (rank > 0) + ["vecchia"] * (self.neighbours > 0)
-        return {"preconditioner": "+".join(parts) or "diagonal", "preconditioner_rank": rank}
-
 
 class Sketch:
-    """What the preconditioners of all ridges share: the kernel's parts, L and the neighbours.
+    """What the preconditioners of all ridges share: the kernel's parts, S and the neighbours.
 
     Args:
         kernel: k.
@@ -82,6 +101,8 @@ class Sketch:
         pair = SINGLE_SHARE * (rates.fused_value + 3 * rates.difference)
         self._row_cost = int(max(min(len(x), _LEAST_ROW_COST), 2 * iteration / pair / len(x)))
         self._wide, self._heights, self._is_diagonal = _split(kernel, x)
+        self._iteration, self._seen = iteration, _as_seen(self._wide or kernel, x)
+        self._is_spatial = self._seen.values.shape[1] <= SPATIAL_COORDINATES
         self.wide_diagonal = kernel_diagonal(kernel, x.values) - self._heights
         self._low_rank: Nystrom | None = None
 
@@ -90,25 +111,102 @@ class Sketch:
         ratios = self.wide_diagonal / (self._heights + ridge)
         return 1 + float(ratios.nan_to_num(0, math.inf).sum()) / max(1, self._rank(1))
 
-    def preconditioner(self, ridges: Tensor, strength: int = 1) -> Preconditioner:
-        """For ridges (n,). `strength` multiplies the rank and the neighbours."""
-        x, added = self._x.values, self._heights + ridges
-        low_rank = self._nystrom(added, strength)
-        factor, diagonal = low_rank.factor, added + low_rank.missed
-        floor = NOISE * (added + low_rank.whole)
+    def preconditioners(self, ridges: Tensor) -> Iterator[Preconditioner]:
+        """For ridges (n,): the one that should be quickest, and then ever stronger ones.
+
+        The last has no end to its patience. Drop each before asking for the next: it needs the
+        memory.
+        """
+        added = self._heights + ridges
+        floor = NOISE * (added + self.wide_diagonal.clamp(min=0))
         floor = floor.where(floor > 0, 1.0)  # A ReLU kernel's row at the origin is all 0.
-        is_enough = low_rank.excess(added + floor) <= _tolerable_excess(x, self._row_cost)
-        if self._is_diagonal and strength == 1 and is_enough:
-            neighbours, scales = 0, (diagonal + floor).rsqrt()[:, None]
-            index = torch.arange(len(x), device=x.device)
-            whitener = _sparse_rows(index, index[:, None], scales)
+        if self._is_spatial and self._wide is not None:
+            if self._suits_landmarks(added):
+                yield self._by_landmarks(added + floor)
+            elif not self._needs_nystrom(added, floor):
+                yield self._by_vecchia(ridges, floor, self._x.values[:, :0])
+        tolerable = _tolerable_excess(self._x.values, self._row_cost)
+        if self._is_diagonal and self._nystrom(added, 1).excess(added + floor) <= tolerable:
+            yield self._by_nystrom(self._nystrom(added, 1), added + floor)
         else:
-            neighbours, scales = min(strength * NEIGHBOURS, len(x) - 1), x.new_ones(len(x), 1)
-            self._require(factor.shape[1] + 8 * neighbours)
-            whitener, factor = _vecchia(
-                self._kernel, self._x, ridges + floor, factor, diagonal + floor, neighbours
-            )
-        return Preconditioner(whitener, scales, factor, _core(scales, factor), neighbours)
+            yield self._by_vecchia(ridges, floor, self._nystrom(added, 1).factor)
+        yield self._by_vecchia(ridges, floor, self._nystrom(added, 2).factor, 2)
+        yield self._by_vecchia(ridges, floor, self._nystrom(added, 4).factor, 4, math.inf)
+
+    def _suits_landmarks(self, added: Tensor) -> bool:
+        if not self._is_diagonal or len(added) < _LEAST_CELL << _LEAST_LEVELS or not added.all():
+            return False
+        return self._landmark_excess(added) <= _tolerable_excess(self._x.values, self._row_cost)
+
+    def _landmark_excess(self, diagonal: Tensor) -> float:
+        """About the largest eigenvalue that the landmarks miss, in units of a diagonal (n,)."""
+        return float((self._landmarks.missed / diagonal).sum()) / len(self._landmarks.matrix)
+
+    @cached_property
+    def _landmarks(self) -> Landmarks:
+        """As many as take about the time of one iteration to solve with."""
+        assert self._wide is not None
+        affordable = int(math.log2(1 + self._iteration / _LANDMARK_CUBE) / 3 + 0.25)
+        most = min(_MOST_LEVELS, int(math.log2(len(self._x) / _LEAST_CELL)))
+        self._require(SUPPORT + 4)
+        levels = min(max(affordable, _LEAST_LEVELS), most)
+        return Landmarks.build(self._wide, self._x.values, self._seen, self.wide_diagonal, levels)
+
+    def _by_landmarks(self, diagonal: Tensor) -> Preconditioner:
+        # What they miss of a very smooth kernel is correlated over long distances, and so weighs
+        # more than its variance says. The solve then takes far more than the usual steps.
+        usual = 4 + 7 * math.sqrt(self._landmark_excess(diagonal))
+        inverse = LandmarkInverse(self._landmarks, diagonal + self._landmarks.missed)
+        return Preconditioner(inverse, "landmarks", len(self._landmarks.matrix), 12 + 2 * usual)
+
+    def _needs_nystrom(self, added: Tensor, floor: Tensor) -> bool:
+        """Whether L would save Vecchia's factor more time than it takes.
+
+        Where the spike or ridge is t times the variance that a point's neighbours leave of the
+        smooth part, they no longer screen it from the far points. That costs about √t iterations.
+        """
+        assert self._wide is not None
+        groups = evenly_spaced(self._groups(1), 61).long()
+        local = group_matrices(self._wide, self._x.values[groups]) + floor[groups].diag_embed()
+        precisions = torch.linalg.inv_ex(local).inverse[:, -1, -1].abs()
+        steps = float((added[groups[:, -1]] * precisions).median().sqrt())
+        return not steps * max(self._iteration / len(self._x), 500) < _NYSTROM_BESIDE_VECCHIA
+
+    def _by_nystrom(self, low_rank: Nystrom, diagonal: Tensor) -> Preconditioner:
+        factor, scales = low_rank.factor, (diagonal + low_rank.missed).rsqrt()[:, None]
+        whitener, rank = diags_array(scales.cpu().numpy()[:, 0], format="csr"), factor.shape[1]
+        inverse = _Woodbury(whitener, scales, factor, _core(scales, factor))
+        return Preconditioner(inverse, "nystrom" if rank else "diagonal", rank)
+
+    def _by_vecchia(
+        self,
+        ridges: Tensor,
+        floor: Tensor,
+        factor: Tensor,
+        strength: int = 1,
+        patience: float = _LONG_ROUND,
+    ) -> Preconditioner:
+        groups, rank, scales = (
+            self._groups(strength),
+            factor.shape[1],
+            torch.ones_like(floor)[:, None],
+        )
+        self._require(rank + groups.shape[1])
+        whitener, whitened = vecchia(self._kernel, self._x, groups, ridges, floor, factor)
+        inverse = _Woodbury(whitener, scales, whitened, _core(scales, whitened))
+        return Preconditioner(inverse, "nystrom+vecchia" if rank else "vecchia", rank, patience)
+
+    def _groups(self, strength: int) -> Tensor:
+        seen, count = self._seen, strength * NEIGHBOURS
+        if seen.has_few_coordinates and self._iteration > _SLOW_ITERATION * len(seen):
+            count = max(count, _MORE_NEIGHBOURS)
+        count = min(count, len(seen) - 1)
+
+        def search() -> Tensor:
+            self._require(count)
+            return ordered_neighbours(seen.values, count)
+
+        return seen.derived(("predecessors", count), search)
 
     def _nystrom(self, added: Tensor, strength: int) -> Nystrom:
         wanted = (added, self._rank(strength), _small_excess(self._row_cost))
@@ -154,60 +252,33 @@ def _tolerable_excess(x: Tensor, row_cost: int) -> float:
 def _split(kernel: Kernel, points: Points) -> tuple[Kernel | None, Tensor, bool]:
     """The sum of the wide terms, the diagonal (n,) of the thin ones, and if that is all of them."""
     wide: Kernel | None = None
-    x, sample = points.values, Points(evenly_spaced(points.values, 16))
+    x, sample = points.values, evenly_spaced(points.values, 16)
     heights, is_diagonal = x.new_zeros(len(x)), True
     for weight, part, _ in kernel.terms():
-        mass = float(matrix_of(part, sample, points).abs_().sum())
-        peak = float(kernel_diagonal(part, sample.values).sum())
-        if mass > NEIGHBOURS * peak:
-            wide = weight * part if wide is None else wide + weight * part
+        mass, peak = 0.0, float(kernel_diagonal(part, sample).sum())
+        for rows, columns in pair_blocks(x, sample):
+            mass += float(evaluate(part, x[rows], sample[columns]).abs().sum())
+            if mass > NEIGHBOURS * peak:
+                wide = weight * part if wide is None else wide + weight * part
+                break
         else:
             heights += weight * kernel_diagonal(part, x)
             is_diagonal &= mass <= 1.1 * peak
     return wide, heights, is_diagonal
 
 
-def _vecchia(
-    kernel: Kernel,
-    points: Points,
-    ridges: Tensor,
-    factor: Tensor,
-    diagonal: Tensor,
-    neighbours: int,
-) -> tuple[csr_array, Tensor]:
-    """G for R = K + diag(ridges) − LLᵀ, which has this `diagonal`, and GL. `factor` is L.
+def _as_seen(kernel: Kernel, points: Points) -> Points:
+    """Points that are near where the kernel takes them to be alike, if all its terms agree.
 
-    A row of G takes a point's value less its best prediction from the nearest earlier points,
-    scaled to variance 1.
+    That is after its transforms and, for a kernel of the angle, on the unit sphere.
     """
-    x, whitened = points.values, points.values.new_empty(factor.shape)
-    order, earlier = points.derived(
-        ("predecessors", neighbours), lambda: ordered_neighbours(x, neighbours)
-    )
-    groups = torch.cat([order[earlier], order[:, None]], dim=1)
-    is_absent = torch.nn.functional.pad(earlier < 0, (0, 1))
-    weights, last = x.new_empty(groups.shape), x.new_zeros(neighbours + 1, 1)
-    last[-1] = 1
-    width = (neighbours + 1) * max(factor.shape[1] // 4, x.shape[1] // 4, neighbours + 1)
-    with task("Vecchia factor", len(x)) as advance:
-        for rows in row_blocks(len(x), width, x.device):
-            group, absent = groups[rows], is_absent[rows]
-            low = factor.index_select(0, group.ravel()).unflatten(0, group.shape).double()
-            local = group_matrices(kernel, x[group]).baddbmm_(low, low.mT, alpha=-1)
-            if absent.any():
-                local.masked_fill_(absent[:, None] | absent[:, :, None], 0)
-            local.diagonal(dim1=1, dim2=2).add_(ridges[group].masked_fill(absent, 1))
-            lower, failed = torch.linalg.cholesky_ex(local)
-            row = torch.linalg.solve_triangular(lower.mT, last, upper=True)[..., 0]
-            alone = last.T * diagonal[order[rows], None].rsqrt()
-            weights[rows] = row.where(failed[:, None] == 0, alone)
-            whitened[order[rows]] = torch.bmm(weights[rows, None], low)[:, 0]
-            advance(len(group))
-    return _sparse_rows(order, groups, weights), whitened
-
-
-def _sparse_rows(rows: Tensor, columns: Tensor, values: Tensor) -> csr_array:
-    """The square matrix whose row rows[i] has values[i] (k,) at columns[i] (k,)."""
-    back, (n, k) = rows.argsort(), columns.shape
-    arrays = (values[back].ravel(), columns[back].ravel(), torch.arange(0, n * k + 1, k))
-    return csr_array(tuple(array.cpu().numpy() for array in arrays), shape=(n, n))
+    views = set()
+    for _, part, _ in kernel.terms():
+        term, request = untransformed(part, Request(points, points))
+        views.add((request.z, bool(zonal_form(term)) or type(term) is ReluNTK))
+    if len(views) > 1:
+        return points
+    seen, is_zonal = views.pop()
+    if not is_zonal or seen.is_on_sphere:
+        return seen
+    return seen.derived(("directions",), lambda: Points(directions(seen.values)[1]))

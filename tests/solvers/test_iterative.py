@@ -99,7 +99,7 @@ def test_cg_predicts_as_ridge_on_the_unmerged_rows_does(fast_paths, coordinates)
 
 
 @pytest.mark.parametrize(
-    ("rho", "preconditioner"), [(25, "nystrom"), (1e-3, "nystrom+vecchia"), (0, "nystrom+vecchia")]
+    ("rho", "preconditioner"), [(25, "landmarks"), (1e-3, "vecchia"), (0, "vecchia")]
 )
 def test_every_regime_takes_few_iterations(rho, preconditioner):
     kernel = Laplace() + rho * Spike(Laplace(1e-8))
@@ -225,10 +225,11 @@ def test_progress_shows_each_iteration():
 
 def test_the_rank_follows_what_an_iteration_costs_and_what_the_ridge_hides():
     x, _ = sample(16_000)
+    padded = Points(torch.nn.functional.pad(x, (0, 1)))  # Too many coordinates for landmarks.
 
     def rank(ridge, iteration):
         ridges = x.new_full((len(x),), ridge)
-        return Sketch(Laplace(), Points(x), iteration).preconditioner(ridges).factor.shape[1]
+        return next(Sketch(Laplace(), padded, iteration).preconditioners(ridges)).rank
 
     grams = (Gram(System.merge(points, x[:, 0]), Laplace()) for points in (x, 2 * x))
     by_harmonics, by_pairs = (gram.quick_offer.product for gram in grams)
@@ -248,7 +249,7 @@ def test_the_nystrom_factor_stays_below_the_matrix():
 @pytest.mark.parametrize(("n", "spread"), [(31, 1e-8), (300, 0.2)])
 def test_the_preconditioner_is_near_the_inverse_and_exact_with_all_neighbours(n, spread):
     (x, _), ridges = sample(n), torch.linspace(0, 1e-3, n, dtype=torch.float64)
-    precondition = Sketch(Laplace(), Points(x), 0.0).preconditioner(ridges)
+    precondition = next(Sketch(Laplace(), Points(x), 0.0).preconditioners(ridges)).inverse
     inverse = precondition(torch.eye(n, dtype=torch.float64))
     torch.testing.assert_close(inverse, inverse.T)
     values = torch.linalg.eigvals(inverse @ (Laplace()(x, x) + ridges.diag()))

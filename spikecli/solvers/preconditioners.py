@@ -21,14 +21,15 @@ from torch import Tensor
 
 from spikecli.core.hardware import serial_if
 from spikecli.core.memory import require_bytes
-from spikecli.geometry.distances import FEW_COORDINATES, directions, evenly_spaced, pair_blocks
+from spikecli.core.seeds import Draw
+from spikecli.geometry.distances import FEW_COORDINATES, directions, distances, evenly_spaced
 from spikecli.geometry.ordering import ordered_neighbours
 from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel, ReluNTK
-from spikecli.kernels.evaluation import evaluate, group_matrices, kernel_diagonal
+from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
 from spikecli.kernels.structure import zonal_form
-from spikecli.operators import Request
+from spikecli.operators import Request, matrix_of
 from spikecli.operators.choice import untransformed
 from spikecli.operators.rates import RATES, SINGLE_SHARE
 from spikecli.operators.sparse import sparse_product
@@ -41,12 +42,16 @@ NEIGHBOURS, LARGEST_RANK = 30, 2048
 # More neighbours pay where an iteration takes this nominal time for each point.
 _MORE_NEIGHBOURS, _SLOW_ITERATION = 48, 2e3
 # Up to this many coordinates, a few neighbours or landmarks say nearly all about a point.
-SPATIAL_COORDINATES = 3
+_SPATIAL_COORDINATES = 3
 # The fewest and most halvings that give the landmarks' cells, and the fewest points in a cell.
 _LEAST_LEVELS, _MOST_LEVELS, _LEAST_CELL = 8, 12, 8
 # Nominal times: of the landmarks' dense solve, for the cube of their number, and of what a
 # Nyström factor adds to Vecchia's, for each point.
 _LANDMARK_CUBE, _NYSTROM_BESIDE_VECCHIA = 0.03, 2e4
+# The least that an iteration takes for each point, with Vecchia's factor applied.
+_LEAST_STEP = 700
+# The points on which a preconditioner is judged before it is built.
+_PROBES = 127
 # However cheap its product, an iteration is not counted as less than one at this n.
 _LEAST_ROW_COST = 8192
 _CHEAP_ITERATIONS = {"cpu": 8e4, "cuda": 2e6}
@@ -102,9 +107,14 @@ class Sketch:
         self._row_cost = int(max(min(len(x), _LEAST_ROW_COST), 2 * iteration / pair / len(x)))
         self._wide, self._heights, self._is_diagonal = _split(kernel, x)
         self._iteration, self._seen = iteration, _as_seen(self._wide or kernel, x)
-        self._is_spatial = self._seen.values.shape[1] <= SPATIAL_COORDINATES
         self.wide_diagonal = kernel_diagonal(kernel, x.values) - self._heights
         self._low_rank: Nystrom | None = None
+
+    @property
+    def is_spatial(self) -> bool:
+        """Whether landmarks or neighbours alone may serve: for many points in few coordinates."""
+        (n, coordinates), fewest = self._seen.values.shape, _LEAST_CELL << _LEAST_LEVELS
+        return self._wide is not None and coordinates <= _SPATIAL_COORDINATES and n >= fewest
 
     def condition(self, ridge: float) -> float:
         """A rough bound on the condition number that L alone would leave."""
@@ -120,8 +130,8 @@ class Sketch:
         added = self._heights + ridges
         floor = NOISE * (added + self.wide_diagonal.clamp(min=0))
         floor = floor.where(floor > 0, 1.0)  # A ReLU kernel's row at the origin is all 0.
-        if self._is_spatial and self._wide is not None:
-            if self._suits_landmarks(added):
+        if self.is_spatial:
+            if self._suits_landmarks(added, floor):
                 yield self._by_landmarks(added + floor)
             elif not self._needs_nystrom(added, floor):
                 yield self._by_vecchia(ridges, floor, self._x.values[:, :0])
@@ -133,31 +143,39 @@ class Sketch:
         yield self._by_vecchia(ridges, floor, self._nystrom(added, 2).factor, 2)
         yield self._by_vecchia(ridges, floor, self._nystrom(added, 4).factor, 4, math.inf)
 
-    def _suits_landmarks(self, added: Tensor) -> bool:
-        if not self._is_diagonal or len(added) < _LEAST_CELL << _LEAST_LEVELS or not added.all():
+    def _suits_landmarks(self, added: Tensor, floor: Tensor) -> bool:
+        """Judged on a sample, with random landmarks, which miss a little more than the real ones."""
+        if not (self._is_diagonal and added.all()):
             return False
-        return self._landmark_excess(added) <= _tolerable_excess(self._x.values, self._row_cost)
+        n, count, seen = len(added), 2**self._levels, self._seen.values
+        drawn = Draw().rng("landmarks").choice(n, count + _PROBES, replace=False)
+        probes, landmarks = torch.as_tensor(drawn, device=self._device).split([_PROBES, count])
+        near = distances(seen[probes], seen[landmarks]).topk(SUPPORT, largest=False).indices
+        missed = self._variances(torch.column_stack([landmarks[near], probes]), floor)
+        excess = float((missed / added[probes]).mean()) * n / count
+        return excess <= 1.3 * _tolerable_excess(self._x.values, self._row_cost)
 
-    def _landmark_excess(self, diagonal: Tensor) -> float:
-        """About the largest eigenvalue that the landmarks miss, in units of a diagonal (n,)."""
-        return float((self._landmarks.missed / diagonal).sum()) / len(self._landmarks.matrix)
+    @property
+    def _levels(self) -> int:
+        """For as many landmarks as take about the time of one iteration to solve with."""
+        affordable = int(math.log2(1 + self._iteration / _LANDMARK_CUBE) / 3 + 0.25)
+        most = min(_MOST_LEVELS, int(math.log2(len(self._x) / _LEAST_CELL)))
+        return min(max(affordable, _LEAST_LEVELS), most)
 
     @cached_property
     def _landmarks(self) -> Landmarks:
-        """As many as take about the time of one iteration to solve with."""
         assert self._wide is not None
-        affordable = int(math.log2(1 + self._iteration / _LANDMARK_CUBE) / 3 + 0.25)
-        most = min(_MOST_LEVELS, int(math.log2(len(self._x) / _LEAST_CELL)))
         self._require(SUPPORT + 4)
-        levels = min(max(affordable, _LEAST_LEVELS), most)
-        return Landmarks.build(self._wide, self._x.values, self._seen, self.wide_diagonal, levels)
+        x, diagonal = self._x.values, self.wide_diagonal
+        return Landmarks.build(self._wide, x, self._seen, diagonal, self._levels)
 
     def _by_landmarks(self, diagonal: Tensor) -> Preconditioner:
+        missed, count = self._landmarks.missed, len(self._landmarks.matrix)
         # What they miss of a very smooth kernel is correlated over long distances, and so weighs
         # more than its variance says. The solve then takes far more than the usual steps.
-        usual = 4 + 7 * math.sqrt(self._landmark_excess(diagonal))
-        inverse = LandmarkInverse(self._landmarks, diagonal + self._landmarks.missed)
-        return Preconditioner(inverse, "landmarks", len(self._landmarks.matrix), 12 + 2 * usual)
+        usual = 4 + 7 * math.sqrt(float((missed / diagonal).sum()) / count)
+        inverse = LandmarkInverse(self._landmarks, diagonal + missed)
+        return Preconditioner(inverse, "landmarks", count, 12 + 2 * usual)
 
     def _needs_nystrom(self, added: Tensor, floor: Tensor) -> bool:
         """Whether L would save Vecchia's factor more time than it takes.
@@ -165,12 +183,15 @@ class Sketch:
         Where the spike or ridge is t times the variance that a point's neighbours leave of the
         smooth part, they no longer screen it from the far points. That costs about √t iterations.
         """
+        groups = evenly_spaced(self._groups(1), _PROBES).long()
+        steps = float((added[groups[:, -1]] / self._variances(groups, floor)).median().sqrt())
+        return steps * max(self._iteration / len(added), _LEAST_STEP) > _NYSTROM_BESIDE_VECCHIA
+
+    def _variances(self, groups: Tensor, floor: Tensor) -> Tensor:
+        """What the others leave (g,) of the smooth part's variance at each group's last point."""
         assert self._wide is not None
-        groups = evenly_spaced(self._groups(1), 61).long()
         local = group_matrices(self._wide, self._x.values[groups]) + floor[groups].diag_embed()
-        precisions = torch.linalg.inv_ex(local).inverse[:, -1, -1].abs()
-        steps = float((added[groups[:, -1]] * precisions).median().sqrt())
-        return not steps * max(self._iteration / len(self._x), 500) < _NYSTROM_BESIDE_VECCHIA
+        return 1 / torch.linalg.inv_ex(local).inverse[:, -1, -1].abs()
 
     def _by_nystrom(self, low_rank: Nystrom, diagonal: Tensor) -> Preconditioner:
         factor, scales = low_rank.factor, (diagonal + low_rank.missed).rsqrt()[:, None]
@@ -252,12 +273,12 @@ def _tolerable_excess(x: Tensor, row_cost: int) -> float:
 def _split(kernel: Kernel, points: Points) -> tuple[Kernel | None, Tensor, bool]:
     """The sum of the wide terms, the diagonal (n,) of the thin ones, and if that is all of them."""
     wide: Kernel | None = None
-    x, sample = points.values, evenly_spaced(points.values, 16)
+    x, sample = points.values, Points(evenly_spaced(points.values, 16))
     heights, is_diagonal = x.new_zeros(len(x)), True
     for weight, part, _ in kernel.terms():
-        mass, peak = 0.0, float(kernel_diagonal(part, sample).sum())
-        for rows, columns in pair_blocks(x, sample):
-            mass += float(evaluate(part, x[rows], sample[columns]).abs().sum())
+        peak = float(kernel_diagonal(part, sample.values).sum())
+        for others in (Points(evenly_spaced(x, 1021)), points):  # A few may already show it wide.
+            mass = float(torch.linalg.vector_norm(matrix_of(part, sample, others), 1))
             if mass > NEIGHBOURS * peak:
                 wide = weight * part if wide is None else wide + weight * part
                 break

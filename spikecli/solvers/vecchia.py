@@ -70,7 +70,7 @@ def _formulas(kernel: Kernel, points: Points, size: int) -> tuple[Terms, float] 
         term, request = untransformed(part, Request(points, points, columns=0))
         if not request.is_plain or (formula := formula_for(term, request)) is None:
             return None
-        terms.append((weight, formula, formula.features(request.z.values).contiguous().numpy()))
+        terms.append((weight, formula, formula.padded_features(request.z.values)))
     return terms, height
 
 

@@ -13,14 +13,15 @@ from spikecli.core.vector_math import use_widest_vectors
 from spikecli.operators.fused.formulas import RADIAL_TABLE, Formula
 from spikecli.operators.fused.profiles import Numbers, apply_formula, numbers_of
 
-_LANES = 64
+# A formula is applied to this many entries of all the lanes' matrices at once.
+_LANES, _ENTRIES_AT_ONCE = 64, 8
 
 
 class CompiledRows:
     """For R = Σ weight·formula + diag(added) − LLᵀ.
 
     Args:
-        terms: each weight and formula, with the formula's features (n, F) of the points.
+        terms: each weight and formula, with the formula's `padded_features` (n, F) of the points.
         added: of shape (n,).
         floor: the variance (n,) below which a value is rounding noise.
     """
@@ -46,16 +47,14 @@ class CompiledRows:
 
 
 @compiled(**INLINED)
-def _squared_distances(
-    points: ndarray, i: int, j: int, first: int, sign: float, out: ndarray
-) -> None:
-    """‖points[i] − sign·points[j]‖² in each lane, over the features from `first` on."""
+def _squared_distances(x: ndarray, z: ndarray, first: int, sign: float, out: ndarray) -> None:
+    """‖x − sign·z‖² in each lane of x and z (F, lanes), over the features from `first` on."""
     use_widest_vectors()
-    for lane in range(_LANES):
-        out[lane] = 0
-    for d in range(first, points.shape[1]):
+    for d in range(first, len(x), 3):
         for lane in range(_LANES):
-            out[lane] += (points[i, d, lane] - sign * points[j, d, lane]) ** 2
+            u, v = x[d, lane] - sign * z[d, lane], x[d + 1, lane] - sign * z[d + 1, lane]
+            w = x[d + 2, lane] - sign * z[d + 2, lane]
+            out[lane] = (0.0 if d == first else out[lane]) + u * u + v * v + w * w
 
 
 @compiled(fastmath={"contract"})
@@ -65,25 +64,51 @@ def _add_term(
     """Add a term's values among `members` (batches, k, lanes) to `matrices`."""
     use_widest_vectors()
     size, width = members.shape[1], features.shape[1]
-    points, work = np.empty((size, width, _LANES)), scratch(3, _LANES, features)
-    values, below, above, scales = work[0], work[1], work[2], np.ones(_LANES)
+    points = np.empty((size, width, _LANES))
+    work, scales = scratch(3, _ENTRIES_AT_ONCE * _LANES, features), np.ones(_ENTRIES_AT_ONCE * _LANES)
+    work[:] = 0
     for batch in range(len(members)):
-        for i in range(size):
-            for lane in range(_LANES):
-                for d in range(width):
-                    points[i, d, lane] = features[members[batch, i, lane], d]
-        for i in range(size):
-            for j in range(i + 1):
-                if numbers[0] <= RADIAL_TABLE:
-                    _squared_distances(points, i, j, 0, 1.0, values)
-                else:
-                    _squared_distances(points, i, j, 1, 1.0, below)
-                    _squared_distances(points, i, j, 1, -1.0, above)
-                    for lane in range(_LANES):
-                        scales[lane] = points[i, 0, lane] * points[j, 0, lane]
-                apply_formula(numbers, 1.0, scales, work)
+        _gather(features, members[batch], points)
+        _add_batch(numbers, weight, points, matrices[batch].ravel(), work, scales)
+
+
+@compiled(**INLINED)
+def _gather(features: ndarray, members: ndarray, points: ndarray) -> None:
+    for i in range(len(members)):
+        for lane in range(_LANES):
+            for d in range(features.shape[1]):
+                points[i, d, lane] = features[members[i, lane], d]
+
+
+@compiled(**INLINED)
+def _add_batch(
+    numbers: Numbers,
+    weight: float,
+    points: ndarray,
+    matrix: ndarray,
+    work: ndarray,
+    scales: ndarray,
+) -> None:
+    """Add the values among `points` (k, F, lanes) to their flattened `matrix`."""
+    use_widest_vectors()
+    done = filled = 0
+    for i in range(len(points)):
+        for j in range(i + 1):
+            x, z = points[i], points[j]
+            if numbers[0] <= RADIAL_TABLE:
+                _squared_distances(x, z, 0, 1.0, work[0, filled:])
+            else:
+                _squared_distances(x, z, 1, 1.0, work[1, filled:])
+                _squared_distances(x, z, 1, -1.0, work[2, filled:])
                 for lane in range(_LANES):
-                    matrices[batch, i * (i + 1) // 2 + j, lane] += weight * values[lane]
+                    scales[filled + lane] = x[0, lane] * z[0, lane]
+            filled += _LANES
+            if filled == len(scales) or done + filled == len(matrix):
+                apply_formula(numbers, 1.0, scales, work)
+                piece = matrix[done : done + filled]
+                for place in range(filled):
+                    piece[place] += weight * work[0, place]
+                done, filled = done + filled, 0
 
 
 @compiled(**INLINED)

@@ -144,7 +144,7 @@ class Sketch:
         yield self._by_vecchia(ridges, floor, self._nystrom(added, 4).factor, 4, math.inf)
 
     def _suits_landmarks(self, added: Tensor, floor: Tensor) -> bool:
-        """Judged on a sample, with random landmarks, which miss a little more than the real ones."""
+        """Judged on a sample with random landmarks, which miss a little more than the real ones."""
         if not (self._is_diagonal and added.all()):
             return False
         n, count, seen = len(added), 2**self._levels, self._seen.values

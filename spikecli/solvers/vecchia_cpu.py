@@ -65,7 +65,10 @@ def _add_term(
     use_widest_vectors()
     size, width = members.shape[1], features.shape[1]
     points = np.empty((size, width, _LANES))
-    work, scales = scratch(3, _ENTRIES_AT_ONCE * _LANES, features), np.ones(_ENTRIES_AT_ONCE * _LANES)
+    work, scales = (
+        scratch(3, _ENTRIES_AT_ONCE * _LANES, features),
+        np.ones(_ENTRIES_AT_ONCE * _LANES),
+    )
     work[:] = 0
     for batch in range(len(members)):
         _gather(features, members[batch], points)

@@ -103,13 +103,7 @@ class FusedCpu(Compiled):
         return slices(rows, math.ceil(step))
 
     def _padded(self, points: Points) -> ndarray:
-        """The features, with zero coordinates added so that they can be taken in threes."""
-        features = self.formula.features(self.working_copy(points))
-        return (
-            torch.nn.functional.pad(features, (0, -self.request.coordinates % 3))
-            .contiguous()
-            .numpy()
-        )
+        return self.formula.padded_features(self.working_copy(points))
 
 
 def _tiles(rows: ndarray) -> ndarray:

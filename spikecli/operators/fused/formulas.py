@@ -60,6 +60,10 @@ class Formula(NamedTuple):
         power = self.constants[0] if self.family == ZONAL_TABLE else 1
         return torch.cat([norm_factors(norms, power), unit], dim=1)
 
+    def padded_features(self, x: Tensor) -> ndarray:
+        """The features, with zero coordinates added so that they can be taken in threes."""
+        return torch.nn.functional.pad(self.features(x), (0, -x.shape[1] % 3)).contiguous().numpy()
+
 
 def formula_for(term: Kernel, request: Request) -> Formula | None:
     """The term's closed formula if it has one, or else its table for these points."""

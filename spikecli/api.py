@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from spikecli.config.groups import admit_saved_folders
 from spikecli.config.overrides import quote, spell
 from spikecli.config.settings import Settings
-from spikecli.core.hardware import find_device
+from spikecli.core.devices import parse_device
 from spikecli.core.result import Result
 from spikecli.experiments.job import run_job
 from spikecli.runs.directory import MODEL, RunDirectory
@@ -81,7 +81,7 @@ def load(
     if not (path / MODEL).exists():
         return saved.result()
     admit_saved_folders(saved.record()["config_dirs"], _folders(config_dirs))
-    return replace(saved.result(), model=saved.model(find_device(device)))
+    return replace(saved.result(), model=saved.model(parse_device(device)))
 
 
 def plot(

@@ -56,6 +56,8 @@ class SimulatedCuda(TorchFunctionMode):
         if name in _MOVES:
             return self._move(name, *args, **kwargs)
         if name in ("numpy", "__array__") and (device := device_of(args[0])) != CPU:
+            if kwargs.get("force"):
+                return args[0].detach().clone().numpy(force=True)
             raise TypeError(
                 f"can't convert {device} device type tensor to numpy. Use Tensor.cpu() to copy "
                 "the tensor to host memory first."
@@ -209,6 +211,7 @@ def simulated_cuda(*cards, triton=False):
     stand_ins = {
         "is_available": lambda: bool(cards),
         "device_count": lambda: len(cards),
+        "current_device": lambda: 0,
         "device": nullcontext,
         "synchronize": lambda device=None: None,
         "get_device_properties": card,

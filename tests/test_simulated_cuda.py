@@ -46,6 +46,7 @@ ALLOWED = {
     "cpu.view_as(gpu)": "cpu",
     "torch.as_tensor(gpu, device='cpu')": "cpu",
     "torch.from_numpy(gpu.cpu().numpy())": "cpu",
+    "torch.from_numpy(gpu.numpy(force=True))": "cpu",
 }
 
 

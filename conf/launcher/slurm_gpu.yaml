@@ -1,5 +1,5 @@
 # @package _global_
-# As launcher=slurm, with one GPU for each job, which device=auto then uses.
+# As launcher=slurm, with one GPU for each job, which device=auto uses where it pays.
 defaults:
   - slurm
 

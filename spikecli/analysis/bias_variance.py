@@ -46,7 +46,7 @@ class Decomposed(Method):
             weights = _local_weights(data.x_test[: self.points], system, fit.details.get("beta"))
             return replace(fit, details=fit.details | _from_weights(weights, data, system))
         start = time.perf_counter()
-        problem = self.method.pose(data)
+        problem = self.method.replace(device=self.method.device_for(data, "cholesky")).pose(data)
         own = self.method.solver
         solver = own if isinstance(own, PreciseSolver) else DenseSolver(own.tol)
         factor = solver.factorize(problem.system, problem.kernel, problem.estimator)

@@ -56,6 +56,10 @@ def score_grid(
         return [score_grid(_settled(tuning, axes, data), axes, [data])[0] for data in datasets]
     if isinstance(first, KernelMethod) and first.bandwidth_rule:
         return score_grid(_settled(first, axes, datasets[0]), axes, datasets)
+    if isinstance(first, KernelMethod):
+        device = first.device_for(datasets[0], fits=len(axes.cells))
+        first = first.replace(device=device)
+        methods = {cell: method.replace(device=device) for cell, method in methods.items()}
     if isinstance(first, KernelMethod) and _is_dense(first, datasets[0]):
         scored = _score_densely(first, axes, datasets)
     else:

@@ -27,7 +27,7 @@ class Modes:
     @classmethod
     def of(cls, method: KernelEstimator, data: Dataset) -> Self:
         require_squarable(data.train.y)
-        problem = method.pose(data)
+        problem = method.replace(device=method.device_for(data, "spectrum")).pose(data)
         return cls(problem, Spectrum.of(problem.system, problem.kernel))
 
     def dropped(self, estimator: Filter) -> int:

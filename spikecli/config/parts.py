@@ -12,12 +12,14 @@ from spikecli.core.storage import class_name
 from spikecli.data import Classification, Domain, FlipNoise, Noise, Source, Synthetic, Target, Task
 from spikecli.data.measured import Measured
 from spikecli.kernels import Kernel
-from spikecli.methods import KernelMethod, Method, NetworkMethod
+from spikecli.methods import KernelMethod, Method, NetworkLimit, NetworkMethod, Singular
 from spikecli.methods.kernel import has_bandwidth, spiky_smooth
 from spikecli.solvers import Filter, Ridgeless, Solver, Theory
 
 # What `auto` means for an activation: the paper's values.
 ACTIVATION_RHO, ACTIVATION_GAMMA = 1.0, 1 / 5000
+# These take device="auto". A user's method is given a torch device.
+_CHOOSING_A_DEVICE = (NetworkLimit, NetworkMethod, Singular)
 
 
 class KernelParts(NamedTuple):
@@ -67,7 +69,7 @@ def method_of(settings: Settings) -> Method:
         activation=lambda: activation_of(settings),
         schedule=lambda: build(settings, "schedule", Part),
         solver=lambda: build(settings, "solver", Solver, look("solver")),
-        device=lambda: settings.device,
+        device=lambda: settings.asked_device if kind in _CHOOSING_A_DEVICE else settings.device,
     )
 
 
@@ -137,7 +139,7 @@ def _kernel_method(settings: Settings) -> KernelMethod:
         adapt_bandwidth=bandwidth_rule == "adaptive",
         solver=build(settings, "solver", Solver),
         theory=theory_of(settings) if "theory" in (rho, gamma) else Theory(),
-        device=settings.device,
+        device=settings.asked_device,
     )
 
 

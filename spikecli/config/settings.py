@@ -29,6 +29,8 @@ from spikecli.core.seeds import Draw
 if TYPE_CHECKING:
     import torch
 
+    from spikecli.core.devices import Device
+
 Value = TypeVar("Value")
 
 # These set other keys, or act before a job starts.
@@ -51,15 +53,24 @@ class Key(Generic[Value]):
         return self.convert(conform(self.name, value, self.annotation))
 
 
+class _DeviceKey(Key[Any]):
+    """It gives a torch device. Merely checking the key starts no card."""
+
+    def __get__(self, settings: "Settings", owner: type) -> "torch.device":
+        from spikecli.core.devices import choose_device
+
+        return choose_device(settings.asked_device)
+
+
 def _one_or_more(value: object) -> Path | tuple[Path, ...] | None:
     paths = tuple(paths_in(value))
     return paths if len(paths) > 1 else next(iter(paths), None)
 
 
-def _device(name: str) -> "torch.device":
-    from spikecli.core.hardware import find_device  # `check_early` reads the keys without torch.
+def _device(name: str) -> "Device":
+    from spikecli.core.devices import parse_device  # `check_early` reads the keys without torch.
 
-    return find_device(name)
+    return parse_device(name)
 
 
 class Settings:
@@ -73,7 +84,7 @@ class Settings:
     rho = Key[Height](Height)
     gamma = Key[Width](Width)
     adapt_bandwidth = Key[bool](bool)
-    device = Key(str, _device)
+    device = _DeviceKey(str, _device)
     threads = Key[int | Literal["auto"]](Annotated[Count, at_most(1024)] | Literal["auto"])
     plots = Key[bool](bool)
     source = Key(str | tuple[str, ...] | None, _one_or_more)
@@ -159,6 +170,11 @@ class Settings:
         variant._varied = (*self._varied, *replaced)
         variant._check()
         return variant
+
+    @property
+    def asked_device(self) -> "Device":
+        """As `device`, but "auto" is left to work that knows its own time on each device."""
+        return _device(self.read("device"))
 
     def draws(self) -> list[Draw]:
         """One draw for each repeat."""

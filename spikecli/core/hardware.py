@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -15,14 +14,13 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from spikecli.core import cgroups
-from spikecli.core.errors import InputError, SettingError
+from spikecli.core.devices import CPU, choose_device, parse_device
 
 _kept = threading.local()
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-CPU = torch.device("cpu")
 _POINTS_PER_TASK, _TASKS_PER_THREAD = 4096, 8
 
 # Torch sets up its vector functions (MKL's exp, log, sin, …) on the first call to any of them. If
@@ -31,18 +29,8 @@ torch.ones(1, dtype=torch.float64, device=CPU).exp()
 
 
 def find_device(name: str) -> torch.device:
-    """The device called `auto`, `cpu`, `cuda` or `cuda:<index>`, if this machine has it."""
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name):
-        raise SettingError("device", name, "'auto', 'cpu', 'cuda' or 'cuda:<index>'")
-    device, gpus = torch.device(name), torch.cuda.device_count()
-    if device.type == "cuda" and (device.index or 0) >= gpus:
-        raise InputError(
-            f"device={name} is not available: torch {torch.__version__} finds {gpus} CUDA "
-            "devices here. Use device=cpu or device=auto."
-        )
-    return device
+    """The device called `cpu`, `cuda` or `cuda:<index>`. For `auto`, any card that works."""
+    return choose_device(parse_device(name))
 
 
 def usable_cores() -> int:

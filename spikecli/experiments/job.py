@@ -11,6 +11,7 @@ from typing import Any
 
 from spikecli.config.added_keys import known_labels
 from spikecli.config.settings import Settings
+from spikecli.core.devices import noting_devices
 from spikecli.core.errors import SpikeWarning, warn
 from spikecli.core.hardware import auto_threads, usable_cores, use_threads
 from spikecli.core.result import Result
@@ -46,9 +47,9 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
             experiment.check(settings)
             if run is not None:
                 held.enter_context(run.claimed())
-            with watching(input_paths(settings) if run else []) as inputs:
+            with watching(input_paths(settings) if run else []) as inputs, noting_devices() as used:
                 result = experiment.run(settings)
-            device = settings.device
+            settings.read("device")
         idle = typed.idle_warnings()
         if run is not None:
             facts = {
@@ -60,8 +61,7 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
                 "added_keys": known_labels(settings.newer_keys),
                 **inputs,
                 "versions": record.versions(),
-                "device": str(device),
-                "device_name": record.device_name(device),
+                **record.devices(used),
                 "processor": record.processor(),
                 "threads": threads,
                 "seconds": time.perf_counter() - start,

@@ -47,7 +47,7 @@ class PredictExperiment(Experiment):
     def run(self, settings: Settings) -> Result:
         run = RunDirectory.finished(self.source)
         admit_saved_folders(run.record()["config_dirs"], settings.folders)
-        model = run.model(settings.device)
+        model = run.model(settings.asked_device)
         task, source = model.units.task, self._rows_source(settings)
         _check_overrides(settings, task)
         rows = source.subset(source.read_for(model.units), "test", Draw(settings.peek("seed")))

@@ -9,12 +9,13 @@ import torch
 
 from spikecli.config.overrides import INPUT_FILE_KEYS, PATH_KEYS, key_of, paths_in
 from spikecli.config.settings import Settings
+from spikecli.core.devices import noting_devices
 from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
 from spikecli.experiments.base import Experiment, experiment_of
 from spikecli.experiments.inputs import source_models
 from spikecli.runs.directory import RunDirectory
-from spikecli.runs.record import device_name, file_hashes, processor, versions
+from spikecli.runs.record import devices, file_hashes, processor, versions
 
 _OF_THE_COMMAND = {"experiment", "source", "dataset", "plots", "launcher"}
 
@@ -31,7 +32,7 @@ class RerunExperiment(Experiment):
 
     def settle(self, settings: Settings) -> Settings:
         record = RunDirectory.finished(self.source).record()
-        changes: dict[str, Any] = {"device": record["device"], "threads": record["threads"]}
+        changes: dict[str, Any] = {"device": _device_of(record), "threads": record["threads"]}
         saved = Settings.restore(record, {"device": "cpu"}, settings.folders)
         for key in PATH_KEYS:
             if paths := [
@@ -61,7 +62,8 @@ class RerunExperiment(Experiment):
         experiment_of(settings).check(settings)
 
     def run(self, settings: Settings) -> Result:
-        result = experiment_of(settings).run(settings)
+        with noting_devices() as used:
+            result = experiment_of(settings).run(settings)
         earlier = RunDirectory.finished(self.source)
         record, before, now = earlier.record(), earlier.metrics(), result.metrics
         # JSON stores NaN as null.
@@ -72,7 +74,7 @@ class RerunExperiment(Experiment):
             first = differing[0]
             warn(
                 f"The rerun differs in {', '.join(differing)}: {first} was {before[first]} and is "
-                f"{now[first]}. {_causes(record, settings, now)}"
+                f"{now[first]}. {_causes(record, used, now)}"
             )
         is_same = record["processor"] == processor() if "processor" in record else None
         verdict = {"reproduced": not differing, "same_processor": is_same}
@@ -87,10 +89,18 @@ def _require_same_models(record: dict[str, Any], source: object) -> None:
             raise InputError(f"{path} has changed since that run.")
 
 
-def _causes(record: dict[str, Any], settings: Settings, metrics: Collection[str]) -> str:
+def _device_of(record: dict[str, Any]) -> str:
+    """What puts each fit where it was. Which card a run took counts only if the user named it."""
+    if record.get("partly_on_cpu"):
+        return "auto"
+    is_named = record["settings"]["device"] == record["device"]
+    return record["device"] if is_named else record["device"].partition(":")[0]
+
+
+def _causes(record: dict[str, Any], used: list[torch.device], metrics: Collection[str]) -> str:
     """What differs between the machine of a run.json and this one, in words."""
     now = {"processor": processor(), "threads": torch.get_num_threads(), **versions()}
-    now["device_name"] = device_name(settings.device)
+    now["device_name"] = devices(used)["device_name"]
     then = record | record["versions"]
     causes = [
         f"{name} was {then[name]} and is {value}"

@@ -3,13 +3,12 @@
 import time
 from dataclasses import dataclass
 
-import torch
-
 from spikecli.core.checks import Positive
-from spikecli.core.hardware import CPU
+from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.model import Model
 from spikecli.data import Dataset, Predictor
 from spikecli.methods.base import Fit, Method, Scalar
+from spikecli.methods.workloads import averaging_time
 from spikecli.solvers import NearestNeighbour, SingularAverage, System
 
 
@@ -40,17 +39,19 @@ class Singular(Method):
     Args:
         beta: β. None is the domain's dimension, or for a file the number of coordinates. That is
             the Hilbert kernel, which is consistent, but only logarithmically fast.
-        device: where to compute.
+        device: where to compute, or "auto" for wherever the predictions should be quicker.
     """
 
     beta: Positive | None = None
-    device: torch.device = CPU
+    device: Device = CPU
 
     takes_weights = True
 
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()
-        system = System.of(data, self.device)
+        x, rows = data.x_train, len(data.test)
+        device = choose_device(self.device, lambda device: averaging_time(x.to(device), rows))
+        system = System.of(data, device)
         beta = self.beta or float(data.dimension or system.x.shape[1])
         model = SingularAverage(system.x, system.y, system.counts, beta)
         return _local_fit(model, system, data, start, {"beta": beta})

@@ -3,19 +3,22 @@
 import math
 import time
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, Self
 
 import torch
 
 from spikecli.core.checks import Height, Width
+from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError
-from spikecli.core.hardware import CPU
 from spikecli.data import Dataset, Predictor, Source, Synthetic
 from spikecli.kernels import Kernel, Modulated, Spike
 from spikecli.methods.base import Fit, Method, Scalar, warn_of_offset
+from spikecli.methods.workloads import solving_time, summing_time
 from spikecli.solvers import (
     AutoSolver,
+    DenseSolver,
     Filter,
+    PreciseSolver,
     Ridge,
     Solution,
     Solver,
@@ -29,6 +32,11 @@ from spikecli.solvers.bandwidths import (
     warn_if_too_narrow,
 )
 from spikecli.solvers.tuning import tune
+
+DenseFactor = Literal["cholesky", "spectrum"]
+
+# About how many ridges, and how many bandwidths, a search tries.
+_RIDGES_TRIED, _BANDWIDTHS_TRIED = 7, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +87,7 @@ class KernelMethod(Method):
         tune_bandwidth: whether to search for the smooth kernel's bandwidth, along with rho.
         solver: the way to solve.
         theory: the constants behind "theory".
-        device: where to compute.
+        device: where to compute, or "auto" for wherever each fit should be quicker.
         median_bandwidth: whether the smooth kernel takes the median rule's bandwidth.
         adapt_bandwidth: whether it does so only where its own bandwidth is too narrow.
 
@@ -102,7 +110,7 @@ class KernelMethod(Method):
     tune_bandwidth: bool = False
     solver: Solver = field(default_factory=AutoSolver)
     theory: Theory = field(default_factory=Theory)
-    device: torch.device = CPU
+    device: Device = CPU
     median_bandwidth: bool = False
     adapt_bandwidth: bool = False
 
@@ -159,7 +167,7 @@ class KernelMethod(Method):
     def pose(self, data: Dataset) -> Problem:
         """Settle rho, gamma and the bandwidth for these data."""
         warn_of_offset(data)
-        system = System.of(data, self.device)
+        system = System.of(data, self.device_for(data))
         self.solver.check_problem(self._parts, len(system.x))
         median = self._bandwidth_from_inputs(system)
         smooth = self.smooth.replace(**median) if median else self.smooth
@@ -169,6 +177,28 @@ class KernelMethod(Method):
         choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **median, **tuning}
         kernel = _with_weighted_spike(spiky_smooth(smooth, self.spike, rho, gamma), system)
         return Problem(data, system, kernel, estimator, choices)
+
+    def device_for(
+        self, data: Dataset, factor: DenseFactor | None = None, fits: int = 1
+    ) -> torch.device:
+        """Where to make so many fits of these data, by `factor` if not by the method's solver."""
+        solver = DenseSolver() if factor == "cholesky" else self.solver
+        needs_spectrum = factor == "spectrum" or not isinstance(self.estimator, Ridge)
+        trials = _RIDGES_TRIED if self.uses_rho and self.rho == "auto" else 1
+        trials *= _BANDWIDTHS_TRIED if self.tune_bandwidth else 1
+
+        def time_on(device: torch.device) -> float:
+            if isinstance(self.solver, PreciseSolver):  # Balls are computed on the CPU.
+                return 0.0
+            system, smooth = System.of(data, device), self.smooth
+            if self.bandwidth_rule:
+                smooth = smooth.replace(bandwidth=median_bandwidth(smooth, system.x))
+            fit = solving_time(system, smooth, solver, needs_spectrum)
+            fit += summing_time(smooth, system.x, system.targets.shape[1], len(data.test))
+            trial = solving_time(system, smooth, AutoSolver(), False) if trials > 1 else 0.0
+            return fits * fit + trials * trial
+
+        return choose_device(self.device, time_on)
 
     def _bandwidth_from_inputs(self, system: System) -> dict[str, float]:
         if self.median_bandwidth:

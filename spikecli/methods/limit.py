@@ -10,13 +10,13 @@ from torch import Tensor
 
 from spikecli.activations import Activation, Hermite, SpikyReLU
 from spikecli.core.checks import NonNegative
+from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import warn
-from spikecli.core.hardware import CPU
 from spikecli.data import Dataset
 from spikecli.geometry.neighbours import nearest
 from spikecli.geometry.points import Points
 from spikecli.methods.base import Fit, Method
-from spikecli.methods.kernel import KernelMethod, Problem
+from spikecli.methods.kernel import DenseFactor, KernelMethod, Problem
 from spikecli.networks import LimitKernel
 from spikecli.networks.model import Layers, is_unit
 from spikecli.solvers import AutoSolver, Ridge, Solver
@@ -34,7 +34,7 @@ class NetworkLimit(Method):
             the output has a bias.
         ridge: what is added to the kernel matrix's diagonal.
         solver: the way to solve.
-        device: where to compute.
+        device: where to compute, or "auto" for wherever each fit should be quicker.
 
     Example:
         >>> from spikecli.activations import ReLU
@@ -49,7 +49,7 @@ class NetworkLimit(Method):
     train: Layers = "all"
     ridge: NonNegative = 0.0
     solver: Solver = field(default_factory=AutoSolver)
-    device: torch.device = CPU
+    device: Device = CPU
 
     takes_weights = True
 
@@ -70,8 +70,13 @@ class NetworkLimit(Method):
                 "activation has a kink away from 0, a jump, or a very fast oscillation."
             )
         self._warn_of_close_inputs(data.x_train, kernel.scaling.input_gain)
-        estimator = Ridge(self.ridge)
-        return KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
+        return self._with_kernel(kernel)
+
+    def device_for(self, data: Dataset, factor: DenseFactor | None = None) -> torch.device:
+        """As `KernelMethod.device_for`."""
+        if self.device != "auto":  # Making the kernel can take as long as a small fit.
+            return choose_device(self.device)
+        return self._with_kernel(self.kernel(data)).device_for(data, factor)
 
     def pose(self, data: Dataset) -> Problem:
         """The kernel regression that this is on `data`."""
@@ -88,6 +93,10 @@ class NetworkLimit(Method):
         problem = self.pose(data)
         solution = self.solver.solve(problem.system, problem.kernel, problem.estimator)
         return problem.finish(solution, time.perf_counter() - start)
+
+    def _with_kernel(self, kernel: LimitKernel) -> KernelMethod:
+        estimator = Ridge(self.ridge)
+        return KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
 
     def _warn_of_close_inputs(self, x: Tensor, gain: float) -> None:
         activation, details = self.activation, self.activation.details()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import pandas as pd
@@ -11,12 +12,14 @@ from torch import Tensor
 
 from spikecli.activations import Activation
 from spikecli.core.checks import Count, Depth
+from spikecli.core.columns import as_columns
+from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError, warn
-from spikecli.core.hardware import CPU
-from spikecli.core.memory import require_bytes
+from spikecli.core.memory import free_bytes, require_bytes
 from spikecli.data import Dataset, Predictor
 from spikecli.methods.base import Fit, Method, Scalar, warn_of_offset
 from spikecli.methods.limit import NetworkLimit, warn_of_mismatch
+from spikecli.methods.workloads import network_time
 from spikecli.networks import SGD, Job, Network, Scaling, Schedule, Trained, train
 from spikecli.networks.model import Layers, can_fuse, precision
 from spikecli.networks.training import training_bytes
@@ -45,7 +48,7 @@ class NetworkMethod(Method):
         train: the layers that are trained.
         history: whether to measure the errors along the way, for `Fit.history`.
         solver: the solver of `limit`. Training does not use it.
-        device: where to train.
+        device: where to train, or "auto" for wherever one network should train quicker.
 
     Example:
         >>> from spikecli.activations import SpikyReLU
@@ -65,7 +68,7 @@ class NetworkMethod(Method):
     train: Layers = "all"
     history: bool = True
     solver: Solver = field(default_factory=AutoSolver)
-    device: torch.device = CPU
+    device: Device = CPU
 
     @property
     def units(self) -> int:
@@ -76,7 +79,7 @@ class NetworkMethod(Method):
 
     @property
     def side_by_side(self) -> int:
-        return super().side_by_side if self.device == CPU else _FITS_ON_A_GPU
+        return super().side_by_side if self.device in (CPU, "auto") else _FITS_ON_A_GPU
 
     def limit(self) -> NetworkLimit:
         """The method that this one tends to as the width and the epochs grow."""
@@ -89,40 +92,57 @@ class NetworkMethod(Method):
         return self.fit_all([data])[0]
 
     def fit_all(self, datasets: Sequence[Dataset]) -> list[Fit]:
+        if not datasets:
+            return []
         activation = self.activation.for_network()
         histories = [_History(data) for data in datasets]
-        jobs = [self._job(activation, history, len(datasets)) for history in histories]
+        device = choose_device(self.device, partial(self._time, activation, datasets[0]))
+        jobs = [self._job(activation, history, len(datasets), device) for history in histories]
         outcomes = train(jobs, self.schedule, self.train)
         return list(map(self._finish, jobs, outcomes, histories))
 
-    def _job(self, activation: Activation, history: "_History", repeats: int) -> Job:
+    def _sizes(self, data: Dataset) -> list[int]:
+        """Those of the input, the hidden layers and the output."""
+        outputs = as_columns(data.y_train).shape[1]
+        return [data.x_train.shape[1], *[self.units] * (self.depth - 1), outputs]
+
+    def _time(self, activation: Activation, data: Dataset, device: torch.device) -> float:
+        """The nominal time of training one network, or ∞ if it does not fit."""
+        if self._bytes(activation, data, 1, device) > free_bytes(device):
+            return math.inf
+        sizes, dtype, n = self._sizes(data), precision(activation), len(data.train)
+        is_fused = can_fuse(activation, sizes[:-1], sizes[-1], device, dtype)
+        epochs, steps = self.schedule.epochs, math.ceil(n / max(1, self.schedule.batch(n)))
+        return network_time(sizes, dtype, is_fused, device, epochs * n, epochs * steps)
+
+    def _job(
+        self, activation: Activation, history: "_History", repeats: int, device: torch.device
+    ) -> Job:
         data = history.data
         x, y = data.x_train, data.y_train
         if not (len(x) and x.float().isfinite().all() and y.float().isfinite().all()):
             raise InputError("A network needs training points, all of them finite in float32.")
         warn_of_mismatch(self.activation, self.train, data)
         warn_of_offset(data)
-        sizes = [x.shape[1], *[self.units] * (self.depth - 1)]
-        outputs = y.shape[1] if y.ndim == 2 else None
-        self._require_memory(activation, sizes, outputs or 1, len(x), repeats)
+        sizes, outputs = self._sizes(data)[:-1], y.shape[1] if y.ndim == 2 else None
+        what = f"Training a network of width {self.units:,} and depth {self.depth}"
+        advice = "Lower estimator.width, estimator.depth, schedule.batch_size or repeats."
+        require_bytes(self._bytes(activation, data, repeats, device), device, what, advice)
         scaling = Scaling.of(activation, x)
         network = Network.initial(activation, scaling, sizes, data.draw, self.spike_layers, outputs)
-        network = network.to(self.device)
+        network = network.to(device)
         lr = self.schedule.rate(network, x, self.train)
         return Job(network, x, y, lr, data.draw, history.record if self.history else None)
 
-    def _require_memory(
-        self, activation: Activation, sizes: list[int], outputs: int, n: int, repeats: int
-    ) -> None:
-        what = f"Training a network of width {self.units:,} and depth {self.depth}"
-        advice = "Lower estimator.width, estimator.depth, schedule.batch_size or repeats."
-        itemsize = precision(activation).itemsize
+    def _bytes(
+        self, activation: Activation, data: Dataset, repeats: int, device: torch.device
+    ) -> float:
+        sizes, dtype = self._sizes(data), precision(activation)
         # The fused loops keep nothing for each point of a batch.
-        is_fused = can_fuse(activation, sizes, outputs, self.device, precision(activation))
-        batch = 1 if is_fused else self.schedule.batch(n)
-        sizes = [*sizes, outputs]
-        kept = repeats * training_bytes(sizes, 0, itemsize) / 3
-        require_bytes(kept + training_bytes(sizes, batch, itemsize), self.device, what, advice)
+        is_fused = can_fuse(activation, sizes[:-1], sizes[-1], device, dtype)
+        batch = 1 if is_fused else self.schedule.batch(len(data.train))
+        kept = repeats * training_bytes(sizes, 0, dtype.itemsize) / 3
+        return kept + training_bytes(sizes, batch, dtype.itemsize)
 
     def _finish(self, job: Job, outcome: Trained, history: "_History") -> Fit:
         units, fitted = history.data.units, outcome.network.predict(job.x)

@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
+from spikecli.core.cards import slowdown
 from spikecli.geometry.distances import FEW_COORDINATES
 from spikecli.kernels import Kernel, Matern, Product, ReluNNGP, ReluNTK, Sum, Zonal
 from spikecli.operators.base import Request
 
 
 class Rates(NamedTuple):
-    """Nanoseconds for one pair of points in float64, on a nominal device."""
+    """Nanoseconds for one pair of points in float64, on two cores or on an H100."""
 
     torch_value: float
     fused_value: float
@@ -30,7 +31,18 @@ SINGLE_SHARE = 2 / 3
 
 
 def rates_for(request: Request) -> Rates:
-    return RATES[request.device.type]
+    """The rates of the request's device. Most cards are far slower in float64 than an H100."""
+    rates, slower = RATES[request.device.type], slowdown(request.device)
+    arithmetic = slower.single if request.single else slower.double
+    return Rates(
+        # Plain torch waits for the memory, unless float64's arithmetic is slower still.
+        max(rates.torch_value * slower.single, rates.fused_value * slower.double),
+        rates.fused_value * arithmetic,
+        rates.difference * arithmetic,
+        rates.dot * slower.double,
+        rates.column * arithmetic,
+        rates.memory * slower.single,
+    )
 
 
 def effort(term: Kernel) -> float:

@@ -12,7 +12,7 @@ from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import require_values
 from spikecli.kernels.structure import NEGLIGIBLE, Profile, peak_of, probe, radial_profile, reach_of
 from spikecli.operators.base import ALL, Offer, Operator, Request
-from spikecli.operators.rates import RATES, STARTUP, pays_to_start
+from spikecli.operators.rates import STARTUP, pays_to_start, rates_for
 
 # Nominal times on the CPU: to place a point in the search, to find an entry, to multiply by one.
 _POINT, _FINDING, _MULTIPLYING = 100.0, 200.0, 2.0
@@ -32,7 +32,7 @@ def offer(term: Kernel, request: Request) -> Offer | None:
         return None
     setup = STARTUP["sparse"] + _POINT * (m + n) + entries * (_FINDING + request.coordinates)
     if not request.z.has_few_coordinates:
-        setup += request.pairs * RATES[request.device.type].dot * request.coordinates / 4
+        setup += request.pairs * rates_for(request).dot * request.coordinates / 4
     product = _MULTIPLYING * (entries + m) * max(1, request.columns)
     return Offer("sparse", setup, product, partial(_build, term, profile, reach, request))
 

@@ -4,18 +4,19 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
-import torch
 
 from spikecli.analysis.substitutes import is_substitute
+from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
 from spikecli.core.result import Result, Scalar
 from spikecli.core.storage import FORMAT_VERSION, load_part, save_part
 from spikecli.data import Predictor
+from spikecli.methods.workloads import predicting_time
 from spikecli.runs import earlier, files
 from spikecli.runs.lock import LOCK, locked
 from spikecli.runs.record import file_hashes
@@ -129,10 +130,13 @@ class RunDirectory:
         has_repeats = "repeats" in self.record()["tables"]
         return not has_repeats or bool(is_substitute(self.table("repeats")).iloc[0])
 
-    def model(self, device: torch.device = CPU) -> Predictor:
+    def model(self, device: Device = CPU) -> Predictor:
+        """The saved model, for "auto" on the device where it should predict quicker."""
         if not (self.path / MODEL).exists():
             raise InputError(f"{self.path} has no {MODEL}: only experiment=fit saves a model.")
-        return load_part(self.path / MODEL, Predictor, device)
+        saved = load_part(self.path / MODEL, Predictor)
+        chosen = choose_device(device, partial(predicting_time, saved.model))
+        return saved if chosen == CPU else load_part(self.path / MODEL, Predictor, chosen)
 
     def write(self, result: Result, record: dict[str, Any]) -> None:
         """Write a finished run or, if that fails, take back what was written."""

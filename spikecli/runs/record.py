@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 
+from spikecli.core.devices import CPU
 from spikecli.data.image_formats import image_files
 
 # In place of the hash of an input that was written to while its run read it.
@@ -29,6 +30,13 @@ def versions() -> dict[str, str]:
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+
+
+def devices(used: Sequence[torch.device]) -> dict[str, str | bool]:
+    """The card if any work was done on one, and whether `auto` kept other work on the CPU."""
+    main = next((device for device in used if device != CPU), CPU)
+    is_mixed = main != CPU and CPU in used
+    return {"device": str(main), "device_name": device_name(main), "partly_on_cpu": is_mixed}
 
 
 def processor() -> str:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from spikecli.core.cards import slowdown
 from spikecli.core.checks import Count
 from spikecli.core.memory import largest_order
 from spikecli.kernels import Kernel
@@ -25,7 +26,7 @@ class _Rates(NamedTuple):
 
 
 _RATES = {"cpu": _Rates(5.0, 4e-3, 8e4), "cuda": _Rates(0.03, 1e-5, 2e4)}
-_FEWEST_ITERATIONS, _MOST_ITERATIONS = 12, 100
+FEWEST_ITERATIONS, _MOST_ITERATIONS = 12, 100
 
 
 class Costs(NamedTuple):
@@ -47,22 +48,22 @@ def costs(gram: Gram, ridge: float = 0.0) -> Costs:
     rates, (n, coordinates) = _RATES[points.values.device.type], points.values.shape
     entries = Request(points, points, columns=0)
     dense = offer_for(kernel, entries).cost(entries)
-    dense += rates.copied_value * n**2 + rates.cholesky_per_cube * n**3
+    slower = slowdown(entries.device)
+    dense += rates.copied_value * slower.single * n**2
+    dense += rates.cholesky_per_cube * slower.double * n**3
     setup = rates.preconditioner_per_point * n
     if dense <= setup:  # Asking for further offers would take longer than so small a solve.
         return Costs(dense, setup, 0.0, 0)
     quick = gram.quick_offer
     setup += quick.setup
     # A few neighbours say less about a point the more dimensions there are.
-    likely = (
-        _FEWEST_ITERATIONS if coordinates <= 3 else min(10 * coordinates - 10, _MOST_ITERATIONS)
-    )
+    likely = FEWEST_ITERATIONS if coordinates <= 3 else min(10 * coordinates - 10, _MOST_ITERATIONS)
     cost = Costs(dense, setup, max(quick.product, 1.0), likely)
     if not cost.setup < cost.dense < cost.cg:
         return cost
     # CG's bound ½√κ·ln(2/tol), where the low-rank factor leaves the condition number κ.
     bound = 7 * math.sqrt(gram.sketch.condition(ridge))
-    return cost._replace(likely_iterations=max(_FEWEST_ITERATIONS, min(likely, bound)))
+    return cost._replace(likely_iterations=max(FEWEST_ITERATIONS, min(likely, bound)))
 
 
 @dataclass(frozen=True)

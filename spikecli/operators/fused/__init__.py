@@ -17,13 +17,14 @@ _LEAST_SINGLE_REACH = 1e-3
 
 
 def offer(term: Kernel, request: Request) -> Offer | None:
-    device, rates = request.device.type, rates_for(request)
+    device = request.device.type
     if not pays_to_start(device, term, request) or (device == "cuda" and not find_spec("triton")):
         return None
     if request.single and not _suits_single(term, request):
         request = replace(request, single=False)
     if (formula := formula_for(term, request)) is None:
         return None
+    rates = rates_for(request)
     differences = request.coordinates * (1 if formula.is_radial else 2)
     each = rates.fused_value * formula.cost + rates.difference * differences
     pairs = request.pairs if device == "cpu" else len(request.x) * len(request.z)

@@ -33,6 +33,7 @@ theory:
   smoothness: null
   dimension: null
   exponent: null
+std: false
 device: auto
 threads: auto
 plots: true

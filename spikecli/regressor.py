@@ -1,6 +1,6 @@
 """Any of spikecli's methods as a scikit-learn regressor. It needs the `sklearn` extra."""
 
-from typing import Self
+from typing import Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,8 @@ from sklearn.utils.validation import column_or_1d
 from spikecli.data import Regression, Sample
 from spikecli.data.units import float64_tensor
 from spikecli.scikit import SpikeEstimator, UnmaskedScore
+
+_Pair = tuple[np.ndarray, np.ndarray]
 
 
 class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstimator):
@@ -61,13 +63,24 @@ class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstim
         self._fit(rows.take(weights > 0), Regression())
         return self
 
-    def predict(self, X: ArrayLike) -> np.ndarray:  # noqa: N803
+    @overload
+    def predict(self, X: ArrayLike, return_std: Literal[False] = False) -> np.ndarray: ...  # noqa: N803
+
+    @overload
+    def predict(self, X: ArrayLike, return_std: Literal[True]) -> _Pair: ...  # noqa: N803
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> np.ndarray | _Pair:  # noqa: N803
         """Predict the targets.
 
         Args:
             X: inputs, of shape (m, D).
+            return_std: whether to give the standard deviation of a new label of weight 1 too.
 
         Returns:
-            Predictions, of shape (m,) or (m, k).
+            Predictions, of shape (m,) or (m, k), and with `return_std` deviations of that shape.
         """
-        return self._split(X).whole.numpy()
+        rows = self._new_rows(X)
+        if not return_std:
+            return self.model_.predict(rows).numpy()
+        predictions, std = self.model_.predict(rows, return_std=True)
+        return predictions.numpy(), std.numpy()

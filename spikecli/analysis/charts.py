@@ -82,20 +82,28 @@ def shown_rows(data: Dataset, sample: Literal["train", "test"]) -> np.ndarray:
 
 
 def survey(
-    chart: Chart, model: Model, data: Dataset, truth: Callable[[Tensor], Tensor] | None = None
+    chart: Chart,
+    model: Model,
+    data: Dataset,
+    truth: Callable[[Tensor], Tensor] | None = None,
+    with_std: bool = False,
 ) -> pd.DataFrame:
     """The model on the chart's grid and at the training points, where alone thin spikes show.
 
     The columns are the coordinates `u` (and `v`), `y` (empty on the grid), `truth` if it is
-    known, `prediction`, `signal` and `spike`. A curve's rows are in the order of `u`. For
-    several targets, see `curve_table`.
+    known, `prediction`, `signal`, `spike` and, if asked for, `std` on the grid. A curve's rows are
+    in the order of `u`. For several targets, see `curve_table`.
     """
     shown = shown_rows(data, "train")
     trained, y = data.train.inputs[shown], data.train.y[shown]
     inputs = torch.cat([chart.to_inputs(chart.grid), trained])
     position = torch.cat([chart.grid, chart.from_inputs(trained)])
     y = torch.cat([y.new_full((len(chart.grid), *y.shape[1:]), math.nan), y])
-    table = curve_table(data.task, y, None if truth is None else truth(inputs), model.split(inputs))
+    std = torch.full_like(y, math.nan) if with_std else None
+    if std is not None:
+        std[: len(chart.grid)] = model.deviation(inputs[: len(chart.grid)])
+    expected = None if truth is None else truth(inputs)
+    table = curve_table(data.task, y, expected, model.split(inputs), std)
     for axis, values in reversed(list(zip("uv", position.T, strict=False))):
         table.insert(0, axis, values.numpy()[table.index])
     if chart.view == "curve":
@@ -103,12 +111,14 @@ def survey(
     return table.reset_index(drop=True)
 
 
-def curve_table(task: Task, y: Tensor, truth: Tensor | None, parts: Split) -> pd.DataFrame:
-    """`y`, any `truth`, `prediction`, `signal` and `spike` of the task's curves, indexed by point.
+def curve_table(
+    task: Task, y: Tensor, truth: Tensor | None, parts: Split, std: Tensor | None = None
+) -> pd.DataFrame:
+    """`y`, any `truth`, `prediction`, `signal`, `spike` and any `std` of each curve, by point.
 
     Unless there is just a lone target, the column `target` names the curve of each row.
     """
-    columns = {"y": y, "truth": truth, "prediction": parts.whole, **parts._asdict()}
+    columns = {"y": y, "truth": truth, "prediction": parts.whole, **parts._asdict(), "std": std}
     curves = {key: task.curves(values) for key, values in columns.items() if values is not None}
     tables = [
         pd.DataFrame(

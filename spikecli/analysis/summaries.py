@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from spikecli.analysis.deviation import CALIBRATION
 from spikecli.analysis.intervals import mean_interval
 from spikecli.analysis.substitutes import counts_of, is_substitute, of_one_kind, shares
 from spikecli.core.errors import InputError
@@ -53,7 +54,7 @@ def comparison(repeats: pd.DataFrame, measures: Measures) -> Result:
     file, the test error) less the first method's, on the draws that both their means take.
     """
     # Beside the measures come those of the signal part, and of each target.
-    known = [name for name in repeats.columns if name.endswith(measures)]
+    known = [name for name in repeats.columns if name.endswith((*measures, *CALIBRATION))]
     errors = [name for name in known if repeats[name].notna().all()]
     if measures.test not in errors:
         raise InputError("A comparison needs test rows: raise dataset.test_fraction above 0.")
@@ -70,7 +71,7 @@ def comparison(repeats: pd.DataFrame, measures: Measures) -> Result:
         for name, values in columns.items():
             row |= mean_interval(values).named(name) | {f"{name}_median": float(values.median())}
         rows.append(row)
-        for name in (measures.train, measure):
+        for name in (measures.train, measure, *filter(errors.__contains__, CALIBRATION)):
             metrics[f"{label}.{name}"] = float(fits[name].mean())
         metrics[f"{label}.substitutes"] = counts["substitutes"]
     metrics["substitute"] = bool(is_substitute(repeats).any())

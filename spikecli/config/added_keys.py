@@ -79,6 +79,7 @@ ADDED: list[Added] = [
     Added("dataset.date_order", "auto", owners=("spikecli.data.File",)),
     Added("dataset.sheet", None, owners=("spikecli.data.File",)),
     Added("dataset.test_sheet", None, owners=("spikecli.data.File",)),
+    Added("std", False),
 ]
 
 

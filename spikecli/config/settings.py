@@ -86,6 +86,7 @@ class Settings:
     adapt_bandwidth = Key[bool](bool)
     device = _DeviceKey(str, _device)
     threads = Key[int | Literal["auto"]](Annotated[Count, at_most(1024)] | Literal["auto"])
+    std = Key[bool](bool)
     plots = Key[bool](bool)
     source = Key(str | tuple[str, ...] | None, _one_or_more)
     resume = Key[str | None](str | None)

@@ -1,11 +1,12 @@
 """The one kind of fitted model that kernel machines, networks and baselines all return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from torch import Tensor
 
+from spikecli.core.errors import InputError
 from spikecli.core.parts import Part
 
 
@@ -60,3 +61,23 @@ class Model(Part, ABC):
     def predict(self, x: Tensor) -> Tensor:
         """f(x)."""
         return self.split(x).whole
+
+    def require_deviation(self) -> None:
+        """Refuse, before any work, if this model has no `deviation`."""
+        if type(self).deviation is Model.deviation:
+            raise self._no_deviation()
+
+    def deviation(self, x: Tensor) -> Tensor:
+        """The standard deviation of a new label at x, in the shape of `predict`."""
+        raise self._no_deviation()
+
+    def deviation_details(self, x: Tensor) -> Mapping[str, float | str | None]:
+        """How `deviation` is computed, and how well at x, for a run's metrics."""
+        return {}
+
+    def _no_deviation(self) -> InputError:
+        return InputError(
+            f"This model, a {type(self).__name__}, has no predictive deviation. That needs "
+            "estimator=ridgeless, ridge or network_limit, solved in float64 at full rank. A model "
+            "that an earlier release saved must be fitted again, as by experiment=rerun."
+        )

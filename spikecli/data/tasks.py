@@ -20,6 +20,7 @@ from spikecli.data.names import listed
 from spikecli.data.sample import Answers, Rows, Sample
 
 Errors = dict[str, float | None]
+Columns = dict[str, np.ndarray | None]
 
 # The sizes of targets whose squared errors float64 can hold.
 _LEAST_SQUARABLE, _MOST_SQUARABLE = 1e-150, 1e150
@@ -66,12 +67,15 @@ class Task(Part, ABC):
         """The errors of a fit's signal part, from its values at the test points."""
 
     @abstractmethod
-    def columns(self, answers: Answers | None, parts: Split) -> dict[str, np.ndarray | None]:
+    def columns(self, answers: Answers | None, parts: Split, std: Tensor | None = None) -> Columns:
         """The columns of predictions.csv that follow the inputs."""
 
     @abstractmethod
     def curves(self, values: Tensor) -> dict[str, Tensor]:
         """The series (m,) that a plot can show of these values. A lone target's name is ""."""
+
+    def require_deviation(self) -> None:
+        """Refuse labels that have no standard deviation."""
 
     def named_errors(self, name: str, predictions: Tensor, sample: Sample) -> Errors:
         """`error` as the metric `name`, with any metrics that break it down."""
@@ -157,8 +161,9 @@ class Regression(Task):
             found |= {f"{target}.{name}": values[at] for at, target in enumerate(self.targets)}
         return {name: None if value.isnan() else float(value) for name, value in found.items()}
 
-    def columns(self, answers: Answers | None, parts: Split) -> dict[str, np.ndarray | None]:
+    def columns(self, answers: Answers | None, parts: Split, std: Tensor | None = None) -> Columns:
         roles = {"y": answers, "prediction": parts.whole, **parts._asdict()}
+        roles |= {} if std is None else {"std": std}
         arrays = {role: None if v is None else np.asarray(v) for role, v in roles.items()}
         if not self.targets:
             return arrays
@@ -239,7 +244,13 @@ class Classification(Task):
         bayes = None if test.truth is None else float((1 - test.truth.amax(dim=1)).mean())
         return {self.baseline: self.error(commonest, test), "bayes_error": bayes}
 
-    def columns(self, answers: Answers | None, parts: Split) -> dict[str, np.ndarray | None]:
+    def require_deviation(self) -> None:
+        raise InputError(
+            "The predictive deviation (std) is that of a number, so task=classify has none. The "
+            "scores of the classes tell how close each decision was."
+        )
+
+    def columns(self, answers: Answers | None, parts: Split, std: Tensor | None = None) -> Columns:
         scores = zip(self.classes, parts.whole.numpy().T, strict=True)
         return {
             "y": None if answers is None else np.asarray(answers),

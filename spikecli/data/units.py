@@ -1,7 +1,9 @@
 """The map between data as the user sees them and the space that a model is fitted in."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -153,8 +155,32 @@ class Predictor(Model):
         parts = self.model.split(self._encode(x))
         return parts.mapped(self.units.decode_target, self.units.decode_difference)
 
-    def predict(self, x: Tensor | ArrayLike) -> Tensor:
-        return self.units.decode_target(self.model.predict(self._encode(x)))
+    @overload
+    def predict(self, x: Tensor | ArrayLike, return_std: Literal[False] = False) -> Tensor: ...
+
+    @overload
+    def predict(
+        self, x: Tensor | ArrayLike, return_std: Literal[True]
+    ) -> tuple[Tensor, Tensor]: ...
+
+    def predict(
+        self, x: Tensor | ArrayLike, return_std: bool = False
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """f(x) and, with `return_std`, its `deviation`."""
+        std = self.deviation(x) if return_std else None
+        predictions = self.units.decode_target(self.model.predict(self._encode(x)))
+        return predictions if std is None else (predictions, std)
+
+    def require_deviation(self) -> None:
+        self.units.task.require_deviation()
+        self.model.require_deviation()
+
+    def deviation(self, x: Tensor | ArrayLike) -> Tensor:
+        self.require_deviation()
+        return self.units.decode_difference(self.model.deviation(self._encode(x)))
+
+    def deviation_details(self, x: Tensor | ArrayLike) -> Mapping[str, float | str | None]:
+        return self.model.deviation_details(self._encode(x))
 
     def classify(self, x: Tensor | ArrayLike) -> np.ndarray:
         """The predicted labels (m,), as text."""

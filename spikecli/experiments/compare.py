@@ -11,11 +11,13 @@ from spikecli.data.tasks import Measures, require_squarable
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.tables import trial_tables
 from spikecli.experiments.trials import (
+    check_deviation,
     check_trials,
     each_trial,
     measures_of,
     require_different,
     variants,
+    with_deviation,
 )
 
 
@@ -29,6 +31,7 @@ class CompareExperiment(Experiment):
         varied = variants(settings, self.methods)
         for variant in varied.values():
             check_trials(variant)
+            check_deviation(variant)
         measures_of(varied)
         require_different(varied)
 
@@ -39,7 +42,7 @@ class CompareExperiment(Experiment):
             scores = []
             for trial in each_trial(variant):
                 require_squarable(trial.data.train.y)
-                scores.append(trial.scores)
+                scores.append(with_deviation(trial, variant)[0].scores)
             each[label] = trial_tables(scores)
         return compare(each, measures_of(varied))
 

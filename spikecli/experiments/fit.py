@@ -5,6 +5,7 @@ from operator import itemgetter
 from typing import Literal
 
 import pandas as pd
+from torch import Tensor
 
 from spikecli.analysis.charts import MOST_TRAINING_POINTS, chart_of, curve_table, shown_rows, survey
 from spikecli.analysis.risk import warn_unless_better
@@ -17,7 +18,7 @@ from spikecli.data import Classification, Dataset, Regression, Source, Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.classes import confusion_table, suspect_tables
 from spikecli.experiments.tables import column_tables, prediction_table, trial_tables
-from spikecli.experiments.trials import each_trial
+from spikecli.experiments.trials import check_deviation, each_trial, with_deviation
 from spikecli.methods import Fit
 
 
@@ -25,15 +26,20 @@ from spikecli.methods import Fit
 class FitExperiment(Experiment):
     """With repeats the metrics are means, and the model and predictions are the first repeat's."""
 
+    def check(self, settings: Settings) -> None:
+        super().check(settings)
+        check_deviation(settings)
+
     def run(self, settings: Settings) -> Result:
-        trials = each_trial(settings)
-        data, fit, _, predictions = first = next(trials)
-        scores = [first.scores, *(trial.scores for trial in trials)]
+        trials = (with_deviation(trial, settings) for trial in each_trial(settings))
+        first, std = next(trials)
+        data, fit, _, predictions = first
+        scores = [first.scores, *(trial.scores for trial, _ in trials)]
         task, labels = data.task, {"target": data.units.target_name}
         is_numbered = task != Regression() and data.test.origins is not None
-        listed = prediction_table(data.units, data.test.rows, predictions, is_numbered)
+        listed = prediction_table(data.units, data.test.rows, predictions, is_numbered, std)
         tables = {"predictions": listed} | column_tables(data.units)
-        if picture := _picture(source_of(settings), data, fit, predictions):
+        if picture := _picture(source_of(settings), data, fit, predictions, std):
             tables["fit"], labels = picture[0], labels | picture[1]
         if isinstance(task, Classification):
             tables |= confusion_table(listed, task) | suspect_tables(first, task)
@@ -53,7 +59,7 @@ class FitExperiment(Experiment):
 
 
 def _picture(
-    source: Source, data: Dataset, fit: Fit, predictions: Split
+    source: Source, data: Dataset, fit: Fit, predictions: Split, std: Tensor | None
 ) -> tuple[pd.DataFrame, dict[str, str]] | None:
     """The table behind the plot of the fitted function and its labels, if there is such a plot."""
     task, chart = data.task, chart_of(source, data)
@@ -62,7 +68,8 @@ def _picture(
         labels = {"view": chart.view, **dict(zip("uv", chart.axes, strict=False))}
         if data.units.coding and (kind := data.units.coding.columns[0].kind) in ("date", "time"):
             labels["u_kind"] = kind
-        return survey(chart, fit.model, data, truth), labels | _sampling(data, "train")
+        table = survey(chart, fit.model, data, truth, with_std=std is not None)
+        return table, labels | _sampling(data, "train")
     if isinstance(task, Classification):
         return None
     train, shown = data.train.take(shown_rows(data, "train")), shown_rows(data, "test")
@@ -70,7 +77,7 @@ def _picture(
     at_test = predictions.mapped(itemgetter(shown), itemgetter(shown))
     pieces = {
         "train": curve_table(task, train.y, train.truth, fit.model.split(train.inputs)),
-        "test": curve_table(task, test.y, test.truth, at_test),
+        "test": curve_table(task, test.y, test.truth, at_test, None if std is None else std[shown]),
     }
     table = pd.concat(pieces, names=["sample"]).reset_index("sample").reset_index(drop=True)
     return table, {"view": "scatter"} | _sampling(data, "train", "test")

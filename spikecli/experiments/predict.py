@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from spikecli.analysis.deviation import deviation_of
 from spikecli.config.build import build, class_of
 from spikecli.config.groups import admit_saved_folders
 from spikecli.config.overrides import key_of
@@ -50,6 +51,8 @@ class PredictExperiment(Experiment):
         model = run.model(settings.asked_device)
         task, source = model.units.task, self._rows_source(settings)
         _check_overrides(settings, task)
+        if settings.std:
+            model.require_deviation()
         rows = source.subset(source.read_for(model.units), "test", Draw(settings.peek("seed")))
         if source.n_test is not None:
             settings.read("seed")
@@ -59,11 +62,16 @@ class PredictExperiment(Experiment):
         if not parts.whole.isfinite().all():
             raise NumericalError("The model predicts NaN or infinity on these rows.")
         metrics: dict[str, Scalar] = {"rows": len(rows.inputs), task.measures.test: None}
-        if rows.y is not None:
-            test = task.sample(rows)
+        test = None if rows.y is None else task.sample(rows)
+        if test is not None:
             metrics |= task.named_errors(task.measures.test, parts.whole, test)
             metrics |= task.further_errors(parts.whole, test)
-        tables = {"predictions": prediction_table(model.units, rows, parts, numbered=True)}
+        std = None
+        if settings.std:
+            y = None if test is None else test.y
+            std, calibration = deviation_of(model, rows.inputs, parts.whole, y)
+            metrics |= calibration
+        tables = {"predictions": prediction_table(model.units, rows, parts, True, std)}
         if isinstance(task, Classification):
             tables |= confusion_table(tables["predictions"], task)
         elif len(model.units.target_names) > 1:

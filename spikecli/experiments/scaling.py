@@ -18,7 +18,7 @@ from spikecli.data import Synthetic
 from spikecli.data.tasks import measures_with
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.sizes import at_size, fit_sizes, is_predictable
-from spikecli.experiments.trials import check_trials, measures_of, variants
+from spikecli.experiments.trials import check_deviation, check_trials, measures_of, variants
 
 _LAST_VALUES = ("interpolates", "bias_squared", "variance", "predicted_risk")
 # With fewer, a curve is a flank of the peak at n = d, and says nothing of the limit.
@@ -51,6 +51,7 @@ class ScalingExperiment(Experiment):
         curves = self._curves(settings).values()
         for curve in curves:
             check_trials(curve)
+            check_deviation(curve)
         if self.dimensions and not all(isinstance(source_of(c), Synthetic) for c in curves):
             raise SettingError("experiment.dimensions", list(self.dimensions), "[] for a file")
         if self.predict and not any(is_predictable(source_of(c), method_of(c)) for c in curves):

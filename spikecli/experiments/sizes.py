@@ -19,7 +19,7 @@ from spikecli.core.progress import track
 from spikecli.data import Dataset, Regression, Source, Sphere, Synthetic
 from spikecli.data.splitting import random_order
 from spikecli.data.tasks import mean_square_error
-from spikecli.experiments.trials import Trial, draw_groups, each_trial, trials_on
+from spikecli.experiments.trials import Trial, draw_groups, each_trial, trials_on, with_deviation
 from spikecli.methods import KernelMethod, Method, NetworkLimit
 from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, PreciseSolver, Ridge
 
@@ -55,7 +55,7 @@ def fit_sizes(
         with _quiet_pseudo_inverse():
             for trial in each_trial(at_size(settings, n), fitted):
                 risk = math.nan if energies is None else _predicted(trial, source, energies)
-                rows.append(_row(trial) | {"predicted_risk": risk})
+                rows.append(_row(trial, settings) | {"predicted_risk": risk})
     if left_out:
         warn(
             f"Bias² and variance are left empty from n={left_out[0]:,} on, where they would need "
@@ -111,7 +111,8 @@ def _subsampled_rows(
         whole = [source.load(draw) for draw in draws]
         for n in track(sorted({min(n, available) for n in sizes}), "Sizes"):
             with _quiet_pseudo_inverse():
-                rows += map(_row, trials_on([_subsample(data, n) for data in whole], method))
+                trials = trials_on([_subsample(data, n) for data in whole], method)
+            rows += (_row(trial, settings) for trial in trials)
     return sorted(rows, key=itemgetter("n"))
 
 
@@ -126,8 +127,8 @@ def _quiet_pseudo_inverse() -> warnings.catch_warnings:
     return warnings.catch_warnings(action="ignore", category=PseudoInverseWarning)
 
 
-def _row(trial: Trial) -> dict:
-    metrics, train = dict(trial.metrics), trial.data.train
+def _row(trial: Trial, settings: Settings) -> dict:
+    metrics, train = dict(with_deviation(trial, settings)[0].metrics), trial.data.train
     noise = None if train.truth is None else trial.data.task.error(train.truth, train)
     return {
         "n": metrics.pop("n_train"),

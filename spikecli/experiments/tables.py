@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from spikecli.analysis.intervals import Interval
 from spikecli.analysis.substitutes import counts_of, of_one_kind
@@ -15,13 +16,15 @@ from spikecli.experiments.trials import Scores, Trial
 _MOST_COPIED_INPUTS = 100
 
 
-def prediction_table(units: Units, rows: Rows, parts: Split, numbered: bool) -> pd.DataFrame:
+def prediction_table(
+    units: Units, rows: Rows, parts: Split, numbered: bool, std: Tensor | None = None
+) -> pd.DataFrame:
     """predictions.csv: the inputs unless they are wide, the task's columns, and the rows' origins.
 
     The origins come with `numbered`, and wherever the inputs are left out. An input that has the
     name of an output is renamed `input_<name>`.
     """
-    outputs, input_names = units.task.columns(rows.y, parts), units.input_names
+    outputs, input_names = units.task.columns(rows.y, parts, std), units.input_names
     columns: Iterable[np.ndarray] = rows.inputs.numpy().T
     if rows.cells is not None:  # As the file has them, and not as they were coded.
         input_names = tuple(rows.cells.columns)

@@ -6,7 +6,9 @@ from itertools import combinations
 from typing import NamedTuple
 
 import pandas as pd
+from torch import Tensor
 
+from spikecli.analysis.deviation import deviation_of
 from spikecli.analysis.risk import score
 from spikecli.config.parts import method_of, source_of, task_of
 from spikecli.config.settings import Settings
@@ -67,6 +69,22 @@ def draw_groups(settings: Settings, method: Method) -> Iterator[list[Draw]]:
 def trials_on(datasets: list[Dataset], method: Method) -> list[Trial]:
     fits = method.fit_all(datasets)
     return [Trial(data, fit, *score(fit, data)) for data, fit in zip(datasets, fits, strict=True)]
+
+
+def with_deviation(trial: Trial, settings: Settings) -> tuple[Trial, Tensor | None]:
+    """Under `std=true`, the trial with the deviation's metrics, and `std` at the test rows."""
+    if not settings.std:
+        return trial, None
+    test = trial.data.test
+    std, metrics = deviation_of(trial.fit.model, test.inputs, trial.predictions.whole, test.y)
+    return trial._replace(metrics=trial.metrics | metrics), std
+
+
+def check_deviation(settings: Settings) -> None:
+    """Refuse `std=true`, before any work, for a task or a method that has no deviation."""
+    if settings.std:
+        task_of(settings).require_deviation()
+        method_of(settings).require_deviation()
 
 
 def variants(settings: Settings, methods: dict[str, str | None]) -> dict[str, Settings]:

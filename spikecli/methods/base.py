@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from spikecli.core.columns import as_columns
-from spikecli.core.errors import warn
+from spikecli.core.errors import InputError, warn
 from spikecli.core.parts import Part
 from spikecli.core.progress import track
 from spikecli.core.result import Scalar
@@ -72,6 +72,10 @@ class Method(Part, ABC):
     def check(self, source: Source) -> None:
         """Refuse, before any work, what the settings alone show to be wrong."""
 
+    def require_deviation(self) -> None:
+        """Refuse, before any work, if this method's models have no `deviation`."""
+        raise no_deviation(type(self).__name__)
+
     @abstractmethod
     def fit(self, data: Dataset) -> Fit:
         """Fit on `data.train`. Test data may be scored along the way, but never steer the fit.
@@ -93,6 +97,13 @@ class Method(Part, ABC):
         """The most data sets that `fit_all` is given at once, which bounds the memory."""
         is_one_by_one = type(self).fit_all is Method.fit_all
         return 1 if is_one_by_one else _FITS_PER_THREAD * torch.get_num_threads()
+
+
+def no_deviation(estimator: str) -> InputError:
+    return InputError(
+        f"std=true needs a fit that is the mean of a Gaussian process, which {estimator}'s is not. "
+        "Choose estimator=ridgeless or ridge, or for an activation, estimator=network_limit."
+    )
 
 
 def warn_of_offset(data: Dataset) -> None:

@@ -12,12 +12,14 @@ from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError
 from spikecli.data import Dataset, Predictor, Source, Synthetic
 from spikecli.kernels import Kernel, Modulated, Spike
-from spikecli.methods.base import Fit, Method, Scalar, warn_of_offset
+from spikecli.methods.base import Fit, Method, Scalar, no_deviation, warn_of_offset
 from spikecli.methods.workloads import solving_time, summing_time
 from spikecli.solvers import (
     AutoSolver,
     DenseSolver,
     Filter,
+    GaussianProcess,
+    KernelMachine,
     PreciseSolver,
     Ridge,
     Solution,
@@ -57,6 +59,12 @@ class Problem:
         """The fit that a solution of this problem amounts to."""
         units = self.data.units
         machine = solution.model(self.kernel, self.system.x)
+        is_solved = (
+            self.estimator.is_inverse and not {"substitute", "rank"} & solution.details.keys()
+        )
+        if is_solved and type(machine) is KernelMachine:
+            is_dense = solution.solver == "cholesky"
+            machine = GaussianProcess.of(machine, self.system, self.estimator.ridge, is_dense)
         norm = math.hypot(*(units.target_scale * solution.rkhs_norms.cpu()).tolist())
         details: dict[str, Scalar] = {
             "rkhs_norm": None if math.isnan(norm) else norm,
@@ -157,6 +165,11 @@ class KernelMethod(Method):
             self.theory.rho(some_n, self.smooth, source.dimension)
         if self.spike is not None and has_bandwidth(self.spike) and self.gamma == "theory":
             self.theory.gamma(some_n, self.spike, source.dimension)
+
+    def require_deviation(self) -> None:
+        if not self.estimator.is_inverse:
+            raise no_deviation(type(self.estimator).__name__)
+        self.solver.require_deviation()
 
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()

@@ -88,6 +88,9 @@ class NetworkLimit(Method):
         # Weights on a network's loss leave its kernel as it is, with the spike.
         return dataclasses.replace(method.pose(data), kernel=kernel, notes=notes)
 
+    def require_deviation(self) -> None:
+        self.solver.require_deviation()
+
     def fit(self, data: Dataset) -> Fit:
         start = time.perf_counter()
         problem = self.pose(data)

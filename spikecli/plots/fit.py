@@ -1,5 +1,6 @@
 """One fit, drawn as suits its data: a curve, a map, predicted against true, or its classes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,16 @@ from matplotlib.colors import Normalize
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from spikecli.analysis.deviation import CALIBRATION
 from spikecli.core.result import Result
 from spikecli.data.tasks import MEASURES, Classification, Regression
 from spikecli.plots.classes import draw_classes
+from spikecli.plots.deviation import draw_band, draw_errors, draw_map
 from spikecli.plots.history import draw_history
 from spikecli.plots.marks import SUBSTITUTE, add_note
 from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, in_words, panels, plain
+
+_ERRORS = tuple(name for measures in MEASURES for name in measures)
 
 
 def draw_fit(result: Result) -> dict[str, Figure]:
@@ -37,7 +42,7 @@ def draw_training_points(ax: Axes, table: pd.DataFrame, column: str = "y") -> No
 
 
 def _draw_function(result: Result) -> dict[str, Figure]:
-    """`fit`, and for further targets `fit_2`, `fit_3`, …."""
+    """`fit` and any `std`, and for further targets `fit_2`, `std_2`, …."""
     if (table := result.tables.get("fit")) is None:
         return {}
     if table.empty:
@@ -48,13 +53,26 @@ def _draw_function(result: Result) -> dict[str, Figure]:
     )
     figures = {}
     for index, (name, rows) in enumerate(table.groupby(names, sort=False)):
-        figure = draw[result.labels["view"]](rows, result.labels | {"target": str(name)})
-        has_own_errors = f"{name}.{Regression.measures.train}" in result.metrics
-        figure.suptitle(_title(result, f"{name}." if has_own_errors else ""))
-        if "sampled" in result.labels:
+        labels, suffix = result.labels | {"target": str(name)}, f"_{index + 1}" if index else ""
+        prefix = f"{name}." if f"{name}.{Regression.measures.train}" in result.metrics else ""
+        figure = figures[f"fit{suffix}"] = draw[labels["view"]](rows, labels)
+        figure.suptitle(_title(result, prefix))
+        if "std" in rows and rows["std"].notna().any() and labels["view"] != "curve":
+            figure = figures[f"std{suffix}"] = _deviation(rows, labels)
+            figure.suptitle(_title(result, prefix, CALIBRATION))
+    if "sampled" in result.labels:
+        for figure in figures.values():
             add_note(figure, result.labels["sampled"])
-        figures[f"fit_{index + 1}" if index else "fit"] = figure
     return figures
+
+
+def _deviation(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
+    if labels["view"] != "scatter":
+        return draw_map(table, labels)
+    figure, (ax,) = panels()
+    test = table.dropna(subset="std")
+    draw_errors(ax, test["y"] - test["prediction"], test["std"], labels["target"])
+    return figure
 
 
 def _draw_training(history: pd.DataFrame) -> Figure:
@@ -75,12 +93,11 @@ def _first_fit(result: Result) -> Any:
     return result.tables["repeats"].iloc[0] if "repeats" in result.tables else result.metrics
 
 
-def _title(result: Result, prefix: str = "") -> str:
+def _title(result: Result, prefix: str = "", names: Sequence[str] = _ERRORS) -> str:
     first = _first_fit(result)
     errors = [
         f"{in_words(name)} {first[prefix + name]:.3g}"
-        for measures in MEASURES
-        for name in measures
+        for name in names
         if pd.notna(first.get(prefix + name))
     ]
     return ("first repeat: " if "repeats" in result.tables else "") + ", ".join(errors)
@@ -95,6 +112,8 @@ def _curve(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
         ax.plot(table["u"], table["prediction"], color=BLUE, label="prediction")
     if "truth" in table:
         ax.plot(table["u"], table["truth"], **REFERENCE, label="true function")
+    if "std" in table:
+        draw_band(ax, table)
     draw_training_points(ax, table)
     ax.set(xlabel=plain(labels["u"]), ylabel=plain(labels["target"]))
     if labels.get("u_kind") == "time":
@@ -102,7 +121,7 @@ def _curve(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
     if labels.get("u_kind") == "date":  # matplotlib counts days since 1970, too.
         ax.xaxis.set_major_locator(days := AutoDateLocator())
         ax.xaxis.set_major_formatter(ConciseDateFormatter(days))
-    figure.legend(loc="outside lower center", ncols=4)
+    figure.legend(loc="outside lower center", ncols=5)
     return figure
 
 

@@ -63,7 +63,8 @@ def plain(text: object) -> str:
 
 def in_words(measure: str) -> str:
     """A metric's name as an axis shows it: test_mse is "test MSE"."""
-    return measure.replace("_", " ").replace("mse", "MSE")
+    words = "95% coverage" if measure == "coverage_95" else measure.replace("_", " ")
+    return words.replace("mse", "MSE").replace("nll", "NLL")
 
 
 def save(figures: Mapping[str, Figure], folder: Path) -> None:

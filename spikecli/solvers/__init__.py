@@ -9,6 +9,7 @@ from spikecli.solvers.inverses import Spectrum
 from spikecli.solvers.iterative import ConjugateGradients
 from spikecli.solvers.machine import KernelMachine
 from spikecli.solvers.precise import PreciseMachine, PreciseSolver
+from spikecli.solvers.process import GaussianProcess
 from spikecli.solvers.system import Solution, System
 from spikecli.solvers.theory import Theory
 
@@ -18,6 +19,7 @@ __all__ = [
     "DenseSolver",
     "Factor",
     "Filter",
+    "GaussianProcess",
     "GradientDescent",
     "GradientFlow",
     "KernelMachine",

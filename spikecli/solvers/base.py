@@ -151,6 +151,9 @@ class Solver(Part):
     def check_problem(self, kernel: Kernel, points: int) -> None:
         """Refuse a kernel or a number of distinct inputs that this solver cannot take."""
 
+    def require_deviation(self) -> None:
+        """Refuse `std=true` if this solver's models have no predictive deviation."""
+
     def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
         """Prepare to solve on the system's inputs, for any targets.
 

@@ -38,6 +38,11 @@ class Filter(Part, ABC):
             The gains, of shape (m,).
         """
 
+    @property
+    def is_inverse(self) -> bool:
+        """Whether g = 1/μ, so that c solves a linear system."""
+        return type(self).gain is Ridge.gain
+
     def details(self, mu: Tensor, n: float) -> dict[str, float]:
         """The settings that were chosen from the spectrum, for a run's metrics."""
         return {}

@@ -12,7 +12,7 @@ from spikecli.core.model import Split
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import require_enclosure
 from spikecli.solvers.base import Factor, Solver, Tolerance
-from spikecli.solvers.filters import Filter, Ridge
+from spikecli.solvers.filters import Filter
 from spikecli.solvers.machine import KernelMachine
 from spikecli.solvers.system import System
 
@@ -43,6 +43,7 @@ class PreciseSolver(Solver):
     Example:
         >>> import torch
         >>> from spikecli.kernels import Gaussian
+        >>> from spikecli.solvers import Ridge
         >>> x = torch.linspace(0, 1, 20, dtype=torch.float64)[:, None]
         >>> system = System.merge(x, (-1.0) ** torch.arange(20))
         >>> model = PreciseSolver().solve(system, Gaussian(), Ridge()).model(Gaussian(), x)
@@ -55,7 +56,7 @@ class PreciseSolver(Solver):
 
     def check(self, estimator: Filter) -> None:
         require_flint("solver=precise")
-        if not isinstance(estimator, Ridge) or type(estimator).gain is not Ridge.gain:
+        if not estimator.is_inverse:
             raise InputError(
                 f"solver=precise computes ridgeless and ridge fits, and {type(estimator).__name__} "
                 "needs the kernel matrix's whole spectrum. Use solver=auto or solver=dense."
@@ -68,6 +69,11 @@ class PreciseSolver(Solver):
                 f"solver=precise takes up to {MOST_POINTS:,} distinct training inputs, and here "
                 f"are {points:,}. Its time grows like n³. Use fewer, or solver=auto."
             )
+
+    def require_deviation(self) -> None:
+        raise InputError(
+            "std=true is computed in float64, so solver=precise cannot take it. Use solver=auto."
+        )
 
     def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
         self.check(estimator)

@@ -7,4 +7,5 @@ experiment:
   methods: {} # Labels, each with the overrides that make its method.
   dimensions: [] # Every method is run with each of these d.
   exact_points: 500 # Test inputs for bias² and variance; 0 leaves them out.
+  probes: 8 # Solves that estimate the variance where there is no dense factor; 0 leaves it out.
   predict: false # Add the risk predicted from the spectrum.

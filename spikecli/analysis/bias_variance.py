@@ -3,24 +3,28 @@
 With f(x) = w(x)·y, which for a kernel estimator has w(x) = k(x, X)·A, no noise need be sampled:
 
     bias² = E(w(x)·f*(X) − f*(x))²        variance = E Σᵢ wᵢ(x)² Var(εᵢ)
+
+Without a dense factor w is out of reach, and `Probed` estimates the variance from a few solves.
 """
 
+import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from spikecli.core.checks import Count
+from spikecli.core.checks import Count, TwoOrMore
 from spikecli.core.memory import row_blocks
-from spikecli.core.result import Scalar
+from spikecli.core.model import Model
 from spikecli.data import Dataset
-from spikecli.geometry.distances import distances
 from spikecli.kernels import Kernel, kernel_matrix
 from spikecli.methods import Fit, KernelMethod, Method, Nearest, NetworkLimit, Singular
 from spikecli.methods.kernel import Problem
-from spikecli.solvers import DenseSolver, Factor, PreciseSolver, System
+from spikecli.solvers import DenseSolver, Factor, PreciseMachine, System
+from spikecli.solvers.baselines import LocalAverage
 
 KernelEstimator = KernelMethod | NetworkLimit
 LocalRule = Nearest | Singular
@@ -42,28 +46,68 @@ class Decomposed(Method):
 
     def fit(self, data: Dataset) -> Fit:
         if isinstance(self.method, LocalRule):
-            fit, system = self.method.fit(data), System.merge(data.x_train, data.y_train)
-            weights = _local_weights(data.x_test[: self.points], system, fit.details.get("beta"))
+            fit, system = self.method.fit(data), System.of(data)
+            weights = _local_weights(fit.model.model, data.x_test[: self.points], system)
             return replace(fit, details=fit.details | _from_weights(weights, data, system))
         start = time.perf_counter()
         problem = self.method.replace(device=self.method.device_for(data, "cholesky")).pose(data)
         own = self.method.solver
-        solver = own if isinstance(own, PreciseSolver) else DenseSolver(own.tol)
+        solver = own if own.factorises == "always" else DenseSolver(own.tol)
         factor = solver.factorize(problem.system, problem.kernel, problem.estimator)
         fit = problem.finish(factor.solution(problem.system.y), time.perf_counter() - start)
         parts = bias_and_variance(problem, factor, self.points)
-        if isinstance(solver, PreciseSolver):  # Its weights can cancel beyond float64's digits.
+        if isinstance(fit.model.model, PreciseMachine):  # Its weights cancel beyond float64.
             parts["bias_squared"] = _noiseless_risk(problem, factor, self.points)
         return replace(fit, details=fit.details | parts)
+
+
+@dataclass(frozen=True)
+class Probed(Method):
+    """As `Decomposed`, from the method's own solver, which may be iterative.
+
+    The bias² is that of the fit to f* itself. A probe is a vector of random signs times the noise's
+    deviations, and the mean square of the fit to it has the variance as its expectation.
+    `variance` is the mean over the probes, and `variance_se` its standard error.
+    """
+
+    method: KernelEstimator
+    points: Count
+    probes: TwoOrMore
+
+    def fit(self, data: Dataset) -> Fit:
+        start, solve = time.perf_counter(), self.method.solver.solve
+        problem = self.method.pose(data)
+        system, kernel, estimator = problem.system, problem.kernel, problem.estimator
+        fit = problem.finish(solve(system, kernel, estimator), time.perf_counter() - start)
+        truth, noise = noiseless_system(data, system)
+        signs = data.draw.rng("probes").choice(np.array([-1.0, 1.0]), (len(noise), self.probes))
+        columns = torch.column_stack([truth, noise.sqrt()[:, None] * noise.new_tensor(signs)])
+        solution = solve(
+            system.with_targets(columns / system.root_counts[:, None]), kernel, estimator
+        )
+        values = solution.model(kernel, system.x).predict(data.x_test[: self.points])
+        variances = values[:, 1:].square().mean(dim=0)
+        parts = {
+            "bias_squared": _bias_squared(values[:, 0], data),
+            "variance": float(variances.mean()),
+            "variance_se": float(variances.std()) / math.sqrt(self.probes),
+        }
+        return replace(fit, details=fit.details | parts)
+
+
+def _bias_squared(means: Tensor, data: Dataset) -> float:
+    """From the fit to f* (q,) at the first test inputs, in the model's units."""
+    assert data.test.truth is not None
+    misses = data.units.decode_target(means.cpu()) - data.test.truth[: len(means)]
+    return float(misses.square().mean())
 
 
 def _noiseless_risk(problem: Problem, factor: Factor, points: int) -> float:
     """The bias², as the excess risk of the fit to f* itself."""
     data, system = problem.data, problem.system
-    assert data.test.truth is not None
     solution = factor.solution(noiseless_system(data, system)[0] / system.root_counts)
-    mean = problem.finish(solution, 0.0).model.predict(data.test.inputs[:points])
-    return float((mean - data.test.truth[:points]).square().mean())
+    model = solution.model(problem.kernel, system.x)
+    return _bias_squared(model.predict(data.x_test[:points]), data)
 
 
 def bias_and_variance(problem: Problem, factor: Factor, points: int) -> dict[str, float]:
@@ -93,29 +137,20 @@ def cross_blocks(kernel: Kernel, x: Tensor, system: System) -> Iterator[Tensor]:
         yield kernel_matrix(kernel, block.to(system.x), system.x).mul_(system.root_counts)
 
 
-def _local_weights(x: Tensor, system: System, beta: Scalar) -> Iterator[Tensor]:
-    """The weights of the average by r^(−β) or, without a β, of the nearest neighbour."""
+def _local_weights(model: Model, x: Tensor, system: System) -> Iterator[Tensor]:
+    assert isinstance(model, LocalAverage)
     for rows in row_blocks(len(x), len(system.x), x.device):
-        r = distances(system.x, x[rows])
-        closest, index = r.min(dim=0, keepdim=True)
-        if beta is None:
-            shares = torch.zeros_like(r).scatter_(0, index, 1.0)
-        else:
-            shares = torch.where(r == closest, 1.0, closest / r) ** float(beta)
-            shares *= system.counts[:, None]
-        yield shares / shares.sum(dim=0) / system.root_counts[:, None]
+        yield (model.weights(x[rows]) / system.root_counts).T
 
 
 def _from_weights(blocks: Iterable[Tensor], data: Dataset, system: System) -> dict[str, float]:
     """From blocks (m, q) of the weights that the first test inputs give to the targets W^½y."""
-    assert data.test.truth is not None
     truth, noise = noiseless_system(data, system)
     means, variances = [], []
     for weights in blocks:
         means.append(truth @ weights)
         variances.append(noise @ weights.square_())
-    mean = data.units.decode_target(torch.cat(means).cpu())
     return {
-        "bias_squared": float((mean - data.test.truth[: len(mean)]).square().mean()),
+        "bias_squared": _bias_squared(torch.cat(means), data),
         "variance": float(torch.cat(variances).mean()),
     }

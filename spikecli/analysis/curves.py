@@ -35,6 +35,7 @@ def learning_curve(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
                 "pseudo_inverses": int((substitutes["solver"] == "pseudo_inverse").sum()),
                 "repeats": len(every),
                 "substitutes": len(substitutes),
+                "variance_se": math.hypot(*own["variance_se"].astype(float)) / len(own),
             }
         )
     return pd.DataFrame(rows)
@@ -89,13 +90,15 @@ def _completed(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
     """The fits with every column that is read here, and with `risk`, the best value there is.
 
     That is bias² + variance at each size where all fits have them, and else the sampled measure.
-    Both estimate the same expectation.
+    Both estimate the same expectation. The former is `exact`, or its variance is `probed`.
     """
-    optional = (measures_with(measure).train, *_MEANS, "signal_train_mse")
+    optional = (measures_with(measure).train, *_MEANS, "signal_train_mse", "variance_se")
     defaults = dict.fromkeys(optional, math.nan) | {"interpolates": True}
     missing = {name: value for name, value in defaults.items() if name not in fits}
     fits = fits.assign(**missing, substitute=is_substitute(fits))
     parts = fits["bias_squared"].astype(float) + fits["variance"].astype(float)
-    exact = parts.notna().groupby(fits["n"]).transform("all")
-    exact &= measure == Regression.measures.excess
-    return fits.assign(exact=exact, risk=parts.where(exact, fits[measure].astype(float)))
+    is_known = parts.notna().groupby(fits["n"]).transform("all")
+    is_known &= measure == Regression.measures.excess
+    probed = is_known & fits["variance_se"].notna()
+    risk = parts.where(is_known, fits[measure].astype(float))
+    return fits.assign(exact=is_known & ~probed, probed=probed, risk=risk)

@@ -18,7 +18,7 @@ from spikecli.kernels import Kernel, distances, kernel_matrix, kernel_product
 from spikecli.kernels.evaluation import require_finite
 from spikecli.kernels.structure import radial_profile
 from spikecli.methods import KernelMethod, Method
-from spikecli.solvers import ConjugateGradients, DenseSolver, PreciseSolver, Ridge, Solution, System
+from spikecli.solvers import DenseSolver, Ridge, Solution, System
 from spikecli.solvers.choice import costs
 from spikecli.solvers.definiteness import require_definite
 from spikecli.solvers.dense import KernelMatrix
@@ -84,9 +84,9 @@ def _settled(method: KernelMethod, axes: Axes, data: Dataset) -> dict[tuple[floa
 def _is_dense(method: KernelMethod, data: Dataset) -> bool:
     system = System.merge(data.x_train.to(method.device), data.y_train)
     fits = len(system.x) <= largest_order(_COPIES, system.x.device)
-    if isinstance(method.solver, ConjugateGradients | PreciseSolver) or not fits:
+    if not (method.solver.has_spectrum and fits):
         return False
-    if isinstance(method.solver, DenseSolver) or not isinstance(method.estimator, Ridge):
+    if method.solver.factorises == "always" or not isinstance(method.estimator, Ridge):
         return True
     cost = costs(Gram(system, method.smooth))
     return cost.dense <= cost.cg

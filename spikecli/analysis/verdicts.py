@@ -36,7 +36,7 @@ class Curve(NamedTuple):
 
     @property
     def exact_to(self) -> int | None:
-        """The largest size at which the risk is bias² + variance."""
+        """The largest size at which the risk is the exact bias² + variance."""
         return max(self.fits.loc[self.fits["exact"], "n"].tolist(), default=None)
 
     def values(self, name: str) -> np.ndarray:
@@ -102,7 +102,7 @@ def _lasting(curve: Curve, found: Trend, overfits: bool | None) -> Trend:
 
 def _hidden_level(curve: Curve) -> str:
     """Why a falling risk may be only the bias falling, towards a level of fitted noise."""
-    if curve.last("exact") == 1:
+    if curve.last("exact") + curve.last("probed") == 1:
         variance = curve.exponent("variance")
         cause = f"the risk falls, but its variance has the exponent {variance.estimate:z.2f}"
         is_hidden = variance.high >= -LEVEL
@@ -148,7 +148,11 @@ def _unknown_floor(measure: str) -> str:
 def _basis(curve: Curve) -> str:
     sizes, repeats = curve.sizes[law_sizes(len(curve.sizes))], curve.fits["repeat"].nunique()
     noise = "exact bias² + variance"
-    if (exact_to := curve.exact_to or 0) < sizes[-1]:
+    exact_to = curve.exact_to or 0
+    if curve.last("probed"):
+        noise = f"{noise} to n = {exact_to:,}, and then " if exact_to >= sizes[0] else "bias² + "
+        noise += "a probed variance"
+    elif exact_to < sizes[-1]:
         noise = f"{noise} to n = {exact_to:,}" if exact_to >= sizes[0] else "sampled noise"
     return f"finite n only: {repeats} repeats at n = {sizes[0]:,} to {sizes[-1]:,}, {noise}"
 

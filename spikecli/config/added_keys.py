@@ -80,6 +80,7 @@ ADDED: list[Added] = [
     Added("dataset.sheet", None, owners=("spikecli.data.File",)),
     Added("dataset.test_sheet", None, owners=("spikecli.data.File",)),
     Added("std", False),
+    Added("experiment.probes", 0, owners=("spikecli.experiments.scaling.ScalingExperiment",)),
 ]
 
 

@@ -20,17 +20,19 @@ from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.sizes import at_size, fit_sizes, is_predictable
 from spikecli.experiments.trials import check_deviation, check_trials, measures_of, variants
 
-_LAST_VALUES = ("interpolates", "bias_squared", "variance", "predicted_risk")
+_LAST_VALUES = ("interpolates", "bias_squared", "variance", "variance_se", "predicted_risk")
 # With fewer, a curve is a flank of the peak at n = d, and says nothing of the limit.
 _POINTS_PER_DIMENSION = 16
+_MOST_PROBES = 1024
 
 
 @dataclass(frozen=True)
 class ScalingExperiment(Experiment):
     """Each of `methods` (label → overrides) in each of `dimensions`, at each of `sizes`.
 
-    Bias² and variance are averaged over the first `exact_points` test inputs. `predict` adds the
-    risk that the operator's spectrum predicts.
+    Bias² and variance are averaged over the first `exact_points` test inputs. Without a dense
+    factor, the variance is estimated from this many `probes`, or left empty for 0. `predict` adds
+    the risk that the operator's spectrum predicts.
     """
 
     sizes: tuple[Annotated[TwoOrMore, at_most(10**8)], ...] = (64, 128, 256, 512, 1024, 2048, 4096)
@@ -38,11 +40,15 @@ class ScalingExperiment(Experiment):
     dimensions: tuple[Dimension, ...] = ()
     exact_points: Index = 500
     predict: bool = False
+    probes: Index = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if len(self.sizes) < 2 or any(a >= b for a, b in pairwise(self.sizes)):
             raise SettingError("sizes", list(self.sizes), "two or more sizes in ascending order")
+        if self.probes == 1 or self.probes > _MOST_PROBES:
+            allowed = f"0, or from 2, which a standard error needs, to {_MOST_PROBES}"
+            raise SettingError("probes", self.probes, allowed)
         if any(a >= b for a, b in pairwise(self.dimensions)):
             raise SettingError("dimensions", list(self.dimensions), "in ascending order")
 
@@ -67,7 +73,9 @@ class ScalingExperiment(Experiment):
         fits, means, rates, laws = {}, {}, {}, {}
         metrics: dict[str, Scalar] = {"measure": measure}
         for key in track(list(curves), "Learning curves"):
-            fits[key] = fit_sizes(curves[key], self.sizes, self.exact_points, self.predict)
+            fits[key] = fit_sizes(
+                curves[key], self.sizes, self.exact_points, self.predict, self.probes
+            )
             means[key] = learning_curve(fits[key], measure)
             laws[key] = fitted_laws(fits[key], measure)
             found = _summary(curves[key], fits[key], means[key], measure)

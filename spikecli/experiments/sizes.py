@@ -9,7 +9,7 @@ from operator import itemgetter
 import numpy as np
 import pandas as pd
 
-from spikecli.analysis.bias_variance import Decomposed, KernelEstimator, LocalRule
+from spikecli.analysis.bias_variance import Decomposed, KernelEstimator, LocalRule, Probed
 from spikecli.analysis.eigenlearning import predicted_risk
 from spikecli.analysis.harmonics import is_zonal, target_energies
 from spikecli.config.parts import method_of, source_of, task_of
@@ -21,7 +21,7 @@ from spikecli.data.splitting import random_order
 from spikecli.data.tasks import mean_square_error
 from spikecli.experiments.trials import Trial, draw_groups, each_trial, trials_on, with_deviation
 from spikecli.methods import KernelMethod, Method, NetworkLimit
-from spikecli.solvers import AutoSolver, DenseSolver, KernelMachine, PreciseSolver, Ridge
+from spikecli.solvers import KernelMachine, Ridge
 
 # Up to this size cg would save little, so solver=auto solves densely for bias² and variance.
 DENSE_UP_TO = 4096
@@ -34,7 +34,7 @@ def at_size(settings: Settings, n: int) -> Settings:
 
 
 def fit_sizes(
-    settings: Settings, sizes: Sequence[int], exact_points: int, predict: bool
+    settings: Settings, sizes: Sequence[int], exact_points: int, predict: bool, probes: int = 0
 ) -> pd.DataFrame:
     """A row of metrics for each size and repeat."""
     source, method = source_of(at_size(settings, sizes[0])), method_of(settings)
@@ -50,6 +50,8 @@ def fit_sizes(
         if is_exact and isinstance(method, KernelEstimator | LocalRule):
             if isinstance(method, LocalRule) or _factorises(method, n):
                 fitted = Decomposed(method, exact_points)
+            elif probes:
+                fitted = Probed(method, exact_points, probes)
             else:
                 left_out.append(n)
         with _quiet_pseudo_inverse():
@@ -59,7 +61,8 @@ def fit_sizes(
     if left_out:
         warn(
             f"Bias² and variance are left empty from n={left_out[0]:,} on, where they would need "
-            "a dense factorisation. solver=dense makes one; experiment.exact_points=0 skips them."
+            "a dense factorisation. experiment.probes=8 estimates them without one, and "
+            "experiment.exact_points=0 skips them."
         )
     return _table(rows, task.measures.excess)
 
@@ -88,10 +91,10 @@ def _predicted(trial: Trial, source: Synthetic, energies: np.ndarray) -> float:
 
 
 def _factorises(method: KernelEstimator, n: int) -> bool:
-    if isinstance(method.solver, AutoSolver):
+    if method.solver.factorises == "where quicker":
         is_filter = isinstance(method, KernelMethod) and not isinstance(method.estimator, Ridge)
         return is_filter or n <= DENSE_UP_TO
-    return isinstance(method.solver, DenseSolver | PreciseSolver)
+    return method.solver.factorises == "always"
 
 
 def _subsampled_rows(

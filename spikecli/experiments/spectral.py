@@ -9,7 +9,6 @@ from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.progress import track
 from spikecli.experiments.trials import check_trials
-from spikecli.solvers import ConjugateGradients, PreciseSolver
 
 
 def kernel_estimator_of(settings: Settings, experiment: str) -> KernelEstimator:
@@ -22,10 +21,9 @@ def kernel_estimator_of(settings: Settings, experiment: str) -> KernelEstimator:
             f"{type(method).__name__} has none. Choose estimator=ridgeless, ridge, gradient_flow "
             "or gradient_descent, or for an activation, estimator=network_limit."
         )
-    if isinstance(method.solver, ConjugateGradients | PreciseSolver):
+    if not method.solver.has_spectrum:
         allowed = f"auto or dense, since experiment={experiment} needs the whole spectrum"
-        name = "precise" if isinstance(method.solver, PreciseSolver) else "cg"
-        raise SettingError("solver", name, allowed)
+        raise SettingError("solver", method.solver.option, allowed)
     return method
 
 

@@ -53,6 +53,7 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
             "dimensions": _by_dimension(rates, measure),
         }
     has_parts = bool((curves["variance"].notna() & (shares(curves) == Share.NONE)).any())
+    is_probed = "variance_se" in curves and bool(curves["variance_se"].notna().any())
     figure, axes = panels(1, 1 + has_parts, height=2.5 + 0.14 * len(rates), sharex=True)
     marks: set[str] = set()
     for (_, rate), colour in zip(rates.iterrows(), cycle(COLOURS)):
@@ -62,6 +63,11 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
         if has_parts:
             solved = curve[_is_solved(curve)]
             axes[1].plot(solved["n"], solved["variance"], color=colour, **_DOTS)
+            if is_probed:
+                bars = {"yerr": 2 * solved["variance_se"].astype(float), "linewidth": 0.7}
+                axes[1].errorbar(
+                    solved["n"], solved["variance"], fmt="none", color=colour, capsize=2, **bars
+                )
             axes[1].plot(solved["n"], solved["bias_squared"], color=colour, **_HOLLOW)
     if len(rates) == 1:
         if rates["verdict"].iloc[0] != "catastrophic":
@@ -69,7 +75,10 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
         figure.suptitle(textwrap.fill(plain(rates["evidence"].iloc[0]), 100), fontsize=7)
     _frame(axes[0], curves, rates, measure)
     if has_parts:
-        axes[1].set(xlabel="n", ylabel="exact, given the training inputs")
+        label = "exact, given the training inputs"
+        if is_probed:
+            label = "given the training inputs\n(bars: probed, ±2 standard errors)"
+        axes[1].set(xlabel="n", ylabel=label)
         _log_where_positive(axes[1], curves[["variance", "bias_squared"]])
         keys = [Line2D([], [], color=BLACK, **style) for style in (_DOTS, _HOLLOW)]
         axes[1].legend(keys, ["variance", "bias²"])

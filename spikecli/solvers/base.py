@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, ClassVar, Literal
 
 from torch import Tensor
 
@@ -144,6 +144,13 @@ class Solver(Part):
     """
 
     tol: Tolerance = 1e-6
+
+    #: The option of `solver` that messages name it by.
+    option: ClassVar[str] = "<your own>"
+    #: Whether an eigendecomposition in float64 may stand in for this solver.
+    has_spectrum: ClassVar[bool] = True
+    #: Whether it has a dense factor, which solves for hundreds of columns at little cost.
+    factorises: ClassVar[Literal["always", "never", "where quicker"]] = "never"
 
     def check(self, estimator: Filter) -> None:
         """Refuse an estimator that this solver cannot compute."""

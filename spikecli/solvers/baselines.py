@@ -1,5 +1,6 @@
 """Two local rules that interpolate without solving anything."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,8 +15,16 @@ from spikecli.geometry.neighbours import nearest
 from spikecli.geometry.points import Points
 
 
+class LocalAverage(Model):
+    """f(x) = w(x)·targets."""
+
+    @abstractmethod
+    def weights(self, x: Tensor) -> Tensor:
+        """w(x), from (m, D) to (m, n)."""
+
+
 @dataclass(frozen=True, eq=False)
-class NearestNeighbour(Model):
+class NearestNeighbour(LocalAverage):
     """The target of the nearest centre.
 
     Args:
@@ -32,9 +41,14 @@ class NearestNeighbour(Model):
     targets: Tensor
 
     def split(self, x: Tensor) -> Split:
-        _, indices = nearest(x.detach().to(self.centres), self._points, 1)
-        values = self.targets[indices[:, 0]].to(x.device)
+        values = self.targets[self._nearest(x)].to(x.device)
         return Split(values, torch.zeros_like(values))
+
+    def weights(self, x: Tensor) -> Tensor:
+        return torch.nn.functional.one_hot(self._nearest(x), len(self.centres)).to(x)
+
+    def _nearest(self, x: Tensor) -> Tensor:
+        return nearest(x.detach().to(self.centres), self._points, 1)[1][:, 0]
 
     @cached_property
     def _points(self) -> Points:
@@ -42,7 +56,7 @@ class NearestNeighbour(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class SingularAverage(Model):
+class SingularAverage(LocalAverage):
     """f = Σ wᵢ yᵢ rᵢ^(−β) / Σ wᵢ rᵢ^(−β), and f = yᵢ where rᵢ = 0.
 
     Args:
@@ -64,7 +78,7 @@ class SingularAverage(Model):
 
     def split(self, x: Tensor) -> Split:
         points, targets = x.to(self.centres), as_columns(self.targets)
-        # The last column sums the weights. Relative to the nearest centre's, they cannot overflow.
+        # The last column sums the weights.
         terms = self.counts[:, None] * torch.nn.functional.pad(targets, (0, 1), value=1)
         sums, least = (
             points.new_zeros(len(x), terms.shape[1]),
@@ -73,8 +87,16 @@ class SingularAverage(Model):
         for rows, columns in pair_blocks(points, self.centres):
             r = distances(points[rows], self.centres[columns])
             r = torch.cat([least[rows], r], dim=1)
-            least[rows] = closest = r.amin(dim=1, keepdim=True)
-            weights = torch.where(r == closest, 1.0, closest / r) ** self.beta
+            least[rows], weights = r.amin(dim=1, keepdim=True), self._relative(r)
             sums[rows] = weights[:, :1] * sums[rows].clone() + weights[:, 1:] @ terms[columns]
         values = shaped_like(sums[:, :-1] / sums[:, -1:], self.targets).to(x.device)
         return Split(values, torch.zeros_like(values))
+
+    def weights(self, x: Tensor) -> Tensor:
+        shares = self.counts * self._relative(distances(x.to(self.centres), self.centres))
+        return (shares / shares.sum(dim=1, keepdim=True)).to(x.device)
+
+    def _relative(self, r: Tensor) -> Tensor:
+        """r^(−β) over its largest value in each row, which cannot overflow."""
+        closest = r.amin(dim=1, keepdim=True)
+        return torch.where(r == closest, 1.0, closest / r) ** self.beta

@@ -87,6 +87,9 @@ class AutoSolver(Solver):
 
     max_iter: Count = 500
 
+    option = "auto"
+    factorises = "where quicker"
+
     def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
         dense, gram = (
             DenseSolver(self.tol).factorize(system, kernel, estimator),

@@ -45,6 +45,9 @@ class DenseSolver(Solver):
         ('cholesky', [1.0, 2.0])
     """
 
+    option = "dense"
+    factorises = "always"
+
     def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
         matrix = KernelMatrix(system, lambda: self.matrix(system, kernel, estimator), kernel)
         return self.factorize_matrix(matrix, estimator)

@@ -59,6 +59,9 @@ class ConjugateGradients(Solver):
 
     max_iter: Count = 500
 
+    option = "cg"
+    has_spectrum = False
+
     def check(self, estimator: Filter) -> None:
         if not isinstance(estimator, Ridge):
             raise InputError(

@@ -54,6 +54,10 @@ class PreciseSolver(Solver):
     tol: Tolerance = 1e-16
     max_bits: Bits = 8192
 
+    option = "precise"
+    has_spectrum = False
+    factorises = "always"
+
     def check(self, estimator: Filter) -> None:
         require_flint("solver=precise")
         if not estimator.is_inverse:

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from spikecli.analysis.bias_variance import Decomposed
+from spikecli.analysis.bias_variance import Decomposed, Probed
 from spikecli.analysis.modes import Modes
 from spikecli.analysis.risk import score
 from spikecli.core.seeds import Draw
 from spikecli.data import HeteroscedasticNoise, Linear, Sample, Sphere, Synthetic
 from spikecli.kernels import Laplace, Matern
 from spikecli.methods import KernelMethod, Nearest, Singular
-from spikecli.solvers import GradientDescent, GradientFlow, Ridge
+from spikecli.solvers import ConjugateGradients, DenseSolver, GradientDescent, GradientFlow, Ridge
 
 FILTERS = [Ridge(0.0), Ridge(0.3), GradientFlow(0.01, 40), GradientDescent(steps=25)]
 
@@ -45,6 +45,25 @@ def test_bias_and_variance_match_sampled_noise(data, method):
     assert exact["bias_squared"] == pytest.approx(float(bias), rel=1e-8, abs=0)
     assert abs(exact["variance"] - noises.mean()) < 3 * noises.std() / 1000**0.5
     assert exact["variance"] == pytest.approx(float((weights**2 @ train.noise_variance).mean()))
+
+
+@pytest.mark.parametrize("arguments", [{}, {"spike": Laplace(), "rho": 2}, {"estimator": Ridge(1)}])
+def test_probes_give_the_exact_values_within_their_standard_error(data, arguments):
+    method = KernelMethod(Laplace(), solver=ConjugateGradients(1e-9), **arguments)
+    exact, probed = (
+        own.fit(data).details for own in (Decomposed(method, 50), Probed(method, 50, 400))
+    )
+    assert (exact["solver"], probed["solver"]) == ("cholesky", "cg")
+    assert probed["bias_squared"] == pytest.approx(exact["bias_squared"], rel=1e-6, abs=0)
+    assert abs(probed["variance"] - exact["variance"]) < 3 * probed["variance_se"]
+    # With random signs z, zᵀMz has the variance 2·Σ M²ᵢⱼ over i ≠ j. Equal inputs share one sign.
+    weights = smoother(method.replace(solver=DenseSolver()), data)[:50, :20]
+    counts = torch.tensor([*range(20), 0, 0, 3, 7]).bincount()
+    weights *= (counts * data.train.noise_variance[:20]).sqrt()
+    pairs = (weights.T @ weights / 50).fill_diagonal_(0)
+    assert probed["variance_se"] == pytest.approx(
+        float(2 * pairs.square().sum() / 400) ** 0.5, rel=0.2
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The fit does not interpolate")

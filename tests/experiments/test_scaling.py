@@ -131,13 +131,27 @@ def test_each_row_is_the_fit_of_that_size_and_repeat():
     )
 
 
-def test_bias_and_variance_end_where_the_dense_solve_does(monkeypatch):
+def test_without_probes_bias_and_variance_end_where_the_dense_solve_does(monkeypatch):
     monkeypatch.setattr(sizes, "DENSE_UP_TO", 32)
     with pytest.warns(SpikeWarning, match="left empty from n=64"):
-        curve = spikecli.run(*SMALL, "kernel=laplace").tables["curves"]
+        curve = spikecli.run(*SMALL, "kernel=laplace", "experiment.probes=0").tables["curves"]
     assert curve["variance"].notna().tolist() == [True, True, False]
+
+
+def test_probes_take_over_where_the_dense_solve_ends(monkeypatch):
+    monkeypatch.setattr(sizes, "DENSE_UP_TO", 32)
+    probed = spikecli.run(*SMALL, "kernel=laplace")
     dense = spikecli.run(*SMALL, "kernel=laplace", "solver=dense").tables["curves"]
-    assert dense["variance"].notna().all()
+    curve = probed.tables["curves"]
+    assert (curve["exact"].tolist(), dense["exact"].all()) == ([True, True, False], True)
+    assert curve["variance_se"].notna().tolist() == [False, False, True]
+    assert curve["risk"].tolist() == pytest.approx(
+        (curve["bias_squared"] + curve["variance"]).tolist()
+    )
+    assert (
+        abs(probed.metrics["variance"] - dense["variance"][2]) < 3 * probed.metrics["variance_se"]
+    )
+    assert probed.metrics["exact_to"] == 32
 
 
 def test_every_kind_of_method_scales_in_each_dimension(tmp_path):

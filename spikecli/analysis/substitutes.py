@@ -4,10 +4,13 @@ A summary of several fits is that of the estimator's own fits. Only where there 
 of the substitutes. Its count `substitutes` says which of the two it is.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from enum import IntEnum
+from typing import TypeVar
 
 import pandas as pd
+
+Item = TypeVar("Item")
 
 EXPLANATION = (
     "A substitute is the pseudo-inverse, fitted where float64 cannot reach the estimator that was "
@@ -41,6 +44,11 @@ def of_one_kind(fits: pd.DataFrame) -> pd.DataFrame:
     """The rows that a mean may take: the estimator's own fits, or all if none is."""
     marked = is_substitute(fits)
     return fits if marked.all() else fits[~marked]
+
+
+def own_or_all(fits: Sequence[Item], is_marked: Callable[[Item], object]) -> list[Item]:
+    """`of_one_kind` for a list, of which `is_marked` tells the substitutes."""
+    return [fit for fit in fits if not is_marked(fit)] or list(fits)
 
 
 def counts_of(fits: pd.DataFrame) -> dict[str, int]:

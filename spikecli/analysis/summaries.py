@@ -6,7 +6,7 @@ import pandas as pd
 
 from spikecli.analysis.deviation import CALIBRATION
 from spikecli.analysis.intervals import mean_interval
-from spikecli.analysis.substitutes import counts_of, is_substitute, of_one_kind, shares
+from spikecli.analysis.substitutes import counts_of, is_substitute, of_one_kind, own_or_all, shares
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result, Scalar
 from spikecli.data.tasks import Measures
@@ -19,16 +19,17 @@ def over_repeats(repeats: Sequence[Mapping[str, Scalar]]) -> dict[str, Scalar]:
 
     `substitute` is true if any repeat is one, and `substitutes` counts them.
     """
-    own = [metrics for metrics in repeats if not metrics.get("substitute")]
+    substitutes = sum(map(_is_marked, repeats))
     combined: dict[str, Scalar] = {}
     for name in dict.fromkeys(name for metrics in repeats for name in metrics):
-        values = _known(repeats, name)
-        if values and not isinstance(values[0], bool | str):
-            values = _known(own, name) or values
+        known = [metrics for metrics in repeats if metrics.get(name) is not None]
+        if known and not isinstance(known[0][name], bool | str):
+            known = own_or_all(known, _is_marked)
+        values = [metrics[name] for metrics in known]
         if name == "substitute":
-            combined[name] = len(own) < len(repeats)
+            combined[name] = substitutes > 0
             if len(repeats) > 1:
-                combined["substitutes"] = len(repeats) - len(own)
+                combined["substitutes"] = substitutes
         elif len(set(values)) <= 1:
             combined[name] = values[0] if values else None
         elif isinstance(values[0], bool):
@@ -112,5 +113,5 @@ def grid_summary(repeats: pd.DataFrame, measures: Measures) -> Result:
     return Result(metrics, {"grid": grid}, {"measure": measure})
 
 
-def _known(repeats: Sequence[Mapping[str, Scalar]], name: str) -> list[Scalar]:
-    return [metrics[name] for metrics in repeats if metrics.get(name) is not None]
+def _is_marked(metrics: Mapping[str, Scalar]) -> bool:
+    return bool(metrics.get("substitute"))

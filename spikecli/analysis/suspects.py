@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from spikecli.data import Dataset
-from spikecli.kernels import kernel_product
 from spikecli.methods import Fit
 from spikecli.solvers import KernelMachine, System
 
@@ -24,8 +23,8 @@ def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | Non
     For a kernel machine it is the fitted values less the spike part, which is the cheaper to sum.
     """
     model = fit.model.model
-    if isinstance(model, KernelMachine) and (spike := model.kernel.spike_part()) is not None:
-        spikes = kernel_product(spike, model.centres, model.centres, model.coefficients).cpu()
+    if isinstance(model, KernelMachine) and model.kernel.spike_part() is not None:
+        spikes = model.spike_at_centres.cpu()
         system = System.merge(data.x_train, data.train.y, data.train.weights)
         # An interpolant's residual can outweigh a low spike, so its exact values stand in.
         means = system.y[system.rows]

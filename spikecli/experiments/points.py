@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from spikecli.analysis.intervals import Interval
+from spikecli.analysis.substitutes import own_or_all
 from spikecli.config.groups import GROUPS
 from spikecli.core.errors import InputError, warn
 from spikecli.data.names import listed
@@ -42,7 +43,7 @@ def point_tables(
     for own in _without_duplicates(groups):
         cells = {name: own[0].cells.get(name) for name in shown}
         place = {name: cell if is_numeric[name] else as_text(cell) for name, cell in cells.items()}
-        taken = [row for row in own if row.substitutes < row.draws] or own
+        taken = own_or_all(own, lambda row: row.substitutes >= row.draws)
         counts = {
             "seeds": len({row.cells["seed"] for row in own}),
             "draws": sum(row.draws for row in own),

@@ -10,6 +10,7 @@ import torch
 
 from spikecli.analysis.charts import Chart, chart_of, survey
 from spikecli.analysis.risk import score
+from spikecli.analysis.substitutes import own_or_all
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count
@@ -224,7 +225,7 @@ def _shown(source: Synthetic, trial: Trial) -> Shown:
 
 def _band(draws: list[Shown]) -> pd.DataFrame:
     """At each grid point the mean, and the quantiles at 2.5% (`_low`) and 97.5% (`_high`)."""
-    draws = [one for one in draws if not one.trial.metrics["substitute"]] or draws
+    draws = own_or_all(draws, lambda one: one.trial.metrics["substitute"])
     by_point = pd.concat(one.curve[one.curve["y"].isna()] for one in draws).groupby("u")
     spread = by_point[["prediction", "signal"]]
     columns = [

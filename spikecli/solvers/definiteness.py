@@ -4,6 +4,9 @@ The smooth part and the spike are checked each on its own, and without any ridge
 a ridge can make the whole matrix positive definite, although the kernel has no RKHS.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -13,7 +16,7 @@ from spikecli.geometry.distances import distances
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import leaves
-from spikecli.operators import matrix_of
+from spikecli.operators import Request, matrix_of, operator_for
 
 #: A negative eigenvalue beyond this share of the largest is not rounding.
 BEYOND_ROUNDING = 1e-9
@@ -30,26 +33,48 @@ def is_built_in(kernel: Kernel) -> bool:
 def require_definite(kernel: Kernel, x: Points) -> None:
     """Refuse a kernel whose parts' matrices on these points are not positive semi-definite."""
     for part in (kernel.smooth_part(), kernel.spike_part()):
-        if part is None or is_built_in(part):
-            continue
-        matrix = matrix_of(part, x, x)
-        require_symmetric(matrix)
-        # Both are at most the largest eigenvalue. Cholesky is far quicker than the spectrum.
-        size = max(float(matrix.diagonal().max()), float(matrix.sum()) / len(x))
-        matrix.diagonal().add_(BEYOND_ROUNDING * size)
-        failure = torch.empty((), dtype=torch.int32, device=matrix.device)
-        torch.linalg.cholesky_ex(matrix.T, out=(matrix.T, failure))
-        if failure:
-            del matrix
-            values = torch.linalg.eigvalsh(matrix_of(part, x, x))
-            if not BEYOND_ROUNDING < -values[0] / values[-1].abs() <= _SINGLE_ROUNDING:
-                require_no_negative(values, part)
-                continue
-            warn(
-                f"The kernel's matrix has the eigenvalue {values[0]:.3g}, where the largest is "
-                f"{values[-1]:.3g}. Either the kernel is not positive definite, or its values have "
-                "the rounding of float32. A fit needs a ridge or spike well above that size."
-            )
+        if part is not None and not is_built_in(part):
+            _require_once(part, x, partial(matrix_of, part, x, x))
+
+
+def definite_matrix(kernel: Kernel, x: Points) -> Tensor:
+    """k(x, x) after `require_definite`, for which a user's smooth part is not computed again."""
+    smooth, spike = kernel.smooth_part(), kernel.spike_part()
+    if spike is not None:
+        require_definite(spike, x)
+    if smooth is None or is_built_in(smooth):
+        return matrix_of(kernel, x, x)
+    matrix = matrix_of(smooth, x, x)
+    _require_once(smooth, x, matrix.clone)
+    if spike is not None:
+        operator_for(spike, Request(x, x, columns=0)).add_rows(slice(None), 1.0, matrix)
+    return matrix
+
+
+def _require_once(part: Kernel, x: Points, build: Callable[[], Tensor]) -> None:
+    """Tuning and the fit meet the same part on the same points, which remember that it passed."""
+    x.derived(("definite", part), partial(_require_part, part, x, build))
+
+
+def _require_part(part: Kernel, x: Points, build: Callable[[], Tensor]) -> None:
+    matrix = build()
+    require_symmetric(matrix)
+    # Both are at most the largest eigenvalue. Cholesky is far quicker than the spectrum.
+    size = max(float(matrix.diagonal().max()), float(matrix.sum()) / len(x))
+    matrix.diagonal().add_(BEYOND_ROUNDING * size)
+    failure = torch.empty((), dtype=torch.int32, device=matrix.device)
+    torch.linalg.cholesky_ex(matrix.T, out=(matrix.T, failure))
+    if failure:
+        del matrix
+        values = torch.linalg.eigvalsh(matrix_of(part, x, x))
+        if not BEYOND_ROUNDING < -values[0] / values[-1].abs() <= _SINGLE_ROUNDING:
+            require_no_negative(values, part)
+            return
+        warn(
+            f"The kernel's matrix has the eigenvalue {values[0]:.3g}, where the largest is "
+            f"{values[-1]:.3g}. Either the kernel is not positive definite, or its values have "
+            "the rounding of float32. A fit needs a ridge or spike well above that size."
+        )
 
 
 def require_definite_on_samples(kernel: Kernel, x: Points) -> None:

@@ -42,6 +42,11 @@ class KernelMachine(Model):
         return Split(self._share(smooth, x), self._share(spike, x))
 
     @cached_property
+    def spike_at_centres(self) -> Tensor:
+        """The spike part at the training inputs, in the shape of the coefficients."""
+        return self._share(self.kernel.spike_part(), self.centres)
+
+    @cached_property
     def _points(self) -> Points:
         return Points(self.centres)
 

@@ -18,8 +18,7 @@ from spikecli.data import Dataset
 from spikecli.data.duplicates import distinct_rows
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
-from spikecli.operators import matrix_of
-from spikecli.solvers.definiteness import require_definite
+from spikecli.solvers.definiteness import definite_matrix
 from spikecli.solvers.machine import KernelMachine
 
 
@@ -119,8 +118,7 @@ class System:
 
     def matrix(self, kernel: Kernel) -> Tensor:
         """W^½ K W^½, of shape (m, m), of a kernel that must be positive semi-definite."""
-        require_definite(kernel, self.points)
-        return self.weigh(matrix_of(kernel, self.points, self.points))
+        return self.weigh(definite_matrix(kernel, self.points))
 
     def weigh(self, matrix: Tensor) -> Tensor:
         """Turn K = k(x, x) into W^½ K W^½, in place."""

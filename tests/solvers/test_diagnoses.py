@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from spikecli.analysis.risk import score
 from spikecli.core.errors import InputError, NumericalError, PseudoInverseWarning, SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
-from spikecli.kernels import Gaussian, Kernel, Laplace, Radial, ReluNNGP, ReluNTK, Zonal
+from spikecli.kernels import Gaussian, Kernel, Laplace, Radial, ReluNNGP, ReluNTK, Spike, Zonal
 from spikecli.methods import KernelMethod
 from spikecli.solvers import (
     AutoSolver,
@@ -251,3 +252,18 @@ def test_a_kernel_with_the_rounding_of_float32_is_fitted_with_a_warning():
         fit = KernelMethod(Rounded(), estimator=Ridge(0.1)).fit(data)
     exact = KernelMethod(Gaussian(), estimator=Ridge(0.1)).fit(data)
     np.testing.assert_allclose(fit.fitted, exact.fitted, rtol=0, atol=1e-4)
+
+
+def test_a_users_matrix_is_built_once_and_checked_once(monkeypatch):
+    class Own(Kernel):
+        def __call__(self, x, z):
+            return Laplace()(x, z)
+
+    x = torch.linspace(0, 1, 9, dtype=torch.float64)[:, None]
+    system, spike = System.merge(x, x), 2 * Spike(Laplace(0.1))
+    built, factored = Mock(wraps=definiteness.matrix_of), Mock(wraps=torch.linalg.cholesky_ex)
+    monkeypatch.setattr(definiteness, "matrix_of", built)
+    monkeypatch.setattr(torch.linalg, "cholesky_ex", factored)
+    for kernel in (Own(), Own() + spike):
+        torch.testing.assert_close(system.matrix(kernel), kernel(x, x), rtol=1e-14, atol=0)
+    assert (built.call_count, factored.call_count) == (2, 1)

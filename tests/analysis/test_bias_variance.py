@@ -62,7 +62,7 @@ def test_probes_give_the_exact_values_within_their_standard_error(data, argument
     weights *= (counts * data.train.noise_variance[:20]).sqrt()
     pairs = (weights.T @ weights / 50).fill_diagonal_(0)
     assert probed["variance_se"] == pytest.approx(
-        float(2 * pairs.square().sum() / 400) ** 0.5, rel=0.2
+        float(2 * pairs.square().sum() / 400) ** 0.5, rel=0.2, abs=0
     )
 
 

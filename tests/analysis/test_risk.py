@@ -38,9 +38,9 @@ def test_the_errors_are_scikit_learns_and_only_the_useless_target_is_named():
         expected = [measure(y, predictions), *measure(y, predictions, multioutput="raw_values")]
         for found in (result.metrics, again):
             ours = [found[prefix + name] for prefix in ("", "wave.", "noise.")]
-            assert ours == pytest.approx(expected, rel=1e-9)
+            assert ours == pytest.approx(expected, rel=1e-9, abs=0)
     baseline = ((TABLE["wave"][50:] - TABLE["wave"][:50].mean()) ** 2).mean()
-    assert result.metrics["wave.baseline_mse"] == pytest.approx(baseline, rel=1e-9)
+    assert result.metrics["wave.baseline_mse"] == pytest.approx(baseline, rel=1e-9, abs=0)
 
 
 def test_classes_are_held_against_the_commonest():

@@ -36,7 +36,7 @@ def test_the_band_holds_95_percent_of_new_labels():
     (band,) = FitExperiment().draw(result)["fit"].axes[0].collections[:1]
     grid = result.tables["fit"].dropna(subset="std")
     top = (grid["prediction"] + 1.96 * grid["std"]).max()
-    assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(top, rel=1e-4)
+    assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(top, rel=1e-4, abs=0)
 
 
 def test_repeated_rows_do_not_narrow_the_band():
@@ -46,7 +46,7 @@ def test_repeated_rows_do_not_narrow_the_band():
     line = "dataset.path=twins.csv dataset.target=y dataset.features=[x] std=true"
     with pytest.warns(SpikeWarning, match="equal inputs"):
         std = spikecli.run(*line.split()).tables["predictions"]["std"]
-    assert std.median() == pytest.approx(0.2, rel=0.1)
+    assert std.median() == pytest.approx(0.2, rel=0.1, abs=0)
 
 
 def test_a_saved_model_gives_the_deviation_without_having_been_asked():

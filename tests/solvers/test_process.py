@@ -122,7 +122,7 @@ def test_neighbours_give_an_upper_bound_and_measure_its_excess(monkeypatch, argu
     assert scale == pytest.approx(1, abs=2e-3)
     excess = local.deviation(new) / exact.deviation(new) / scale - 1
     assert excess.min() >= 0
-    assert details["std_error"] == pytest.approx(float(excess.max()), rel=1e-2)
+    assert details["std_error"] == pytest.approx(float(excess.max()), rel=1e-2, abs=0)
 
 
 def test_a_sample_gives_the_scale_within_its_standard_error(monkeypatch):
@@ -134,7 +134,7 @@ def test_a_sample_gives_the_scale_within_its_standard_error(monkeypatch):
         / np.linalg.inv(LAPLACE(exact.model.centres)).diagonal()
     )
     expected = squares.std() / squares.mean() * np.sqrt(1 / 150 - 1 / 400) / 2
-    assert error == pytest.approx(expected, rel=0.5)
+    assert error == pytest.approx(expected, rel=0.5, abs=0)
     assert float(local.model._scale[0] / exact.model._scale[0]) == pytest.approx(1, abs=3 * error)
 
 

@@ -1,6 +1,8 @@
 """Bandwidths that follow from the distances between the training inputs."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 
 import scipy  # Its subpackages load on first use.
 import torch
@@ -10,9 +12,10 @@ from spikecli.core.errors import InputError, warn
 from spikecli.geometry.distances import evenly_spaced
 from spikecli.geometry.neighbours import least_distance, nearest
 from spikecli.geometry.points import Points
-from spikecli.geometry.spacing import median_distance
+from spikecli.geometry.spacing import median_distance, typical_distance
 from spikecli.kernels import Gaussian, Kernel, Laplace, Matern
 from spikecli.kernels.evaluation import evaluate, group_matrices
+from spikecli.kernels.structure import radial_profile
 
 THIN_LEVEL = 1e-6
 _LOG_BANDWIDTHS = (-300.0, 300.0)
@@ -81,6 +84,19 @@ def _correlations(matrices: Tensor) -> Tensor:
     """k(x, z)/√(k(x, x)·k(z, z)), from kernel matrices (…, m, m)."""
     roots = matrices.diagonal(dim1=-2, dim2=-1).sqrt()
     return matrices / roots[..., None] / roots[..., None, :]
+
+
+def bandwidth_family(kernel: Kernel, x: Tensor) -> Callable[[float], Kernel]:
+    """From p to the kernel that halves at 2^p times the typical distance between the rows x.
+
+    A user's kernel need not be radial, nor fall to half. Then that distance is its bandwidth.
+    """
+    scale = typical_distance(x)
+    first, second = scale, 2 * scale
+    if radial_profile(kernel):
+        with suppress(InputError):
+            first, second = [bandwidth_where(kernel, at, 0.5) for at in (first, second)]
+    return lambda power: kernel.replace(bandwidth=first * (second / first) ** power)
 
 
 def bandwidth_where(kernel: Kernel, distance: float, level: float) -> float:

@@ -1,36 +1,64 @@
 """How well ridge regression with one kernel predicts targets that it has not seen.
 
 Each error is a mean square over the original rows. Equal inputs are left out together, since a
-test input has no twin among the training rows.
+test input has no twin among the training rows. `hold_out.py` has the way for many points.
 """
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import NumericalError
-from spikecli.core.memory import largest_order
 from spikecli.core.seeds import Draw
 from spikecli.kernels import Kernel
-from spikecli.operators import Operator, Request, operator_for
-from spikecli.solvers.base import Factor
-from spikecli.solvers.choice import costs
-from spikecli.solvers.dense import CholeskyFactor, KernelMatrix
-from spikecli.solvers.filters import Ridge
-from spikecli.solvers.inverses import Spectrum
-from spikecli.solvers.iterative import ConjugateGradients, Gram
+from spikecli.solvers.inverses import Spectrum, cholesky
 from spikecli.solvers.system import System
 
-# Leave-one-out serves up to this many distinct inputs, and further where cg would be slower.
-LEAVE_ONE_OUT_UP_TO = 4096
-# A fifth is held out, and further fifths in turn until there are this many points to score.
-_FOLDS, _LEAST_HELD_OUT = 5, 4000
-# The inverse's diagonal takes this many matrices, and as many times a dense solve's time.
-_INVERSE_COST = 3
-_USUAL_RIDGES = 6
+#: A search takes ridges that rise by so many equal factors to a decade.
+PER_DECADE = 16
+#: A solve may leave this share of the validation residuals' size. Their squares hardly feel it.
+COARSE_TOLERANCE = 0.02
+# An extrapolation is trusted if it gains less than the first share of the error within a decade,
+# or less than the second share at any distance.
+_NEAR_GAIN, _FAR_GAIN = 0.012, 0.003
+_MOST_FACTORS = 8
+# Far below float32's rounding of the diagonal, and far above the numbers that it is slow with.
+_LEAST_ENTRY = 1e-10
+# An error in the diagonal scales the residuals, so it counts far more than one of random sign.
+_DOUBT_WEIGHT = 10
+_NEARLY_LOG = 1e-9
+
+
+class Score(NamedTuple):
+    """The place of a ridge among those searched, and residuals whose squares sum to its error."""
+
+    index: int
+    residuals: Tensor | None
+
+    @property
+    def error(self) -> float:
+        """Infinity, if the system could not be solved."""
+        error = math.inf if self.residuals is None else float(self.residuals.square().sum())
+        return math.inf if math.isnan(error) else error
+
+
+class Validation(ABC):
+    """Finds the best ridge for one kernel after another, on the same points."""
+
+    method = "leave_one_out"
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+
+    @abstractmethod
+    def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
+        """A local minimum of the error, among rising `ridges` (q,), from the place `start`."""
+
+    def error(self, kernel: Kernel, ridge: float) -> float:
+        """The error of one ridge."""
+        return self.best(kernel, self.system.y.new_tensor([ridge]), 0).error
 
 
 def leave_one_out_errors(system: System, spectrum: Spectrum, ridges: Tensor) -> Tensor:
@@ -51,106 +79,109 @@ def leave_one_out_errors(system: System, spectrum: Spectrum, ridges: Tensor) -> 
     return errors / (system.n * system.targets.shape[1])
 
 
-class Validation(ABC):
-    """Scores one kernel and ridge at a time. A system that cannot be solved scores infinity."""
+class _Tangent(NamedTuple):
+    """The residuals r (m, k) at a ridge ρ₀, and their `slopes` dr/d(ln ρ).
 
-    method: str
+    Nearby, r is about linear in ρ^`power`: in ρ itself below the spectrum, and in 1/ρ above it.
+    """
 
-    @abstractmethod
-    def error(self, kernel: Kernel, ridge: float) -> float: ...
+    residuals: Tensor
+    slopes: Tensor
+    power: float
 
-
-def validation_for(system: System, kernel: Kernel) -> Validation:
-    m, cost = len(system.x), costs(Gram(system, kernel))
-    is_quick = m <= LEAVE_ONE_OUT_UP_TO or _INVERSE_COST * cost.dense <= cost.cg
-    fits = m <= largest_order(_INVERSE_COST, system.x.device)
-    return LeaveOneOut(system) if is_quick and fits else HoldOut(system)
+    def best(self, ratios: Tensor) -> Score:
+        """The least error along the tangent, among the ridges ρ₀·`ratios` (q,)."""
+        steps = torch.expm1(self.power * ratios.log()) / self.power
+        slope, curvature = (self.residuals * self.slopes).sum(), self.slopes.square().sum()
+        index = int((steps * (2 * slope + steps * curvature)).argmin())
+        return Score(index, self.residuals + steps[index] * self.slopes)
 
 
 class LeaveOneOut(Validation):
-    """`leave_one_out_errors` from a Cholesky factor, which for a few ridges is quicker."""
+    """Gauss–Newton steps on the leave-one-out residuals. Most searches need one inverse.
 
-    method = "leave_one_out"
-
-    def __init__(self, system: System) -> None:
-        self._system = system
-        self._built: tuple[Kernel, Factor] | None = None
-
-    def error(self, kernel: Kernel, ridge: float) -> float:
-        system = self._system
-        if self._built is None or self._built[0] is not kernel:
-            matrix = KernelMatrix(system, lambda: system.matrix(kernel))
-            self._built = kernel, CholeskyFactor(matrix, Ridge(), math.inf)
-        factor = self._built[1].with_ridge(ridge)
-        try:
-            residuals = factor.apply(system.targets) / factor.inverse_diagonal()[:, None]
-        except NumericalError:
-            return math.inf
-        return _sum_of_squares(system, residuals) / system.n
-
-
-class HoldOut(Validation):
-    """Fits on four fifths of the points by cg, scored on the rest."""
-
-    method = "hold_out"
+    The inverse is in float32 for as long as its true residual shows that to be enough.
+    """
 
     def __init__(self, system: System) -> None:
-        fold = _shuffled(system) % _FOLDS
-        count = min(_FOLDS, math.ceil(_LEAST_HELD_OUT * _FOLDS / len(fold)))
-        self._parts = [(_part(system, fold != k), _part(system, fold == k)) for k in range(count)]
-        self._folds: list[_Fold] = []
-        self._mean_square = _sum_of_squares(system, system.targets) / system.n or 1.0
-        self._least_error = self._mean_square
+        super().__init__(system)
+        self._is_single = True
+        size = math.sqrt(system.n * system.targets.shape[1])
+        self._targets = system.root_counts[:, None] * system.targets / size
 
-    def error(self, kernel: Kernel, ridge: float) -> float:
-        if not self._folds or self._folds[0].kernel is not kernel:
-            self._folds = [_Fold(kernel, *parts) for parts in self._parts]
-        # A solve needs to be accurate only beside the errors that are being compared.
-        tol = max(1e-3 * (self._least_error / self._mean_square) ** 0.5, 1e-6)
-        try:
-            total = sum(fold.sum_of_squares(ridge, tol) for fold in self._folds)
-        except NumericalError:
-            return math.inf
-        error = total / sum(held.n for _, held in self._parts)
-        self._least_error = min(self._least_error, error)
-        return error
+    def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
+        matrix, exact = self.system.matrix(kernel), Score(start, None)
+        at, low, high = start, 0, len(ridges) - 1
+        for _ in range(_MOST_FACTORS):
+            if (tangent := self._tangent(matrix, float(ridges[at]))) is None:
+                if at == high:
+                    break
+                low = at = min(at + PER_DECADE, high)
+                continue
+            here = Score(at, tangent.residuals)
+            exact = min(exact, here, key=lambda score: score.error)
+            if low == high:
+                break
+            step = tangent.best(ridges[low : high + 1] / ridges[at])
+            move = low + step.index - at
+            gain = _NEAR_GAIN if abs(move) <= PER_DECADE else _FAR_GAIN
+            if step.error >= (1 - gain) * here.error:
+                return min(exact, step._replace(index=at + move), key=lambda score: score.error)
+            low, high = (at + 1, high) if move > 0 else (low, at - 1)
+            at += max(-2 * PER_DECADE, min(move, 2 * PER_DECADE))
+        return exact
 
+    def _tangent(self, matrix: Tensor, ridge: float) -> _Tangent | None:
+        if self._is_single and (tangent := self._from_inverse(matrix, ridge)):
+            return tangent
+        self._is_single = False
+        return self._from_inverse(matrix, ridge)
 
-class _Fold:
-    """One kernel on one split. Its operators and its Nyström factor serve every ridge."""
+    def _from_inverse(self, matrix: Tensor, ridge: float) -> _Tangent | None:
+        """From B = (matrix + ridge·I)⁻¹: r = By/diag(B), and dB/dρ = −B²."""
+        unit, targets = float(matrix.diagonal().mean()) + ridge or 1.0, self._targets
+        scaled = (matrix / unit).float().add_(_LEAST_ENTRY) if self._is_single else matrix / unit
+        if (factor := cholesky(scaled, ridge / unit)) is None:
+            return None
+        coefficients = factor(targets.to(scaled)).double() / unit
+        del scaled
+        inverse = torch.cholesky_inverse(factor.lower)
+        diagonal = inverse.diagonal().double()[:, None] / unit
+        squares = (inverse.norm(dim=1).double()[:, None] / unit).square()
+        residuals = coefficients / diagonal
+        if self._is_single:
+            misfit = matrix @ coefficients + ridge * coefficients - targets
+            # What the rounding of the matrix does to the diagonal of its inverse.
+            doubt = torch.finfo(torch.float32).eps * unit * residuals * squares / diagonal
+            if (
+                not misfit.norm() + _DOUBT_WEIGHT * doubt.norm()
+                <= COARSE_TOLERANCE * residuals.norm()
+            ):
+                return None
 
-    def __init__(self, kernel: Kernel, train: System, held: System) -> None:
-        self.kernel, self._train, self._held = kernel, train, held
-        self._factor = replace(ConjugateGradients().factorize(train, kernel, Ridge()), doubt=0.5)
-        self._predictor: Operator | None = None
+        def solve(columns: Tensor) -> Tensor:
+            return (inverse @ columns.to(inverse)).double() / unit
 
-    def sum_of_squares(self, ridge: float, tol: float) -> float:
-        train, held = self._train, self._held
-        coefficients = replace(self._factor, ridge=ridge, tol=tol).solve(train.targets)
-        if self._predictor is None or self._predictor.request.accuracy > 2 * tol:
-            self._predictor = None  # Its memory is needed for the next one.
-            request = Request(held.points, train.points, coefficients.shape[1], _USUAL_RIDGES)
-            request = replace(request, single=True, accuracy=tol, in_norm=True)
-            self._predictor = operator_for(self.kernel, request)
-        return _sum_of_squares(held, self._predictor.matmul(coefficients) - held.targets)
-
-
-def _sum_of_squares(system: System, residuals: Tensor) -> float:
-    """Over the original rows, and as a mean over the targets of `residuals` (m, k)."""
-    return float((system.counts @ residuals.square()).mean())
+        twice = solve(coefficients)
+        change = coefficients - ridge * twice
+        power = 1 - 2 * ridge * (change * solve(change)).sum() / change.square().sum()
+        slopes = ridge * (residuals * squares - twice) / diagonal
+        return _Tangent(residuals, slopes, float(power.nan_to_num().clamp(-1, 1)) or _NEARLY_LOG)
 
 
 def subsample(system: System, size: int) -> System:
     """A fixed random choice of `size` distinct inputs, or all of them."""
-    return _part(system, _shuffled(system) < size)
+    return part_of(system, shuffled(system) < size)
 
 
-def _shuffled(system: System) -> Tensor:
+def shuffled(system: System) -> Tensor:
+    """Each distinct input's place (m,) in a fixed random order."""
     ranks = Draw().rng("validation").permutation(len(system.x))
     return torch.as_tensor(ranks, device=system.x.device)
 
 
-def _part(system: System, is_kept: Tensor) -> System:
+def part_of(system: System, is_kept: Tensor) -> System:
+    """The distinct inputs that a mask (m,) picks."""
     counts = system.counts[is_kept]
     rows = torch.arange(len(counts), device=counts.device)
     return System(system.x[is_kept], system.y[is_kept], counts, rows)

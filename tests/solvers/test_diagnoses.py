@@ -29,7 +29,6 @@ from spikecli.solvers import (
     definiteness,
     iterative,
     tuning,
-    validation,
 )
 
 
@@ -172,8 +171,7 @@ def test_it_is_named_by_filters_paths_and_grids():
 def test_it_is_named_by_the_tuning_of_large_problems(monkeypatch, leave_one_out_up_to):
     monkeypatch.setattr(definiteness, "SAMPLE_SIZE", 20)
     monkeypatch.setattr(tuning, "SPECTRUM_UP_TO", 0)
-    kind = validation.LeaveOneOut if leave_one_out_up_to else validation.HoldOut
-    monkeypatch.setattr(tuning, "validation_for", lambda system, kernel: kind(system))
+    monkeypatch.setattr(tuning, "LEAVE_ONE_OUT_UP_TO", leave_one_out_up_to)
     data = sphere()
     with pytest.raises(InputError, match="Geodesic is not positive definite"):
         tuning.tune(System.merge(data.x_train, data.y_train), Geodesic(), 100.0, False)

@@ -6,10 +6,11 @@ import torch
 
 from spikecli.core.errors import InputError, NumericalError, SpikeWarning
 from spikecli.kernels import Gaussian, Laplace
-from spikecli.solvers import Spectrum, System, tuning, validation
-from spikecli.solvers.choice import Costs
+from spikecli.solvers import Spectrum, System, hold_out, tuning, validation
+from spikecli.solvers.hold_out import HoldOut
+from spikecli.solvers.subspace import Subspace
 from spikecli.solvers.tuning import descend, leave_one_out_errors, tune
-from spikecli.solvers.validation import HoldOut, LeaveOneOut
+from spikecli.solvers.validation import LeaveOneOut
 
 
 def sample(n, noise=0.5, repeated=0):
@@ -37,10 +38,8 @@ def exact_error(system, tuned):
 
 def treat_as_large(monkeypatch, method):
     monkeypatch.setattr(tuning, "SPECTRUM_UP_TO", 100)
-    monkeypatch.setattr(tuning, "_PILOT_SIZE", 100)
     if method == "hold_out":
-        monkeypatch.setattr(validation, "LEAVE_ONE_OUT_UP_TO", 100)
-        monkeypatch.setattr(validation, "costs", lambda gram: Costs(100, 0, 1, 10))
+        monkeypatch.setattr(tuning, "LEAVE_ONE_OUT_UP_TO", 100)
 
 
 @pytest.mark.parametrize("repeated", [0, 8])
@@ -52,13 +51,59 @@ def test_leave_one_out_equals_literal_refits(ridge, repeated):
     expected = refit_error(x, y, system.rows, kernel, ridge + 1e-13)
     found = leave_one_out_errors(system, Spectrum.of(system, kernel), y.new_tensor([ridge]))
     assert float(found) == pytest.approx(expected, rel=1e-8, abs=0)
-    assert LeaveOneOut(system).error(kernel, ridge) == pytest.approx(expected, rel=1e-8, abs=0)
+    in_float32 = LeaveOneOut(system).error(kernel, ridge)
+    assert in_float32 == pytest.approx(expected, rel=1e-4, abs=0)
+
+
+def test_leave_one_out_takes_float64_where_float32_is_too_coarse():
+    system, kernel = System.merge(*sample(40, noise=1e-3)), Gaussian()
+    expected = refit_error(system.x, system.y, system.rows, kernel, 1e-7)
+    assert LeaveOneOut(system).error(kernel, 1e-7) == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("start", [0, 40, 100])
+@pytest.mark.parametrize("kind", [LeaveOneOut, HoldOut])
+def test_a_walk_from_afar_ends_within_a_percent_of_the_best_ridge(kind, start):
+    x, y = sample(150, repeated=10)
+    system, kernel = System.merge(x, torch.stack([y, x[:, 1], 0 * y], dim=1)), Laplace()
+    x, y, ridges = system.x[system.rows], system.y[system.rows], torch.logspace(-4, 3, 113).double()
+    if kind is HoldOut:
+        folds = (validation.shuffled(system) % 5)[system.rows]
+        errors = torch.tensor([refit_error(x, y, folds, kernel, r) / 3 for r in ridges[::2]])
+        errors = errors.repeat_interleave(2)
+    else:
+        errors = leave_one_out_errors(system, Spectrum.of(system, kernel), ridges)
+    score = kind(system).best(kernel, ridges, start)
+    assert errors[score.index] <= 1.01 * errors.min()
+    assert score.error == pytest.approx(float(errors[score.index]), rel=0.01, abs=0)
+
+
+def test_hold_out_solves_what_float32_and_a_first_preconditioner_cannot(monkeypatch):
+    monkeypatch.setattr(hold_out, "_LONG", 1)
+    system, kernel = System.merge(*sample(200, noise=1e-3)), Gaussian(0.5)
+    expected = refit_error(system.x, system.y, validation.shuffled(system) % 5, kernel, 1e-7)
+    assert HoldOut(system).error(kernel, 1e-7) == pytest.approx(expected, rel=0.01, abs=0)
+
+
+def test_a_subspace_of_full_size_solves_every_ridge():
+    system, kernel = System.merge(*sample(14, repeated=2)), Laplace()
+    is_kept, ridges = torch.arange(12) < 9, torch.tensor([0.01, 3.0]).double()
+    space, matrix = Subspace(system, is_kept), kernel(system.x, system.x)
+    for _ in range(9):
+        vectors = space.orthonormal(space.misfits(ridges[:1]))
+        space.extend(vectors, matrix @ space.coefficients(vectors))
+    for ridge, residuals in zip(ridges, space.residuals(ridges)[0], strict=True):
+        solved = torch.linalg.solve(
+            matrix[:9, :9] + (ridge / system.counts[:9]).diag(), system.y[:9]
+        )
+        expected = system.root_counts[9:] * (system.y[9:] - matrix[9:, :9] @ solved)
+        torch.testing.assert_close(residuals, expected, rtol=1e-9, atol=0)
 
 
 def test_hold_out_equals_literal_refits():
     system = System.merge(*sample(200, repeated=20))
     x, y = system.x[system.rows], system.y[system.rows]
-    folds = (validation._shuffled(system) % 5)[system.rows]
+    folds = (validation.shuffled(system) % 5)[system.rows]
     expected = refit_error(x, y, folds, Laplace(), 0.5)
     assert HoldOut(system).error(Laplace(), 0.5) == pytest.approx(expected, rel=1e-3, abs=0)
 
@@ -121,7 +166,7 @@ def test_one_input_cannot_be_validated():
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("method", ["spectrum", "leave_one_out", "hold_out"])
-def test_cuda_chooses_the_ridge_of_the_cpu(monkeypatch, method):
+def test_cuda_chooses_as_good_a_ridge_as_the_cpu(monkeypatch, method):
     if method != "spectrum":
         treat_as_large(monkeypatch, method)
     x, y = sample(400)
@@ -129,4 +174,7 @@ def test_cuda_chooses_the_ridge_of_the_cpu(monkeypatch, method):
         tune(System.merge(x.to(device), y.to(device)), Laplace(), None, False)
         for device in ("cpu", "cuda")
     )
-    assert on_gpu.ridge == pytest.approx(on_cpu.ridge, rel=0.05, abs=0)
+    system = System.merge(x, y)
+    assert exact_error(system, on_gpu) == pytest.approx(
+        exact_error(system, on_cpu), rel=1e-3, abs=0
+    )

@@ -1,0 +1,188 @@
+"""Validation on held-out points, for more points than an inverse can be afforded for.
+
+A `Subspace` scores all ridges. It grows by the preconditioned residual of a ridge near the best one
+so far, until that ridge and its neighbours are solved as finely as their comparison needs.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from spikecli.core.errors import NumericalError
+from spikecli.core.memory import largest_order
+from spikecli.core.progress import Advance, task
+from spikecli.kernels import Kernel
+from spikecli.kernels.evaluation import kernel_diagonal
+from spikecli.operators import operator_for
+from spikecli.solvers.choice import costs
+from spikecli.solvers.inverses import CHOLESKY_COPIES, cholesky
+from spikecli.solvers.iterative import Gram
+from spikecli.solvers.subspace import Subspace
+from spikecli.solvers.system import System
+from spikecli.solvers.validation import (
+    COARSE_TOLERANCE,
+    PER_DECADE,
+    Score,
+    Validation,
+    part_of,
+    shuffled,
+)
+
+# A fifth is held out, and further fifths in turn until there are this many points to score.
+_FOLDS, _LEAST_HELD_OUT = 5, 800
+# The search moves on from a ridge whose residual is within this factor of the tolerance.
+_ROUGHLY = 10
+# So many products are spent on a preconditioner that was made for a ridge far from the present one,
+# and so many before it is made stronger. After the last number, the search gives up on a ridge.
+_PATIENCE, _LONG, _MOST_PRODUCTS = 4, 25, 150
+_GREATEST_STRENGTH = 4
+
+
+class HoldOut(Validation):
+    """Fits on four fifths of the points, scored on the rest.
+
+    Products are in float32 until a search finds that too coarse.
+    """
+
+    method = "hold_out"
+
+    def __init__(self, system: System) -> None:
+        super().__init__(system)
+        fold = shuffled(system) % _FOLDS
+        count = min(_FOLDS, math.ceil(_LEAST_HELD_OUT * _FOLDS / len(fold)))
+        self.masks = [fold != k for k in range(count)]
+        # A part keeps its neighbours from one kernel to the next.
+        self.parts = [part_of(system, is_kept) for is_kept in self.masks]
+        self.may_be_single, self.strength = True, 1
+
+    def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
+        low, at = 0, start
+        with task("Tuning rho") as advance:
+            while at < len(ridges):
+                search = _Search(self, kernel, ridges[low:], at - low)
+                try:
+                    score = search.run(advance)
+                    return score._replace(index=low + score.index)
+                except NumericalError:
+                    at = low + search.at
+                if search.operator.is_single:
+                    self.may_be_single = False
+                else:
+                    low = at = at + PER_DECADE
+                del search  # Its memory is needed for the next one.
+        return Score(start, None)
+
+
+class _Search:
+    """A walk downhill from the place `at` among the ridges. The folds share each product."""
+
+    def __init__(self, validation: HoldOut, kernel: Kernel, ridges: Tensor, at: int) -> None:
+        self.validation, self.ridges, self.at = validation, ridges, at
+        system = validation.system
+        self.gram = gram = Gram(system, kernel)
+        is_quick = validation.may_be_single
+        self.operator = gram.quick if is_quick else operator_for(kernel, gram.request(_LONG))
+        self.peak = float(kernel_diagonal(kernel, system.x).mean())
+        self.spaces = [Subspace(system, is_kept) for is_kept in validation.masks]
+        self.grams = [Gram(part, kernel) for part in validation.parts]
+        held_rows = sum(system.n - part.n for part in validation.parts)
+        self.size = math.sqrt(held_rows * system.targets.shape[1])
+        self._prepare()
+
+    def run(self, advance: Advance) -> Score:
+        """The best ridge.
+
+        Raises:
+            NumericalError: if the ridge at `at` cannot be solved for.
+        """
+        products = 0
+        while products < _MOST_PRODUCTS:
+            score = self._best_within(0)
+            goal = COARSE_TOLERANCE * math.sqrt(score.error)
+            if products and not self._rounding() <= goal:
+                break
+            # The sides of a minimum must be solved too, or their errors might be too high.
+            ridges = self.ridges[[self.at, *self._around(PER_DECADE // 2, PER_DECADE)]]
+            misfits = [space.misfits(ridges) for space in self.spaces]
+            sizes = torch.cat(misfits, dim=2).square().mean(dim=(0, 2)).sqrt()
+            is_near = bool(sizes[0] <= _ROUGHLY * goal)
+            better = self._best_within(PER_DECADE) if is_near else score
+            if better.index != self.at and better.error < score.error:
+                self.at = better.index
+                continue
+            if sizes.max() <= goal:
+                return score
+            self._review_preconditioners(is_near)
+            worst = int(sizes.argmax()) if is_near else 0
+            self._extend([misfit[:, worst] for misfit in misfits])
+            products += 1
+            advance(note=f"error {score.error:.4g} at {float(ridges[0]):.3g}")
+        raise NumericalError("The products lack the digits for this ridge, or they are too many.")
+
+    def _around(self, reach: int, stride: int) -> list[int]:
+        places = range(self.at - reach, self.at + reach + 1, stride)
+        return [place for place in places if 0 <= place < len(self.ridges)]
+
+    def _best_within(self, reach: int) -> Score:
+        places = self._around(reach, 1)
+        residuals = torch.cat([space.residuals(self.ridges[places]) for space in self.spaces], 2)
+        best = int(residuals.square().sum(dim=(0, 2)).nan_to_num(math.inf).argmin())
+        return Score(places[best], residuals[:, best] / self.size)
+
+    def _extend(self, misfits: list[Tensor]) -> None:
+        vectors = [
+            space.orthonormal(invert(misfit.T).T[:, None])
+            for space, invert, misfit in zip(self.spaces, self.inverses, misfits, strict=True)
+        ]
+        products = self.operator.matmul(self._coefficients(vectors)).chunk(len(vectors), dim=1)
+        for space, own, product in zip(self.spaces, vectors, products, strict=True):
+            space.extend(own, product)
+        self.spent += 1
+
+    def _coefficients(self, vectors: list[Tensor]) -> Tensor:
+        pairs = zip(self.spaces, vectors, strict=True)
+        return torch.cat([space.coefficients(own) for space, own in pairs], dim=1)
+
+    def _rounding(self) -> float:
+        """About how much the products err in an entry of the present solution's fit."""
+        ridge, is_single = self.ridges[self.at, None], self.operator.is_single
+        coefficients = self._coefficients([space.solutions(ridge) for space in self.spaces])
+        epsilon = torch.finfo(torch.float32 if is_single else torch.float64).eps
+        errors = epsilon * self.peak / 2 * coefficients.norm(dim=0)
+        if is_single:  # It may also approximate. In float64 the operator checks that itself.
+            errors = errors.maximum(self.operator.error(coefficients).nan_to_num(0, 0))
+        return float(errors.mean())
+
+    def _review_preconditioners(self, is_near: bool) -> None:
+        is_astray = abs(self.at - self.anchor) > PER_DECADE // 2 and not is_near
+        if self.spent < (_PATIENCE if is_astray else _LONG):
+            return
+        if not is_astray:
+            self.validation.strength = min(2 * self.validation.strength, _GREATEST_STRENGTH)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self.anchor, self.spent = self.at, 0
+        self.inverses: list[Callable[[Tensor], Tensor]] = []  # The old ones' memory is needed.
+        self.inverses += [self._inverse(gram, float(self.ridges[self.at])) for gram in self.grams]
+
+    def _inverse(self, gram: Gram, ridge: float) -> Callable[[Tensor], Tensor]:
+        """About (W^½ K W^½ + ridge·I)⁻¹ on a fold. Where cg is slow, a dense factor is that."""
+        part, strength = gram.system, self.validation.strength
+        is_dense = strength > 1 and self._suits_dense
+        if is_dense and (inverse := cholesky(part.matrix(gram.kernel), ridge)):
+            return inverse
+        preconditioner = gram.sketch.preconditioner(ridge / part.counts, strength)
+        roots = part.root_counts[:, None]
+        return lambda columns: preconditioner(columns / roots) / roots
+
+    @cached_property
+    def _suits_dense(self) -> bool:
+        x, copies = self.gram.system.x, CHOLESKY_COPIES + len(self.grams)
+        if len(x) > largest_order(copies, x.device):
+            return False
+        cost = costs(self.gram)
+        return cost.dense <= cost.cg

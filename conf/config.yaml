@@ -39,6 +39,7 @@ threads: auto
 plots: true
 source: null
 resume: null
+objective: null
 
 hydra:
   job:

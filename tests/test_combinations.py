@@ -24,6 +24,7 @@ from spikecli.config.groups import (
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.experiments.base import experiment_of
+from spikecli.experiments.job import check_job
 
 GROUPS = ["experiment", "estimator", "activation", "dataset", "kernel", "spike"]
 GROUPS += ["solver", "schedule", "target", "noise", "task"]
@@ -92,7 +93,7 @@ def covered(chosen):
         with warnings.catch_warnings(action="ignore", category=SpikeWarning):
             settings = Settings(OmegaConf.create(top_level() | nodes), [f"{g}=" for g in row])
             experiment = experiment_of(settings)
-            experiment.check(settings)
+            warned_of = check_job(settings)
             result = experiment.run(settings)
     except InputError as refusal:
         reason = str(refusal)
@@ -102,6 +103,7 @@ def covered(chosen):
     else:
         assert result.metrics
         assert all(len(table) for table in result.tables.values()), row
+        assert set(warned_of) <= set(settings.idle_overrides()), row
         idle = {override.removesuffix("=") for override in settings.idle_overrides()}
         return {
             (first, second)

@@ -110,7 +110,11 @@ def test_warnings_obey_the_callers_filters_and_are_recorded_all_the_same(tmp_pat
     assert "gamma" in json.loads((tmp_path / "run/run.json").read_text())["warnings"][0]
     with warnings.catch_warnings(action="error"), pytest.raises(SpikeWarning, match="gamma"):
         spikecli.run(*idle, directory=tmp_path / "strict")
-    assert spikecli.load(tmp_path / "strict").metrics["n_train"] == 9
+    assert not (tmp_path / "strict").exists()  # It came before the work.
+    late = ("experiment=activation", "activation=relu", "seed=1", "plots=false")
+    with warnings.catch_warnings(action="error"), pytest.raises(SpikeWarning, match="seed"):
+        spikecli.run(*late, directory=tmp_path / "late")
+    assert spikecli.load(tmp_path / "late").tables
 
 
 def test_a_filter_can_name_the_module_that_warns(tmp_path):

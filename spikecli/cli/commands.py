@@ -7,18 +7,22 @@ import pandas as pd
 from spikecli.analysis.substitutes import EXPLANATION, count_for
 from spikecli.cli.launch import SweepLauncher, launch_run
 from spikecli.cli.plan import Plan, plan_sweep
+from spikecli.cli.search import Search
+from spikecli.config.added_keys import known_labels
 from spikecli.config.compose import compose
 from spikecli.config.hydra_adapter import context_of
 from spikecli.config.loader import Loader
 from spikecli.config.outside import fix_run_directory
 from spikecli.config.settings import Settings
+from spikecli.config.sweepers import is_search
+from spikecli.core.errors import warn
 from spikecli.core.result import Result
 from spikecli.experiments.base import Figures
 from spikecli.experiments.job import check_job, save_plots
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.record import command_line
-from spikecli.runs.sweep import FINISHED, WITH_SUBSTITUTES, SweepDirectory
+from spikecli.runs.sweep import FINISHED, WITH_SUBSTITUTES, PlannedJob, SweepDirectory
 
 _MOST_SHOWN_JOBS = 40
 
@@ -27,6 +31,8 @@ def run_once(overrides: list[str], folders: list[Path]) -> int:
     config = compose(overrides, folders)
     fix_run_directory(config)
     check_job(Settings(config, overrides, folders))
+    if config.get("objective"):
+        warn("objective has no effect on a single run. It is for -m hydra/sweeper=optuna.")
     run = RunDirectory(Path(config.hydra.run.dir))
     run.require_unused()
     context = context_of(Loader(folders, overrides), config)
@@ -43,29 +49,52 @@ def run_sweep(overrides: list[str], folders: list[Path]) -> int:
     plan = plan_sweep(overrides, folders)
     sweep = SweepDirectory(plan.directory)
     launcher = SweepLauncher(plan.overrides_of(plan.jobs[0]), plan.directory, plan.folders)
+    jobs: dict[str, PlannedJob] = {}
+
+    def enrol(more: list[PlannedJob]) -> list[list[str]]:
+        """List further jobs, and return the overrides of those that must be run."""
+        is_first, named = not jobs, {job.name: job for job in more}
+        jobs.update(named)
+        labels = known_labels(plan.newer_keys)
+        sweep.enrol(
+            [*jobs.values(), *plan.earlier], plan.swept, plan.overrides, plan.folders, labels
+        )
+        if is_first:
+            sweep.set_aside_unusable()
+        return [plan.overrides_of(job) for job in named.values() if sweep.is_waiting(job.name)]
+
+    search = None
     with sweep.claimed(is_new=not plan.earlier):
-        return _carry_out(plan, sweep, launcher)
+        try:
+            if is_search(launcher.config.hydra):
+                terminal.say(f"Searching in {plan.directory}")
+                search = Search(plan, launcher, lambda trials: launcher.launch(enrol(trials)))
+                with launcher.started():
+                    search.run()
+            else:
+                _run_grid(plan, launcher, enrol(plan.jobs))
+        finally:
+            if jobs and sweep.exists:
+                statuses = _sum_up(plan, sweep).tables["summary"]["status"]
+    if search:
+        search.show_best()
+    return 0 if (statuses.iloc[: len(jobs)] == FINISHED).all() else 1
 
 
-def _carry_out(plan: Plan, sweep: SweepDirectory, launcher: SweepLauncher) -> int:
-    sweep.enrol(
-        [*plan.jobs, *plan.earlier], plan.swept, plan.overrides, plan.folders, plan.added_keys
-    )
-    sweep.set_aside_unusable()
-    waiting = [plan.overrides_of(job) for job in plan.jobs if sweep.is_waiting(job.name)]
+def _run_grid(plan: Plan, launcher: SweepLauncher, waiting: list[list[str]]) -> None:
     terminal.say(f"Running {len(waiting)} of {len(plan.jobs)} jobs in {plan.directory}")
-    try:
-        if waiting:
-            with launcher.started():
-                launcher.launch(waiting)
-    finally:
-        summary = sweep.summarise()
-        sweep.write(summary)
-        if plan.wants_plots:
-            save_plots(lambda: _draw(summary), plan.directory / "plots")
-        _show_summary(summary, plan.directory)
-    planned = summary.tables["summary"].iloc[: len(plan.jobs)]
-    return 0 if (planned["status"] == FINISHED).all() else 1
+    if waiting:
+        with launcher.started():
+            launcher.launch(waiting)
+
+
+def _sum_up(plan: Plan, sweep: SweepDirectory) -> Result:
+    summary = sweep.summarise()
+    sweep.write(summary)
+    if plan.wants_plots:
+        save_plots(lambda: _draw(summary), plan.directory / "plots")
+    _show_summary(summary, plan.directory)
+    return summary
 
 
 def _draw(summary: Result) -> Figures:

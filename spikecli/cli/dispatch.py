@@ -7,8 +7,9 @@ from spikecli.cli.messages import message_for, warnings_in_terminal
 from spikecli.cli.request import Request, read_request, with_params
 from spikecli.config.compose import compose
 from spikecli.config.early import check_early
-from spikecli.config.grid import first_job, swept_keys
+from spikecli.config.grid import first_job, require_small_grid, swept_keys
 from spikecli.config.overrides import key_of
+from spikecli.config.sweepers import is_search, require_usable_sweeper
 from spikecli.core.errors import InputError
 from spikecli.runs import terminal
 
@@ -50,7 +51,11 @@ def _work(request: Request) -> int:
         check_early(compose(overrides, folders), folders)
     elif not request.is_resumed:
         listed = with_params(overrides, folders)
-        check_early(compose(first_job(listed, folders), folders), folders, swept_keys(listed))
+        first = compose(first_job(listed, folders), folders)
+        if not is_search(first.hydra):
+            require_small_grid(listed, folders)
+        require_usable_sweeper(first)
+        check_early(first, folders, swept_keys(listed))
     with without_collections():
         from spikecli.cli import commands
     return (commands.run_sweep if is_sweep else commands.run_once)(overrides, folders)

@@ -15,16 +15,15 @@ from spikecli.config.added_keys import (
     canonical,
     completed_values,
     flattened,
-    known_labels,
 )
 from spikecli.config.compose import compose
 from spikecli.config.experiment_file import CONFIG_NAME
-from spikecli.config.grid import grid, is_setting, swept_keys
+from spikecli.config.grid import first_job, grid, is_setting, swept_keys
 from spikecli.config.groups import GROUPS, job_name, job_settings
 from spikecli.config.outside import resolve_outside, resolved
 from spikecli.config.overrides import PATH_KEYS, key_of, parse, paths_in, spell
 from spikecli.config.settings import Settings, require_known_keys
-from spikecli.core.checks import Count, conform
+from spikecli.config.sweepers import is_search, require_usable_sweeper
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.progress import track
 from spikecli.experiments.job import check_job
@@ -35,20 +34,32 @@ from spikecli.runs.sweep import PlannedJob, SweepDirectory
 
 @dataclass(frozen=True)
 class Plan:
-    """`jobs` are to be finished by this call, and `earlier` are all that the sweep has listed.
+    """A sweep as this call sees it.
 
-    `from_outside` are the keys that read a variable, or one of Hydra's own values.
+    Attributes:
+        overrides: the command, as `resume` takes it up again.
+        listed: those, and the ones in `hydra.sweeper.params`.
+        jobs: those to be finished by this call. For a search, one that stands for its trials.
+        newer_keys: the keys that conf/ has gained since the sweep was started.
+        from_outside: the keys that read a variable, or one of Hydra's own values.
+        earlier: all jobs that the sweep has listed before.
     """
 
     directory: Path
     overrides: list[str]
+    listed: list[str]
     folders: list[Path]
     swept: list[str]
     jobs: list[PlannedJob]
     wants_plots: bool
-    added_keys: list[str]
+    newer_keys: Sequence[Added]
     from_outside: list[str]
     earlier: Sequence[PlannedJob] = ()
+
+    def job_at(self, point: Sequence[str], number: int) -> PlannedJob:
+        """The job with these overrides in place of the swept ones."""
+        typed = list({key_of(item): item for item in (*self.listed, *point)}.values())
+        return _planned(*_as_before(typed, self.folders, self.newer_keys), number)[0]
 
     def overrides_of(self, job: PlannedJob) -> list[str]:
         """The job's settings, and how this sweep runs its jobs."""
@@ -87,7 +98,7 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
         PlannedJob(name, job["overrides"], completed_values(job["values"]))
         for name, job in manifest["jobs"].items()
     ]
-    again, changed = _recomposed([job for job in earlier if job.name not in jobs], plan, manifest)
+    again, changed = _recomposed([job for job in earlier if job.name not in jobs], plan)
     if not any(map(is_setting, overrides)):
         # Earlier grids of this sweep may have left jobs that the latest one does not list.
         jobs |= {job.name: job for job in again}
@@ -105,17 +116,14 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
     return replace(plan, directory=sweep.path, jobs=list(jobs.values()), earlier=earlier)
 
 
-def _recomposed(
-    earlier: list[PlannedJob], plan: Plan, manifest: dict[str, Any]
-) -> tuple[list[PlannedJob], list[str]]:
+def _recomposed(earlier: list[PlannedJob], plan: Plan) -> tuple[list[PlannedJob], list[str]]:
     """The earlier jobs that can still be run, and the keys that edited files change in the rest."""
     again, changed = [], set()
     named = [item for item in plan.overrides if key_of(item) == CONFIG_NAME]
     for job in earlier:
         own = [*named, *job.overrides.values()]
         try:
-            own, config = _as_before(own, plan.folders, added_since(manifest))
-            now, _ = _planned(own, config)
+            now, _ = _planned(*_as_before(own, plan.folders, plan.newer_keys))
         except InputError:  # It fails when it is launched, if it ever is.
             again.append(job)
             continue
@@ -134,21 +142,23 @@ def _differences(then: dict[str, Any], now: dict[str, Any]) -> set[str]:
 
 
 def _plan(overrides: list[str], folders: list[Path], newer_keys: Sequence[Added] = ()) -> Plan:
-    listed = with_params(overrides, folders)
+    listed, shared = with_params(overrides, folders), how_to_run(overrides, folders)
+    points = [first_job(listed, folders)] if is_search(shared) else grid(listed, folders)
+    if is_search(shared) and not (swept_keys(listed) or shared.sweeper.custom_search_space):
+        raise InputError("hydra/sweeper=optuna needs a key to search, as in 'rho=interval(0,9)'.")
     jobs: dict[str, PlannedJob] = {}  # Equal settings run once.
     kept: set[str] = set()
     from_outside: dict[str, Any] = {}
     with terminal.showing_progress():
-        for number, typed in enumerate(track(grid(listed, folders), "Planning")):
+        for number, typed in enumerate(track(points, "Planning")):
             own, config = _as_before(typed, folders, newer_keys)
             kept |= set(own) - set(typed)
-            config.hydra.job.num = number
-            job, outside = _planned(own, config)
+            job, outside = _planned(own, config, number)
             from_outside |= outside
             jobs[job.name] = job
             if not number:
                 first = config
-                _require_supported(first, how_to_run(overrides, folders))
+                _require_supported(first, shared)
     if kept:
         warn(
             "This sweep is older than today's defaults, so its jobs keep "
@@ -157,21 +167,24 @@ def _plan(overrides: list[str], folders: list[Path], newer_keys: Sequence[Added]
     plan = Plan(
         Path(str(resolved(first, "hydra.sweep.dir"))).expanduser(),
         overrides,
+        listed,
         folders,
         swept_keys(listed),
         list(jobs.values()),
         bool(first.plots),
-        known_labels(newer_keys),
+        newer_keys,
         list(from_outside),
     )
-    # A cluster's nodes may have the GPU or the memory that this machine lacks.
-    if not first.hydra.launcher["_target_"].endswith("SlurmLauncher"):
-        _require_one_valid(plan)
+    if not is_search(shared):  # One job says nothing of the others.
+        _check_jobs(plan, first.hydra.launcher["_target_"].endswith("SlurmLauncher"))
     return plan
 
 
-def _planned(overrides: list[str], config: DictConfig) -> tuple[PlannedJob, dict[str, Any]]:
+def _planned(
+    overrides: list[str], config: DictConfig, number: int = 0
+) -> tuple[PlannedJob, dict[str, Any]]:
     """A job, and its values from outside. Its overrides spell those out for whoever runs it."""
+    config.hydra.job.num = number
     own = {key_of(item): item for item in overrides if is_setting(item)}
     outside = {key: value for key, value in resolve_outside(config).items() if is_setting(key)}
     for key, value in outside.items():
@@ -187,13 +200,11 @@ def _require_supported(config: DictConfig, shared: DictConfig) -> None:
             "hydra.sweep.subdir is not supported: a sweep names each job by its settings, so that "
             "it can resume."
         )
-    if hydra.sweeper != shared.sweeper:
-        raise InputError("An option that is swept cannot set hydra.sweeper. Sweep it alone.")
-    if (sweeper := hydra.runtime.choices["hydra/sweeper"]) != "basic":
-        raise SettingError("hydra/sweeper", sweeper, "basic")
+    if OmegaConf.to_container(hydra.sweeper) != OmegaConf.to_container(shared.sweeper):
+        raise InputError("An option that is swept cannot set hydra.sweeper.")
+    require_usable_sweeper(config)
     if (workers := hydra.launcher.get("n_jobs")) == 0:
         raise SettingError("hydra.launcher.n_jobs", workers, "1 or more, or -1 for every core")
-    conform("hydra.sweeper.max_batch_size", hydra.sweeper.get("max_batch_size"), Count | None)
 
 
 def _as_before(
@@ -242,15 +253,29 @@ def _require_same_place(jobs: Iterable[PlannedJob], started_in: Path) -> None:
             )
 
 
-def _require_one_valid(plan: Plan) -> None:
-    """A mistake that all jobs share is the command's. Any other is left to its own job."""
-    errors = []
+def _check_jobs(plan: Plan, is_on_cluster: bool) -> None:
+    """Refuse a mistake that all jobs share, and warn of a key that none reads.
+
+    Any other mistake is left to its own job. So is every one on a cluster, whose nodes may have
+    the GPU or the memory that this machine lacks.
+    """
+    errors: list[InputError] = []
+    idle: set[str] | None = None
     for overrides in map(plan.overrides_of, plan.jobs):
         try:
-            return check_job(Settings(compose(overrides, plan.folders), overrides, plan.folders))
+            settings = Settings(compose(overrides, plan.folders), overrides, plan.folders)
+            own = set(map(key_of, check_job(settings)))
         except InputError as error:
+            if is_on_cluster:
+                return
             errors.append(error)
-    raise errors[0]
+            continue
+        if not (idle := own if idle is None else idle & own):
+            return
+    if idle is None:
+        raise errors[0]
+    for key in sorted(idle):
+        warn(f"{key} has no effect on any job of this sweep.")
 
 
 def _flatten(config: DictConfig) -> dict[str, Any]:

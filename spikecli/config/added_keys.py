@@ -81,6 +81,9 @@ ADDED: list[Added] = [
     Added("dataset.test_sheet", None, owners=("spikecli.data.File",)),
     Added("std", False),
     Added("experiment.probes", 0, owners=("spikecli.experiments.scaling.ScalingExperiment",)),
+    Added("objective", None),
+    Added("experiment.along", None, owners=("spikecli.experiments.path.PathExperiment",)),
+    Added("experiment.ends", None, owners=("spikecli.experiments.path.PathExperiment",)),
 ]
 
 

@@ -18,7 +18,7 @@ BUILT_IN = Path(str(resources.files("spikecli.conf")))
 GROUPS = tuple(
     sorted({path.parent.name for path in BUILT_IN.glob("*/*.yaml")} - {"hydra"}),
 )
-_NOT_OF_THE_JOB = ("resume", "plots")
+_NOT_OF_THE_JOB = ("resume", "plots", "objective")
 
 
 def options(group: str, folders: Sequence[Path] = ()) -> dict[str, Path]:

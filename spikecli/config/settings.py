@@ -1,7 +1,7 @@
 """One job's checked settings. They note what is read, to find the overrides that do nothing."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 # These set other keys, or act before a job starts.
-_INDIRECT = {"figure", "preset", "launcher", "resume", "adapt_bandwidth"}
+_INDIRECT = {"figure", "preset", "launcher", "resume", "objective", "adapt_bandwidth"}
 
 
 class Key(Generic[Value]):
@@ -90,6 +90,7 @@ class Settings:
     plots = Key[bool](bool)
     source = Key(str | tuple[str, ...] | None, _one_or_more)
     resume = Key[str | None](str | None)
+    objective = Key[str | tuple[str, ...] | None](str | tuple[str, ...] | None)
 
     def __init__(
         self,
@@ -128,7 +129,7 @@ class Settings:
         for override in overrides:
             if not isinstance(override, str):
                 raise InputError(f"An override is one text such as 'n=100', not {override!r}.")
-            if key_of(override).startswith(("hydra", "launcher", "resume")):
+            if key_of(override).startswith(("hydra", "launcher", "resume", "objective")):
                 raise InputError(
                     f"{override} is for the command line alone. From Python, a job runs in this "
                     "process, and the argument `directory` saves it."
@@ -198,12 +199,13 @@ class Settings:
             raise InputError(f"{key} has no value: {str(error).splitlines()[0]}") from error
         return value
 
-    def idle_overrides(self) -> list[str]:
+    def idle_overrides(self, spared: Collection[str] = ()) -> list[str]:
         """The user's overrides, and the keys of their experiment file, that nothing has read yet.
 
         A file's keys may be meant for an option that the command line replaced, as a preset's are.
+        The keys in `spared` are never listed.
         """
-        harmless = self._read | _INDIRECT
+        harmless = {*self._read, *_INDIRECT, *spared}
         typed = {key_of(override): override for override in self.overrides}
         in_file = [] if typed.keys() & set(GROUPS) - {"launcher"} else self.file_keys
         return [
@@ -213,8 +215,8 @@ class Settings:
             and not (key.startswith("hydra") or is_own_group(key, self.folders))
         ]
 
-    def idle_warnings(self) -> list[str]:
-        return [f"{override} has no effect on this run." for override in self.idle_overrides()]
+    def idle_warnings(self, spared: Collection[str] = ()) -> list[str]:
+        return [f"{words} has no effect on this run." for words in self.idle_overrides(spared)]
 
     def as_written(self) -> dict[str, Any]:
         """The whole configuration with its interpolations, from which it can be made again."""

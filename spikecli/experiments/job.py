@@ -15,7 +15,7 @@ from spikecli.core.devices import noting_devices
 from spikecli.core.errors import SpikeWarning, warn
 from spikecli.core.hardware import auto_threads, usable_cores, use_threads
 from spikecli.core.result import Result
-from spikecli.experiments.base import Figures, experiment_of
+from spikecli.experiments.base import Experiment, Figures, experiment_of
 from spikecli.experiments.inputs import input_paths, watching
 from spikecli.runs import record
 from spikecli.runs.directory import RunDirectory
@@ -23,12 +23,24 @@ from spikecli.runs.directory import RunDirectory
 log = logging.getLogger("spikecli")
 log.addHandler(logging.NullHandler())  # Or, in a notebook, logging would print each warning again.
 
+# No check needs these keys, so only the end of a run shows whether they were idle.
+_READ_BY_THE_WORK = ("seed", "repeats", "task", "std", "device", "threads", "plots")
 
-def check_job(settings: Settings) -> None:
-    """Refuse what the settings alone show to be wrong. Warnings wait for the job itself."""
+
+def check_job(settings: Settings) -> list[str]:
+    """Refuse what the settings alone show to be wrong, and return the overrides known to be idle.
+
+    Warnings wait for the job itself.
+    """
     with warnings.catch_warnings(action="ignore", category=SpikeWarning):
         experiment = experiment_of(settings)
         experiment.check(experiment.settle(settings))
+    return settings.idle_overrides(_READ_BY_THE_WORK) if _checks_all_it_reads(experiment) else []
+
+
+def _checks_all_it_reads(experiment: Experiment) -> bool:
+    """Each built-in experiment does. Another's idle keys are known only once it has run."""
+    return type(experiment).__module__.startswith("spikecli.experiments.")
 
 
 def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -> Result:
@@ -45,12 +57,15 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
     with ExitStack() as held:
         with _noting_warnings() as noted, use_threads(threads):
             experiment.check(settings)
+            if _checks_all_it_reads(experiment):
+                for message in typed.idle_warnings(_READ_BY_THE_WORK):
+                    warn(message)
             if run is not None:
                 held.enter_context(run.claimed())
             with watching(input_paths(settings) if run else []) as inputs, noting_devices() as used:
                 result = experiment.run(settings)
             settings.read("device")
-        idle = typed.idle_warnings()
+        idle = [message for message in typed.idle_warnings() if message not in noted]
         if run is not None:
             facts = {
                 "command": command,

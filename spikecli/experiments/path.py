@@ -11,7 +11,7 @@ from spikecli.analysis.modes import Modes
 from spikecli.analysis.summaries import over_repeats
 from spikecli.config.parts import source_of, task_of
 from spikecli.config.settings import Settings
-from spikecli.core.checks import Positive, Rule, TwoOrMore, at_most
+from spikecli.core.checks import Positive, Rule, TwoOrMore, at_most, one_of
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Classification, Synthetic
@@ -34,6 +34,9 @@ Share = Annotated[float, Rule("a number above 0 and at most 1", lambda value: 0 
 class PathExperiment(Experiment):
     """The estimator says which path: its `t`, `steps` or `ridge`, and for ridgeless both limits.
 
+    A user's filter is followed along its ridge. `along` names any other argument of a filter, and
+    `ends` are the path's first and last value, from the zero function towards the interpolant.
+
     Condition (O) of Theorem 1 is train MSE ≤ (1 − `c_fit`)·σ². `noise_variance` is a file's σ².
     For classes, the train error and the share of wrong training labels take their places.
     """
@@ -41,13 +44,12 @@ class PathExperiment(Experiment):
     points: Annotated[TwoOrMore, at_most(100_000)] = 80
     c_fit: Share = 0.25
     noise_variance: Positive | None = None
+    along: str | None = None
+    ends: tuple[Positive, ...] | None = None
 
     def check(self, settings: Settings) -> None:
         method = kernel_estimator_of(settings, "path")
-        if isinstance(method, KernelMethod) and not isinstance(
-            method.estimator, Ridge | GradientFlow | GradientDescent
-        ):
-            raise InputError("experiment=path follows ridge, gradient flow or gradient descent.")
+        self._check_along(method.estimator if isinstance(method, KernelMethod) else Ridge())
         if self.noise_variance is not None and isinstance(task_of(settings), Classification):
             raise SettingError("experiment.noise_variance", self.noise_variance, "null for classes")
         if self.noise_variance is not None and isinstance(source_of(settings), Synthetic):
@@ -67,7 +69,7 @@ class PathExperiment(Experiment):
             ends.append(end)
             if (is_flipped := modes.problem.data.train.is_flipped) is not None:
                 wrong_shares.append(is_flipped.mean())
-            owns.append(_own_point(modes, measure))
+            owns.append(_own_point(modes, next(iter(grids)), measure))
             for along, values in grids.items():
                 for value in values:
                     errors = modes.errors(_moved(modes.problem.estimator, along, value))
@@ -97,9 +99,26 @@ class PathExperiment(Experiment):
 
         return draw_path(result)
 
+    def _check_along(self, estimator: Filter) -> None:
+        if (self.along is None) != (self.ends is None):
+            raise InputError("experiment.along and experiment.ends=[first,last] go together.")
+        if self.along is None or self.ends is None:
+            return
+        if self.along not in (names := list(estimator.arguments())):
+            allowed = f"{one_of(names)}, an argument of {type(estimator).__name__}"
+            raise SettingError("experiment.along", self.along, allowed)
+        if len(self.ends) != 2 or self.ends[0] == self.ends[1]:
+            raise SettingError("experiment.ends", list(self.ends), "two different numbers")
+        for end in self.ends:
+            _moved(estimator, self.along, end)
+
     def _grids(self, modes: Modes) -> dict[str, np.ndarray]:
         """The values along each path, from the zero function towards the interpolant."""
         estimator, n = modes.problem.estimator, modes.problem.system.n
+        if self.along and self.ends:
+            values = np.geomspace(self.ends[0], self.ends[1], self.points)
+            is_whole = type(getattr(estimator, self.along)) is int
+            return {self.along: pd.unique(values.round()) if is_whole else values}
         ridges = np.geomspace(*modes.ridge_range()[::-1], self.points)
         times = n / (2 * ridges)  # By then the flow has fitted the eigenvalues above that ridge.
         if isinstance(estimator, GradientDescent):
@@ -108,23 +127,26 @@ class PathExperiment(Experiment):
         if isinstance(estimator, GradientFlow):
             return {"time": times}
         return (
-            {"time": times, "ridge": ridges}
-            if isinstance(estimator, Ridgeless)
-            else {"ridge": ridges}
+            {"time": times, "ridge": ridges} if type(estimator) is Ridgeless else {"ridge": ridges}
         )
 
 
 def _moved(estimator: Filter, along: str, value: float) -> Filter:
-    if along == "steps":
-        return estimator.replace(steps=value)
-    return GradientFlow(estimator.ridge, value) if along == "time" else Ridge(value)
+    """The filter at one point of a path. Only the interpolant is approached by other filters."""
+    if type(estimator) is Ridgeless:
+        return GradientFlow(t=value) if along == "time" else Ridge(value)
+    return estimator.replace(**{_argument(estimator, along): value})
 
 
-def _own_point(modes: Modes, measure: str) -> dict[str, Scalar]:
+def _argument(estimator: Filter, along: str) -> str:
+    return "t" if along == "time" and isinstance(estimator, GradientFlow) else along
+
+
+def _own_point(modes: Modes, along: str, measure: str) -> dict[str, Scalar]:
     """Where on its path the run's estimator stands. The interpolant stands at no finite value."""
     estimator = modes.problem.estimator
-    settings = estimator.arguments()
-    value = settings.get("steps", settings.get("t", estimator.ridge or None))
+    name = _argument(estimator, along)
+    value = (estimator.ridge or None) if name == "ridge" else estimator.arguments().get(name)
     risk = None if modes.dropped(estimator) else modes.errors(estimator)[measure]
     return {"own_value": value, "own_risk": risk}
 

@@ -21,6 +21,7 @@ METRICS = "metrics"
 # These only set other keys, or say how a job is run.
 _INDIRECT = ("figure", "preset", "launcher")
 _NOT_OF_THE_RESULT = {"seed", "repeats", "plots", "resume", "threads", "device", *GROUPS}
+_NOT_OF_THE_RESULT |= {"objective"}
 
 
 class Row(NamedTuple):

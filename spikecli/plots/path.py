@@ -18,6 +18,7 @@ from spikecli.plots.style import (
     REFERENCE,
     in_words,
     panels,
+    plain,
 )
 
 _AXES = {"time": "time t of gradient flow", "steps": "steps of gradient descent", "ridge": "ridge"}
@@ -47,7 +48,11 @@ def draw_path(result: Result) -> dict[str, Figure]:
                 ax.axvspan(
                     float(start), path["value"].iloc[-1], color=GREY, label="(O) holds", **BAND
                 )
-        norms.set(xscale="log", xlabel=_AXES[str(along)], xlim=path["value"].iloc[[0, -1]])
+        norms.set(
+            xscale="log",
+            xlabel=_AXES.get(str(along), plain(along)),
+            xlim=path["value"].iloc[[0, -1]],
+        )
         if measure not in Regression.measures:
             norms.set(yscale="log")
         elif (least := float(result.metrics[f"{along}.best_risk"] or 0)) > 0:

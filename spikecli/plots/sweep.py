@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from spikecli.analysis.substitutes import Share, count_for, is_substitute, shares
 from spikecli.core.result import Result
@@ -31,6 +32,8 @@ def _figures(summary: Result) -> dict[str, Figure]:
     table = table.assign(**{_SHARE: shares(table, "draws", count_for(measure, table.columns))})
     if not settings:
         return {"summary": _seeds(summary.tables["summary"], table.iloc[0], measure)}
+    if "sweeper" in summary.labels:
+        return {"summary": _trials(table, settings[:_MOST_PANELS], measure)}
     # Numbers make better axes than names, and the more of them the better.
     merit = {key: (_is_numeric(table[key]), table[key].nunique()) for key in settings}
     settings.sort(key=merit.__getitem__, reverse=True)
@@ -42,7 +45,24 @@ def _figures(summary: Result) -> dict[str, Figure]:
     return {"summary": _heatmaps(table, settings, measure), "lines": figure}
 
 
-def _lines(ax: Axes, table: pd.DataFrame, settings: list[str], measure: str) -> None:
+def _trials(table: pd.DataFrame, settings: list[str], measure: str) -> Figure:
+    """A search's trials lie on no grid, so each key gets a panel of single points."""
+    columns = min(len(settings), 2)
+    figure, axes = panels(-(-len(settings) // columns), columns, height=2.2)
+    for ax, key in zip(axes, settings, strict=False):
+        _lines(ax, table, [key], measure, joins=False)
+        if ax.get_xscale() == "log" and table[key].max() < 100 * table[key].min():
+            ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+            ax.tick_params(which="minor", labelbottom=False)  # They would overlap.
+    for ax in axes[len(settings) :]:
+        ax.remove()
+    explain_marks(figure, table[_SHARE])
+    return figure
+
+
+def _lines(
+    ax: Axes, table: pd.DataFrame, settings: list[str], measure: str, joins: bool = True
+) -> None:
     key, *others = settings
     is_numeric, levels = _is_numeric(table[key]), _levels(table[key])
     groups = _grouped(table, others)
@@ -54,7 +74,7 @@ def _lines(ax: Axes, table: pd.DataFrame, settings: list[str], measure: str) -> 
         )
         rows, x = rows.loc[x.sort_values().index], x.sort_values()
         margin = (rows[f"{measure}_high"] - rows[measure]).fillna(0)
-        line = ("-", "--", ":", "-.")[index // 8 % 4] if is_numeric else ""
+        line = ("-", "--", ":", "-.")[index // 8 % 4] if is_numeric and joins else ""
         colour = f"C{index}"
         ax.errorbar(x, rows[measure], margin, fmt="none", color=colour)
         style = {"color": colour, "marker": "o", "markersize": 2.5, "linestyle": line}

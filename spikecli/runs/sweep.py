@@ -149,6 +149,9 @@ class SweepDirectory:
         if marked := sum(bool(job.metrics.get("substitute")) for job in jobs.values()):
             counts[WITH_SUBSTITUTES] = marked
         labels = {"keys": " ".join(keys), "measure": next(filterfalse(is_count, measures), "")}
+        objective = next(iter(manifest["jobs"].values()))["values"].get("objective")
+        if (first := objective[0] if isinstance(objective, list) else objective) in measures:
+            labels |= {"measure": first, "sweeper": "optuna"}
         return Result({"jobs": len(summary), **counts}, tables, labels)
 
     def write(self, summary: Result) -> None:

@@ -81,3 +81,14 @@ def test_callbacks_see_which_jobs_failed(cli, monkeypatch, line, expected):
     callback = "+hydra.callbacks.mine._target_=witness.Witness"
     run = cli(f"{line} {SMALL} rho=1 estimator=gradient_descent {callback}")
     assert (run.status, run.err.count("\n"), Witness.seen) == (1, 1, expected)
+
+
+def test_an_idle_key_is_warned_of_before_the_work(cli, monkeypatch):
+    def interrupt(*arguments, **named):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("spikecli.experiments.fit.FitExperiment.run", interrupt)
+    assert cli("schedule.lr=0.1").err.startswith("warning: schedule.lr=0.1 has no effect")
+    monkeypatch.setattr("spikecli.cli.launch.SweepLauncher.launch", interrupt)
+    warnings = cli("-m schedule.lr=0.1,0.2 rho=1,theory theory.constant=2").err.splitlines()
+    assert warnings[:-1] == ["warning: schedule.lr has no effect on any job of this sweep."]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,3 +104,29 @@ def test_off_the_sphere_the_spectrum_is_the_matrix_alone(tmp_path, file):
 def test_what_has_no_spectrum_is_refused_beforehand(experiment, override, words):
     with pytest.raises(InputError, match=words):
         check_job(Settings.compose(f"experiment={experiment}", override))
+
+
+@pytest.mark.parametrize(
+    ("along", "keys"),
+    [("ridge", ()), ("rounds", ("experiment.along=rounds", "experiment.ends=[1,81]"))],
+)
+def test_a_path_follows_a_users_own_filter(cli, along, keys):
+    Path("mine/estimator").mkdir(parents=True)
+    Path("mine/estimator/own.yaml").write_text("_target_: iterated.Own\nridge: 0.5\nrounds: 2")
+    Path("mine/iterated.py").write_text(
+        "from dataclasses import dataclass\nfrom spikecli.solvers import Filter\n"
+        "@dataclass(frozen=True)\nclass Own(Filter):\n    rounds: int = 1\n"
+        "    def gain(self, mu, n):\n        return (1 - (1 + mu) ** -self.rounds) / mu\n"
+    )
+
+    def run(*more):
+        return spikecli.run(*SMALL, "estimator=own", *more, config_dirs=["mine"])
+
+    result = run("experiment=path", "experiment.points=5", *keys)
+    point = result.tables["path"].iloc[2]
+    assert (point["along"], result.metrics["own_value"]) == (along, 2 if keys else 0.5)
+    fit = run(f"estimator.{along}={point['value']}").metrics
+    for name in ("train_mse", "excess_risk"):
+        assert point[name] == pytest.approx(fit[name])
+    with pytest.raises(InputError, match="ridge or rounds, an argument of Own"):
+        run("experiment=path", "experiment.along=t", "experiment.ends=[1,2]")

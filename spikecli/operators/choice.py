@@ -16,7 +16,16 @@ from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel, Modulated, Transformed
 from spikecli.kernels.structure import radial_profile
-from spikecli.operators import blocks, fused, matrix_products, modulated, sparse, sphere, stored
+from spikecli.operators import (
+    blocks,
+    flat,
+    fused,
+    matrix_products,
+    modulated,
+    sparse,
+    sphere,
+    stored,
+)
 from spikecli.operators.base import Backend, Offer, Operator, Request
 from spikecli.operators.composed import Checked, WeightedSum
 
@@ -26,6 +35,7 @@ BACKENDS: list[Backend] = [
     fused.offer,
     matrix_products.offer,
     sphere.offer,
+    flat.offer,
 ]
 
 # Radial terms are summed as one, from one set of distances, if that takes this share of the time.

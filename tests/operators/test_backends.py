@@ -61,6 +61,7 @@ EXPECTED = {
     "fused": ([4], COMPILED),
     "matrix_products": ([40], COMPILED),
     "sphere.plan": ([3], sorted(KERNELS.keys() - {"wendland", "thin", "dirac"})),
+    "flat.plan": ([1, 2], WIDE_RADIAL),
 }
 BACKENDS = {
     backend.__module__.removeprefix("spikecli.operators."): backend for backend in choice.BACKENDS
@@ -92,6 +93,8 @@ def _at_any_size(fast_paths, monkeypatch):
     monkeypatch.setattr(plan, "_SETUP_COST", 0)
     monkeypatch.setattr(plan, "_RADII", np.array([0.25]))
     monkeypatch.setattr(plan, "effort", lambda _: math.inf)
+    monkeypatch.setattr("spikecli.operators.flat.plan._LEAST_PAIRS", 0)
+    monkeypatch.setattr("spikecli.operators.flat.levels._over_all_pairs", lambda _: 1e8)
     monkeypatch.setattr("spikecli.geometry.tiles._SIZES", {"cpu": (64, 64)})
     monkeypatch.setattr("spikecli.operators.fused.cpu._WIDEST_TILE", 64)
 

@@ -125,7 +125,7 @@ def test_an_expansion_meets_its_kernel_at_every_angle(name, precision):
     angle = np.r_[angle, np.pi - angle]
     x = np.column_stack([np.cos(angle), np.sin(angle)])
     values = eval_legendre(np.arange(len(expansion.legendre)), x[:, :1]) @ expansion.legendre
-    for sign, near, _ in expansion.corrections:
+    for near, _, sign in expansion.corrections:
         r = np.hypot(x[:, 0] - sign, x[:, 1])
         values += np.where(r < 0.25, np.polyval(near, 8 * r - 1), 0)
     exact = KERNELS[name](torch.tensor(x), torch.tensor(x[:1]))[:, 0].numpy()

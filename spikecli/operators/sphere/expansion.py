@@ -2,8 +2,7 @@
 
 A kernel of the angle is a function of x·z, and smooth but for its kink at z = x. The ReLU kernels
 have a second one at z = −x. Beyond a distance R from the kinks, a polynomial of degree L therefore
-meets it to about e^(−LR). Within R, what that polynomial misses is as a rule smooth in the distance
-r, and a second polynomial takes it. A table takes anything else, such as r^1.5 or a thin spike.
+meets it to about e^(−LR). Within R, a `Correction` takes what that polynomial misses.
 """
 
 import math
@@ -13,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy import ndarray
-from numpy.polynomial.chebyshev import Chebyshev, chebpts1, chebpts2
+from numpy.polynomial.chebyshev import chebpts1, chebpts2
 from numpy.polynomial.legendre import legval, legvander
 
 from spikecli.core.hardware import serial_if
 from spikecli.kernels.structure import Profile, peak_of, probe
-from spikecli.operators.fused import tables
+from spikecli.operators.near.correction import Correction, fit_correction
 
 
 class Precision(NamedTuple):
@@ -28,30 +27,14 @@ class Precision(NamedTuple):
     degree_times_radius: float
     near_terms: int
     rings: int
-    table_degree: int
     tolerance: float
 
     def degree(self, radius: float) -> int:
         return math.ceil(self.degree_times_radius / radius)
 
 
-SINGLE = Precision(np.float32, 11, 12, 12, *tables.SINGLE)
-DOUBLE = Precision(np.float64, 27, 26, 24, *tables.DOUBLE)
-
-
-class Correction(NamedTuple):
-    """What the Legendre series misses, ± `error`, where r = ‖x − sign·z‖ is below the radius R.
-
-    `coefficients` are a polynomial's in 2r/R − 1, highest first, or a `Table`'s in (r/R)².
-    """
-
-    sign: int
-    coefficients: ndarray
-    error: float
-
-    @property
-    def is_table(self) -> bool:
-        return self.coefficients.ndim == 2
+SINGLE = Precision(np.float32, 11, 12, 12, 1e-6)
+DOUBLE = Precision(np.float64, 27, 26, 24, 1e-13)
 
 
 class Expansion(NamedTuple):
@@ -116,35 +99,17 @@ def _correction(
     radius: float,
     precision: Precision,
 ) -> Correction:
-    """The polynomial if it is within the tolerance, and else the table if there is one."""
+    """What the series misses where x is close to sign·z."""
 
     def exact(share: ndarray) -> ndarray:
         angle = 2 * np.arcsin(radius * share / 2)
         return profile(angle if sign > 0 else math.pi - angle)
 
-    def series(share: ndarray) -> ndarray:
-        return legval(sign * (1 - (radius * share) ** 2 / 2), legendre)
+    def series(square: ndarray) -> ndarray:
+        return legval(sign * (1 - radius**2 * square / 2), legendre)
 
-    nodes, checks = chebpts1(precision.near_terms), _checks(len(legendre))
-    near = _solve(np.vander(nodes), exact((1 + nodes) / 2) - series((1 + nodes) / 2))
-    shares = (1 + checks) / 2
-    summed = series(shares)
-    error = float(np.abs(exact(shares) - summed - np.polyval(near, checks)).max())
-    if error <= precision.tolerance:
-        return Correction(sign, near, error)
-
-    # A table has too many nodes to sum the whole series at each.
-    short = Chebyshev.interpolate(lambda s: series(np.sqrt(s)), precision.near_terms, [0, 1])
-    spent = float(np.abs(short(shares**2) - summed).max())
-    allowed = precision.tolerance - spent
-
-    def missed(s: torch.Tensor) -> torch.Tensor:
-        return torch.from_numpy(exact(s.sqrt().numpy()) - short(s.numpy()))
-
-    if (table := tables.tabulate(missed, 1.0, precision.table_degree, allowed)) is None:
-        return Correction(sign, near, error)
-    table.coefficients[0] = 0  # This piece holds all the distances from the radius on.
-    return Correction(sign, table.coefficients, spent + table.error)
+    correction = fit_correction(exact, series, precision.near_terms, precision.tolerance)
+    return correction._replace(sign=sign)
 
 
 def _checks(degree: int) -> ndarray:

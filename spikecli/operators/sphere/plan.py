@@ -10,6 +10,7 @@ from numpy import ndarray
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import radial_profile, sphere_profile
 from spikecli.operators.base import Offer, Operator, Request
+from spikecli.operators.near.correction import pair_time, visited
 from spikecli.operators.rates import STARTUP, effort
 from spikecli.operators.sparse import reach_for
 from spikecli.operators.sphere.expansion import DOUBLE, SINGLE, Expansion, Precision, expand
@@ -18,20 +19,15 @@ from spikecli.operators.sphere.expansion import DOUBLE, SINGLE, Expansion, Preci
 class _Rates(NamedTuple):
     """Nominal times of a product's parts."""
 
-    close_pair: float
-    tabulated_pair: float
     point: float
     degree_squared: float
     degree_cubed: float
 
 
-_RATES = {np.float32: _Rates(0.8, 1.6, 50, 130, 0.75), np.float64: _Rates(2, 3.3, 100, 450, 1.1)}
+_RATES = {np.float32: _Rates(50, 130, 0.75), np.float64: _Rates(100, 450, 1.1)}
 # The time to set up, and its part that grows with the square of the degree.
 _SETUP_COST, _EXPANDING = 2e7, 100
-# A further column of coefficients adds this share of a close pair's time.
-_FURTHER_COLUMN = 0.1
 _LEAST_PAIRS = 50
-LARGEST_LEAF = 48
 # Up to this degree, float64 holds the start of every Legendre function that grows to count.
 LARGEST_DEGREE = 1400
 _RADII = 0.7 * 2 ** (-np.arange(26) / 4)
@@ -76,8 +72,9 @@ class _Times:
     """The nominal times of the expansion and of one product's parts, at each of the radii."""
 
     def __init__(self, request: Request, precision: Precision) -> None:
-        self._request, self._rates = request, _RATES[precision.dtype]
-        rates, degrees = self._rates, np.array([precision.degree(radius) for radius in _RADII])
+        self._request, self._dtype = request, precision.dtype
+        rates = _RATES[precision.dtype]
+        degrees = np.array([precision.degree(radius) for radius in _RADII])
         # Only the bands that hold points count, and a circle lies in one.
         share = 1 if request.coordinates == 3 else 3 / degrees
         rings = share * (rates.degree_squared + rates.degree_cubed * degrees) * degrees**2
@@ -87,16 +84,14 @@ class _Times:
 
     def near(self, sign: int, is_table: bool) -> ndarray:
         """For the pairs in which x is close to sign·z."""
-        request, rates = self._request, self._rates
+        request = self._request
         m, n, gaps = len(request.x), len(request.z), request.sampled_distances.numpy()
         gaps = gaps if sign > 0 else np.sqrt((4 - gaps**2).clip(min=0))
         close = np.sort(gaps[(gaps > 0) & (gaps < _RADII[0])])
         counts = close.searchsorted(_RADII)
         # Where the sample has too few pairs, their number is taken to fall with the area.
-        last = max(0, np.count_nonzero(counts >= _LEAST_PAIRS) - 1)
+        last = max(0, int((counts >= _LEAST_PAIRS).sum()) - 1)
         fall = (_RADII[last:] / _RADII[last]) ** (request.coordinates - 1)
         neighbours = n * np.r_[counts[:last], counts[last] * fall] / len(gaps)
-        # A whole leaf of x shares the neighbours of its points.
-        visited = (np.sqrt(neighbours) + np.sqrt(LARGEST_LEAF * n / m)) ** 2
-        each = rates.tabulated_pair if is_table else rates.close_pair
-        return each * visited * request.pairs / n * (1 + _FURTHER_COLUMN * (request.columns - 1))
+        each = pair_time(request, self._dtype, is_table)
+        return each * visited(neighbours, n / m, 2) * request.pairs / n

@@ -4,13 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel
 from spikecli.operators.base import Operator, Request
+from spikecli.operators.near.sums import NearSum, Tree
 from spikecli.operators.sphere.expansion import Expansion
 from spikecli.operators.sphere.far import FarSum
-from spikecli.operators.sphere.near import NearSum, Tree
 from spikecli.operators.tiled import column_scales
 
 # The sums of this many columns are held at once.
@@ -26,12 +25,14 @@ class Harmonics(Operator):
 
     def __init__(self, kernel: Kernel, request: Request, expansion: Expansion) -> None:
         super().__init__(kernel, request)
-        dtype, x, z = expansion.precision.dtype, _tree(request.x), _tree(request.z)
+        dtype, x, z = expansion.precision.dtype, Tree.of(request.x), Tree.of(request.z)
         self.is_single, self._peak = dtype is np.float32, expansion.peak
         rounding = _HARMONICS_ROUNDING + 4 * float(np.finfo(dtype).eps)
         self._error = expansion.peak * (expansion.error + rounding)
         self._far = FarSum(expansion, x.rows, z.rows)
-        self._near = [NearSum(expansion, each, x, z) for each in expansion.corrections]
+        self._near = [
+            NearSum(each, expansion.radius, dtype, x, z) for each in expansion.corrections
+        ]
 
     def matmul(self, coefficients: Tensor) -> Tensor:
         scales = column_scales(coefficients).numpy()
@@ -47,9 +48,3 @@ class Harmonics(Operator):
     def error(self, coefficients: Tensor) -> Tensor:
         """This is absolute. A sum over all pairs errs less where C is huge or an entry is tiny."""
         return self._error * coefficients.norm(dim=0)
-
-
-def _tree(points: Points) -> Tree:
-    """The tree of points (n, 3), or of points (n, 2) as the equator."""
-    x = points.values.numpy()
-    return points.derived(("sphere",), lambda: Tree.build(np.pad(x, ((0, 0), (0, 3 - x.shape[1])))))

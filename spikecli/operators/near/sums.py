@@ -12,10 +12,10 @@ from numpy import ndarray
 from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
 from spikecli.core.vector_math import polynomial, use_widest_vectors
+from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices
 from spikecli.operators.fused.profiles import look_up
-from spikecli.operators.sphere.expansion import Correction, Expansion
-from spikecli.operators.sphere.plan import LARGEST_LEAF
+from spikecli.operators.near.correction import LARGEST_LEAF, Correction
 
 _BATCH, _VECTOR_STEP = 512, 32
 # This many of a node's points tell along which axis it is widest.
@@ -35,7 +35,14 @@ class Tree(NamedTuple):
     boxes: ndarray
 
     @classmethod
+    def of(cls, points: Points) -> Self:
+        """The tree of all the points, which they keep."""
+        return points.derived(("leaves",), lambda: cls.build(points.values.numpy()))
+
+    @classmethod
     def build(cls, rows: ndarray) -> Self:
+        """From (n, D), with zeros for the coordinates that are missing."""
+        rows = np.pad(rows, ((0, 0), (0, 3 - rows.shape[1])))
         levels = max(0, math.ceil(math.log2(len(rows) / LARGEST_LEAF)))
         order = np.arange(math.ceil(len(rows) / 2**levels) * 2**levels)
         points = rows.T.take(order, axis=1, mode="wrap")
@@ -49,6 +56,11 @@ class Tree(NamedTuple):
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         return cls(rows, points, places[: len(rows)], _boxes(points.reshape(3, 2**levels, -1).T))
+
+    def centred(self, centre: ndarray) -> Self:
+        """With `points` and `boxes` measured from the centre (D,)."""
+        centre = np.pad(centre, (0, 3 - len(centre)))
+        return self._replace(points=self.points - centre[:, None], boxes=self.boxes - centre)
 
 
 def _boxes(leaves: ndarray) -> ndarray:
@@ -64,24 +76,26 @@ def _boxes(leaves: ndarray) -> ndarray:
 
 
 class NearSum:
-    """The sum for one of an expansion's corrections. If x is z, each pair is taken once.
+    """The sum of a correction within a radius. If x is z, each pair is taken once.
 
     A task takes one subtree of x against one of z, and holds the sums of those points alone.
     """
 
-    def __init__(self, expansion: Expansion, correction: Correction, x: Tree, z: Tree) -> None:
+    def __init__(
+        self, correction: Correction, radius: float, dtype: type[np.floating], x: Tree, z: Tree
+    ) -> None:
         # What needs a table may be too steep for points that are rounded to float32.
-        real = np.float64 if correction.is_table else expansion.precision.dtype
+        real = np.float64 if correction.is_table else dtype
         numbers = np.ascontiguousarray(correction.coefficients, real)
         formula = (None, numbers) if correction.is_table else (tuple(numbers), None)
         rows = np.asarray(x.points, real), np.asarray(x.boxes, real)
         columns = rows if z is x else (np.asarray(z.points, real), np.asarray(z.boxes, real))
         self._x, self._z, self._dtype = x, z, real
-        self._fixed = (*formula, real(2 / expansion.radius), real(correction.sign), *rows, *columns)
+        self._fixed = (*formula, real(2 / radius), real(correction.sign), *rows, *columns)
         self._subtrees = min(2 ** (task_count(len(x.rows)) - 1).bit_length(), len(x.boxes) // 2)
         self._tasks = [(row, 1) for row in range(self._subtrees)]
         if x is z:
-            self._tasks = _close_subtrees(x, self._subtrees, correction.sign, expansion.radius)
+            self._tasks = _close_subtrees(x, self._subtrees, correction.sign, radius)
 
     def __call__(self, coefficients: ndarray) -> ndarray:
         """From (k, n) to (k, m)."""

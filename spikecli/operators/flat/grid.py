@@ -1,0 +1,126 @@
+"""Σⱼ cⱼ·g(‖x − zⱼ‖) for a smooth g: spread to a grid, convolve by the FFT, and read it back."""
+
+import itertools
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy import ndarray
+from scipy import fft
+
+from spikecli.core.hardware import map_threads
+from spikecli.operators.flat import spreading
+from spikecli.operators.flat.layout import Layout, Radial
+
+# Below so many nodes, handing work to other threads takes longer than doing it.
+_THREADED_FROM = 2**14
+
+
+class _Placed(NamedTuple):
+    """The `places` (n, D) of some `rows` (n,) in a tile's cells, in the order of the nodes."""
+
+    rows: ndarray
+    places: ndarray
+
+    @classmethod
+    def of(cls, points: ndarray, rows: ndarray, corner: ndarray, layout: Layout) -> Self:
+        places = (points.take(rows, axis=0) - corner) / layout.spacing
+        nodes = np.ravel_multi_index(tuple(places.astype(np.int64).T), layout.shape)
+        order = nodes.argsort()
+        return cls(rows[order], places.take(order, axis=0))
+
+
+class GridSum:
+    """The sum at points x (m, D) from points z (n, D), both measured from the box's corner."""
+
+    def __init__(
+        self, function: Radial, layout: Layout, dtype: type[np.floating], x: ndarray, z: ndarray
+    ) -> None:
+        self._layout, self._count = layout, len(x)
+        with fft.set_workers(torch.get_num_threads()):
+            self._multiplier = layout.multiplier(function).astype(dtype, copy=False)
+        self._window = layout.window.pieces.astype(dtype).ravel(), (dtype(0),) * layout.window.width
+        self._tiles = _tiles(layout, x, z)
+
+    def __call__(self, coefficients: ndarray) -> ndarray:
+        """From (k, n) to (k, m). The threads share out the tiles, or else the work on each."""
+        sums, threads = np.zeros((len(coefficients), self._count)), torch.get_num_threads()
+        jobs = list(itertools.product(range(len(coefficients)), self._tiles))
+        is_shared = len(jobs) < 4 * threads and self._multiplier.size >= _THREADED_FROM
+
+        def add(job: tuple[int, tuple[_Placed, _Placed]]) -> None:
+            column, (x, z), tasks = *job, threads if is_shared else 1
+            grid = self._spread(z, coefficients[column, z.rows], tasks)
+            sums[column, x.rows] = self._read(x, self._convolve(grid, tasks), tasks)
+
+        if is_shared:
+            for job in jobs:
+                add(job)
+        else:
+            map_threads(add, jobs)
+        return sums
+
+    def _spread(self, z: _Placed, charges: ndarray, tasks: int) -> ndarray:
+        """Each task owns a slab of the nodes, so the order of the sums is always the same."""
+        grid, along = np.zeros(self._layout.shape, self._multiplier.dtype), z.places[:, 0]
+        width, nodes = self._layout.window.width, along.astype(np.int32)
+        middles = nodes[np.arange(1, tasks) * len(nodes) // tasks] + width // 2
+        ends = [0, *(middles.tolist() if grid.ndim > 1 else []), len(grid)]
+
+        def fill(slab: tuple[int, int]) -> None:
+            some = slice(*nodes.searchsorted(np.array([slab[0] - width + 1, slab[1]], np.int32)))
+            spreading.spread(z.places[some], charges[some], *self._window, _with_3_axes(grid), slab)
+
+        map_threads(fill, itertools.pairwise(ends))
+        return grid
+
+    def _convolve(self, grid: ndarray, workers: int) -> ndarray:
+        """Each axis is padded only for its own transform, which spares those of rows of zeros."""
+        shape, (*periods, last) = self._layout.shape, self._layout.periods
+        spectrum = fft.rfft(grid, last, workers=workers)
+        for axis, period in enumerate(periods):
+            spectrum = fft.fft(spectrum, period, axis, overwrite_x=True, workers=workers)
+        spectrum *= self._multiplier
+        for axis in reversed(range(len(periods))):
+            spectrum = fft.ifft(spectrum, axis=axis, overwrite_x=True, workers=workers)
+            spectrum = spectrum[(slice(None),) * axis + (slice(shape[axis]),)]
+        return np.ascontiguousarray(fft.irfft(spectrum, last, workers=workers)[..., : shape[-1]])
+
+    def _read(self, x: _Placed, grid: ndarray, tasks: int) -> ndarray:
+        def read(places: ndarray) -> ndarray:
+            return spreading.read(places, *self._window, _with_3_axes(grid))
+
+        return np.concatenate(map_threads(read, np.array_split(x.places, tasks)))
+
+
+def _with_3_axes(grid: ndarray) -> ndarray:
+    return grid.reshape(len(grid) if grid.ndim > 1 else 1, -1, grid.shape[-1])
+
+
+def _tiles(layout: Layout, x: ndarray, z: ndarray) -> list[tuple[_Placed, _Placed]]:
+    """The targets and the sources of each tile that has both."""
+    if not layout.is_cut.any():
+        sources = _Placed.of(z, np.arange(len(z)), np.zeros(1), layout)
+        targets = sources if x is z else _Placed.of(x, np.arange(len(x)), np.zeros(1), layout)
+        return [(targets, sources)]
+    z_groups, counts, tiles = _groups(layout, z), tuple(layout.tiles), []
+    steps = np.array(list(itertools.product((-1, 0, 1), repeat=x.shape[1])))
+    for number, rows in (z_groups if x is z else _groups(layout, x)).items():
+        index = np.array(np.unravel_index(number, counts))
+        around = set(np.ravel_multi_index(tuple((index + steps).T), counts, "clip").tolist())
+        nearby = np.concatenate([z_groups.get(other, rows[:0]) for other in sorted(around)])
+        corner = index * layout.sides - layout.halos
+        offsets = z.take(nearby, axis=0) - corner
+        nearby = nearby[((offsets >= 0) & (offsets <= layout.sides + 2 * layout.halos)).all(axis=1)]
+        if len(nearby):
+            targets = _Placed.of(x, rows, corner, layout)
+            tiles.append((targets, _Placed.of(z, nearby, corner, layout)))
+    return tiles
+
+
+def _groups(layout: Layout, points: ndarray) -> dict[int, ndarray]:
+    """The rows in each tile that has any."""
+    numbers = layout.tile_of(points)
+    order = numbers.argsort(kind="stable")
+    tiles, starts = np.unique(numbers[order], return_index=True)
+    return dict(zip(tiles.tolist(), np.split(order, starts[1:]), strict=True))

@@ -1,0 +1,176 @@
+"""The levels of a sum: the radius of each, and the points that it takes.
+
+A pair of points is summed by the grids of all the levels that hold both, and by the correction of
+the last of these. A level's grid holds its own smooth part less that of the level before, which
+is 0 beyond the radius of that level.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from spikecli.kernels import Kernel
+from spikecli.kernels.structure import Profile
+from spikecli.operators.base import Request
+from spikecli.operators.flat.crowding import Costs, Crowding, Sample, cells_of
+from spikecli.operators.flat.layout import Layout, grid_error
+from spikecli.operators.flat.split import Precision, Split, split
+from spikecli.operators.sparse import reach_for, rounded_extent
+
+# The radii are powers of 2^(1/3), and a tile's sides these multiples of the reach.
+_STEPS, _TILE_SIDES = 3, (math.inf, 16, 8, 4, 2)
+# The number of a tile must fit into so many bits, and so must that of a cell along one axis.
+_TILE_BITS, _CELL_BITS = 60, 40
+
+
+class Level(NamedTuple):
+    """One split of the kernel, and the grid that sums its smooth part.
+
+    Args:
+        split: the level's own split.
+        outer: that of the level before, if any.
+        layout: its grids, on a box that starts at `corner` (D,).
+        x, z: the rows of its points, or None for all.
+        error: the most that its grid misses a value by.
+        setup, product: its nominal times.
+    """
+
+    split: Split
+    outer: Split | None
+    layout: Layout
+    corner: ndarray
+    x: ndarray | None
+    z: ndarray | None
+    error: float
+    setup: float
+    product: float
+
+    def on_grid(self, r: ndarray) -> ndarray:
+        return _on_grid(self.split, self.outer, r)
+
+    def rounding(self, dtype: type[np.floating]) -> float:
+        """About the most that a value changes by when the points in the box are rounded."""
+        return float(np.finfo(dtype).eps * self.split.slope * self.layout.widths.max())
+
+
+@dataclass(frozen=True, eq=False)
+class Planner:
+    """Finds the levels for a term whose `profile` has the peak 1."""
+
+    term: Kernel
+    profile: Profile
+    request: Request
+    precision: Precision
+
+    def levels(self) -> list[Level] | None:
+        """From the coarsest on, or None if no split of the kernel beats a sum over all pairs."""
+        levels: list[Level] = []
+        outer = x_rows = z_rows = None
+        while True:
+            x, z = (points.values.numpy() for points in (self.request.x, self.request.z))
+            z = z if z_rows is None else z.take(z_rows, axis=0)
+            x = z if self.request.is_symmetric else x if x_rows is None else x.take(x_rows, axis=0)
+            if (found := self._level(x, z, outer)) is None:
+                return None
+            level, crowded = found
+            levels.append(level._replace(x=x_rows, z=z_rows))
+            if not len(crowded):
+                return levels
+            outer, z_rows = level.split, _within(crowded, level, z, z_rows)
+            x_rows = z_rows if x is z else _within(crowded, level, x, x_rows)
+
+    def _level(self, x: ndarray, z: ndarray, outer: Split | None) -> tuple[Level, ndarray] | None:
+        """The quickest level on these points that meets the tolerance, and its crowded cells."""
+        sets = [z] if x is z else [x, z]
+        corner = np.array([min(each[:, a].min() for each in sets) for a in range(z.shape[1])])
+        ends = np.array([max(each[:, a].max() for each in sets) for a in range(z.shape[1])])
+        samples = [Sample.of(each, corner) for each in sets]
+        costs = Costs(self.request, self.precision, samples[0], samples[-1])
+        reach = outer.radius if outer else reach_for(self.term, self.profile, self.request)
+        for radius, layout, time, crowding in self._from_the_quickest(costs, ends - corner, reach):
+            key = ("split", self.term, radius, self.precision.cells)
+            own = self.request.z.derived(key, partial(split, self.profile, radius, self.precision))
+            if own and (error := self._error(own, outer, layout)) <= self.precision.tolerance:
+                time += crowding.near * (1 + own.correction.is_table)
+                level = Level(own, outer, layout, corner, None, None, error, costs.setup, time)
+                return level, crowding.crowded
+        return None
+
+    def _from_the_quickest(
+        self, costs: Costs, widths: ndarray, reach: float
+    ) -> Iterator[tuple[float, Layout, float, Crowding]]:
+        """Radii, their layouts and the time of their grids. A steep kernel needs a smaller one."""
+        ladder = self._ladder(costs, widths, reach)
+        tried, least = [], math.inf
+        for radius, layout, time in ladder:
+            crowding = self._crowding(costs, radius)
+            tried.append((radius, layout, time, crowding))
+            total = time + crowding.near + crowding.finer
+            if total < least:
+                tried, least = tried[-1:], total
+            if time + (crowding.near + crowding.finer) / 2 > least:
+                break
+        yield from tried
+        for radius, layout, time in ladder:
+            yield radius, layout, time, self._crowding(costs, radius)
+
+    def _ladder(
+        self, costs: Costs, widths: ndarray, reach: float
+    ) -> Iterator[tuple[float, Layout, float]]:
+        """Each radius at which a grid costs neither next to nothing nor more than all the pairs."""
+        window, cells = self.precision.window, self.precision.cells
+        first = round(_STEPS * math.log2(min(reach, self._extent))) - _STEPS
+        waiting = None
+        for step in range(first, math.floor(_STEPS * math.log2(self._least_radius)), -1):
+            radius = 2 ** (step / _STEPS)
+            sides = sorted({share * reach for share in _TILE_SIDES}, reverse=True)
+            layouts = [Layout(widths, side, reach, radius / cells, window) for side in sides]
+            time, index = min((costs.grid(layout), i) for i, layout in enumerate(layouts))
+            if time > _over_all_pairs(self.request):
+                break
+            if waiting and time > costs.points / 8:
+                yield waiting
+            waiting = radius, layouts[index], costs.points + time
+        if waiting:
+            yield waiting
+
+    def _crowding(self, costs: Costs, radius: float) -> Crowding:
+        return costs.crowding(radius, can_refine=radius > 8 * self._least_radius)
+
+    def _error(self, own: Split, outer: Split | None, layout: Layout) -> float:
+        """The grid is checked on a line. It aliases along each axis, and those errors may add."""
+        length = min(layout.reach, 2 ** (math.ceil(2 * math.log2(layout.farthest)) / 2))
+        key = ("grid error", self.term, own.radius, layout.reach, length, self.precision.cells)
+        function = partial(_on_grid, own, outer)
+        check = partial(grid_error, function, length, layout.spacing, layout.window)
+        on_a_line = self.request.z.derived(key, check)
+        return len(layout.widths) * on_a_line
+
+    @cached_property
+    def _extent(self) -> float:
+        return rounded_extent(self.request)
+
+    @cached_property
+    def _least_radius(self) -> float:
+        return self._extent / 2 ** min(_TILE_BITS / self.request.coordinates, _CELL_BITS)
+
+
+def _over_all_pairs(request: Request) -> float:
+    """The nominal time that a grid has to beat."""
+    return request.pairs * request.columns
+
+
+def _on_grid(own: Split, outer: Split | None, r: ndarray) -> ndarray:
+    return own.smooth(r) - outer.smooth(r) if outer else own.smooth(r)
+
+
+def _within(cells: ndarray, level: Level, points: ndarray, rows: ndarray | None) -> ndarray:
+    """Those of a level's rows whose points lie in the cells."""
+    numbers = cells_of(points - level.corner, level.split.radius)
+    is_within = cells[cells.searchsorted(numbers).clip(max=len(cells) - 1)] == numbers
+    return np.flatnonzero(is_within) if rows is None else rows[is_within]

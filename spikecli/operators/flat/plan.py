@@ -1,0 +1,77 @@
+"""Whether a term can be summed on grids, to which precision, and what that would cost."""
+
+import math
+from functools import partial
+
+from spikecli.core.hardware import serial_if
+from spikecli.kernels import Kernel
+from spikecli.kernels.structure import peak_of, radial_profile
+from spikecli.operators import sphere
+from spikecli.operators.base import Offer, Operator, Request
+from spikecli.operators.flat.crowding import point_time
+from spikecli.operators.flat.levels import Level, Planner
+from spikecli.operators.flat.split import DOUBLE, MEDIUM, SINGLE, Precision
+from spikecli.operators.rates import STARTUP
+from spikecli.operators.sparse import rounded_extent
+
+# Below so many pairs in all products together, planning alone takes too much of their time.
+_LEAST_PAIRS = 6e7
+# A product on a curve or a surface takes at least so many times as long as spreading its points.
+_USUAL_WORK = 10
+
+
+def offer(term: Kernel, request: Request) -> Offer | None:
+    if radial_profile(term) is None or not request.columns or not request.accuracy:
+        return None
+    if request.device.type != "cpu" or request.coordinates > 3:
+        return None
+    if request.products * request.pairs < _LEAST_PAIRS or not request.is_plain:
+        return None
+    precisions = _precisions(request)
+    # On the sphere only uneven points gain from a grid, and planning one takes time.
+    usual = _USUAL_WORK * point_time(request, precisions[0]) * (len(request.x) + len(request.z))
+    if (harmonics := sphere.offer(term, request)) and harmonics.product < usual:
+        return None
+    while precisions and not (levels := levels_for(term, request, precisions[0])):
+        del precisions[0]
+    if not precisions or not levels:
+        return None
+    setup = STARTUP["cpu"] + sum(level.setup for level in levels)
+    build = partial(_build, term, request, precisions[0], levels)
+    return Offer("grid", setup, sum(level.product for level in levels), build)
+
+
+def levels_for(term: Kernel, request: Request, precision: Precision) -> list[Level] | None:
+    """The levels of a sum of term/peak, or None if the kernel is not smooth enough for any."""
+    profile = radial_profile(term)
+    assert profile is not None
+    peak = peak_of(profile)
+    if not (0 < peak < math.inf and 1e-100 < rounded_extent(request) < 1e100):
+        return None
+    planner = Planner(term, lambda r: profile(r) / peak, request, precision)
+    with serial_if(True):
+        if not request.is_symmetric:
+            return planner.levels()
+        key = ("levels", term, precision.cells, request.columns, request.products)
+        return request.z.derived(key, planner.levels)
+
+
+def _precisions(request: Request) -> list[Precision]:
+    """From the quickest on. What is not checked must have all the digits of its type."""
+    if request.single:
+        return [SINGLE, MEDIUM]
+    return [MEDIUM] if request.accuracy < math.inf else [DOUBLE]
+
+
+def _build(term: Kernel, request: Request, precision: Precision, levels: list[Level]) -> Operator:
+    from spikecli.operators.flat.product import Ewald, Refining  # It imports numba.
+
+    operator = Ewald(term, request, precision, levels)
+    if request.single or precision is DOUBLE:
+        return operator
+
+    def finer() -> Ewald | None:
+        levels = levels_for(term, request, DOUBLE)
+        return Ewald(term, request, DOUBLE, levels) if levels else None
+
+    return Refining(operator, finer)

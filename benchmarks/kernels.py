@@ -1,4 +1,4 @@
-"""Kernel regression on S² against scikit-learn and GPyTorch, and at sizes that they cannot reach.
+"""Kernel regression against scikit-learn, GPyTorch and ferreus-rbf, and at sizes beyond them.
 
     python -m benchmarks.kernels [CASE ...]
 
@@ -11,147 +11,38 @@ import argparse
 import math
 import os
 import sys
-from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from benchmarks.cases import CASES, TEST_POINTS, Answer, Case, Contender
+from benchmarks.rivals import DIRECT, GPYTORCH, LARGEST_GAUSSIAN_PROCESS, ferreus, gaussian_process
 from benchmarks.timing import Timing, conclude, in_new_process, judge, parse_cases, show, timed
 
-TEST_POINTS, AGREEMENT, TOLERANCE = 10_000, 1e-4, 1e-6
-
-
-class Case(NamedTuple):
-    """The kernel Laplace + rho·spike, with gamma=theory, and what is asked of spikecli on it."""
-
-    n: int
-    rho: float
-    speedup: float | None = None
-    gigabytes: float | None = None
-    seconds: float | None = None
-    device: str = "cpu"
-
-    @property
-    def gamma(self) -> float:
-        return self.n**-1.5 / (3.25 * math.log(self.n))
-
-    def data(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Training inputs, their targets x₁ + noise of variance 0.25, and test inputs."""
-        rng = np.random.default_rng(0)
-        points = rng.normal(size=(self.n + TEST_POINTS, 3))
-        points /= np.linalg.norm(points, axis=1, keepdims=True)
-        x = points[: self.n]
-        return x, x[:, 0] + 0.5 * rng.normal(size=self.n), points[self.n :]
-
-
-# rho=theory is n^0.4 for the Laplace kernel on S².
-CASES = {
-    "8k": Case(8_000, 1.0, speedup=2),
-    "20k": Case(20_000, 20_000**0.4, speedup=10),
-    "100k-theory": Case(100_000, 100_000**0.4, gigabytes=4),
-    "100k-low": Case(100_000, 1e-3, gigabytes=4),
-    "100k-laplace": Case(100_000, 0.0, gigabytes=4),
-    "1m-cpu": Case(1_000_000, 1_000_000**0.4, gigabytes=4),
-    "1m": Case(1_000_000, 1_000_000**0.4, seconds=20, device="cuda"),
-}
-
-
-class Answer(NamedTuple):
-    predictions: np.ndarray
-    coefficients: np.ndarray | None = None
-    residual: float | None = None
-    note: str = ""
-
-
-Contender = Callable[[Case, np.ndarray, np.ndarray, np.ndarray], Answer]
+AGREEMENT, TOLERANCE = 1e-4, 1e-6
 
 
 def spikecli(case: Case, x: np.ndarray, y: np.ndarray, test: np.ndarray) -> Answer:
     import torch
 
-    from spikecli.kernels import Laplace, Spike
+    from spikecli.kernels import Gaussian, Laplace, Radial, ReluNTK, Spike
     from spikecli.solvers import AutoSolver, KernelMachine, Ridge, System
 
-    kernel = Laplace() + case.rho * Spike(Laplace(case.gamma)) if case.rho else Laplace()
+    class Own(Radial):
+        def profile(self, r: torch.Tensor) -> torch.Tensor:
+            return (1 + r) ** -2
+
+    kernel = {"laplace": Laplace, "own": Own, "ntk": ReluNTK}[case.smooth]()
+    if case.rho:
+        kernel += case.rho * Spike((Gaussian if case.smooth == "ntk" else Laplace)(case.gamma))
     system = System.merge(*(torch.as_tensor(array, device=case.device) for array in (x, y)))
     solution = AutoSolver(TOLERANCE).solve(system, kernel, Ridge())
     predictions = KernelMachine(kernel, system.x, solution.coefficients).predict(torch.tensor(test))
     note = " ".join([solution.solver, *(f"{k}={v}" for k, v in solution.details.items())])
     return Answer(predictions.numpy(), solution.coefficients.cpu().numpy(), solution.residual, note)
-
-
-# The rivals are spared the spike: one this thin is a ridge, to far better than AGREEMENT.
-
-
-def kernel_ridge(case: Case, x: np.ndarray, y: np.ndarray, test: np.ndarray) -> Answer:
-    """KernelRidge has no Euclidean Laplace kernel. Its matrix is built in place, on all cores."""
-    from joblib import Parallel, delayed
-    from sklearn.kernel_ridge import KernelRidge
-    from sklearn.utils import gen_batches
-
-    def laplace(points: np.ndarray) -> np.ndarray:
-        matrix = np.empty((len(points), len(x)))
-
-        def fill(rows: slice) -> None:
-            block = cdist(points[rows], x, out=matrix[rows])
-            np.exp(np.negative(block, out=block), out=block)
-
-        Parallel(-1, prefer="threads")(delayed(fill)(rows) for rows in gen_batches(len(points), 64))
-        return matrix
-
-    model = KernelRidge(alpha=case.rho, kernel="precomputed").fit(laplace(x), y)
-    return Answer(model.predict(laplace(test)))
-
-
-def gaussian_process(case: Case, x: np.ndarray, y: np.ndarray, test: np.ndarray) -> Answer:
-    from sklearn.gaussian_process import GaussianProcessRegressor
-    from sklearn.gaussian_process.kernels import Matern
-
-    model = GaussianProcessRegressor(Matern(nu=0.5), alpha=case.rho, optimizer=None)
-    return Answer(model.fit(x, y).predict(test))
-
-
-def gpytorch_mean(
-    precision: str, tolerance: float, case: Case, x: np.ndarray, y: np.ndarray, test: np.ndarray
-) -> Answer:
-    """The posterior mean by preconditioned CG, with no variances, gradients or joint matrix."""
-    import gpytorch
-    import torch
-    from gpytorch import settings
-
-    train, targets, points = (
-        torch.tensor(a, dtype=getattr(torch, precision)) for a in (x, y, test)
-    )
-    kernel = gpytorch.kernels.MaternKernel(nu=0.5).to(train.dtype)
-    kernel.lengthscale = 1.0
-    with (
-        torch.no_grad(),
-        settings.max_preconditioner_size(30),
-        settings.cg_tolerance(tolerance),
-        settings.max_cg_iterations(100),  # It can stall above its tolerance, long after it agrees.
-    ):
-        matrix = kernel(train).evaluate_kernel().add_jitter(case.rho)
-        coefficients = matrix.solve(targets[:, None])
-        means = torch.cat([kernel(block, train) @ coefficients for block in points.split(128)])
-    return Answer(means[:, 0].double().numpy())
-
-
-# GPyTorch's default CG tolerance is too loose to agree, and a larger preconditioner gains nothing.
-RIVALS: dict[str, Contender] = {
-    "scikit-learn KernelRidge": kernel_ridge,
-    "scikit-learn Gaussian process": gaussian_process,
-    **{
-        f"GPyTorch {precision}, CG to {tolerance:.0e}": partial(gpytorch_mean, precision, tolerance)
-        for precision in ("float64", "float32")
-        for tolerance in (1e-4, 1e-5)
-    },
-}
-# It does KernelRidge's Cholesky after a slower build, and at n = 20,000 needs over 10 GB.
-LARGEST_GAUSSIAN_PROCESS = 10_000
 
 
 def measure(name: str, contender: Contender, case: Case) -> Timing | None:
@@ -164,10 +55,15 @@ def measure(name: str, contender: Contender, case: Case) -> Timing | None:
 
 
 def _measure_here(contender: Contender, case: Case) -> Timing:
-    # spikecli's small fit must be large enough for it to choose cg, which is what compiles.
-    small = 2_000 if contender is not spikecli else 8_000 if case.device == "cpu" else 100_000
-    contender(case, *case._replace(n=small).data())
+    # spikecli's small fit must be large enough to take the paths that compile.
+    small = 2_000 if contender is not spikecli else 20_000 if case.device == "cpu" else 100_000
+    contender(case, *case._replace(n=min(small, case.n)).data())
     return timed(partial(contender, case, *case.data()))
+
+
+@cache
+def ours(name: str) -> Timing | None:
+    return measure("spikecli", spikecli, CASES[name])
 
 
 def scipy_misses(case: Case, answer: Answer) -> tuple[float, float]:
@@ -175,8 +71,7 @@ def scipy_misses(case: Case, answer: Answer) -> tuple[float, float]:
     x, y, test = case.data()
 
     def value(point: np.ndarray) -> float:
-        r = cdist(point[None], x)[0]
-        return (np.exp(-r) + case.rho * np.exp(-r / case.gamma)) @ answer.coefficients
+        return _kernel_values(case, cdist(point[None], x)[0]) @ answer.coefficients
 
     rows = np.random.default_rng(1).choice(case.n, 200, replace=False)
     misses = np.array([value(point) for point in x[rows]]) - y[rows]
@@ -184,32 +79,60 @@ def scipy_misses(case: Case, answer: Answer) -> tuple[float, float]:
     return np.linalg.norm(misses) / np.linalg.norm(y[rows]), np.abs(errors).max()
 
 
+def _kernel_values(case: Case, r: np.ndarray) -> np.ndarray:
+    if case.smooth == "ntk":
+        angle = 2 * np.arcsin((r / 2).clip(max=1))
+        cosine, active = np.cos(angle), 1 - angle / np.pi
+        smooth = (2 * cosine + 1) * active + np.sin(angle) / np.pi + 1
+        return smooth + case.rho * np.exp(-(r**2) / case.gamma)
+    smooth = np.exp(-r) if case.smooth == "laplace" else (1 + r) ** -2
+    return smooth + case.rho * np.exp(-r / case.gamma)
+
+
 def run(name: str, case: Case) -> bool:
     """Print one case, and say whether it met all its targets."""
-    print(f"\n{name}: n={case.n:,}, rho={case.rho:.4g}, {TEST_POINTS:,} predictions, {case.device}")
-    ours = measure("spikecli", spikecli, case)
-    if ours is None:
+    print(
+        f"\n{name}: {case.domain}, {case.smooth}, n={case.n:,}, rho={case.rho:.4g}, "
+        f"{TEST_POINTS:,} predictions, {case.device}"
+    )
+    if (timing := ours(name)) is None:
         return False
-    show("spikecli", ours, ours.answer.note)
-    sampled, error = scipy_misses(case, ours.answer)
+    show("spikecli", timing, timing.answer.note)
+    sampled, error = scipy_misses(case, timing.answer)
     verdicts = [
-        judge("relative residual", ours.answer.residual, most=TOLERANCE),
+        judge("relative residual", timing.answer.residual, most=TOLERANCE),
         # A sample's mean square scatters about the whole one's.
         judge("residual on sampled rows, by SciPy", sampled, most=3 * TOLERANCE),
         judge("error of sampled predictions, by SciPy", error, most=AGREEMENT),
     ]
     if case.speedup:
-        verdicts += _compare(case, ours)
+        verdicts += _against_matrices(case, timing)
+    if case.over_ferreus:
+        verdicts.append(_against_ferreus(case, timing))
+    if case.like:
+        other = ours(case.like[0])
+        ratio = timing.seconds / other.seconds if other else math.nan
+        verdicts.append(judge(f"time, as a multiple of {case.like[0]}", ratio, most=case.like[1]))
     if case.gigabytes:
-        verdicts.append(judge("peak memory in GB", ours.gigabytes, most=case.gigabytes))
+        verdicts.append(judge("peak memory in GB", timing.gigabytes, most=case.gigabytes))
     if case.seconds:
-        verdicts.append(judge("seconds", ours.seconds, most=case.seconds))
+        verdicts.append(judge("seconds", timing.seconds, most=case.seconds))
     return all(verdicts)
 
 
-def _compare(case: Case, ours: Timing) -> list[bool]:
+def _against_ferreus(case: Case, timing: Timing) -> bool:
+    if (theirs := measure("ferreus-rbf", ferreus, case)) is None:
+        return False
+    residual, _ = scipy_misses(case, theirs.answer)
+    show("ferreus-rbf", theirs, f"residual on sampled rows, by SciPy: {residual:.1e}")
+    return judge("speed-up over ferreus-rbf", theirs.seconds / timing.seconds, case.over_ferreus)
+
+
+def _against_matrices(case: Case, timing: Timing) -> list[bool]:
+    """A direct solve takes as long on any domain, so only the sphere's cases wait for one."""
     ratios, gaps, crashes = {}, {}, 0
-    for name, rival in RIVALS.items():
+    direct = DIRECT if case.domain == "sphere" else {}
+    for name, rival in (direct | GPYTORCH).items():
         if rival is gaussian_process and case.n > LARGEST_GAUSSIAN_PROCESS:
             print(f"  {name:<30} not run: it is slower than KernelRidge, and needs more memory")
             continue
@@ -222,18 +145,19 @@ def _compare(case: Case, ours: Timing) -> list[bool]:
         if theirs is None:
             crashes += 1
             continue
-        ratios[name] = theirs.seconds / ours.seconds
-        gaps[name] = np.abs(theirs.answer.predictions - ours.answer.predictions).max()
+        ratios[name] = theirs.seconds / timing.seconds
+        gaps[name] = np.abs(theirs.answer.predictions - timing.answer.predictions).max()
         note = f"{ratios[name]:.1f}× spikecli's time, predictions within {gaps[name]:.1e}"
         show(name, theirs, note + ("" if gaps[name] <= AGREEMENT else ": too far off to count"))
-    # An iterative rival may stop too early to agree. A direct one must.
-    exact = max((gap for name, gap in gaps.items() if "CG" not in name), default=math.nan)
     agreeing = [ratios[name] for name, gap in gaps.items() if gap <= AGREEMENT]
-    return [
+    verdicts = [
         judge("rivals that crashed", crashes, most=0),
-        judge("largest difference from a direct solve", exact, most=AGREEMENT),
         judge("speed-up over the fastest that agrees", min(agreeing, default=0), case.speedup),
     ]
+    if direct:  # An iterative rival may stop too early to agree. A direct one must.
+        exact = max((gap for name, gap in gaps.items() if name in direct), default=math.nan)
+        verdicts.append(judge("largest difference from a direct solve", exact, most=AGREEMENT))
+    return verdicts
 
 
 def _has_gpu() -> bool:
@@ -245,7 +169,7 @@ def _has_gpu() -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     chosen, missed = parse_cases(parser, CASES).cases, []
-    for name in chosen or CASES:
+    for name in chosen or [name for name, case in CASES.items() if not case.is_on_request]:
         if CASES[name].device == "cuda" and not _has_gpu():
             print(f"\n{name}: not run, since there is no GPU")
             missed += [name] if chosen else []

@@ -254,7 +254,7 @@ class Network(Model):
             from spikecli.networks.tiles import Tiles
 
             tiles = Tiles(self.weights, self.biases, self.gains)
-            values = tiles.evaluate(self.activation, inputs, share)
+            values = tiles.evaluate(self.activation, x, share)
         else:
             values = inputs.new_empty(len(x), self.columns)
             for rows in self.row_blocks(len(x)):

@@ -10,12 +10,15 @@ from torch import Tensor
 
 from spikecli.activations import Activation, SpikyReLU, Tabulated
 from spikecli.core.hardware import map_threads
-from spikecli.networks import loops
+from spikecli.geometry.points import Points
+from spikecli.networks import circle, loops
 from spikecli.networks.loops import TILE, f32
 
 Share = Literal["whole", "spike"]
 
-_ROWS_FOR_A_THREAD = 1024
+_LEAST_ROWS, _ROWS_FOR_A_THREAD = 256, 1024
+# Finding a unit's arc takes about as long as evaluating it at this many points.
+_MANY_POINTS = 500
 
 
 class Tiles:
@@ -60,9 +63,7 @@ class Tiles:
     def parameters(self) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
         """Copies of the weights and of the biases, as they are now."""
         d, k = len(self.origin), len(self.outputs)
-        rows = self.array[:-1].reshape(len(self.array) - 1, -1, TILE)[:, : d + 1 + k]
-        units = rows.transpose(0, 2, 1).reshape(-1, d + 1 + k)[: self.units]
-        halves = torch.tensor(units).reshape(2, -1, d + 1 + k)
+        halves = torch.tensor(self._rows().T).reshape(2, -1, d + 1 + k)
         signs = torch.tensor([[1.0], [-1.0]])
         outer = signs[..., None] * halves[..., d + 1 :].mT
         weights = halves[..., :d].contiguous(), outer.contiguous()
@@ -76,21 +77,49 @@ class Tiles:
         """f or its spike at x (m, D), as (m, k) in float64, with no memory beyond the tiles."""
         if share == "spike" and not isinstance(activation, SpikyReLU | Tabulated):
             return torch.zeros(len(x), len(self.outputs), dtype=torch.float64)
+        values = self.gain * self._sums(activation, x.detach().cpu(), share)
+        if share == "whole":
+            values += math.sqrt(2) * self.array[-1, : len(self.outputs)].astype(float)
+        return torch.from_numpy(values)
+
+    def _sums(self, activation: Activation, x: Tensor, share: Share) -> np.ndarray:
+        """Σ a·φ (m, k). Many points of the circle need not meet every unit."""
+        is_many = x.shape[1] == 2 and len(x) >= _MANY_POINTS and x.dtype == torch.float64
+        if not is_many or isinstance(activation, Tabulated) or not Points(x).is_on_sphere:
+            return self._unit_by_unit(activation, x, share)
+        inner, outer = np.split(np.ascontiguousarray(self._rows(), float), [3])
+        inner[:2] *= self._input_gain
+        if not isinstance(activation, SpikyReLU):
+            return circle.relu_sums(inner, outer, x.numpy())
+        longest = math.sqrt(np.square(inner[:2]).sum(axis=0).max())
+        degree = circle.sine_degree(activation.frequency * longest)
+        if not degree < len(x) / 3:
+            return self._unit_by_unit(activation, x, share)
+
+        def spike(points: np.ndarray) -> np.ndarray:
+            return self._unit_by_unit(activation, torch.from_numpy(points), "spike")
+
+        sums = circle.resampled(spike, degree, x.numpy())
+        return sums + circle.relu_sums(inner, outer, x.numpy()) if share == "whole" else sums
+
+    def _unit_by_unit(self, activation: Activation, x: Tensor, share: Share) -> np.ndarray:
         kink = f32(0 if share == "whole" else math.inf)
         settings = self.origin, self.outputs, *sine_and_table(activation, share), kink
 
         def block(points: np.ndarray) -> np.ndarray:
             return loops.evaluate(self.array, self.units, points, *settings)
 
-        points = self.points(x)
-        blocks = np.split(points, range(_ROWS_FOR_A_THREAD, len(points), _ROWS_FOR_A_THREAD))
-        is_shared = len(blocks) > 1 and torch.get_num_threads() > 1
-        values = self.gain * np.concatenate(
-            map_threads(block, blocks) if is_shared else [block(points)]
-        )
-        if share == "whole":
-            values += math.sqrt(2) * self.array[-1, : len(self.outputs)].astype(float)
-        return torch.from_numpy(values)
+        points, threads = self.points(x), torch.get_num_threads()
+        if threads == 1 or len(points) < 2 * _LEAST_ROWS:
+            return block(points)
+        count = min(len(points) // _LEAST_ROWS, max(threads, len(points) // _ROWS_FOR_A_THREAD))
+        return np.concatenate(map_threads(block, np.array_split(points, count)))
+
+    def _rows(self) -> np.ndarray:
+        """W₁ … W_D, b and a₁ … a_k, each as a row of all the units."""
+        height = len(self.origin) + 1 + len(self.outputs)
+        rows = self.array[:-1].reshape(len(self.array) - 1, -1, TILE)[:, :height]
+        return rows.transpose(1, 0, 2).reshape(height, -1)[:, : self.units]
 
 
 def sine_and_table(activation: Activation, share: Share = "whole") -> tuple[Any, Any]:

@@ -97,3 +97,24 @@ def test_adams_rate_does_not_depend_on_the_number_of_outputs():
 def test_the_usual_rate_is_kept_up_to_three_quarters_of_the_limit(monkeypatch, limit, rate):
     monkeypatch.setattr("spikecli.networks.schedules.stability_limit", lambda *_: limit)
     assert GD().rate(unequal_halves(ReLU(), [4]), X, "all") == rate
+
+
+@pytest.mark.parametrize("outputs", [None, 3])
+@pytest.mark.parametrize("activation", [ReLU(), spiky(1.0), SpikyReLU(), SpikyReLU(gamma=50.0)])
+def test_many_points_of_the_circle_meet_few_units(activation, outputs, monkeypatch):
+    """With units that are always on, always off and without weights, and the arcs' own ends."""
+    from spikecli.networks import loops
+
+    network = unequal_halves(activation, [40], outputs=outputs)
+    network.weights[0][:, :3] = torch.tensor([[0.0, 0.0], [1.0, 0.0], [0.0, -1.0]])
+    network.biases[0][:, :3] = torch.tensor([[1.0, 1.0, 0.0], [0.0, -1.0, 1.0]])
+    angles = torch.arange(-2000, 2001, dtype=torch.float64) * torch.pi / 2000
+    x, rows, evaluate = torch.stack([angles.cos(), angles.sin()], dim=1), [], loops.evaluate
+    monkeypatch.setattr(loops, "evaluate", lambda *a: rows.append(len(a[2])) or evaluate(*a))
+    for points, is_short in ((x, True), (0.999 * x, False)):
+        rows.clear()
+        found = network.predict(points)
+        assert (sum(rows) < len(x) / 2) == is_short
+        exact = network.to(torch.float64).split(points)
+        torch.testing.assert_close(found, exact.whole, rtol=0, atol=5e-6)
+        torch.testing.assert_close(network.split(points).spike, exact.spike, rtol=0, atol=5e-6)

@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from spikecli.analysis.laws import Law
+from spikecli.analysis.laws import Comparison, Law
 from spikecli.analysis.rates import risk_interval, upper_half
 from spikecli.analysis.substitutes import is_substitute, of_one_kind
 from spikecli.analysis.trends import law_sizes
@@ -41,8 +41,12 @@ def learning_curve(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def trend(fits: pd.DataFrame, measure: str, doubt: str = "") -> dict[str, Scalar]:
+def trend(
+    fits: pd.DataFrame, measure: str, doubt: str = ""
+) -> tuple[dict[str, Scalar], pd.DataFrame]:
     """The verdict, the exponent and the limit behind it, the sizes that it rests on, and why.
+
+    The table has a row for each fitted law, or none where the curve is too short to fit them.
 
     Args:
         fits: a row for each n and repeat.
@@ -64,14 +68,12 @@ def trend(fits: pd.DataFrame, measure: str, doubt: str = "") -> dict[str, Scalar
         "fitted_to": max(sizes, default=None),
         "exact_to": curve.exact_to,
         "pseudo_inverse_from": first_substitute,
-    }
+    }, _law_table(curve, found.laws)
 
 
-def fitted_laws(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
-    """A row for each law, or none where the curve is too short to fit them."""
-    curve, _ = _solved(fits, measure)
+def _law_table(curve: Curve, laws: Comparison | None) -> pd.DataFrame:
     rows, sizes = [], curve.sizes[law_sizes(len(curve.sizes))]
-    if laws := curve.trend().laws:
+    if laws:
         rows = [(*law, gap, law in laws.fitting, *sizes[[0, -1]]) for law, gap in laws.gaps.items()]
     return pd.DataFrame(rows, columns=[*Law._fields, "largest_gap", "fits", "from_n", "to_n"])
 

@@ -11,7 +11,8 @@ from spikecli.core.errors import InputError
 from spikecli.core.result import Result, Scalar
 from spikecli.data.tasks import Measures
 
-_CELL = ["method", "gamma", "rho"]
+#: The columns that name a cell of a grid.
+CELL = ["method", "gamma", "rho"]
 
 
 def over_repeats(repeats: Sequence[Mapping[str, Scalar]]) -> dict[str, Scalar]:
@@ -89,11 +90,11 @@ def grid_summary(repeats: pd.DataFrame, measures: Measures) -> Result:
     # With several targets, each has errors of its own.
     averaged = [name for name in repeats.columns if name.endswith((measures.train, measures.test))]
     rows = []
-    for _, cell in repeats.groupby(_CELL, sort=False):
+    for _, cell in repeats.groupby(CELL, sort=False):
         fits = of_one_kind(cell)
         rows.append(
             {
-                **cell.iloc[0][_CELL],
+                **cell.iloc[0][CELL],
                 **counts_of(cell),
                 "pseudo_inverse": int((cell["solver"] == "pseudo_inverse").sum()),
                 **{name: fits[name].mean() for name in averaged},

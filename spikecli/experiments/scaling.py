@@ -6,7 +6,7 @@ from typing import Annotated
 
 import pandas as pd
 
-from spikecli.analysis.curves import fitted_laws, learning_curve, trend
+from spikecli.analysis.curves import learning_curve, trend
 from spikecli.analysis.rates import theory_exponent
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
@@ -77,8 +77,7 @@ class ScalingExperiment(Experiment):
                 curves[key], self.sizes, self.exact_points, self.predict, self.probes
             )
             means[key] = learning_curve(fits[key], measure)
-            laws[key] = fitted_laws(fits[key], measure)
-            found = _summary(curves[key], fits[key], means[key], measure)
+            found, laws[key] = _summary(curves[key], fits[key], means[key], measure)
             rates[key] = pd.DataFrame([found])
             prefix = self._prefix(*key)
             metrics |= {f"{prefix}{name}": value for name, value in found.items()}
@@ -126,13 +125,13 @@ class ScalingExperiment(Experiment):
 
 def _summary(
     settings: Settings, fits: pd.DataFrame, curve: pd.DataFrame, measure: str
-) -> dict[str, Scalar]:
-    """The trend, what theory says of it, and the values at the largest size that it rests on."""
+) -> tuple[dict[str, Scalar], pd.DataFrame]:
+    """The `trend`, with what theory says of it and the values at the largest size behind it."""
     source = source_of(settings)
     doubts = list(source.doubts) if isinstance(source, Synthetic) else []
     if (d := source.dimension) and fits["n"].max() < _POINTS_PER_DIMENSION * d:
         doubts.append(f"n stays below {_POINTS_PER_DIMENSION}·d, where the risk peaks near n = d")
-    found = trend(fits, measure, "; ".join(doubts))
+    found, laws = trend(fits, measure, "; ".join(doubts))
     noise = source.noise_variance if isinstance(source, Synthetic) else None
     measures = measures_with(measure)
     has_theory = noise and source.dimension and measure == measures.excess
@@ -142,7 +141,7 @@ def _summary(
     names = (*bands, measures.train, *_LAST_VALUES)
     found |= {"theory_exponent": expected, "noise_variance": noise}
     found |= {name: last[0].get(name) for name in names}
-    return {name: None if pd.isna(value) else value for name, value in found.items()}
+    return {name: None if pd.isna(value) else value for name, value in found.items()}, laws
 
 
 def _stack(tables: dict[tuple[str, int | None], pd.DataFrame]) -> pd.DataFrame:

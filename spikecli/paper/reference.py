@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from spikecli.analysis.intervals import Interval, median_interval
+from spikecli.analysis.summaries import CELL
 from spikecli.core.result import Result
 from spikecli.paper.readings import table
 from spikecli.runs.files import read_table
@@ -42,7 +43,6 @@ UNFITTED_SHARE = 0.12
 # The median and sd of the excess risk in each cell of Figures I.15 and I.16.
 HEATMAP_DRAWS = 16
 HEATMAPS = Path(__file__).with_name("heatmaps.csv")
-_CELL = ["method", "gamma", "rho"]
 
 
 def standard_error(sd: float, draws: int, other_draws: int, statistic: Statistic) -> float:
@@ -87,8 +87,8 @@ def catastrophic_interval(result: Result, target: str, from_gamma: float) -> Int
     of. At the widest spike float64 solves few draws, and the pseudo-inverse's risk must do.
     """
     intervals = []
-    for values in _catastrophic(result, target, from_gamma)[_CELL].itertuples(index=False):
-        cell = dict(zip(_CELL, values, strict=True))
+    for values in _catastrophic(result, target, from_gamma)[CELL].itertuples(index=False):
+        cell = dict(zip(CELL, values, strict=True))
         fits = table(result, "repeats", "excess_risk", "substitute", **cell)
         is_usual = fits["substitute"] == (fits["substitute"].mean() > 0.5)
         intervals.append(median_interval(fits.loc[is_usual, "excess_risk"]))
@@ -102,5 +102,5 @@ def _catastrophic(result: Result, target: str, from_gamma: float) -> pd.DataFram
 
 
 def _cells(result: Result, target: str) -> pd.DataFrame:
-    known, found = read_table(HEATMAPS), table(result, "grid", *_CELL, "excess_risk_median")
-    return known[known["target"] == target].merge(found, "left", _CELL)
+    known, found = read_table(HEATMAPS), table(result, "grid", *CELL, "excess_risk_median")
+    return known[known["target"] == target].merge(found, "left", CELL)

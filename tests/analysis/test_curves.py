@@ -3,10 +3,15 @@ import pandas as pd
 import pytest
 from scipy import optimize
 
-from spikecli.analysis.curves import learning_curve, trend
+from spikecli.analysis import curves
+from spikecli.analysis.curves import learning_curve
 from spikecli.analysis.laws import compare_laws
 
 SIZES = np.array([64, 128, 256, 512, 1024, 2048, 4096])
+
+
+def trend(*arguments):
+    return curves.trend(*arguments)[0]
 
 
 def fits_of(risk, repeats=8, noise=0.0, sizes=SIZES, seed=0, **columns):

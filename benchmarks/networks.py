@@ -69,15 +69,20 @@ def timed(work, *arguments, runs):
     return outcome, min(times)
 
 
+def paper_data():
+    return Synthetic(Sphere(1), Linear(), GaussianNoise(0.25), n=15).load(Draw())
+
+
+def initial_network(activation, data):
+    return Network.initial(activation, Scaling.of(activation, data.x_train), [2, WIDTH], Draw())
+
+
 def main():
-    data = Synthetic(Sphere(1), Linear(), GaussianNoise(0.25), n=15).load(Draw())
+    data = paper_data()
     title = f"Networks of width 2 × {WIDTH:,}, {torch.get_num_threads()} threads"
     table, misses = Table("task", "plain", "fused", "ratio", "target", "", title=title), 0
     for name, activation, formula, *targets in CASES:
-        start = Network.initial(
-            activation, Scaling.of(activation, data.x_train), [2, WIDTH], Draw()
-        )
-        plain = Plain(formula, start)
+        plain = Plain(formula, initial_network(activation, data))
         method = NetworkMethod(activation, SGD(LR, EPOCHS), WIDTH, history=False)
         _, plain_training = timed(plain.fit, data, runs=1)
         fit, fused_training = timed(method.fit, data, runs=4)

@@ -1,18 +1,21 @@
 """`python -m spikecli.cli.paper`, which is what `make paper` and `make figI4` run."""
 
 import argparse
-import logging
 import sys
 import time
+import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from spikecli.cli.messages import message_for, warnings_in_terminal
+from spikecli.cli.messages import message_for
+from spikecli.core.errors import SpikeWarning
 from spikecli.core.portable import escape_unprintable
+from spikecli.core.progress import task
 from spikecli.paper.build import Outcome, make
 from spikecli.paper.catalogue import Entry, entries
+from spikecli.paper.parallel import Processes
 from spikecli.paper.report import INDEX, tally, write_report
-from spikecli.paper.sharing import sharing
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
 
@@ -25,11 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     escape_unprintable()
     flags = _parser().parse_intermixed_args(arguments)
     folder = flags.folder or Path("outputs", "paper-quick" if flags.quick else "paper")
-    logging.getLogger("spikecli").addHandler(logging.NullHandler())  # Or warnings show twice.
+    processes = Processes(flags.processes)
     try:
-        with warnings_in_terminal(), sharing():
-            outcomes = [_make(entry, folder) for entry in entries(flags.names, flags.quick)]
-        findings = set() if flags.names else _report(outcomes, folder, flags.quick)
+        outcomes = _make_all(entries(flags.names, flags.quick), folder, processes)
+        findings = set() if flags.names else _report(outcomes, folder, flags.quick, processes)
     except KeyboardInterrupt:
         terminal.show_error("Interrupted. The same command continues from here.")
         return _INTERRUPTED
@@ -51,27 +53,53 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("names", nargs="*", help="figures or presets; none means the whole report")
     parser.add_argument("--quick", action="store_true", help="reduced sizes, and fewer claims")
     parser.add_argument("--folder", type=Path, help="outputs/paper, or outputs/paper-quick")
+    parser.add_argument(
+        "--processes",
+        type=int,
+        choices=range(1, 33),
+        metavar="N",
+        help="how many runs share the cores; by default one for each core, and 4 at most",
+    )
     return parser
 
 
-def _make(entry: Entry, folder: Path) -> Outcome:
-    """A run that fails costs none of the others."""
+def _make_all(chosen: list[Entry], folder: Path, processes: Processes) -> list[Outcome]:
+    """Only this process writes to the terminal, and never while its bars are shown."""
+    outcomes: dict[Entry, Outcome] = {}
+    made = processes.map(partial(_make, folder), chosen)
+
+    def wait() -> tuple[Outcome, list[str], float] | None:
+        with terminal.showing_progress(), task("Runs", len(chosen)) as advance:
+            advance(len(outcomes))
+            return next(made, None)
+
+    for outcome, noted, seconds in iter(wait, None):
+        outcomes[outcome.entry] = outcome
+        for message in noted:
+            terminal.show_warning(message)
+        if outcome.error:
+            terminal.show_error(f"{outcome.entry.name}: {outcome.error}")
+        else:
+            terminal.say(f"{outcome.run.path}: {outcome.status} ({seconds:.1f} s)")
+    return [outcomes[entry] for entry in chosen]
+
+
+def _make(folder: Path, entry: Entry, cores: int) -> tuple[Outcome, list[str], float]:
+    """The outcome, the warnings and the time. A run that fails costs none of the others."""
     start = time.perf_counter()
-    try:
-        with terminal.showing_progress():
-            outcome = make(entry, folder)
-    except Exception as error:
-        outcome = Outcome(entry, RunDirectory(folder / entry.name), "failed", _message(error))
-    if outcome.error:
-        terminal.show_error(f"{entry.name}: {outcome.error}")
-    else:
-        terminal.say(f"{outcome.run.path}: {outcome.status} ({time.perf_counter() - start:.1f} s)")
-    return outcome
+    with warnings.catch_warnings(record=True, action="always", category=SpikeWarning) as noted:
+        try:
+            outcome = make(entry, folder, cores)
+        except Exception as error:
+            outcome = Outcome(entry, RunDirectory(folder / entry.name), "failed", _message(error))
+    return outcome, [str(each.message) for each in noted], time.perf_counter() - start
 
 
-def _report(outcomes: list[Outcome], folder: Path, is_reduced: bool) -> set[str]:
+def _report(
+    outcomes: list[Outcome], folder: Path, is_reduced: bool, processes: Processes
+) -> set[str]:
     """Write the report, show the claims that need attention, and return the findings."""
-    claims, facts = write_report(outcomes, folder, is_reduced)
+    claims, facts = write_report(outcomes, folder, is_reduced, processes.others_bytes)
     for finding, heading, columns in (
         ("fails", "These claims fail:", ["expected", "measured", "interval"]),
         ("not measured", "These claims are not measured:", ["source", "note"]),

@@ -33,6 +33,7 @@ _AROUND_THE_NUMBERS = (
     "paper/expectations.py",
     "paper/gallery.py",
     "paper/measures.py",
+    "paper/parallel.py",
     "paper/readings.py",
     "paper/reference.py",
     "paper/report.py",
@@ -53,10 +54,11 @@ class Outcome:
         return sorted((self.run.path / "plots").glob("*.png"))
 
 
-def make(entry: Entry, folder: Path) -> Outcome:
+def make(entry: Entry, folder: Path, cores: int | None = None) -> Outcome:
     """Bring `folder/<name>` up to date with the entry's settings, the code and the libraries.
 
-    Where only the plots are out of date, they are drawn again from the saved tables.
+    Where only the plots are out of date, they are drawn again from the saved tables. A new run
+    takes so many `cores`, or else all.
     """
     run, settings = RunDirectory(folder / entry.name), Settings.compose(*entry.overrides)
     numbers, drawing = code_digests()
@@ -64,7 +66,7 @@ def make(entry: Entry, folder: Path) -> Outcome:
     wanted = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
     stamp, plots = _stamp_of(run.path), run.path / "plots"
     if stamp.get("numbers") != wanted or not _has_numbers(run) or run.changed_inputs():
-        _run_aside(settings, run.path, {"numbers": wanted})
+        _run_aside(settings, run.path, {"numbers": wanted}, cores)
         status: Status = "made"
     elif stamp.get("drawing") == drawing and _exist(run.path, stamp["plots"]):
         return Outcome(entry, run, "up to date")
@@ -115,7 +117,9 @@ def _exist(directory: Path, names: Iterable[str]) -> bool:
     return all((directory / name).exists() for name in names)
 
 
-def _run_aside(settings: Settings, directory: Path, stamp: dict[str, str]) -> None:
+def _run_aside(
+    settings: Settings, directory: Path, stamp: dict[str, str], cores: int | None
+) -> None:
     """The earlier run stays until the new one is whole."""
     aside = directory.with_name(f".{directory.name}.unfinished")
     fresh, earlier = aside / "fresh", aside / "earlier"
@@ -123,7 +127,7 @@ def _run_aside(settings: Settings, directory: Path, stamp: dict[str, str]) -> No
         try:
             for left_by_a_killed_run in (fresh, earlier):
                 shutil.rmtree(left_by_a_killed_run, ignore_errors=True)
-            run_job(settings, fresh)
+            run_job(settings, fresh, cores)
             files.write_json(fresh / STAMP, stamp)
             if directory.exists():
                 directory.rename(earlier)

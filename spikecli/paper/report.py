@@ -19,9 +19,12 @@ INDEX, CLAIMS, FACTS = "index.html", "claims.csv", "paper.json"
 
 
 def write_report(
-    outcomes: list[Outcome], folder: Path, is_reduced: bool
+    outcomes: list[Outcome], folder: Path, is_reduced: bool, others_bytes: int = 0
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Judge the claims on the saved tables, write the three files, and return claims and facts."""
+    """Judge the claims on the saved tables, write the three files, and return claims and facts.
+
+    `others_bytes` is the peak memory of the other processes that made runs.
+    """
     finished = {own.entry.name: own.run for own in outcomes if own.status != "failed"}
     results = {name: run.result() for name, run in finished.items()}
     claims = judge(results, is_reduced)
@@ -33,7 +36,7 @@ def write_report(
         "findings": dict(Counter(claims["finding"])),
         "statuses": dict(Counter(outcome.status for outcome in outcomes)),
         "wall_seconds": time.time() - psutil.Process().create_time(),
-        "peak_memory_gb": peak_bytes() / 1e9,
+        "peak_memory_gb": (peak_bytes() + others_bytes) / 1e9,
         "cores": usable_cores(),
         "run_seconds": {name: own["seconds"] for name, own in records.items()},
         "versions": record.versions(),

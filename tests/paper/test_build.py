@@ -1,5 +1,6 @@
 import html
 import json
+import os
 import re
 import shutil
 from dataclasses import replace
@@ -14,7 +15,9 @@ from spikecli.paper import build, gallery
 from spikecli.paper.catalogue import entries
 from spikecli.paper.claims import Claim, below
 from spikecli.paper.measures import of_metric
+from spikecli.paper.parallel import Processes
 from spikecli.paper.report import write_report
+from spikecli.paper.sharing import shared
 from spikecli.plots import style
 
 (PROFILE,) = entries(["fig2"])
@@ -80,16 +83,16 @@ def test_a_failed_run_and_a_foreign_folder_lose_nothing(tmp_path, blank_plots):
 
 
 def test_the_report_shows_what_was_made_and_what_failed(tmp_path, monkeypatch, blank_plots):
-    def run_job(settings, directory):
+    def run_job(settings, *place):
         if "figure=figI4" in settings.overrides:
             raise NumericalError("<diverged>")
-        return real(settings, directory)
+        return real(settings, *place)
 
     real = build.run_job
     monkeypatch.setattr(build, "run_job", run_job)
     monkeypatch.setattr(paper, "entries", lambda _, quick: entries(["figI4", "figI3"], quick))
     monkeypatch.chdir(tmp_path)
-    assert paper.main(["--quick"]) == 1
+    assert paper.main(["--quick", "--processes=1"]) == 1
     folder = tmp_path / "outputs/paper-quick"
     page, claims = (folder / "index.html").read_text("utf-8"), pd.read_csv(folder / "claims.csv")
     assert "<h1>Mind the spikes, reproduced (reduced)" in page
@@ -163,6 +166,21 @@ def test_one_figure_is_rendered_and_shrunk_for_the_gallery(tmp_path, monkeypatch
     gallery.shrink(tmp_path, tmp_path / "images")
     with Image.open(tmp_path / "images/fig2.png") as image:
         assert (image.mode, image.height) == ("P", 550)
+
+
+def test_processes_share_the_entries_and_keep_those_with_common_work_together():
+    def where(entry, cores):
+        return entry.name, os.getpid(), shared("first", lambda: entry.name)
+
+    processes = Processes(2)
+    made = list(processes.map(where, entries(["figI1", "fig2", "figI15", "fig1", "figI16"])))
+    firsts = {"fig1": "figI1", "figI1": "figI1", "fig2": "fig2"}
+    assert {name: first for name, _, first in made} == firsts | {
+        "figI15": "figI15",
+        "figI16": "figI15",
+    }
+    assert os.getpid() not in {process for _, process, _ in made}
+    assert processes.others_bytes > 1e7
 
 
 def test_an_unknown_name_is_refused():

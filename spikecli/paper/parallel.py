@@ -1,0 +1,70 @@
+"""The paper's entries in several processes, since plots and small fits leave other cores idle."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import psutil
+from joblib import Parallel, delayed
+
+from spikecli.core.hardware import usable_cores
+from spikecli.core.portable import peak_bytes
+from spikecli.paper.catalogue import THEOREMS, Entry
+from spikecli.paper.sharing import sharing
+
+Made = TypeVar("Made")
+
+# Beyond this many processes, all would wait for the longest entry, which more threads shorten.
+_MOST_PROCESSES = 4
+_BYTES_FOR_A_PROCESS = 2e9
+# Each of these groups has work in common, and so goes to one process.
+_SHARING = (("fig1", "figI1", "figI2", "figI3"), ("figI15", "figI16"))
+# The long entries start first, so that short ones fill the end.
+_LONG = ("figI4", "theoremG5", "figI15", *THEOREMS, "fig1")
+
+
+class Processes:
+    """Makes entries side by side, and notes the memory that this takes.
+
+    Args:
+        count: the most processes, or None for what the cores and the free memory suggest.
+    """
+
+    def __init__(self, count: int | None) -> None:
+        affordable = int(psutil.virtual_memory().available / _BYTES_FOR_A_PROCESS)
+        self._count = count or max(1, min(usable_cores(), _MOST_PROCESSES, affordable))
+        self._peaks: dict[int, int] = {}
+
+    def map(self, make: Callable[[Entry, int], Made], entries: list[Entry]) -> Iterator[Made]:
+        """`make(entry, cores)` for each entry, in the order in which they finish."""
+        groups = _groups(entries)
+        count = min(self._count, len(groups))
+        cores = max(1, usable_cores() // count)
+        if count == 1:
+            with sharing():
+                yield from (make(entry, cores) for entry in entries)
+            return
+        pool = Parallel(count, "loky", "generator_unordered", batch_size=1)
+        for made, process, peak in pool(delayed(_make)(make, own, cores) for own in groups):
+            self._peaks[process] = peak
+            yield from made
+
+    @property
+    def others_bytes(self) -> int:
+        """The sum of the other processes' peaks."""
+        return sum(self._peaks.values())
+
+
+def _groups(entries: list[Entry]) -> list[list[Entry]]:
+    leaders = {name: group[0] for group in _SHARING for name in group}
+    groups: dict[str, list[Entry]] = {name: [] for name in _LONG}
+    for entry in entries:
+        groups.setdefault(leaders.get(entry.name, entry.name), []).append(entry)
+    return [group for group in groups.values() if group]
+
+
+def _make(
+    make: Callable[[Entry, int], Made], group: list[Entry], cores: int
+) -> tuple[list[Made], int, int]:
+    with sharing():
+        return [make(entry, cores) for entry in group], os.getpid(), peak_bytes()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from omegaconf import DictConfig, OmegaConf
 
 from spikecli.config.compose import compose
-from spikecli.config.experiment_file import ExperimentFile, choose_file
+from spikecli.config.experiment_file import CONFIG_NAME, choose_file, sets_path
 from spikecli.config.grid import is_setting
 from spikecli.config.loader import Loader
 from spikecli.config.overrides import key_of, parse, prepare
@@ -30,10 +30,11 @@ def read_request(
     """The prepared overrides. `mode` is RUN for --run, MULTIRUN for -m, and else None."""
     is_sweep = mode == "MULTIRUN" or any(map(_asks_for_sweep, typed))
     is_resumed = Request(typed, folders, is_sweep).is_resumed
-    if config_name or not is_resumed:  # A sweep has stored which file it reads, if any.
+    # A stored sweep or command says itself which file it reads, if any.
+    if config_name or not (is_resumed or CONFIG_NAME in map(key_of, typed)):
         named, folders = choose_file(config_name, folders)
         typed = [*named, *typed]
-    has_path = "dataset.path" in ExperimentFile.named_by(typed, folders).keys
+    has_path = sets_path(typed, folders)
     overrides = prepare(typed, is_sweep, has_path)
     if not is_sweep and mode is None and folders:
         hydra = how_to_run(overrides, folders)
@@ -65,7 +66,7 @@ def with_params(overrides: Sequence[str], folders: Sequence[Path]) -> list[str]:
     assert isinstance(params, dict)
     typed = set(map(key_of, overrides))
     listed = [f"{key!s}={value}" for key, value in params.items() if key_of(str(key)) not in typed]
-    has_path = "dataset" in typed or "dataset.path" in Loader(folders, overrides).file.keys
+    has_path = "dataset" in typed or sets_path(overrides, folders)
     return [*prepare(listed, True, has_path), *overrides]
 
 

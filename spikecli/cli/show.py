@@ -84,7 +84,8 @@ class _LineLoader(Loader):
         self._job = first_job(request.overrides, request.folders)
 
     def get_group_options(self, *arguments: Any, **named: Any) -> list[str]:
-        return super().get_group_options(*arguments, **named | {"overrides": self.with_folders([])})
+        named["overrides"] = self.with_folders([])
+        return super().get_group_options(*arguments, **named)
 
     def load_configuration(self, *arguments: Any, **named: Any) -> DictConfig:
         return compose(self._job, self.folders)

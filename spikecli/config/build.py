@@ -54,7 +54,10 @@ def build(
 
 def class_of(group: str, node: dict[str, Any] | None) -> type[Part]:
     if not node or not node.get("_target_"):
-        raise InputError(f"This run needs {group}=<option>, whose file names a class as _target_.")
+        advice = " A file of settings is run with --config-name." * (group == "experiment")
+        raise InputError(
+            f"This run needs {group}=<option>, whose file names a class as _target_.{advice}"
+        )
     return find_class(str(node["_target_"]))
 
 

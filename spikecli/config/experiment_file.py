@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from spikecli.config.added_keys import flattened
-from spikecli.config.groups import GROUPS, option_file
+from spikecli.config.groups import BUILT_IN, GROUPS, option_file
 from spikecli.config.overrides import key_of, parse, spell
 from spikecli.core.errors import InputError
 
@@ -29,18 +29,24 @@ _OF_THE_COMMAND = {
 def choose_file(name: str | None, folders: Sequence[Path]) -> tuple[list[str], list[Path]]:
     """The override and the folders for `--config-name`, or without it for a folder's config.yaml.
 
-    The name is looked up in the folders, and then as a path.
+    The name is looked up in the folders, then as a path, and then in conf/.
     """
-    if name in (None, BUILT_IN_NAME):
+    if name is None:
         path = _find(BUILT_IN_NAME, folders)
-    elif (path := _find(str(name), [*folders, Path.cwd()])) is None:
+    elif (path := _find(name, [*folders, Path.cwd(), BUILT_IN])) is None:
         raise InputError(
             f"--config-name {name} names no YAML file in the working directory, or in a folder "
             "given with --config-dir."
         )
-    if path is None:
+    if path is None or path.samefile(BUILT_IN / f"{BUILT_IN_NAME}.yaml"):
         return [], list(folders)
-    return [f"{CONFIG_NAME}={spell(path.name)}"], list(dict.fromkeys([path.parent, *folders]))
+    own = [] if path.parent.samefile(BUILT_IN) else [path.parent]
+    return [f"{CONFIG_NAME}={spell(path.name)}"], list(dict.fromkeys([*own, *folders]))
+
+
+def sets_path(overrides: Sequence[str], folders: Sequence[Path]) -> bool:
+    """Whether the file that the overrides name has a dataset.path, and so a dataset for one."""
+    return "dataset.path" in ExperimentFile.named_by(overrides, folders).keys
 
 
 @dataclass
@@ -61,7 +67,7 @@ class ExperimentFile:
     def named_by(cls, overrides: Sequence[str], folders: Sequence[Path]) -> Self:
         file = cls()
         for name in (str(parse(item).value()) for item in overrides if key_of(item) == CONFIG_NAME):
-            if (path := _find(name, folders)) is None:
+            if (path := _find(name, [*folders, BUILT_IN])) is None:
                 raise InputError(f"The file {name} is gone. Give its folder with --config-dir.")
             file = cls(path.name)
             file._read(path, folders, ())
@@ -116,11 +122,11 @@ def _sections(path: Path) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
             choices[group] = entry[key]
         else:
             included.append(entry)
-    for key, value in content.items():
-        if _is_built_in_group(str(key)) and isinstance(value, str):
-            choices[str(key)] = value
+    for key, value in zip(map(str, content), content.values(), strict=True):
+        if _is_built_in_group(key) and isinstance(value, str):
+            choices[key] = value
         else:
-            OmegaConf.update(values, str(key), value)
+            OmegaConf.update(values, key, value)
     nested: Any = OmegaConf.to_container(values)
     return included, choices, nested
 

@@ -97,7 +97,13 @@ def _as_current_job(config: DictConfig) -> Iterator[None]:
     holder: Any = HydraConfig.instance()
     before, holder.cfg = holder.cfg, config
     try:
-        with env_override(dict(config.hydra.job.env_set)):
+        wanted = config.hydra.job.env_set
+        # One that reads hydra.job.id, say, has a value only in the running job.
+        known = {
+            name: OmegaConf.select(wanted, name, throw_on_resolution_failure=False)
+            for name in wanted
+        }
+        with env_override({name: value for name, value in known.items() if value is not None}):
             yield
     finally:
         holder.cfg = before

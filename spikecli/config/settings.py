@@ -10,7 +10,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from spikecli.config.added_keys import Added, added_since, completed
 from spikecli.config.compose import compose, unknown_key
-from spikecli.config.experiment_file import ExperimentFile, choose_file
+from spikecli.config.experiment_file import choose_file, sets_path
 from spikecli.config.groups import (
     GROUPS,
     admit_folders,
@@ -135,8 +135,7 @@ class Settings:
                     "process, and the argument `directory` saves it."
                 )
         named, folders = choose_file(config_name, folders)
-        has_path = "dataset.path" in ExperimentFile.named_by(named, folders).keys
-        prepared = prepare([*named, *overrides], has_path=has_path)
+        prepared = prepare([*named, *overrides], has_path=sets_path(named, folders))
         config = compose(prepared, folders)
         if config.hydra.sweeper.get("params"):
             warn("From Python one job runs, so hydra.sweeper.params has no effect.")

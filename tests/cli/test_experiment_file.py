@@ -49,6 +49,12 @@ def test_a_folders_config_runs_and_the_command_line_wins(cli):
     assert cli(f"experiment=rerun source={run.path}").metrics["reproduced"]
 
 
+def test_the_name_config_means_the_users_file_only_if_there_is_one(cli):
+    assert Settings.compose(config_name="config").n == 200
+    write("config.yaml", "n: 7")
+    assert (Settings.compose(config_name="config").n, Settings.compose().n) == (7, 200)
+
+
 def test_a_path_in_a_file_chooses_the_dataset(cli):
     write("a.yaml", "dataset: {path: a.csv, target: y}")
     assert Settings.compose(config_name="a").peek("dataset._target_") == "spikecli.data.File"

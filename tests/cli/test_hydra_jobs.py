@@ -49,8 +49,9 @@ def test_a_changed_variable_makes_other_jobs(cli, monkeypatch):
     ]
 
 
-def test_a_jobs_number_and_choices_can_be_read(cli):
-    run = cli(f"-m {SMALL} 'rho=sort(range(1,5,3),reverse=true)' seed=${{hydra:job.num}}")
+def test_a_jobs_number_can_be_read(cli):
+    numbered = "+hydra.job.env_set={RANK:${hydra:job.num},ID:${hydra:job.id}} seed=${oc.env:RANK}"
+    run = cli(f"-m {SMALL} 'rho=sort(range(1,5,3),reverse=true)' {numbered}")
     assert run.table("summary")[["rho", "seed"]].to_numpy().tolist() == [[4, 0], [1, 1]]
 
 

@@ -76,7 +76,8 @@ class Ewald(Operator):
         if finer is None:
             yield self._near(level, rows, columns)
             return
-        assert finer.x is not None and finer.z is not None
+        assert finer.x is not None
+        assert finer.z is not None
         left_x, left_z = _without(len(x), rows, finer.x), _without(len(z), columns, finer.z)
         close = [(left_x, left_x), (left_x, finer.z)] if is_symmetric else [(left_x, columns)]
         for pair in [*close, (finer.x, left_z)]:

@@ -94,4 +94,4 @@ class _Times:
         fall = (_RADII[last:] / _RADII[last]) ** (request.coordinates - 1)
         neighbours = n * np.r_[counts[:last], counts[last] * fall] / len(gaps)
         each = pair_time(request, self._dtype, is_table)
-        return each * visited(neighbours, n / m, 2) * request.pairs / n
+        return each * visited(neighbours, n / m, request.coordinates - 1) * request.pairs / n

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -61,8 +62,8 @@ class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
         data, fit = self._fit(rows.take(is_kept), task)
         self.classes_, self.suspicion_ = classes, None
         if (fitted := training_signal(fit, data, interpolates(fit.fitted, data))) is not None:
-            signal = one_hot.new_empty(one_hot.shape)
-            signal[is_kept], signal[~is_kept] = fitted, fit.model.split(inputs[~is_kept]).signal
+            signal, kept = torch.empty_like(one_hot), torch.from_numpy(is_kept)
+            signal[kept], signal[~kept] = fitted, fit.model.split(inputs[~kept]).signal
             self.suspicion_ = suspicion(signal, replace(data, train=rows))
         return self
 

@@ -97,3 +97,5 @@ def test_cuda_agrees_with_the_cpu(data):
     details = Decomposed(on_cuda, 2100).fit(data).details
     for name in ("bias_squared", "variance"):
         assert details[name] == pytest.approx(expected[name])
+    probed = [Probed(method, 50, 4).fit(data).details["variance"] for method in (on_cpu, on_cuda)]
+    assert probed[1] == pytest.approx(probed[0])

@@ -76,6 +76,31 @@ def test_each_target_has_its_own_scale_in_its_own_units(standardize):
     np.testing.assert_allclose(together, np.transpose(alone) * [1e170, 1], rtol=1e-9, atol=0)
 
 
+def test_a_networks_limit_is_a_gaussian_process_too():
+    arguments = {"activation": "spiky_relu", "estimator": "network_limit", "standardize": False}
+    regressor = SpikeRegressor(**arguments, gamma=1e-8).fit(X, Y)
+    kernel, x, new = regressor.model_.model.kernel, torch.tensor(X), torch.tensor(NEW)
+    inverse, cross = kernel(x, x).inverse().numpy(), kernel(new, x).numpy()
+    variances = kernel(new, new).diagonal().numpy() - ((cross @ inverse) * cross).sum(axis=1)
+    expected = np.sqrt(variances * np.mean((inverse @ Y) ** 2 / inverse.diagonal()))
+    std = regressor.predict(NEW, return_std=True)[1]
+    # The limit's cross terms, of the order of √γ, count as spike.
+    np.testing.assert_allclose(std, expected, rtol=1e-3, atol=0)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("solver", ["solver=dense", "solver=cg"])
+def test_cuda_agrees_with_the_cpu(monkeypatch, solver):
+    monkeypatch.setattr("spikecli.solvers.process.EXACT_UP_TO", 0)
+    x, found = X[np.r_[np.arange(22), 0, 1]], []
+    for device in ("cpu", "cuda"):
+        model = ours(rho=0.3, device=device, overrides=[solver]).fit(x, Y, np.exp(Y)).model_
+        assert model.model.centres.device.type == device
+        assert model.deviation_details(NEW).get("std_error", 0) < 1e-4
+        found.append(model.deviation(NEW))
+    torch.testing.assert_close(*found, rtol=1e-4, atol=0)
+
+
 def test_a_pickle_leaves_the_factor_behind():
     regressor = ours(rho=0.3).fit(X, Y)
     before, std = len(pickle.dumps(regressor)), regressor.predict(NEW, return_std=True)[1]

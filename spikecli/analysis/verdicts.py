@@ -150,8 +150,8 @@ def _basis(curve: Curve) -> str:
     noise = "exact bias² + variance"
     exact_to = curve.exact_to or 0
     if curve.last("probed"):
-        noise = f"{noise} to n = {exact_to:,}, and then " if exact_to >= sizes[0] else "bias² + "
-        noise += "a probed variance"
+        partly = f"{noise} to n = {exact_to:,}, then probed"
+        noise = partly if exact_to >= sizes[0] else "bias² + probed variance"
     elif exact_to < sizes[-1]:
         noise = f"{noise} to n = {exact_to:,}" if exact_to >= sizes[0] else "sampled noise"
     return f"finite n only: {repeats} repeats at n = {sizes[0]:,} to {sizes[-1]:,}, {noise}"

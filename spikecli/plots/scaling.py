@@ -77,7 +77,7 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
     if has_parts:
         label = "exact, given the training inputs"
         if is_probed:
-            label = "given the training inputs\n(bars: probed, ±2 standard errors)"
+            label = "given the training inputs\n(bars: ±2 SE of the probes)"
         axes[1].set(xlabel="n", ylabel=label)
         _log_where_positive(axes[1], curves[["variance", "bias_squared"]])
         keys = [Line2D([], [], color=BLACK, **style) for style in (_DOTS, _HOLLOW)]

@@ -9,6 +9,7 @@ from spikecli.plots.fit import draw_fit
 
 
 @pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.filterwarnings("ignore:The fit predicts y no better")
 def test_large_data_are_shown_by_a_sample_that_the_seed_fixes(tmp_path, columns):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(10_000, columns))).add_prefix("x")
     table.assign(y=np.arange(10_000)).to_csv(tmp_path / "sorted.csv", index=False)

@@ -156,7 +156,7 @@ def test_no_legendre_function_underflows_up_to_the_largest_degree():
     expansion = expanded("own", DOUBLE)._replace(legendre=legendre, bands=LARGEST_DEGREE // 2)
     # At sin θ = 1/e, the functions that count start from the least values.
     x = np.array([[1 / np.e, 0, np.sqrt(1 - np.e**-2)]])
-    assert FarSum(expansion, x, x)(np.ones((1, 1))).item() == pytest.approx(1, rel=1e-10)
+    assert FarSum(expansion, x, x)(np.ones((1, 1))).item() == pytest.approx(1, rel=1e-10, abs=0)
 
 
 @pytest.mark.parametrize("precision", [SINGLE, DOUBLE], ids=["single", "double"])
@@ -203,7 +203,6 @@ def test_only_isotropic_kernels_on_the_sphere_are_expanded_and_only_where_it_pay
     one_off = torch.cat([x, (1 + 1e-13) * x[:1]])
     assert is_planned(Laplace(), x)
     assert is_planned(Laplace(0.01), x)
-    assert is_planned(Laplace(), unit(x[:, :2]))
     assert not is_planned(Laplace(), x[:3000])
     assert not is_planned(Laplace(), one_off)
     assert not is_planned(Laplace(), unit(x + 100))

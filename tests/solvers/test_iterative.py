@@ -231,7 +231,7 @@ def test_the_rank_follows_what_an_iteration_costs_and_what_the_ridge_hides():
         ridges = x.new_full((len(x),), ridge)
         return next(Sketch(Laplace(), padded, iteration).preconditioners(ridges)).rank
 
-    grams = (Gram(System.merge(points, x[:, 0]), Laplace()) for points in (x, 2 * x))
+    grams = (Gram(System.merge(points, x[:, 0]), Laplace()) for points in (x, padded.values))
     by_harmonics, by_pairs = (gram.quick_offer.product for gram in grams)
     assert by_harmonics < by_pairs / 4
     assert rank(1000.0, by_harmonics) < rank(10.0, by_harmonics) < rank(10.0, by_pairs)

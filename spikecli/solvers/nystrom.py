@@ -15,6 +15,8 @@ from spikecli.operators import Request, operator_for
 #: The share of a matrix's diagonal below which a remainder is rounding noise.
 NOISE = 1e-13
 _PIVOTS_AT_ONCE = 64
+# The pivots' rows take 20 bytes an entry, which at ten million points would outweigh L itself.
+_MOST_ENTRIES = 2**27
 # The inverse magnifies L's rounding by trace(K)/ridge at most. Up to here, float32 keeps 2 digits.
 _LARGEST_SINGLE_TRACE = 1e5
 
@@ -63,6 +65,7 @@ def nystrom(
         while not found.serves(diagonal, rank, enough):
             known, missed, filled = found.factor, found.missed, found.factor.shape[1]
             count = min(max(_PIVOTS_AT_ONCE, rank // 8), rank - filled)
+            count = min(count, max(1, _MOST_ENTRIES // len(x)))
             waits = torch.as_tensor(rng.exponential(size=len(x)), device=missed.device)
             pivots = (missed / waits).topk(count).indices  # A weighted draw without replacement.
             columns = matrix.rows(pivots).to(dtype).addmm_(known[pivots], known.T, alpha=-1)

@@ -6,7 +6,7 @@ from functools import partial
 from spikecli.core.hardware import serial_if
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import peak_of, radial_profile
-from spikecli.operators import sphere
+from spikecli.operators import sparse, sphere
 from spikecli.operators.base import Offer, Operator, Request
 from spikecli.operators.flat.crowding import point_time
 from spikecli.operators.flat.levels import Level, Planner
@@ -17,7 +17,7 @@ from spikecli.operators.sparse import rounded_extent
 # Below so many pairs in all products together, planning alone takes too much of their time.
 _LEAST_PAIRS = 6e7
 # A product on a curve or a surface takes at least so many times as long as spreading its points.
-_USUAL_WORK = 10
+_USUAL_WORK = 5
 
 
 def offer(term: Kernel, request: Request) -> Offer | None:
@@ -27,18 +27,21 @@ def offer(term: Kernel, request: Request) -> Offer | None:
         return None
     if request.products * request.pairs < _LEAST_PAIRS or not request.is_plain:
         return None
+    if sparse.offer(term, request):  # So thin a kernel has close pairs alone.
+        return None
     precisions = _precisions(request)
     # On the sphere only uneven points gain from a grid, and planning one takes time.
-    usual = _USUAL_WORK * point_time(request, precisions[0]) * (len(request.x) + len(request.z))
-    if (harmonics := sphere.offer(term, request)) and harmonics.product < usual:
+    harmonics = sphere.offer(term, request)
+    most = harmonics.product / 2 if harmonics else math.inf
+    if most < _USUAL_WORK * point_time(request, precisions[0]) * (len(request.x) + len(request.z)):
         return None
     while precisions and not (levels := levels_for(term, request, precisions[0])):
         del precisions[0]
-    if not precisions or not levels:
+    if not precisions or not levels or (time := sum(each.product for each in levels)) > most:
         return None
     setup = STARTUP["cpu"] + sum(level.setup for level in levels)
     build = partial(_build, term, request, precisions[0], levels)
-    return Offer("grid", setup, sum(level.product for level in levels), build)
+    return Offer("grid", setup, time, build)
 
 
 def levels_for(term: Kernel, request: Request, precision: Precision) -> list[Level] | None:

@@ -129,7 +129,9 @@ def test_a_filter_can_name_the_module_that_warns(tmp_path):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("estimator", [SpikeRegressor(), SpikeClassifier()], ids=str)
 def test_scikit_learns_own_checks_pass(estimator):
-    check_estimator(estimator)
+    reason = "A weight lowers a spike, and a repeated row does not."
+    expected = {"check_sample_weight_equivalence_on_dense_data": reason}
+    check_estimator(estimator, expected_failed_checks=expected)
 
 
 def test_several_targets_are_each_fitted_as_if_alone():

@@ -25,11 +25,20 @@ def test_weights_give_weighted_ridge_regression(kind, solver):
     overrides = [f"solver={solver}", "solver.tol=1e-11"]
     ours = SpikeRegressor(Gaussian(0.5), rho=0.3, standardize=False, overrides=overrides, **kind)
     ours.fit(X, Y, WEIGHTS)
-    ridge = KernelRidge(alpha=0.3, kernel="rbf", gamma=2).fit(X, Y, WEIGHTS)
+    # The two equal rows share one spike, whose weight is their mean.
+    shares = np.r_[0.5, 0.5, np.ones(38)] if "spike" in kind else 1
+    ridge = KernelRidge(alpha=0.3, kernel="rbf", gamma=2).fit(X, Y, shares * WEIGHTS)
     np.testing.assert_allclose(ours.predict(NEW), ridge.predict(NEW), rtol=0, atol=1e-9)
     if "spike" in kind:
         labels = [*[np.average(Y[:2], weights=WEIGHTS[:2])] * 2, *Y[2:]]
         np.testing.assert_allclose(ours.predict(X), labels, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(40)])
+def test_a_repeated_row_leaves_its_spike_at_the_height_rho(weights):
+    ours = SpikeRegressor(bandwidth=1, rho=0.3, gamma=1e-6, standardize=False).fit(X, Y, weights)
+    c = np.linalg.solve(np.exp(-cdist(X[1:], X[1:])) + 0.3 * np.eye(39), [Y[:2].mean(), *Y[2:]])
+    np.testing.assert_allclose(ours.predict(NEW), np.exp(-cdist(NEW, X[1:])) @ c, rtol=1e-9)
 
 
 def test_a_wide_spike_is_weighted_by_the_nearest_input_and_can_be_saved(tmp_path):
@@ -49,7 +58,7 @@ def test_a_wide_spike_is_weighted_by_the_nearest_input_and_can_be_saved(tmp_path
 @pytest.mark.parametrize(
     "arguments",
     [
-        {"bandwidth": "auto"},
+        {"bandwidth": "auto", "kernel": "laplace", "estimator": "ridge"},
         {"kernel": "laplace", "estimator": "gradient_flow"},
         {"estimator": "singular"},
         {"activation": "relu", "estimator": "network_limit", "overrides": ["estimator.ridge=1"]},

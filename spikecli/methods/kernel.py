@@ -251,12 +251,12 @@ def has_bandwidth(kernel: Kernel) -> bool:
 
 
 def _with_weighted_spike(kernel: Kernel, system: System) -> Kernel:
-    """The spike's height over each input's weight. A thin one then acts as a weighted ridge."""
+    """The spike's height over each input's mean weight. A thin one is then a weighted ridge."""
     if system.weights is None or (spike := kernel.spike_part()) is None:
         return kernel
-    if (system.counts == 1).all():
+    if ((means := system.counts / system.rows.bincount()) == 1).all():
         return kernel
-    smooth, weighted = kernel.smooth_part(), Modulated(spike, system.x, system.counts.rsqrt())
+    smooth, weighted = kernel.smooth_part(), Modulated(spike, system.x, means.rsqrt())
     return weighted if smooth is None else smooth + weighted
 
 

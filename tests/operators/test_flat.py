@@ -86,7 +86,7 @@ def require_entries(operator, profile, columns=4):
 def test_the_windows_transform_is_its_integral(window):
     for frequency in (0.0, 1.0, 3.0):
         integral, _ = quad(window, 0, window.width / 2, weight="cos", wvar=frequency)
-        assert window.transform(np.array(frequency)) == pytest.approx(2 * integral, rel=1e-9)
+        assert window.transform(np.array(frequency)) == pytest.approx(2 * integral, rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("precision", [SINGLE, MEDIUM, DOUBLE], ids=["6", "10", "14"])

@@ -44,6 +44,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.images
 	$(BIN)/python -m benchmarks.paper
+	$(BIN)/python -m benchmarks.tuning
 
 # The paper. Each target redoes only what is missing or out of date; see docs/gallery.md.
 # `paper` and `paper-quick` end in "Error 3" if a claim fails, and in "Error 1" if a run does.

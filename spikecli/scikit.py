@@ -138,6 +138,7 @@ class SpikeEstimator(BaseEstimator):
         if not isinstance(self.kernel, Kernel):
             return method
         keyed = {item for item in settings.overrides if item.startswith("kernel.")}
+        keyed -= {item for item in keyed if item.startswith("kernel.scales=")}
         if not isinstance(method, KernelMethod) or keyed - _BANDWIDTH_RULES:
             raise InputError(
                 "A Kernel object needs a kernel estimator, and brings its own bandwidth."

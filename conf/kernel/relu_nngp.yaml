@@ -1,2 +1,3 @@
 _target_: spikecli.kernels.ReluNNGP
 depth: 3
+scales: null # auto, or a list: each column is divided by its own

@@ -50,11 +50,11 @@ def score_grid(
     else, such as a network or a system for cg, is fitted cell by cell.
     """
     first = methods[axes.cells[0]]
-    if isinstance(first, KernelMethod) and first.tune_bandwidth:
+    if isinstance(first, KernelMethod) and (first.tune_bandwidth or first.scales == "auto"):
         # Once for each draw and target, so that the cells differ in the spike alone.
         tuning = first.replace(rho="auto")
         return [score_grid(_settled(tuning, axes, data), axes, [data])[0] for data in datasets]
-    if isinstance(first, KernelMethod) and first.bandwidth_rule:
+    if isinstance(first, KernelMethod) and (first.bandwidth_rule or first.scales is not None):
         return score_grid(_settled(first, axes, datasets[0]), axes, datasets)
     if isinstance(first, KernelMethod):
         device = first.device_for(datasets[0], fits=len(axes.cells))

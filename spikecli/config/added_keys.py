@@ -84,6 +84,14 @@ ADDED: list[Added] = [
     Added("objective", None),
     Added("experiment.along", None, owners=("spikecli.experiments.path.PathExperiment",)),
     Added("experiment.ends", None, owners=("spikecli.experiments.path.PathExperiment",)),
+    Added(
+        "kernel.scales",
+        None,
+        owners=tuple(
+            f"spikecli.kernels.{name}"
+            for name in ("Gaussian", "Laplace", "Matern", "ReluNNGP", "ReluNTK")
+        ),
+    ),
 ]
 
 

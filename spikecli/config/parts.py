@@ -1,6 +1,6 @@
 """The data, kernel, activation and method that a job's settings describe."""
 
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from spikecli.activations import Activation
 from spikecli.config.build import build, class_of
@@ -14,6 +14,7 @@ from spikecli.data.measured import Measured
 from spikecli.kernels import Kernel
 from spikecli.methods import KernelMethod, Method, NetworkLimit, NetworkMethod, Singular
 from spikecli.methods.kernel import has_bandwidth, spiky_smooth
+from spikecli.methods.scales import Scales
 from spikecli.solvers import Filter, Ridgeless, Solver, Theory
 
 # What `auto` means for an activation: the paper's values.
@@ -98,6 +99,8 @@ def kernel_parts_of(settings: Settings) -> KernelParts:
     """The smooth kernel and the spike, the latter before it gets its height and bandwidth."""
     node: dict[str, Any] = settings.read("kernel") or {}
     own_spike, chosen_spike = node.pop("spike", None), settings.read("spike")
+    if not _has_own_scales(node):
+        node.pop("scales", None)
     rule = node["bandwidth"] if node.get("bandwidth") in get_args(BandwidthRule) else None
     if rule:
         node["bandwidth"] = 1.0
@@ -111,6 +114,17 @@ def kernel_parts_of(settings: Settings) -> KernelParts:
         raise SettingError(f"{key}.bandwidth", spike_node["bandwidth"], "given as gamma instead")
     spike = build(settings, key, Kernel, spike_node, bandwidth=lambda: 1.0)
     return KernelParts(smooth, spike, rule)
+
+
+def scales_of(settings: Settings) -> Scales:
+    node = settings.read("kernel") or {}
+    scales = None if _has_own_scales(node) else node.get("scales")
+    return cast(Scales, conform("kernel.scales", scales, Scales))
+
+
+def _has_own_scales(node: dict[str, Any]) -> bool:
+    """Whether a user's kernel has an argument of that name, which is then its own business."""
+    return "scales" in parameters(class_of("kernel", node))
 
 
 def _kernel_method(settings: Settings) -> KernelMethod:
@@ -137,6 +151,7 @@ def _kernel_method(settings: Settings) -> KernelMethod:
         tune_bandwidth=bandwidth_rule == "auto",
         median_bandwidth=bandwidth_rule == "median",
         adapt_bandwidth=bandwidth_rule == "adaptive",
+        scales=scales_of(settings),
         solver=build(settings, "solver", Solver),
         theory=theory_of(settings) if "theory" in (rho, gamma) else Theory(),
         device=settings.asked_device,
@@ -147,6 +162,8 @@ def _inducing_kernel(settings: Settings) -> Kernel:
     smooth, spike, rule = kernel_parts_of(settings)
     if rule in ("auto", "median"):  # With no data to adapt to, the default stays 1.
         raise SettingError("kernel.bandwidth", rule, "a number for an activation")
+    if (scales := scales_of(settings)) is not None:
+        raise SettingError("kernel.scales", scales, "null for an activation")
     if spike is None:
         return smooth
     rho = _for_activation("rho", settings.rho, ACTIVATION_RHO)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import torch
@@ -11,8 +11,9 @@ from spikecli.core.checks import Height, Width
 from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError
 from spikecli.data import Dataset, Predictor, Source, Synthetic
-from spikecli.kernels import Kernel, Modulated, Spike
+from spikecli.kernels import Kernel, Modulated, Spike, Transformed
 from spikecli.methods.base import Fit, Method, Scalar, no_deviation, warn_of_offset
+from spikecli.methods.scales import Columns, Scales
 from spikecli.methods.workloads import solving_time, summing_time
 from spikecli.solvers import (
     AutoSolver,
@@ -33,12 +34,15 @@ from spikecli.solvers.bandwidths import (
     thin_bandwidth,
     warn_if_too_narrow,
 )
+from spikecli.solvers.scales import learn_scales
 from spikecli.solvers.tuning import tune
 
 DenseFactor = Literal["cholesky", "spectrum"]
+# The smooth kernel, rho, and the choices behind them by the names of their metrics.
+_Chosen = tuple[Kernel, float | None, dict[str, Scalar]]
 
-# About how many ridges, and how many bandwidths, a search tries.
-_RIDGES_TRIED, _BANDWIDTHS_TRIED = 7, 5
+# About how many fits the search for a ridge is worth, and how many bandwidths a search tries.
+_FITS_PER_RIDGE, _BANDWIDTHS_TRIED = 2, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +102,8 @@ class KernelMethod(Method):
         device: where to compute, or "auto" for wherever each fit should be quicker.
         median_bandwidth: whether the smooth kernel takes the median rule's bandwidth.
         adapt_bandwidth: whether it does so only where its own bandwidth is too narrow.
+        scales: what the smooth kernel divides each column by: numbers, "auto" to learn them, or
+            None. The spike sees the columns as they are.
 
     Example:
         >>> from spikecli.core.seeds import Draw
@@ -121,6 +127,7 @@ class KernelMethod(Method):
     device: Device = CPU
     median_bandwidth: bool = False
     adapt_bandwidth: bool = False
+    scales: Scales = None
 
     takes_weights = True
 
@@ -145,9 +152,8 @@ class KernelMethod(Method):
 
     def with_smooth(self, smooth: Kernel) -> Self:
         """This method with a smooth part that is taken as it is."""
-        return self.replace(
-            smooth=smooth, tune_bandwidth=False, median_bandwidth=False, adapt_bandwidth=False
-        )
+        rules = dict.fromkeys(("tune_bandwidth", "median_bandwidth", "adapt_bandwidth"), False)
+        return self.replace(smooth=smooth, scales=None, **rules)
 
     @property
     def uses_rho(self) -> bool:
@@ -182,12 +188,11 @@ class KernelMethod(Method):
         warn_of_offset(data)
         system = System.of(data, self.device_for(data))
         self.solver.check_problem(self._parts, len(system.x))
-        median = self._bandwidth_from_inputs(system)
-        smooth = self.smooth.replace(**median) if median else self.smooth
-        smooth, rho, tuning = self._choose_smooth_and_rho(smooth, system, data.dimension)
+        choose = self._choose_smooth_and_rho if self.scales is None else self._choose_with_scales
+        smooth, rho, chosen = choose(system, data)
         gamma = self._choose_gamma(system, data.dimension)
         estimator = self.estimator.replace(ridge=rho) if self.rho_is_ridge else self.estimator
-        choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **median, **tuning}
+        choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **chosen}
         kernel = _with_weighted_spike(spiky_smooth(smooth, self.spike, rho, gamma), system)
         return Problem(data, system, kernel, estimator, choices)
 
@@ -197,7 +202,7 @@ class KernelMethod(Method):
         """Where to make so many fits of these data, by `factor` if not by the method's solver."""
         solver = DenseSolver() if factor == "cholesky" else self.solver
         needs_spectrum = factor == "spectrum" or not isinstance(self.estimator, Ridge)
-        trials = _RIDGES_TRIED if self.uses_rho and self.rho == "auto" else 1
+        trials = _FITS_PER_RIDGE if self.uses_rho and self.rho == "auto" else 1
         trials *= _BANDWIDTHS_TRIED if self.tune_bandwidth else 1
 
         def time_on(device: torch.device) -> float:
@@ -213,7 +218,24 @@ class KernelMethod(Method):
 
         return choose_device(self.device, time_on)
 
-    def _bandwidth_from_inputs(self, system: System) -> dict[str, float]:
+    def _choose_with_scales(self, system: System, data: Dataset) -> _Chosen:
+        columns = Columns.of(data.units, system.x)
+        method, chosen = self, dict[str, Scalar]()
+        if self.scales == "auto":
+            # The scales take over the bandwidth's work, unless that is to be tuned after them.
+            chosen |= self._bandwidth_from_inputs(system) if self.median_bandwidth else {}
+            smooth = self.smooth.replace(**chosen)
+            method = self.with_smooth(smooth).replace(tune_bandwidth=self.tune_bandwidth)
+            scales = learn_scales(system, smooth, columns.owners)
+        else:
+            scales = list(self.scales or ())
+        transform = columns.divided_by(scales)
+        scaled = replace(system, x=transform(system.x))
+        smooth, rho, tuning = method._choose_smooth_and_rho(scaled, data)
+        chosen |= {f"scales.{name}": at for name, at in zip(columns.names, scales, strict=True)}
+        return Transformed(smooth, transform), rho, tuning | chosen
+
+    def _bandwidth_from_inputs(self, system: System) -> dict[str, Scalar]:
         if self.median_bandwidth:
             return {"bandwidth": median_bandwidth(self.smooth, system.x)}
         if self.adapt_bandwidth:
@@ -222,21 +244,21 @@ class KernelMethod(Method):
             warn_if_too_narrow(self.smooth, system.points)
         return {}
 
-    def _choose_smooth_and_rho(
-        self, smooth: Kernel, system: System, d: int | None
-    ) -> tuple[Kernel, float | None, dict[str, Scalar]]:
+    def _choose_smooth_and_rho(self, system: System, data: Dataset) -> _Chosen:
+        chosen = self._bandwidth_from_inputs(system)
+        smooth = self.smooth.replace(**chosen) if chosen else self.smooth
         rho = self.rho if self.uses_rho else None
         if rho == "theory":
-            rho = self.theory.rho(system.n, smooth, d)
+            rho = self.theory.rho(system.n, smooth, data.dimension)
         if rho != "auto" and not self.tune_bandwidth:
-            return smooth, rho, {}
+            return smooth, rho, chosen
         own_ridge = 0.0 if self.rho_is_ridge else self.estimator.ridge
         diagonal = None if rho == "auto" else (rho or 0.0) + own_ridge
         tuned = tune(system, smooth, diagonal, self.tune_bandwidth)
-        tuning: dict[str, Scalar] = {"tuning": tuned.method}
+        chosen["tuning"] = tuned.method
         if self.tune_bandwidth:
-            tuning["bandwidth"] = tuned.kernel.arguments()["bandwidth"]
-        return tuned.kernel, tuned.ridge if rho == "auto" else rho, tuning
+            chosen["bandwidth"] = tuned.kernel.arguments()["bandwidth"]
+        return tuned.kernel, tuned.ridge if rho == "auto" else rho, chosen
 
     def _choose_gamma(self, system: System, d: int | None) -> float | None:
         if self.spike is None or not has_bandwidth(self.spike):

@@ -19,8 +19,8 @@ from spikecli.kernels.structure import radial_profile
 
 THIN_LEVEL = 1e-6
 _LOG_BANDWIDTHS = (-300.0, 300.0)
-# The typical point is the median of so many.
-_SAMPLE = 251
+# So many points' neighbours are sought, and the kernel is taken at so many of those pairs.
+_SAMPLE, _TYPICAL_PAIRS = 509, 5
 # A kernel that keeps this share of its peak between typical points still averages over them all.
 _FAR_REACHING = 0.1
 _MISSES = "a typical point's nearest neighbour lies beyond the kernel's half-width"
@@ -76,8 +76,11 @@ def _misses_neighbours(kernel: Kernel, x: Points) -> bool:
     """Whether the kernel is below half its peak between a typical point and its nearest other."""
     if len(x) < 2:
         return False
-    _, pairs = nearest(evenly_spaced(x.values, _SAMPLE), x, 2)
-    return bool(_correlations(group_matrices(kernel, x.values[pairs]))[:, 0, 1].median() < 0.5)
+    gaps, pairs = nearest(evenly_spaced(x.values, _SAMPLE), x, 2)
+    # The mean, since the isolated points make much of the error, and a median would ignore them.
+    typical = (gaps[:, 1] - gaps[:, 1].mean()).abs().argsort()[:_TYPICAL_PAIRS]
+    matrices = group_matrices(kernel, x.values[pairs[typical]])
+    return bool(_correlations(matrices)[:, 0, 1].median() < 0.5)
 
 
 def _correlations(matrices: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
         Args:
             X: inputs, of shape (n, D).
             y: labels, of shape (n,): text, whole numbers or booleans.
-            sample_weight: of shape (n,). A row of weight w counts w times, and has 1/w of the spike.
+            sample_weight: of shape (n,). A row of weight w counts w times, with 1/w of the spike.
 
         Returns:
             This classifier.

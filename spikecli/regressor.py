@@ -49,7 +49,7 @@ class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstim
         Args:
             X: inputs, of shape (n, D).
             y: targets, of shape (n,) or (n, k). One column counts as a vector, with a warning.
-            sample_weight: of shape (n,). A row of weight w counts w times, and has 1/w of the spike.
+            sample_weight: of shape (n,). A row of weight w counts w times, with 1/w of the spike.
 
         Returns:
             This regressor.

@@ -51,7 +51,7 @@ class Sample:
         clean_labels: the labels (m,) before any noise, where they are known.
         origins: each row's line in its file, or its index among the images.
         weights: positive, of shape (m,). A row of weight w counts as w equal rows, and the spike
-            at an input has the height rho over its rows' total weight.
+            at an input has the height rho over its rows' mean weight.
         cells: a file's input columns as they were written, if the inputs are coded or imputed.
 
     Example:

@@ -111,6 +111,11 @@ def if_precise(precise: Any, otherwise: Any, *, _root_: DictConfig) -> Any:
     return precise if is_precise else otherwise
 
 
+def is_derived(value: object) -> bool:
+    """Whether a value, as it is written, is a default that one of our resolvers gives."""
+    return isinstance(value, str) and value.startswith("${spikecli.")
+
+
 def job_settings(config: DictConfig) -> dict[str, Any]:
     """The settings as written, except that a default from one of our resolvers is its result."""
     content = as_written(config)
@@ -119,7 +124,7 @@ def job_settings(config: DictConfig) -> dict[str, Any]:
         for name, value in node.items():
             if isinstance(value, dict):
                 settle(value, source[name])
-            elif isinstance(value, str) and value.startswith("${spikecli."):
+            elif is_derived(value):
                 node[name] = source[name]
 
     settle(content, config)

@@ -1,7 +1,7 @@
 """One job's checked settings. They note what is read, to find the overrides that do nothing."""
 
 import copy
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
 
@@ -16,7 +16,6 @@ from spikecli.config.groups import (
     admit_folders,
     admit_saved_folders,
     is_own_group,
-    job_settings,
 )
 from spikecli.config.loader import Origin
 from spikecli.config.outside import as_written, resolve_outside
@@ -112,7 +111,9 @@ class Settings:
             origin: for a configuration that has lost its `hydra` node, what was noted there.
         """
         origin = origin or Origin.noted_in(config.get("hydra"))
-        self._take(config, origin.default_options)
+        resolve_outside(config)
+        self._config = OmegaConf.create(as_written(config))
+        self.defaults = Defaults.settled_in(self._config, origin.default_options)
         self.file_keys = list(origin.file_keys)
         self.overrides, self.folders = list(overrides), list(folders)
         self.newer_keys = list(newer_keys)
@@ -164,10 +165,10 @@ class Settings:
         keys. What the copy reads counts as read here too.
         """
         config, options, replaced = varied(
-            self.as_written(), self.defaults, overrides, self.folders, self.newer_keys
+            self._config, self.defaults, overrides, self.folders, self.newer_keys
         )
         variant = copy.copy(self)
-        variant._take(config, options)
+        variant._config, variant.defaults = config, Defaults.settled_in(config, options)
         variant._varied = (*self._varied, *replaced)
         variant._check()
         return variant
@@ -220,11 +221,6 @@ class Settings:
     def as_written(self) -> dict[str, Any]:
         """The whole configuration with its interpolations, from which it can be made again."""
         return as_written(self._config)
-
-    def _take(self, config: DictConfig, default_options: Mapping[str, str]) -> None:
-        resolve_outside(config)
-        self.defaults = Defaults.of(config, default_options)
-        self._config = OmegaConf.create(job_settings(config))
 
     def _check(self) -> None:
         require_known_keys(self._config)

@@ -1,5 +1,6 @@
 """Further overrides on settings that are already composed, or that a run has stored."""
 
+import copy
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,8 +11,15 @@ from omegaconf import DictConfig, OmegaConf
 
 from spikecli.config.added_keys import Added, flattened
 from spikecli.config.compose import compose
-from spikecli.config.groups import GROUPS, estimator_for, kernel_for, option_file, task_for
-from spikecli.config.outside import as_written
+from spikecli.config.groups import (
+    GROUPS,
+    estimator_for,
+    is_derived,
+    kernel_for,
+    option_file,
+    task_for,
+)
+from spikecli.config.outside import as_written, resolve_outside
 from spikecli.config.overrides import parse, prepare
 from spikecli.core.errors import InputError
 from spikecli.core.parts import parameters
@@ -32,16 +40,17 @@ class Defaults(NamedTuple):
     values: dict[str, str]
 
     @classmethod
-    def of(cls, config: DictConfig, options: Mapping[str, str]) -> Self:
+    def settled_in(cls, config: DictConfig, options: Mapping[str, str]) -> Self:
+        """Note a configuration's defaults, and replace each interpolation there by its result."""
         written = flattened(as_written(config))
-        return cls(
-            {group: options[group] for group in _FOLLOWERS if group in options},
-            {key: text for key, text in written.items() if str(text).startswith("${spikecli.")},
-        )
+        values = {key: text for key, text in written.items() if is_derived(text)}
+        for key in values:
+            OmegaConf.update(config, key, OmegaConf.select(config, key), merge=False)
+        return cls({group: options[group] for group in _FOLLOWERS if group in options}, values)
 
 
 def varied(
-    settings: dict[str, Any],
+    settings: DictConfig,
     defaults: Defaults,
     line: str,
     folders: Sequence[Path],
@@ -55,7 +64,7 @@ def varied(
     has_path = "path" in (settings.get("dataset") or {})
     overrides = [parse(item) for item in prepare(shlex.split(line), has_path=has_path)]
     chosen: dict[str, Any] = {o.key_or_group: o.value() for o in overrides if _is_choice(o)}
-    config = OmegaConf.create(settings)
+    config = copy.deepcopy(settings)
     for key, interpolation in defaults.values.items():
         OmegaConf.update(config, key, interpolation)
 
@@ -78,6 +87,7 @@ def varied(
     for override in overrides:
         if not _is_choice(override):
             _set(config, override)
+    resolve_outside(config)
     return config, options, [*chosen, *(override.key_or_group for override in overrides)]
 
 
@@ -99,10 +109,10 @@ def _set(config: DictConfig, override: Override) -> None:
     del node[name]
 
 
-def _takes_activation(estimator: dict[str, Any] | None) -> bool:
+def _takes_activation(estimator: DictConfig | None) -> bool:
     from spikecli.core.storage import find_class  # It imports torch.
 
-    target = (estimator or {}).get("_target_")
+    target = estimator.get("_target_") if estimator else None
     return bool(target) and "activation" in parameters(find_class(str(target)))
 
 

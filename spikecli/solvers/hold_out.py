@@ -5,7 +5,7 @@ so far, until that ridge and its neighbours are solved as finely as their compar
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import torch
@@ -20,6 +20,7 @@ from spikecli.operators import operator_for
 from spikecli.solvers.choice import costs
 from spikecli.solvers.inverses import CHOLESKY_COPIES, cholesky
 from spikecli.solvers.iterative import Gram
+from spikecli.solvers.preconditioners import Preconditioner
 from spikecli.solvers.subspace import Subspace
 from spikecli.solvers.system import System
 from spikecli.solvers.validation import (
@@ -38,13 +39,15 @@ _ROUGHLY = 10
 # So many products are spent on a preconditioner that was made for a ridge far from the present one,
 # and so many before it is made stronger. After the last number, the search gives up on a ridge.
 _PATIENCE, _LONG, _MOST_PRODUCTS = 4, 25, 150
-_GREATEST_STRENGTH = 4
+
+Inverse = Callable[[Tensor], Tensor]
 
 
 class HoldOut(Validation):
     """Fits on four fifths of the points, scored on the rest.
 
-    Products are in float32 until a search finds that too coarse.
+    Products are in float32, and preconditioners are those of cg, until a search finds that too
+    coarse or too slow. The next kernels' searches start with what it found.
     """
 
     method = "hold_out"
@@ -56,7 +59,7 @@ class HoldOut(Validation):
         self.masks = [fold != k for k in range(count)]
         # A part keeps its neighbours from one kernel to the next.
         self.parts = [part_of(system, is_kept) for is_kept in self.masks]
-        self.may_be_single, self.strength = True, 1
+        self.may_be_single, self.is_dense = True, False
 
     def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
         low, at = 0, start
@@ -158,26 +161,33 @@ class _Search:
 
     def _review_preconditioners(self, is_near: bool) -> None:
         is_astray = abs(self.at - self.anchor) > PER_DECADE // 2 and not is_near
-        if self.spent < (_PATIENCE if is_astray else _LONG):
-            return
-        if not is_astray:
-            self.validation.strength = min(2 * self.validation.strength, _GREATEST_STRENGTH)
-        self._prepare()
+        if is_astray and self.spent >= _PATIENCE:
+            self._prepare()
+        elif self.spent >= _LONG and not self.is_strongest:
+            self.validation.is_dense = self._suits_dense
+            self._strengthen()
 
     def _prepare(self) -> None:
-        self.anchor, self.spent = self.at, 0
-        self.inverses: list[Callable[[Tensor], Tensor]] = []  # The old ones' memory is needed.
-        self.inverses += [self._inverse(gram, float(self.ridges[self.at])) for gram in self.grams]
+        self.anchor, ridge = self.at, float(self.ridges[self.at])
+        self.stronger = [
+            gram.sketch.preconditioners(ridge / gram.system.counts) for gram in self.grams
+        ]
+        self._strengthen()
 
-    def _inverse(self, gram: Gram, ridge: float) -> Callable[[Tensor], Tensor]:
+    def _strengthen(self) -> None:
+        self.spent, self.is_strongest = 0, False
+        self.inverses: list[Inverse] = []  # The old ones' memory is needed.
+        self.inverses += map(self._inverse, self.grams, self.stronger)
+
+    def _inverse(self, gram: Gram, stronger: Iterator[Preconditioner]) -> Inverse:
         """About (W^½ K W^½ + ridge·I)⁻¹ on a fold. Where cg is slow, a dense factor is that."""
-        part, strength = gram.system, self.validation.strength
-        is_dense = strength > 1 and self._suits_dense
-        if is_dense and (inverse := cholesky(part.matrix(gram.kernel), ridge)):
+        part, ridge = gram.system, float(self.ridges[self.anchor])
+        if self.validation.is_dense and (inverse := cholesky(part.matrix(gram.kernel), ridge)):
+            self.is_strongest = True
             return inverse
-        preconditioner = gram.sketch.preconditioner(ridge / part.counts, strength)
-        roots = part.root_counts[:, None]
-        return lambda columns: preconditioner(columns / roots) / roots
+        preconditioner, roots = next(stronger), part.root_counts[:, None]
+        self.is_strongest |= math.isinf(preconditioner.patience)
+        return lambda columns: preconditioner.inverse(columns / roots) / roots
 
     @cached_property
     def _suits_dense(self) -> bool:

@@ -97,18 +97,20 @@ def unprivileged(cli, monkeypatch):
 
 @pytest.mark.parametrize("first", ["hydra.run.dir=one", "-m hydra.sweep.dir=one"])
 def test_a_second_command_in_a_busy_directory_is_refused(cli, monkeypatch, capsys, first):
+    seen = {}  # A sweep would take a failed assertion for its job's error.
+
     def start_others():
         before = contents("one")
+        second = "resume=one" if "-m" in first else "experiment=compare n=20 hydra.run.dir=one"
         with ThreadPoolExecutor(1) as other:
-            second = "resume=one" if "-m" in first else "experiment=compare n=20 hydra.run.dir=one"
-            assert other.submit(command, second).result() == 1
-            assert "one is in use by another run" in capsys.readouterr().err
-            assert contents("one") == before
-            with pytest.raises(InputError, match=r"in use|already holds"):
-                other.submit(spikecli.run, "n=9", directory="one").result()
+            seen["status"] = other.submit(command, second).result()
+            seen["is_untouched"] = contents("one") == before
+            seen["raised"] = type(other.submit(spikecli.run, "n=9", directory="one").exception())
 
     after_call(monkeypatch, FitExperiment, "run", start_others)
     assert command(f"{SMALL} {first}") == 0
+    assert seen == {"status": 1, "is_untouched": True, "raised": InputError}
+    assert "one is in use by another run" in capsys.readouterr().err
 
 
 @posix_only

@@ -29,6 +29,7 @@ from spikecli.core.errors import SpikeError, SpikeWarning
         ("experiment=spectrum experiment.degree=1e9", "100,000"),
         ("experiment=scaling experiment.sizes=[10,1e9]", "100,000,000"),
         ("experiment=scaling experiment.dimensions=[1,1e9]", "100,000"),
+        ("experiment=scaling experiment.probes=1e9", "1024"),
         ("experiment=width activation=relu experiment.widths=[10,1e9]", "100,000,000"),
         ("figure=figI5 experiment.draws=1e9", "1,000"),
         ("figure=figI5 experiment.points=1e9", "1,000,000"),

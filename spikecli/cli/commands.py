@@ -20,6 +20,7 @@ from spikecli.core.result import Result
 from spikecli.experiments.base import Figures
 from spikecli.experiments.job import check_job, save_plots
 from spikecli.runs import terminal
+from spikecli.runs.audit import OUTDATED
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.record import command_line
 from spikecli.runs.sweep import FINISHED, WITH_SUBSTITUTES, PlannedJob, SweepDirectory
@@ -76,7 +77,9 @@ def run_sweep(overrides: list[str], folders: list[Path]) -> int:
         finally:
             if jobs and sweep.exists:
                 statuses = _sum_up(plan, sweep).tables["summary"]["status"]
-    if search:
+    if search and (statuses.iloc[: len(jobs)] == OUTDATED).any():
+        warn("The search compared trials of different inputs, so none is named as the best.")
+    elif search:
         search.show_best()
     return 0 if (statuses.iloc[: len(jobs)] == FINISHED).all() else 1
 

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-import psutil
 from joblib import Parallel, delayed
 
+from spikecli.core.devices import CPU
 from spikecli.core.hardware import usable_cores
+from spikecli.core.memory import free_bytes
 from spikecli.core.portable import peak_bytes
 from spikecli.paper.catalogue import THEOREMS, Entry
 from spikecli.paper.sharing import sharing
@@ -31,7 +32,7 @@ class Processes:
     """
 
     def __init__(self, count: int | None) -> None:
-        affordable = int(psutil.virtual_memory().available / _BYTES_FOR_A_PROCESS)
+        affordable = int(free_bytes(CPU) / _BYTES_FOR_A_PROCESS)
         self._count = count or max(1, min(usable_cores(), _MOST_PROCESSES, affordable))
         self._peaks: dict[int, int] = {}
 

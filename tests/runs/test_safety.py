@@ -257,6 +257,16 @@ def test_a_file_that_changes_in_a_sweep_outdates_the_earlier_jobs(cli, monkeypat
     assert again == (["ok", "outdated"] if moment[1] == "write" else ["outdated", "ok"])
 
 
+def test_a_search_names_no_best_among_different_inputs(cli, monkeypatch):
+    write_rows(scale=1)
+    after_call(monkeypatch, RunDirectory, "write", lambda: write_rows(scale=2))
+    search = "hydra/sweeper=optuna objective=test_mse hydra.sweeper.n_trials=2"
+    run = cli(f"-m {ON_FILE} {search} 'dataset.test_fraction=interval(0.2,0.5)'")
+    assert (run.status, statuses(run)) == (1, ["outdated", "ok"])
+    assert "none is named as the best" in run.err
+    assert "The least" not in run.out
+
+
 def test_no_mean_outlives_its_jobs(cli):
     write_rows(scale=1)
     first = cli(f"-m {ON_FILE}")

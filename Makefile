@@ -4,7 +4,7 @@ SPIKECLI := $(BIN)/spikecli
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slurm"
 INSTALLED := .venv/.installed
 
-.PHONY: run test install lint test-wheel test-slurm test-processors bench
+.PHONY: run test install lint test-wheel test-slurm test-processors test-lowest bench
 
 run: $(INSTALLED)
 	$(SPIKECLI) kernel=spiky_laplace rho=1e-3
@@ -34,6 +34,10 @@ lint: $(INSTALLED)
 
 test-wheel: $(INSTALLED)
 	bash tests/wheel.sh
+
+# In an environment of its own, under build/. TESTS narrows it.
+test-lowest:
+	PYTHON=$(PYTHON) bash tests/lowest.sh $(TESTS)
 
 test-slurm: $(INSTALLED)
 	bash tests/slurm.sh $(BIN)/pytest -q -m slurm

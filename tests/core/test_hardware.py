@@ -1,8 +1,12 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
+import scipy.linalg
+from threadpoolctl import threadpool_info
 
 from spikecli.core.hardware import map_threads, use_threads
 
@@ -34,3 +38,17 @@ def test_threads_may_map_again_and_outlive_an_error():
         with pytest.raises(ZeroDivisionError):
             map_threads(lambda i: 1 / i, range(5))
         assert map_threads(row, range(4)) == [[10 * i + j for j in range(3)] for i in range(4)]
+
+
+def test_the_threads_of_numpys_and_scipys_blas_are_limited():
+    """An older threadpoolctl does not know their libraries' names, and silently limits neither."""
+    bundled = {
+        path.name
+        for package in (np, scipy)
+        for path in Path(package.__file__).parents[1].glob(f"{package.__name__}.libs/*openblas*")
+    }
+    if not bundled:
+        pytest.skip("NumPy and SciPy bring no OpenBLAS here")
+    with use_threads(3):
+        threads = {Path(pool["filepath"]).name: pool["num_threads"] for pool in threadpool_info()}
+    assert {name: threads.get(name) for name in bundled} == dict.fromkeys(bundled, 3)

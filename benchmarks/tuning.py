@@ -77,8 +77,8 @@ def measure(data: Dataset) -> bool:
     for searched, most in MOST_FITS.items():
         rule = {"adapt_bandwidth" if searched == "rho" else "tune_bandwidth": True}
         method = KernelMethod(Laplace(), Laplace(), **rule)
-        # The first fit also compiles, so there are always two.
-        method.fit(data)
+        if not verdicts:
+            method.fit(data)  # Compilation stays out of the times.
         tuned = timed(partial(method.fit, data), repeats=3, patience=1)
         bandwidth, rho = (tuned.answer.details[name] for name in ("bandwidth", "rho"))
         given = KernelMethod(Laplace(bandwidth), Laplace(), rho)

@@ -11,12 +11,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import NumericalError
 from spikecli.core.memory import largest_order
 from spikecli.core.progress import Advance, task
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
-from spikecli.operators import operator_for
+from spikecli.operators import Operator, operator_for
 from spikecli.solvers.choice import costs
 from spikecli.solvers.inverses import CHOLESKY_COPIES, cholesky
 from spikecli.solvers.iterative import Gram
@@ -36,6 +35,8 @@ from spikecli.solvers.validation import (
 _FOLDS, _LEAST_HELD_OUT = 5, 800
 # The search moves on from a ridge whose residual is within this factor of the tolerance.
 _ROUGHLY = 10
+# The ridges on either side of the best may miss the tolerance by this factor.
+_SIDE_SLACK = 2
 # So many products are spent on a preconditioner that was made for a ridge far from the present one,
 # and so many before it is made stronger. After the last number, the search gives up on a ridge.
 _PATIENCE, _LONG, _MOST_PRODUCTS = 4, 25, 150
@@ -46,7 +47,7 @@ Inverse = Callable[[Tensor], Tensor]
 class HoldOut(Validation):
     """Fits on four fifths of the points, scored on the rest.
 
-    Products are in float32, and preconditioners are those of cg, until a search finds that too
+    Products are the quickest, and preconditioners are those of cg, until a search finds that too
     coarse or too slow. The next kernels' searches start with what it found.
     """
 
@@ -59,24 +60,17 @@ class HoldOut(Validation):
         self.masks = [fold != k for k in range(count)]
         # A part keeps its neighbours from one kernel to the next.
         self.parts = [part_of(system, is_kept) for is_kept in self.masks]
-        self.may_be_single, self.is_dense = True, False
+        self.is_quick, self.is_dense = True, False
 
     def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
-        low, at = 0, start
         with task("Tuning rho") as advance:
-            while at < len(ridges):
-                search = _Search(self, kernel, ridges[low:], at - low)
-                try:
-                    score = search.run(advance)
-                    return score._replace(index=low + score.index)
-                except NumericalError:
-                    at = low + search.at
-                if search.operator.is_single:
-                    self.may_be_single = False
-                else:
-                    low = at = at + PER_DECADE
-                del search  # Its memory is needed for the next one.
-        return Score(start, None)
+            search = _Search(self, kernel, ridges, start)
+            while (score := search.run(advance)) is None:
+                if self.is_quick:
+                    self.is_quick = False
+                elif not search.give_up_ridge():
+                    return Score(start, None)
+        return score
 
 
 class _Search:
@@ -85,23 +79,19 @@ class _Search:
     def __init__(self, validation: HoldOut, kernel: Kernel, ridges: Tensor, at: int) -> None:
         self.validation, self.ridges, self.at = validation, ridges, at
         system = validation.system
-        self.gram = gram = Gram(system, kernel)
-        is_quick = validation.may_be_single
-        self.operator = gram.quick if is_quick else operator_for(kernel, gram.request(_LONG))
+        self.gram, self.low = Gram(system, kernel), 0
         self.peak = float(kernel_diagonal(kernel, system.x).mean())
-        self.spaces = [Subspace(system, is_kept) for is_kept in validation.masks]
         self.grams = [Gram(part, kernel) for part in validation.parts]
         held_rows = sum(system.n - part.n for part in validation.parts)
         self.size = math.sqrt(held_rows * system.targets.shape[1])
         self._prepare()
 
-    def run(self, advance: Advance) -> Score:
-        """The best ridge.
-
-        Raises:
-            NumericalError: if the ridge at `at` cannot be solved for.
-        """
-        products = 0
+    def run(self, advance: Advance) -> Score | None:
+        """The best ridge from a new subspace, or None if the one at `at` cannot be solved for."""
+        validation, gram, products = self.validation, self.gram, 0
+        self.spaces = [Subspace(gram.system, is_kept) for is_kept in validation.masks]
+        vars(self).pop("operator", None)
+        self.operator = gram.quick if validation.is_quick else self._exact
         while products < _MOST_PRODUCTS:
             score = self._best_within(0)
             goal = COARSE_TOLERANCE * math.sqrt(score.error)
@@ -111,6 +101,7 @@ class _Search:
             ridges = self.ridges[[self.at, *self._around(PER_DECADE // 2, PER_DECADE)]]
             misfits = [space.misfits(ridges) for space in self.spaces]
             sizes = torch.cat(misfits, dim=2).square().mean(dim=(0, 2)).sqrt()
+            sizes[1:] /= _SIDE_SLACK
             is_near = bool(sizes[0] <= _ROUGHLY * goal)
             better = self._best_within(PER_DECADE) if is_near else score
             if better.index != self.at and better.error < score.error:
@@ -123,11 +114,23 @@ class _Search:
             self._extend([misfit[:, worst] for misfit in misfits])
             products += 1
             advance(note=f"error {score.error:.4g} at {float(ridges[0]):.3g}")
-        raise NumericalError("The products lack the digits for this ridge, or they are too many.")
+        return None
+
+    def give_up_ridge(self) -> bool:
+        """Search from a decade above the present ridge on, if there are such ridges."""
+        self.low = self.at = self.at + PER_DECADE
+        if self.at < len(self.ridges):
+            self._prepare()
+        return self.at < len(self.ridges)
+
+    @cached_property
+    def _exact(self) -> Operator:
+        vars(self.gram).pop("quick", None)  # Its memory is needed for this one.
+        return operator_for(self.gram.kernel, self.gram.request(_LONG))
 
     def _around(self, reach: int, stride: int) -> list[int]:
         places = range(self.at - reach, self.at + reach + 1, stride)
-        return [place for place in places if 0 <= place < len(self.ridges)]
+        return [place for place in places if self.low <= place < len(self.ridges)]
 
     def _best_within(self, reach: int) -> Score:
         places = self._around(reach, 1)
@@ -155,12 +158,12 @@ class _Search:
         coefficients = self._coefficients([space.solutions(ridge) for space in self.spaces])
         epsilon = torch.finfo(torch.float32 if is_single else torch.float64).eps
         errors = epsilon * self.peak / 2 * coefficients.norm(dim=0)
-        if is_single:  # It may also approximate. In float64 the operator checks that itself.
+        if self.validation.is_quick:  # It may also approximate. The other checks that itself.
             errors = errors.maximum(self.operator.error(coefficients).nan_to_num(0, 0))
         return float(errors.mean())
 
     def _review_preconditioners(self, is_near: bool) -> None:
-        is_astray = abs(self.at - self.anchor) > PER_DECADE // 2 and not is_near
+        is_astray = abs(self.at - self.anchor) > (PER_DECADE if is_near else PER_DECADE // 2)
         if is_astray and self.spent >= _PATIENCE:
             self._prepare()
         elif self.spent >= _LONG and not self.is_strongest:

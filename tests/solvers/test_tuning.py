@@ -155,6 +155,7 @@ def test_noiseless_labels_end_at_the_edge_with_a_warning(monkeypatch, method):
 @pytest.mark.parametrize("method", ["leave_one_out", "hold_out"])
 def test_a_search_that_solves_nothing_is_an_error(monkeypatch, method):
     treat_as_large(monkeypatch, method)
+    monkeypatch.setattr(hold_out, "_MOST_PRODUCTS", 10)
     with pytest.raises(NumericalError, match="could solve none"):
         tune(System.merge(*sample(200)), Gaussian(), 0.0, False)
 

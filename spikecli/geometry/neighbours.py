@@ -63,7 +63,7 @@ def least_distance(x: Points) -> float:
 
 def close_pairs(x: Points, z: Points, reach: float, most: int) -> Pairs | None:
     """Every pair closer than `reach`, or None if there are more than about `most`."""
-    if (pairs := _pairs_by_sorting(x.values, z.values, reach)) is not None:
+    if (pairs := _pairs_by_sorting(x, z, reach)) is not None:
         return pairs
     if z.has_few_coordinates:
         return _pairs_by_tree(x.values.cpu().numpy(), z.tree, reach, most)
@@ -93,19 +93,17 @@ def leading_directions(x: Tensor, count: int) -> Tensor:
     return basis
 
 
-def _pairs_by_sorting(x: Tensor, z: Tensor, reach: float) -> Pairs | None:
+def _pairs_by_sorting(x: Points, z: Points, reach: float) -> Pairs | None:
     """The close pairs, but only where the first coordinate alone rules out nearly all others."""
-    firsts, line = x[:, 0].cpu().numpy(), z[:, 0].cpu().numpy()
-    x_order, order = firsts.argsort(), line.argsort()
-    sought, line = firsts[x_order], line[order]  # A search is far quicker for values in order.
+    (x_order, sought), (order, line) = x.line, z.line  # A search is far quicker for sorted values.
     starts = line.searchsorted(sought - reach)
     counts = line.searchsorted(sought + reach, "right") - starts
     if counts.sum() > 2 * len(x):
         return None
     rows = x_order.repeat(counts)
     columns = order[np.arange(len(rows)) + (starts + counts - counts.cumsum()).repeat(counts)]
-    left, right = (torch.as_tensor(index, device=x.device) for index in (rows, columns))
-    r = paired_distances(x, z, (left,), (right,)).cpu().numpy()
+    left, right = (torch.as_tensor(index, device=x.values.device) for index in (rows, columns))
+    r = paired_distances(x.values, z.values, (left,), (right,)).cpu().numpy()
     return Pairs(*(values[r < reach] for values in (rows, columns, r)))
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
+from numpy import ndarray
 from scipy.spatial import KDTree
 from torch import Tensor
 
@@ -63,6 +64,13 @@ class Points:
     @cached_property
     def tree(self) -> KDTree:
         return KDTree(self.values.cpu().numpy(), balanced_tree=False)
+
+    @cached_property
+    def line(self) -> tuple[ndarray, ndarray]:
+        """The order (n,) of the first coordinates, and their values in that order."""
+        firsts = self.values[:, 0].numpy(force=True)
+        order = firsts.argsort()
+        return order, firsts[order]
 
     def extent(self, other: "Points") -> float:
         """A bound on the distance between any of these points and any of the other's."""

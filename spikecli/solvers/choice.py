@@ -14,6 +14,7 @@ from spikecli.solvers.dense import DenseSolver
 from spikecli.solvers.filters import Filter, Ridge
 from spikecli.solvers.inverses import CHOLESKY_COPIES
 from spikecli.solvers.iterative import Gram, IterativeFactor
+from spikecli.solvers.preconditioners import SPATIAL_COORDINATES
 from spikecli.solvers.system import System
 
 
@@ -23,9 +24,10 @@ class _Rates(NamedTuple):
     copied_value: float
     cholesky_per_cube: float
     preconditioner_per_point: float
+    spatial_per_point: float  # Where landmarks or neighbours alone serve.
 
 
-_RATES = {"cpu": _Rates(5.0, 4e-3, 8e4), "cuda": _Rates(0.03, 1e-5, 2e4)}
+_RATES = {"cpu": _Rates(5.0, 4e-3, 8e4, 2.5e4), "cuda": _Rates(0.03, 1e-5, 2e4, 1e4)}
 FEWEST_ITERATIONS, _MOST_ITERATIONS = 12, 100
 
 
@@ -51,13 +53,14 @@ def costs(gram: Gram, ridge: float = 0.0) -> Costs:
     slower = slowdown(entries.device)
     dense += rates.copied_value * slower.single * n**2
     dense += rates.cholesky_per_cube * slower.double * n**3
-    setup = rates.preconditioner_per_point * n
+    is_spatial = coordinates <= SPATIAL_COORDINATES
+    setup = n * (rates.spatial_per_point if is_spatial else rates.preconditioner_per_point)
     if dense <= setup:  # Asking for further offers would take longer than so small a solve.
         return Costs(dense, setup, 0.0, 0)
     quick = gram.quick_offer
     setup += quick.setup
     # A few neighbours say less about a point the more dimensions there are.
-    likely = FEWEST_ITERATIONS if coordinates <= 3 else min(10 * coordinates - 10, _MOST_ITERATIONS)
+    likely = FEWEST_ITERATIONS if is_spatial else min(10 * coordinates - 10, _MOST_ITERATIONS)
     cost = Costs(dense, setup, max(quick.product, 1.0), likely)
     if not cost.setup < cost.dense < cost.cg:
         return cost

@@ -18,9 +18,10 @@ from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import InputError, NumericalError
 from spikecli.core.progress import Advance, task
 from spikecli.core.scales import units_of
+from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
-from spikecli.operators import Offer, Operator, Request, offer_for, operator_for
+from spikecli.operators import Offer, Operator, Request, matrix_of, offer_for, operator_for
 from spikecli.operators.composed import Checked
 from spikecli.solvers.base import REMEDIES, Factor, Solver
 from spikecli.solvers.definiteness import (
@@ -39,6 +40,8 @@ from spikecli.solvers.system import Solution, System
 # A round is fast and steady if each of at least this many steps left less than this share.
 _STEADY_STEPS, _FAST_RATE = 3, 0.2
 _USUAL_PRODUCTS = 20
+# A solve is not tried if rounding should leave this many times the tolerance, on this many rows.
+_HOPELESS, _ROUNDING_ROWS = 10, 16
 
 
 @dataclass(frozen=True)
@@ -181,12 +184,16 @@ class _Solve:
                 if (worst := float(residuals.max())) <= tol:
                     break
                 if self.iterations == max_iter:
-                    raise self._failure(worst, is_falling=worst < 1)
+                    raise self._failure(worst, _UNFINISHED if worst < 1 else _STALLED)
                 if is_long:
                     del self.preconditioner  # Its memory is needed for the next one.
                     self.preconditioner = next(self.stronger)
                 elif not (self.single or after < before / 2):
-                    raise self._failure(worst, is_falling=False)
+                    rounding = self._rounding(trial / self.sizes)
+                    is_known = worst < _HOPELESS * rounding
+                    raise self._failure(
+                        worst, _ROUNDED.format(rounding=rounding) if is_known else _STALLED
+                    )
                 # Float32 has served if the round gained much, or was merely cut short.
                 self.single &= after < before / 10 or (is_long and after < 2 * claimed)
         self._require_no_negative_form(coefficients, fitted)
@@ -205,13 +212,16 @@ class _Solve:
 
         Each column has norm 1, and stands for the relative residual in `scales` (k,).
         """
+        z = self.preconditioner.inverse(residual)
+        if not self.iterations:
+            self._foresee_rounding(residual, z)
         operator = self.gram.quick if self.single else self.exact
         epsilon = torch.finfo(torch.float32 if self.single else torch.float64).eps
         solution, direction = torch.zeros_like(residual), torch.zeros_like(residual)
         rz, norms, alpha = (torch.ones_like(scales) for _ in range(3))
         goals, is_open, rate = 0.7 * self.factor.tol / scales, scales > self.factor.tol, 0.0
         for step in range(steps):
-            z = self.preconditioner.inverse(residual)
+            z = self.preconditioner.inverse(residual) if step else z
             previous_rz, rz = rz, _dots(residual, z)
             is_open &= (rz > 0) & rz.isfinite()
             direction = (z + rz / previous_rz * direction).where(is_open, 0.0)
@@ -244,6 +254,31 @@ class _Solve:
                 break
         return solution, float((scales * norms).max())
 
+    def _foresee_rounding(self, targets: Tensor, guess: Tensor) -> None:
+        """Skip float32, or refuse the solve, where the coefficients will be too large for it.
+
+        The targets (m, k) have norm 1, and `guess` is the preconditioner's solution for them.
+        """
+        # Smooth targets can have a far larger guess than solution. Their yᵀc stays small, though.
+        sizes = guess.norm(dim=0)
+        likely = sizes.minimum(_dots(targets, guess) * math.sqrt(self.system.n))
+        bound = self.roundoff * float(likely.max())
+        self.single &= torch.finfo(torch.float32).eps * bound < 1
+        limit = _HOPELESS * self.factor.tol
+        if torch.finfo(torch.float64).eps * bound > limit:
+            rounding = self._rounding(guess * (likely / sizes).nan_to_num())
+            if rounding > limit:
+                self.downhill = guess
+                raise self._failure(None, _ROUNDED.format(rounding=rounding))
+
+    def _rounding(self, coefficients: Tensor) -> float:
+        """About the norm of what float64 loses in the terms of KC, for the worst column."""
+        points = self.system.points
+        sample = Points(random_rows(points.values, _ROUNDING_ROWS))
+        squares = matrix_of(self.gram.kernel, sample, points).square_() @ coefficients.square()
+        norm = float((self.system.n * squares.mean(dim=0)).sqrt().max())
+        return torch.finfo(torch.float64).eps * norm
+
     def _fitted(self, coefficients: Tensor) -> Tensor:
         """KC. A change since the anchor that is small enough is multiplied in float32."""
         anchor, anchor_fitted = self.anchor
@@ -274,17 +309,22 @@ class _Solve:
             least = float((forms / squares).nan_to_num().min())
             raise indefinite(kernel, len(columns), f"has an eigenvalue of {least:.3g} or less")
 
-    def _failure(self, residual: float, is_falling: bool) -> NumericalError:
-        if self.downhill is not None:
+    def _failure(self, residual: float | None, advice: str) -> NumericalError:
+        """The error for a solve that reached this residual, or that was not tried."""
+        if self.downhill is not None and not is_built_in(self.gram.kernel):
             self._require_no_negative_form(self.downhill, self.exact.matmul(self.downhill))
-        advice = _UNFINISHED if is_falling else _STALLED
         if not self.factor.ridge:
             x = random_rows(self.system.x, SAMPLE_SIZE)
             rank = Spectrum.of(System.merge(x, x[:, 0]), self.gram.kernel).rank
             advice = advice if rank is None else _LOW_RANK.format(rank=rank)
+        outcome = "did not converge, and stopped before the first step:"
+        if residual is not None:
+            outcome = (
+                f"did not converge: after {self.iterations} iterations the relative residual is "
+                f"{residual:.3g}, and"
+            )
         return NumericalError(
-            f"Conjugate gradients did not converge: after {self.iterations} iterations the "
-            f"relative residual is {residual:.3g}, and solver.tol is {self.factor.tol:g}. {advice}"
+            f"Conjugate gradients {outcome} solver.tol is {self.factor.tol:g}. {advice}"
         )
 
 
@@ -296,6 +336,11 @@ _UNFINISHED = "Raise solver.max_iter or solver.tol, or use solver=dense."
 _STALLED = (
     f"It is not falling, so the kernel matrix is too ill-conditioned for float64. {REMEDIES} "
     "solver=dense gives the pseudo-inverse."
+)
+_ROUNDED = (
+    "The kernel matrix is too ill-conditioned for float64: the coefficients are so large that "
+    "their rounding alone leaves a relative residual of about {rounding:.0e} or more. "
+    f"{REMEDIES} solver=dense gives the pseudo-inverse."
 )
 _LOW_RANK = (
     "The kernel matrix has a low rank by nature ({rank} on a sample), so no function fits all the "

@@ -42,7 +42,7 @@ NEIGHBOURS, LARGEST_RANK = 30, 2048
 # More neighbours pay where an iteration takes this nominal time for each point.
 _MORE_NEIGHBOURS, _SLOW_ITERATION = 48, 2e3
 # Up to this many coordinates, a few neighbours or landmarks say nearly all about a point.
-_SPATIAL_COORDINATES = 3
+SPATIAL_COORDINATES = 3
 # The fewest and most halvings that give the landmarks' cells, and the fewest points in a cell.
 _LEAST_LEVELS, _MOST_LEVELS, _LEAST_CELL = 8, 12, 8
 # Nominal times: of the landmarks' dense solve, for the cube of their number, and of what a
@@ -114,7 +114,7 @@ class Sketch:
     def is_spatial(self) -> bool:
         """Whether landmarks or neighbours alone may serve: for many points in few coordinates."""
         (n, coordinates), fewest = self._seen.values.shape, _LEAST_CELL << _LEAST_LEVELS
-        return self._wide is not None and coordinates <= _SPATIAL_COORDINATES and n >= fewest
+        return self._wide is not None and coordinates <= SPATIAL_COORDINATES and n >= fewest
 
     def condition(self, ridge: float) -> float:
         """A rough bound on the condition number that L alone would leave."""
@@ -157,8 +157,8 @@ class Sketch:
 
     @property
     def _levels(self) -> int:
-        """For as many landmarks as take about the time of one iteration to solve with."""
-        affordable = int(math.log2(1 + self._iteration / _LANDMARK_CUBE) / 3 + 0.25)
+        """For as many landmarks as take about a third of an iteration to solve with."""
+        affordable = round(math.log2(1 + self._iteration / 3 / _LANDMARK_CUBE) / 3)
         most = min(_MOST_LEVELS, int(math.log2(len(self._x) / _LEAST_CELL)))
         return min(max(affordable, _LEAST_LEVELS), most)
 

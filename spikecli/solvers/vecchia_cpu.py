@@ -135,7 +135,8 @@ def _eliminate(lower: ndarray, row: int, other: int, count: int, out: ndarray) -
 def _last_rows(matrices: ndarray, members: ndarray, added: ndarray, floor: ndarray) -> ndarray:
     """The last row (batches, k, lanes) of the inverse of each matrix's Cholesky factor.
 
-    A neighbour that adds only rounding noise to those before it gets the weight 0.
+    A neighbour that adds only rounding noise to those before it gets the weight 0. A negative
+    variance of the point itself is such noise too, and tells its size.
     """
     use_widest_vectors()
     rows, size = np.zeros(members.shape), members.shape[1]
@@ -153,7 +154,7 @@ def _last_rows(matrices: ndarray, members: ndarray, added: ndarray, floor: ndarr
                 point = group[i, lane]
                 variance, least = rest[lane] + added[point], floor[point] / 2
                 is_used = i == size - 1 or (variance > least and point != group[-1, lane])
-                inverses[i, lane] = is_used / np.sqrt(max(variance, least))
+                inverses[i, lane] = is_used / np.sqrt(max(abs(variance), least))
         weights[-1] = 1
         for i in range(size - 1, -1, -1):
             for lane in range(_LANES):

@@ -9,7 +9,7 @@ from spikecli.core.memory import block_entries
 from spikecli.geometry import neighbours
 from spikecli.geometry.distances import distances, norms_and_angles
 from spikecli.geometry.neighbours import close_pairs, least_distance, nearest
-from spikecli.geometry.ordering import coarse_to_fine, predecessors
+from spikecli.geometry.ordering import coarse_to_fine, ordered_neighbours, predecessors
 from spikecli.geometry.points import Points
 from spikecli.geometry.spacing import median_distance, typical_distance
 
@@ -116,12 +116,23 @@ def test_distances_in_many_coordinates_carry_a_gradient():
     assert torch.autograd.gradcheck(lambda x: distances(x, z), x, fast_mode=True)
 
 
-@pytest.mark.parametrize("coordinates", [3, 12])
-def test_predecessors_are_the_nearest_earlier_points(coordinates):
-    x = torch.nn.functional.normalize(normal(1200, coordinates))
-    gaps = torch.cdist(x, x).masked_fill(torch.ones(1200, 1200).triu().bool(), torch.inf)
-    best, expected = gaps.topk(5, largest=False)
-    assert torch.equal(predecessors(x, 5), expected.where(best.isfinite(), -1))
+@pytest.mark.parametrize("count", [1, 40])
+@pytest.mark.parametrize("coordinates", [1, 3, 8, 12])
+def test_predecessors_are_the_nearest_earlier_points(monkeypatch, coordinates, count):
+    monkeypatch.setattr("spikecli.geometry.ordering._LEAST_FOR_TREE", 0)
+    x = normal(701, coordinates)
+    x[::3] *= 0.01
+    gaps = distances(x, x).masked_fill(torch.ones(701, 701).triu().bool(), torch.inf)
+    best, expected = gaps.topk(count, largest=False)
+    assert torch.equal(predecessors(x, count).long(), expected.where(best.isfinite(), -1))
+
+
+def test_each_group_has_earlier_points_and_then_its_own():
+    x = normal(100, 2)
+    groups, ranks = ordered_neighbours(x, 7).long(), coarse_to_fine(x).argsort()
+    assert torch.equal(groups[:, -1], torch.arange(100))
+    assert torch.equal((ranks[groups] < ranks[:, None]).sum(dim=1), ranks.clamp(max=7))
+    assert (ranks[groups] <= ranks[:, None]).all()
 
 
 def test_the_order_starts_with_spread_points():

@@ -1,3 +1,4 @@
+import re
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ from spikecli.kernels import (
     ReluNTK,
     Spike,
 )
+from spikecli.operators import Offer
+from spikecli.operators.choice import BACKENDS
 from spikecli.operators.composed import WeightedSum
 from spikecli.solvers import (
     AutoSolver,
@@ -28,7 +31,7 @@ from spikecli.solvers import (
     System,
     choice,
 )
-from spikecli.solvers.iterative import Gram
+from spikecli.solvers.iterative import Gram, IterativeFactor
 from spikecli.solvers.nystrom import nystrom
 from spikecli.solvers.preconditioners import Sketch
 
@@ -206,6 +209,24 @@ def test_a_system_beyond_float64_is_an_error():
         ConjugateGradients().solve(zigzag(40), Gaussian(), Ridge())
 
 
+def test_coefficients_that_float64_cannot_hold_are_foreseen(precisions):
+    system = System.merge(*sample(300, coordinates=2))
+    with pytest.raises(NumericalError, match=r"before the first step.*rounding alone") as error:
+        ConjugateGradients().solve(system, ReluNNGP(), Ridge())
+    assert not precisions
+    # LAPACK does no better than the message says.
+    foreseen = float(re.search(r"about (\S+)", str(error.value))[1])
+    direct = torch.linalg.solve(ReluNNGP()(system.x, system.x), system.y)
+    assert foreseen < true_residual(system, ReluNNGP(), 0, direct) < 100 * foreseen
+
+
+def test_smooth_targets_on_the_same_matrix_are_solved():
+    x, _ = sample(300, coordinates=2)
+    system = System.merge(x, x[:, 0] * x[:, 1])
+    solution = ConjugateGradients(1e-10).solve(system, ReluNNGP(), Ridge())
+    assert true_residual(system, ReluNNGP(), 0, solution.coefficients) <= 1e-10
+
+
 def test_cg_refuses_what_needs_the_spectrum():
     with pytest.raises(InputError, match="whole spectrum"):
         ConjugateGradients().solve(zigzag(5), Laplace(), GradientFlow())
@@ -286,6 +307,21 @@ def test_costs_favour_cg_where_products_are_cheap(monkeypatch, kernel, n, memory
     monkeypatch.setattr("spikecli.operators.stored.free_bytes", lambda device: memory)
     cost = choice.costs(Gram(System.merge(*sample(n)), kernel + Spike(Laplace(1e-9))))
     assert (cost.cg < cost.dense) == prefers_cg
+
+
+def test_auto_learns_of_a_fast_path_from_its_offer(monkeypatch):
+    monkeypatch.setattr("spikecli.operators.stored.free_bytes", lambda device: 0)
+
+    def prefers_cg():
+        factor = AutoSolver().factorize(System.merge(*sample(4000)), Cauchy(), Ridge())
+        return isinstance(factor.current, IterativeFactor)
+
+    def fast_path(term, request):
+        return Offer("new", 0.0, 1e3, lambda: None) if request.columns else None
+
+    assert not prefers_cg()
+    monkeypatch.setattr("spikecli.operators.choice.BACKENDS", [*BACKENDS, fast_path])
+    assert prefers_cg()
 
 
 def test_auto_solves_a_small_system_densely():

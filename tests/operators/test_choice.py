@@ -216,6 +216,17 @@ def test_a_profile_that_comes_back_is_not_cut_off(fast_paths):
     torch.testing.assert_close(kernel_matrix(kernel, x, x), kernel(x, x), rtol=0, atol=1e-12)
 
 
+def test_a_model_keeps_its_tree(fast_paths, monkeypatch):
+    from spikecli.operators.near.sums import Tree
+
+    sizes, build = [], Tree.build
+    monkeypatch.setattr(Tree, "build", lambda rows: sizes.append(len(rows)) or build(rows))
+    machine = KernelMachine(Laplace(), sphere(20_000), normal(20_000))
+    for count in (6000, 7000):
+        machine.predict(sphere(count))
+    assert sorted(sizes) == [6000, 7000, 20_000]
+
+
 def test_a_model_keeps_its_set_up_and_can_still_be_pickled(fast_paths, monkeypatch):
     from spikecli.operators.fused import formulas
 

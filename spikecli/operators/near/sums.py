@@ -12,14 +12,13 @@ from numpy import ndarray
 from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
 from spikecli.core.vector_math import polynomial, use_widest_vectors
+from spikecli.geometry.cells import boxes_of, equal_cells
 from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices
 from spikecli.operators.fused.profiles import look_up
 from spikecli.operators.near.correction import LARGEST_LEAF, Correction
 
 _BATCH, _VECTOR_STEP = 512, 32
-# This many of a node's points tell along which axis it is widest.
-_SAMPLE = 24
 
 
 class Tree(NamedTuple):
@@ -44,35 +43,17 @@ class Tree(NamedTuple):
         """From (n, D), with zeros for the coordinates that are missing."""
         rows = np.pad(rows, ((0, 0), (0, 3 - rows.shape[1])))
         levels = max(0, math.ceil(math.log2(len(rows) / LARGEST_LEAF)))
-        order = np.arange(math.ceil(len(rows) / 2**levels) * 2**levels)
-        points = rows.T.take(order, axis=1, mode="wrap")
-        for level in range(levels):
-            nodes = points.reshape(3, 2**level, -1)
-            index, size = np.arange(2**level), nodes.shape[2]
-            sample = np.moveaxis(nodes[..., :: math.ceil(size / _SAMPLE)], 2, 0).copy()
-            widest = nodes[np.ptp(sample, axis=0).argmax(axis=0), index]
-            halves = (widest.argpartition(size // 2) + size * index[:, None]).ravel()
-            points, order = points.take(halves, axis=1), order[halves]
+        order = equal_cells(rows, levels).ravel()
+        points = rows.take(order, axis=0, mode="wrap")
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        return cls(rows, points, places[: len(rows)], _boxes(points.reshape(3, 2**levels, -1).T))
+        boxes = boxes_of(points.reshape(2**levels, -1, 3))
+        return cls(rows, points.T.copy(), places[: len(rows)], boxes)
 
     def centred(self, centre: ndarray) -> Self:
         """With `points` and `boxes` measured from the centre (D,)."""
         centre = np.pad(centre, (0, 3 - len(centre)))
         return self._replace(points=self.points - centre[:, None], boxes=self.boxes - centre)
-
-
-def _boxes(leaves: ndarray) -> ndarray:
-    """From (leaf size, leaves, 3) to the low and high corners of every node."""
-    count = leaves.shape[1]
-    low, high = np.zeros((2, 2 * count, 3))
-    low[count:], high[count:] = leaves.min(axis=0), leaves.max(axis=0)
-    while count := count // 2:
-        left, right = slice(2 * count, 4 * count, 2), slice(2 * count + 1, 4 * count, 2)
-        low[count : 2 * count] = np.minimum(low[left], low[right])
-        high[count : 2 * count] = np.maximum(high[left], high[right])
-    return np.stack([low, high], axis=1)
 
 
 class NearSum:

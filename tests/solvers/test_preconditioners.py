@@ -114,12 +114,11 @@ def test_points_in_space_take_few_iterations(kernel, coordinates, crowded, ridge
     assert details["iterations"] <= most
 
 
-def test_landmarks_that_disappoint_give_way():
-    system = System.merge(*ball(2100))
-    factor = ConjugateGradients().factorize(system, Gaussian(0.3), Ridge(1e-4))
-    ridges = 1e-4 / system.counts
-    assert next(factor.gram.sketch.preconditioners(ridges)).name == "landmarks"
-    assert factor.solution(system.y).details["preconditioner"].startswith("nystrom")
+def test_landmarks_that_disappoint_give_way(monkeypatch):
+    monkeypatch.setattr(LandmarkInverse, "__call__", lambda self, columns: columns.clone())
+    details = ConjugateGradients().solve(System.merge(*ball(2100)), Laplace(), Ridge(0.5)).details
+    assert details["preconditioner"].startswith("nystrom")
+    assert 20 < details["iterations"] < 60
 
 
 def test_all_ridges_share_the_landmarks_and_the_neighbours(monkeypatch):

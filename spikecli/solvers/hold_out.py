@@ -104,8 +104,8 @@ class _Search:
             sizes[1:] /= _SIDE_SLACK
             is_near = bool(sizes[0] <= _ROUGHLY * goal)
             better = self._best_within(PER_DECADE) if is_near else score
-            if better.index != self.at and better.error < score.error:
-                self.at = better.index
+            if better.place != self.at and better.error < score.error:
+                self.at = better.place
                 continue
             if sizes.max() <= goal:
                 return score

@@ -25,7 +25,7 @@ SAMPLE_SIZE = 1000
 # A scale's logarithm has a normal prior of this deviation, and stays within three of them.
 _PRIOR_DEVIATION = 3.0
 # The noise's share of the kernel's diagonal: at first, and at the least and the most.
-_FIRST_NOISE, _NOISES = 0.1, (1e-6, 1e2)
+_FIRST_NOISE, _LOG_NOISES = 0.1, (math.log(1e-6), math.log(1e2))
 _MOST_STEPS, _SETTLED = 200, 1e-5
 # The relative step in a distance or a coordinate, for the kernel's slope.
 _NUDGE = 1e-6
@@ -78,7 +78,7 @@ def learn_scales(system: System, kernel: Kernel, columns: Tensor) -> list[float]
             np.append(np.zeros(count), math.log(_FIRST_NOISE)),
             method="L-BFGS-B",
             jac=True,
-            bounds=[(-3 * _PRIOR_DEVIATION, 3 * _PRIOR_DEVIATION)] * count + [np.log(_NOISES)],
+            bounds=[(-3 * _PRIOR_DEVIATION, 3 * _PRIOR_DEVIATION)] * count + [_LOG_NOISES],
             options={"maxiter": _MOST_STEPS, "ftol": _SETTLED},
         )
     if not found.success:

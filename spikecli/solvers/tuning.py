@@ -162,7 +162,7 @@ class _RidgeSearch:
         """Go downhill from the ridge at the place `start`."""
         validation, ridges = self._validation, self._ridges(kernel)
         score = validation.best(kernel, ridges, min(max(start, 0), len(ridges) - 1))
-        return self._tuned(kernel, ridges, score.index, score.error, validation.method), score
+        return self._tuned(kernel, ridges, score.place, score.error, validation.method), score
 
     def _ridges(self, kernel: Kernel) -> Tensor:
         system = self.system
@@ -230,7 +230,7 @@ def _refine(
         tuned[power], scores[power] = search.walk(guess.tuned.kernel, guess.start + shift)
         best = min(scores, key=lambda at: (scores[at].error, at))
         if best == power:
-            shift = max(-PER_DECADE * 2, min(scores[best].index - guess.start, PER_DECADE))
+            shift = max(-PER_DECADE * 2, min(scores[best].place - guess.start, PER_DECADE))
         step, gain = _next_step(scores, best)
         power = min(max(best + step, least), most)
         if gain < _SMALL_GAIN / 2 or min(abs(power - at) for at in scores) < _LEAST_STEP:

@@ -34,7 +34,7 @@ _NEARLY_LOG = 1e-9
 class Score(NamedTuple):
     """The place of a ridge among those searched, and residuals whose squares sum to its error."""
 
-    index: int
+    place: int
     residuals: Tensor | None
 
     @property
@@ -123,10 +123,10 @@ class LeaveOneOut(Validation):
             if low == high:
                 break
             step = tangent.best(ridges[low : high + 1] / ridges[at])
-            move = low + step.index - at
+            move = low + step.place - at
             gain = _NEAR_GAIN if abs(move) <= PER_DECADE else _FAR_GAIN
             if step.error >= (1 - gain) * here.error:
-                return min(exact, step._replace(index=at + move), key=lambda score: score.error)
+                return min(exact, step._replace(place=at + move), key=lambda score: score.error)
             low, high = (at + 1, high) if move > 0 else (low, at - 1)
             at += max(-2 * PER_DECADE, min(move, 2 * PER_DECADE))
         return exact

@@ -74,8 +74,8 @@ def test_a_walk_from_afar_ends_within_a_percent_of_the_best_ridge(kind, start):
     else:
         errors = leave_one_out_errors(system, Spectrum.of(system, kernel), ridges)
     score = kind(system).best(kernel, ridges, start)
-    assert errors[score.index] <= 1.01 * errors.min()
-    assert score.error == pytest.approx(float(errors[score.index]), rel=0.01, abs=0)
+    assert errors[score.place] <= 1.01 * errors.min()
+    assert score.error == pytest.approx(float(errors[score.place]), rel=0.01, abs=0)
 
 
 def test_hold_out_solves_what_float32_and_a_first_preconditioner_cannot(monkeypatch):

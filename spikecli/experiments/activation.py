@@ -25,6 +25,8 @@ class ActivationExperiment(Experiment):
     x_max: Positive = 3.0
     points: CurvePoints = 2001
 
+    unchecked_keys = ()
+
     def check(self, settings: Settings) -> None:
         activation_of(settings)
 

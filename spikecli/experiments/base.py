@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from spikecli.config.build import build
 from spikecli.config.overrides import paths_in
@@ -20,6 +20,9 @@ Figures = dict[str, "Figure"]
 
 class Experiment(Part, ABC):
     """Its fields are the keys `experiment.*`. A field `source` or `sources` is given `source`."""
+
+    # What `run` reads and `check` does not. Any other idle key is warned of before the work.
+    unchecked_keys: ClassVar[tuple[str, ...]] = ("seed", "repeats")
 
     def settle(self, settings: Settings) -> Settings:
         """The settings to run with and to record, which only a rerun takes from elsewhere."""

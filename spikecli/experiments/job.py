@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spikecli.config.added_keys import known_labels
+from spikecli.config.overrides import key_of
 from spikecli.config.settings import Settings
 from spikecli.core.devices import noting_devices
 from spikecli.core.errors import SpikeWarning, warn
@@ -23,8 +24,8 @@ from spikecli.runs.directory import RunDirectory
 log = logging.getLogger("spikecli")
 log.addHandler(logging.NullHandler())  # Or, in a notebook, logging would print each warning again.
 
-# No check needs these keys, so only the end of a run shows whether they were idle.
-_READ_BY_THE_WORK = ("seed", "repeats", "task", "std", "device", "threads", "plots")
+# `run_job` reads these itself.
+_OF_EVERY_JOB = ("device", "threads", "plots")
 
 
 def check_job(settings: Settings) -> list[str]:
@@ -35,12 +36,14 @@ def check_job(settings: Settings) -> list[str]:
     with warnings.catch_warnings(action="ignore", category=SpikeWarning):
         experiment = experiment_of(settings)
         experiment.check(experiment.settle(settings))
-    return settings.idle_overrides(_READ_BY_THE_WORK) if _checks_all_it_reads(experiment) else []
+    return settings.idle_overrides(_still_to_read(experiment, settings))
 
 
-def _checks_all_it_reads(experiment: Experiment) -> bool:
-    """Each built-in experiment does. Another's idle keys are known only once it has run."""
-    return type(experiment).__module__.startswith("spikecli.experiments.")
+def _still_to_read(experiment: Experiment, settings: Settings) -> list[str]:
+    """The keys that the work may read after the check. A user's experiment may read any."""
+    if type(experiment).__module__.startswith("spikecli.experiments."):
+        return [*_OF_EVERY_JOB, *experiment.unchecked_keys]
+    return [*map(key_of, settings.overrides), *settings.file_keys]
 
 
 def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -> Result:
@@ -57,9 +60,8 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
     with ExitStack() as held:
         with _noting_warnings() as noted, use_threads(threads):
             experiment.check(settings)
-            if _checks_all_it_reads(experiment):
-                for message in typed.idle_warnings(_READ_BY_THE_WORK):
-                    warn(message)
+            for message in typed.idle_warnings(_still_to_read(experiment, typed)):
+                warn(message)
             if run is not None:
                 held.enter_context(run.claimed())
             with watching(input_paths(settings) if run else []) as inputs, noting_devices() as used:

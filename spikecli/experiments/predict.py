@@ -41,9 +41,12 @@ class PredictExperiment(Experiment):
 
     source: Path | None = None
 
+    unchecked_keys = ("task", "std")
+
     def check(self, settings: Settings) -> None:
         RunDirectory.finished(self.source)
-        self._rows_source(settings)
+        if self._rows_source(settings).n_test is not None:
+            settings.read("seed")
 
     def run(self, settings: Settings) -> Result:
         run = RunDirectory.finished(self.source)
@@ -54,8 +57,6 @@ class PredictExperiment(Experiment):
         if settings.std:
             model.require_deviation()
         rows = source.subset(source.read_for(model.units), "test", Draw(settings.peek("seed")))
-        if source.n_test is not None:
-            settings.read("seed")
         start = time.perf_counter()
         parts = model.split(rows.inputs)
         seconds = time.perf_counter() - start

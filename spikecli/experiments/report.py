@@ -21,6 +21,8 @@ from spikecli.runs.sweep import SweepDirectory
 class ReportExperiment(Experiment):
     source: Path | None = None
 
+    unchecked_keys = ()
+
     def check(self, settings: Settings) -> None:
         if self._sweep() is None:
             RunDirectory.finished(self.source)

@@ -48,7 +48,8 @@ class SweepLauncher:
     def __init__(self, overrides: Sequence[str], directory: Path, folders: list[Path]) -> None:
         shared = [override for override in overrides if key_of(override) != "hydra.sweep.dir"]
         self.config = compose([*shared, f"hydra.sweep.dir={quote(directory)}"], folders)
-        self.context = context_of(Loader(folders, shared), self.config)
+        self.loader = Loader(folders, shared)
+        self.context = context_of(self.loader, self.config)
         self._launcher = Plugins.instance().instantiate_launcher(
             self.context, tasks.sweep_job, self.config
         )

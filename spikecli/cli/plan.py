@@ -20,7 +20,8 @@ from spikecli.config.compose import compose
 from spikecli.config.experiment_file import CONFIG_NAME
 from spikecli.config.grid import first_job, grid, is_setting, swept_keys
 from spikecli.config.groups import GROUPS, job_name, job_settings
-from spikecli.config.outside import resolve_outside, resolved
+from spikecli.config.loader import Loader
+from spikecli.config.outside import reads_outside, resolve_outside, resolved
 from spikecli.config.overrides import PATH_KEYS, key_of, parse, paths_in, spell
 from spikecli.config.settings import Settings, require_known_keys
 from spikecli.config.sweepers import is_search, require_usable_sweeper
@@ -56,10 +57,10 @@ class Plan:
     from_outside: list[str]
     earlier: Sequence[PlannedJob] = ()
 
-    def job_at(self, point: Sequence[str], number: int) -> PlannedJob:
-        """The job with these overrides in place of the swept ones."""
+    def job_at(self, point: Sequence[str], number: int, loader: Loader) -> PlannedJob:
+        """The job with these overrides in place of the swept ones, as `loader` will compose it."""
         typed = list({key_of(item): item for item in (*self.listed, *point)}.values())
-        return _planned(*_as_before(typed, self.folders, self.newer_keys), number)[0]
+        return _planned(*_as_before(typed, self.folders, self.newer_keys, loader), number)[0]
 
     def overrides_of(self, job: PlannedJob) -> list[str]:
         """The job's settings, and how this sweep runs its jobs."""
@@ -81,7 +82,8 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
     if not sweep.exists:
         raise InputError(f"resume={resume} is not a sweep's directory: it has no sweep.json.")
     manifest = sweep.manifest()
-    folders = folders or [Path(folder) for folder in manifest["config_dirs"]]
+    started_in = Path(manifest["working_directory"])
+    folders = folders or [_moved(Path(folder), started_in) for folder in manifest["config_dirs"]]
     try:
         plan = _plan(_overlay(manifest["overrides"], overrides), folders, added_since(manifest))
     except InputError as error:
@@ -93,45 +95,72 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
         j.name in manifest["jobs"] for j in plan.jobs
     ):
         warn("threads is one of a job's settings, so with another value every job is a new one.")
-    jobs = {job.name: job for job in plan.jobs}
     earlier = [
         PlannedJob(name, job["overrides"], completed_values(job["values"]))
         for name, job in manifest["jobs"].items()
     ]
-    again, changed = _recomposed([job for job in earlier if job.name not in jobs], plan)
+    planned = {job.name for job in plan.jobs}
+    again, changed = _recomposed([job for job in earlier if job.name not in planned], plan, sweep)
+    jobs = {job.name: job for job in (again.get(own.name, own) for own in plan.jobs)}
+    earlier = list({job.name: job for job in (*earlier, *again.values())}.values())
     if not any(map(is_setting, overrides)):
         # Earlier grids of this sweep may have left jobs that the latest one does not list.
-        jobs |= {job.name: job for job in again}
+        jobs |= {job.name: job for job in again.values()}
     for key in set(plan.from_outside) - set(map(key_of, overrides)):
         then = {canonical(job.values.get(key)) for job in earlier}
         if any(canonical(job.values.get(key)) not in then for job in plan.jobs):
-            changed.append(key)
+            changed.add(key)
     if changed:
         warn(
-            f"A variable or a file now gives another {', '.join(changed)} than in this sweep's "
-            "earlier jobs. Those keep their results, and the summary tells the two apart."
+            f"A variable or a file now gives another {', '.join(sorted(changed))} than in this "
+            "sweep's earlier jobs. Those keep their results, and the summary tells the two apart."
         )
-    plan = replace(plan, swept=[*plan.swept, *changed])
-    _require_same_place(jobs.values(), Path(manifest["working_directory"]))
+    plan = replace(plan, swept=[*plan.swept, *sorted(changed)])
+    _require_same_place(jobs.values(), started_in)
     return replace(plan, directory=sweep.path, jobs=list(jobs.values()), earlier=earlier)
 
 
-def _recomposed(earlier: list[PlannedJob], plan: Plan) -> tuple[list[PlannedJob], list[str]]:
-    """The earlier jobs that can still be run, and the keys that edited files change in the rest."""
-    again, changed = [], set()
+def _moved(folder: Path, started_in: Path) -> Path:
+    """A config folder's place today, if it lay in a project that has been moved here."""
+    if folder.is_dir() or not folder.is_relative_to(started_in):
+        return folder
+    here = Path.cwd() / folder.relative_to(started_in)
+    return here if here.is_dir() else folder
+
+
+def _recomposed(
+    earlier: list[PlannedJob], plan: Plan, sweep: SweepDirectory
+) -> tuple[dict[str, PlannedJob], set[str]]:
+    """The earlier jobs that can still be run, and the keys that have changed in the rest.
+
+    Each is listed under the name that it would get today. That is its own, unless it is of the
+    first release and reads a variable: there a name was made from `${oc.env:NAME}` as written.
+    """
+    again, changed = {}, set()
     named = [item for item in plan.overrides if key_of(item) == CONFIG_NAME]
     for job in earlier:
-        own = [*named, *job.overrides.values()]
         try:
-            now, _ = _planned(*_as_before(own, plan.folders, plan.newer_keys))
+            own, config = _as_before(
+                [*named, *job.overrides.values()], plan.folders, plan.newer_keys
+            )
+            now, outside = _planned(own, config)
         except InputError:  # It fails when it is launched, if it ever is.
-            again.append(job)
+            again[job.name] = job
             continue
         if now.name == job.name:
-            again.append(job._replace(overrides=now.overrides))
+            again[job.name] = job._replace(overrides=now.overrides)
+            continue
+        run = RunDirectory(sweep.path / job.name)
+        values = job.values | {
+            key: value
+            for key, value in outside.items()
+            if reads_outside(job.values.get(key)) and run.agrees_with(key, value)
+        }
+        if differences := _differences(values, now.values):
+            changed |= differences
         else:
-            changed |= _differences(job.values, now.values)
-    return again, sorted(changed)
+            again[now.name] = PlannedJob(job.name, _settings_in(own), values)
+    return again, changed
 
 
 def _differences(then: dict[str, Any], now: dict[str, Any]) -> set[str]:
@@ -185,11 +214,15 @@ def _planned(
 ) -> tuple[PlannedJob, dict[str, Any]]:
     """A job, and its values from outside. Its overrides spell those out for whoever runs it."""
     config.hydra.job.num = number
-    own = {key_of(item): item for item in overrides if is_setting(item)}
+    own = _settings_in(overrides)
     outside = {key: value for key, value in resolve_outside(config).items() if is_setting(key)}
     for key, value in outside.items():
         own[key] = f"{own.get(key, key).partition('=')[0]}={spell(value)}"
     return PlannedJob(job_name(config), own, _flatten(config)), outside
+
+
+def _settings_in(overrides: list[str]) -> dict[str, str]:
+    return {key_of(item): item for item in overrides if is_setting(item)}
 
 
 def _require_supported(config: DictConfig, shared: DictConfig) -> None:
@@ -208,13 +241,13 @@ def _require_supported(config: DictConfig, shared: DictConfig) -> None:
 
 
 def _as_before(
-    job: list[str], folders: list[Path], newer_keys: Sequence[Added]
+    job: list[str], folders: list[Path], newer_keys: Sequence[Added], loader: Loader | None = None
 ) -> tuple[list[str], DictConfig]:
     """A job's overrides and configuration, with the old value of each key newer than its sweep.
 
     A key that the overrides name is left to them.
     """
-    config, named = compose(job, folders), set(map(key_of, job))
+    config, named = compose(job, folders, loader), set(map(key_of, job))
     for added in newer_keys:
         if added.option:
             differs = config.hydra.runtime.choices.get(added.key) != added.option
@@ -223,7 +256,7 @@ def _as_before(
             differs = added.name in (added.holder(settings) or {}) and not added.is_old_in(settings)
         if differs and added.key not in named:
             job = [*job, f"{added.key}={spell(added.option or added.old)}"]
-            config = compose(job, folders)
+            config = compose(job, folders, loader)
     return job, config
 
 

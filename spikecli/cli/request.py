@@ -75,5 +75,5 @@ def _asks_for_sweep(override: str) -> bool:
     if key in ("resume", "launcher"):
         return value not in ("null", "none")
     if key_of(key).startswith(("hydra/sweeper", "hydra.sweeper.")):
-        return value != "basic"
+        return value != "basic" and key != "hydra.sweeper.max_batch_size"
     return (key, value) == ("hydra.mode", "MULTIRUN")

@@ -78,7 +78,8 @@ class Search:
             raise InputError(f"The optuna sweeper stopped. {reason}") from error
 
     def launch(self, trials: Sequence[Sequence[str]], initial_job_idx: int) -> list[_Score]:
-        jobs = [self._plan.job_at(trial, initial_job_idx + i) for i, trial in enumerate(trials)]
+        numbered = enumerate(trials, initial_job_idx)
+        jobs = [self._plan.job_at(trial, i, self._launcher.loader) for i, trial in numbered]
         self._finish(jobs)
         scores = [self._score(self._plan.directory / job.name) for job in jobs]
         self._scores += scores

@@ -24,8 +24,13 @@ _EXTRAS = {
 }
 
 
-def compose(overrides: Sequence[str], folders: Sequence[Path] = ()) -> DictConfig:
-    """The configuration of one job, with its `hydra` node. `overrides` are already prepared."""
+def compose(
+    overrides: Sequence[str], folders: Sequence[Path] = (), loader: Loader | None = None
+) -> DictConfig:
+    """The configuration of one job, with its `hydra` node. `overrides` are already prepared.
+
+    A `loader` that was made earlier gives the experiment file as it was then.
+    """
     admit_folders(folders)
     for override in map(parse, overrides):
         if override.is_sweep_override():
@@ -38,7 +43,7 @@ def compose(overrides: Sequence[str], folders: Sequence[Path] = ()) -> DictConfi
         if override.key_or_group in GROUPS and not override.is_delete():
             option_file(override.key_or_group, override.value(), folders)
     try:
-        return Loader(folders, overrides).load(overrides)
+        return (loader or Loader(folders, overrides)).load(overrides)
     except InputError:
         raise
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:

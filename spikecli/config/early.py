@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 
 from spikecli.config.compose import unknown_key
 from spikecli.config.declared import declared_fields
-from spikecli.config.groups import GROUPS, option_keys
+from spikecli.config.groups import GROUPS, is_own_group, option_keys
 from spikecli.config.loader import Origin
 from spikecli.config.outside import as_written, overrides_in
 from spikecli.config.overrides import key_of
@@ -27,7 +27,9 @@ def check_early(config: DictConfig, folders: Sequence[Path], swept: Collection[s
     require_known_keys(config)
     settings = as_written(config)
     stated = [*map(key_of, overrides_in(config.hydra)), *Origin.noted_in(config.hydra).file_keys]
-    has_one_class_each = not set(swept) & set(GROUPS)
+    has_one_class_each = not any(
+        key in GROUPS or key.endswith("._target_") or is_own_group(key, folders) for key in swept
+    )
     for key in (key for key in stated if key not in swept):
         group, _, name = key.partition(".")
         node = settings.get(group)

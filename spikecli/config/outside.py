@@ -38,11 +38,15 @@ def overrides_in(hydra: Any) -> list[str]:
     return typed
 
 
+def reads_outside(written: object) -> bool:
+    return bool(_OUTSIDE.search(str(written)))
+
+
 def resolve_outside(config: DictConfig) -> dict[str, Any]:
     """Replace each setting that reads from outside by its value, and return those by dotted key."""
     values = {}
     for key, written in flattened(as_written(config)).items():
-        if _OUTSIDE.search(str(written)):
+        if reads_outside(written):
             _require_known_to_hydra(config, key, str(written))
             values[key] = _as_typed(key, written, resolved(config, key))
             OmegaConf.update(config, key, values[key], merge=False)

@@ -95,6 +95,13 @@ class RunDirectory:
         then = self.record()["input_files"]
         return [path for path, digest in file_hashes(then).items() if digest != then[path]]
 
+    def agrees_with(self, key: str, value: object) -> bool:
+        """Whether no result here rests on another value of a key that was stored unresolved."""
+        try:
+            return not self.is_finished or earlier.shows_value(self.record(), key, value)
+        except files.DamagedFileError:  # Such a job is set aside.
+            return True
+
     def metrics(self) -> dict[str, Scalar]:
         stored = self.stored_metrics()
         needs_tables = earlier.may_hide_substitutes(stored, self.record()["warnings"])

@@ -1,5 +1,6 @@
 """What earlier releases did not record, worked out as their runs are read. No file is changed."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +36,18 @@ def input_names(record: Mapping[str, Any]) -> dict[str, str]:
     dataset = record["settings"].get("dataset") or {}
     given = [str(dataset[key]) for key in ("path", "test_path") if dataset.get(key) is not None]
     return {str(Path(record["working_directory"], path)): path for path in given}
+
+
+def shows_value(record: Mapping[str, Any], key: str, value: object) -> bool:
+    """Whether a run whose settings keep `${oc.env:NAME}` unresolved shows that `key` had `value`.
+
+    Its command has the result where the key was typed, and its inputs have a data file's path.
+    """
+    typed = {word.lstrip("+") for word in shlex.split(record["command"])}
+    paths = dict(zip(("dataset.path", "dataset.test_path"), record["input_files"], strict=False))
+    if key in paths:
+        return Path(paths[key]) == Path(record["working_directory"], Path(str(value)).expanduser())
+    return bool(typed & {f"{key}={value}", f"{key}='{value}'"})
 
 
 def may_hide_substitutes(metrics: Mapping[str, Scalar], warnings: Sequence[str]) -> bool:

@@ -89,6 +89,16 @@ def test_a_file_holds_a_whole_sweep_and_an_edit_mixes_nothing(cli, capsys, monke
     assert spikecli.load("one").metrics["rho"] == 2
 
 
+def test_a_sweep_finds_its_file_in_a_moved_project(cli, tmp_path, monkeypatch):
+    Path("before").mkdir()
+    monkeypatch.chdir("before")
+    write("mine/a.yaml", f"{SMALL}rho: 1\nplots: false")
+    assert main(["-m", "-cn", "mine/a", "hydra.sweep.dir=out"]) == 0
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(Path("before").rename("after"))
+    assert "Running 1 of 2" in cli("resume=out seed=0,1").out
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

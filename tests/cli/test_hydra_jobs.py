@@ -7,6 +7,7 @@ import pytest
 from hydra.experimental.callback import Callback
 
 from spikecli.config.settings import Settings
+from spikecli.experiments.job import check_job
 
 SMALL = "n=9 n_test=5 threads=1"
 
@@ -47,6 +48,42 @@ def test_a_changed_variable_makes_other_jobs(cli, monkeypatch):
     assert sorted(map(tuple, resumed.table("summary")[["rho", "rho_used", "seed"]].to_numpy())) == [
         (rho, rho, seed) for rho in (1, 2) for seed in (0, 1)
     ]
+
+
+def sweep_of_the_first_release(cli, monkeypatch, line):
+    """It named and stored its jobs with `${oc.env:…}` as written, and hashed the real file."""
+    with monkeypatch.context() as patch:
+        patch.setattr("spikecli.cli.plan.resolve_outside", lambda config: {})
+        run = cli(f"-m {line}")
+    assert "${oc.env:" in str(run.json("sweep.json")["jobs"])
+    return run
+
+
+def test_an_earlier_sweep_keeps_the_jobs_that_read_the_same_variable(cli, monkeypatch):
+    write_rows()
+    monkeypatch.setenv("DATA", "data.csv")
+    line = "dataset.path=${oc.env:DATA} dataset.target=y estimator=nearest threads=1 seed=0,1"
+    first = sweep_of_the_first_release(cli, monkeypatch, line)
+    names = first.table("summary")["job"].tolist()
+    (first.path / names[1] / "metrics.json").unlink()
+    for more, running in [("", "1 of 2"), ("seed=0,1,2", "1 of 3"), ("", "0 of 3")]:
+        resumed = cli(f"resume={first.path} {more}")
+        assert (resumed.status, f"Running {running}" in resumed.out) == (0, True)
+        assert "now gives" not in resumed.err
+    assert resumed.table("summary")["job"].tolist()[:2] == names
+    assert resumed.table("aggregate")["seeds"].tolist() == [3]
+
+
+def test_an_earlier_sweep_is_not_mixed_with_another_value_of_its_variable(cli, monkeypatch):
+    write_rows()
+    Path("other.csv").write_text(Path("data.csv").read_text())
+    monkeypatch.setenv("DATA", "data.csv")
+    line = "dataset.path=${oc.env:DATA} dataset.target=y estimator=nearest threads=1"
+    first = sweep_of_the_first_release(cli, monkeypatch, line)
+    monkeypatch.setenv("DATA", "other.csv")
+    resumed = cli(f"resume={first.path}")
+    assert "another dataset.path than" in resumed.err
+    assert resumed.table("aggregate")["seeds"].tolist() == [1, 1]
 
 
 def test_a_jobs_number_can_be_read(cli):
@@ -93,3 +130,21 @@ def test_an_idle_key_is_warned_of_before_the_work(cli, monkeypatch):
     monkeypatch.setattr("spikecli.cli.launch.SweepLauncher.launch", interrupt)
     warnings = cli("-m schedule.lr=0.1,0.2 rho=1,theory theory.constant=2").err.splitlines()
     assert warnings[:-1] == ["warning: schedule.lr has no effect on any job of this sweep."]
+
+
+@pytest.mark.parametrize(
+    ("line", "idle"),
+    [
+        ("experiment=activation activation=relu", "seed=1 repeats=2 task=regress std=true"),
+        ("experiment=grid seed=1 repeats=2 task=regress", "std=true"),
+        ("experiment=path seed=1 repeats=2 task=regress", "std=true"),
+        ("experiment=spectrum seed=1 repeats=2 task=regress", "std=true"),
+        ("seed=1 repeats=2 task=regress std=true", ""),
+    ],
+)
+def test_the_check_knows_which_keys_of_the_draws_are_idle(line, idle):
+    assert check_job(Settings.compose(*line.split(), *idle.split())) == idle.split()
+
+
+def test_a_batch_size_alone_makes_no_sweep(cli):
+    assert cli(f"{SMALL} rho=1 hydra.sweeper.max_batch_size=1").metrics["rho"] == 1

@@ -6,10 +6,12 @@ from typing import Any, get_type_hints
 import pytest
 from omegaconf import OmegaConf
 
+from spikecli.config.compose import compose
 from spikecli.config.declared import declared_fields
+from spikecli.config.early import check_early
 from spikecli.config.groups import GROUPS, options
 from spikecli.core.checks import conform
-from spikecli.core.errors import SettingError
+from spikecli.core.errors import InputError, SettingError
 from spikecli.core.parts import parameters
 from spikecli.core.storage import find_class
 
@@ -40,6 +42,16 @@ def test_a_mistake_is_refused_without_torch(tmp_path):
     assert {"hydra", "torch", "pandas", "scipy"} & set(words) == {"hydra"}
     for message, expected in zip(done.stderr.splitlines(), MISTAKES.values(), strict=True):
         assert expected in message
+
+
+@pytest.mark.parametrize("swept", ["kernel", "kernel._target_", "case"])
+def test_a_value_is_left_to_its_job_where_the_class_may_vary(tmp_path, swept):
+    Path(tmp_path, "case").mkdir()
+    Path(tmp_path, "case/own.yaml").write_text("{}")
+    config = compose(["+kernel.own=1"])
+    check_early(config, [tmp_path], [swept])
+    with pytest.raises(InputError, match="own is not a key"):
+        check_early(config, [tmp_path], ["seed"])
 
 
 def verdict(value, annotation):

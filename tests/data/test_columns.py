@@ -147,7 +147,15 @@ def test_dates_are_days_since_1970(file, form):
         (["06:00", "6:00:00 PM"], [0.25, 0.75]),
         (MOMENTS, DAYS),
         (pd.DatetimeIndex(MOMENTS, tz="UTC").tz_convert("+09:00"), DAYS),
-        ([datetime.date(1970, 1, 3), datetime.date(1500, 1, 1)], [2, -171664]),
+        pytest.param(
+            [datetime.date(1970, 1, 3), datetime.date(1500, 1, 1)],
+            [2, -171664],
+            marks=pytest.mark.xfail(
+                pd.__version__.startswith("2."),
+                reason="pandas 2 parses only the years 1678 to 2261",
+                raises=InputError,
+            ),
+        ),
         ([datetime.time(6), datetime.time(18)], [0.25, 0.75]),
         (pd.to_timedelta([36, 6], "h"), [1.5, 0.25]),
     ],

@@ -22,6 +22,7 @@ from spikecli.operators import (
     fused,
     matrix_products,
     modulated,
+    near,
     sparse,
     sphere,
     stored,
@@ -36,6 +37,7 @@ BACKENDS: list[Backend] = [
     matrix_products.offer,
     sphere.offer,
     flat.offer,
+    near.offer,
 ]
 
 # Radial terms are summed as one, from one set of distances, if that takes this share of the time.

@@ -62,6 +62,7 @@ EXPECTED = {
     "matrix_products": ([40], COMPILED),
     "sphere.plan": ([3], sorted(KERNELS.keys() - {"wendland", "thin", "dirac"})),
     "flat.plan": ([1, 2], WIDE_RADIAL),
+    "near.plan": ([1, 3], ["wendland"]),
 }
 BACKENDS = {
     backend.__module__.removeprefix("spikecli.operators."): backend for backend in choice.BACKENDS
@@ -93,8 +94,9 @@ def _at_any_size(fast_paths, monkeypatch):
     monkeypatch.setattr(plan, "_SETUP_COST", 0)
     monkeypatch.setattr(plan, "_RADII", np.array([0.25]))
     monkeypatch.setattr(plan, "effort", lambda _: math.inf)
-    monkeypatch.setattr("spikecli.operators.flat.plan._LEAST_PAIRS", 0)
-    monkeypatch.setattr("spikecli.operators.flat.levels._over_all_pairs", lambda _: 1e8)
+    monkeypatch.setattr("spikecli.operators.near.plan._LEAST_PAIRS", 0)
+    monkeypatch.setattr("spikecli.operators.flat.levels.over_all_pairs", lambda _: 1e8)
+    monkeypatch.setattr("spikecli.operators.sparse._ENTRIES_PER_POINT", 4)
     monkeypatch.setattr("spikecli.geometry.tiles._SIZES", {"cpu": (64, 64)})
     monkeypatch.setattr("spikecli.operators.fused.cpu._WIDEST_TILE", 64)
 

@@ -58,8 +58,8 @@ def in_a_plane(n, d, seed=0):
 @pytest.fixture
 def small(monkeypatch):
     """A few thousand points get the levels and tiles that millions do."""
-    monkeypatch.setattr(levels, "_over_all_pairs", lambda request: 1e8)
-    monkeypatch.setattr(plan, "_LEAST_PAIRS", 0)
+    monkeypatch.setattr(levels, "over_all_pairs", lambda request: 1e8)
+    monkeypatch.setattr("spikecli.operators.near.plan._LEAST_PAIRS", 0)
     for name in ("_SETUP", "_POINT_SETUP", "_TILE", "_POINT", "_UNDER_WINDOW"):
         monkeypatch.setattr(crowding, name, 1e-3)
     monkeypatch.setattr(crowding, "_NODE", 0.5)
@@ -130,6 +130,36 @@ def test_any_profile_is_summed_far_from_the_origin_too(small, kernel, profile):
     assert require_entries(operator, profile) < 1e-8
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_distances_that_float32_cannot_square_are_summed(small, scale):
+    operator = ewald(Laplace(scale), None, scale * ball(1500, 2), SINGLE)
+    assert require_entries(operator, lambda r: np.exp(-r / scale)) < 10 * SINGLE.tolerance
+
+
+@pytest.mark.parametrize("d", [1, 3])
+def test_an_outlier_costs_neither_the_grid_nor_its_digits(d):
+    z = ball(30_000, d)
+    z[-2:] = [[-1e6], [1e6]]
+    operator = ewald(Laplace(), None, z, MEDIUM if d == 3 else DOUBLE)
+    assert sum(level.product for level in operator.levels) < operator.request.pairs
+    assert require_entries(operator, lambda r: np.exp(-r), 1) < (1e-9 if d == 3 else 2e-13)
+
+
+def test_targets_that_have_no_source_nearby_need_no_finer_level():
+    operator = ewald(Laplace(), ball(400, 1), 3 + ball(200_000, 1) / 100, SINGLE)
+    require_entries(operator, lambda r: np.exp(-r), 1)
+
+
+@pytest.mark.parametrize("precision", [SINGLE, MEDIUM], ids=["6", "10"])
+def test_the_stated_error_holds_where_neighbours_share_a_sign(small, precision):
+    x, z = ball(60, 2, seed=1), ball(20_000, 2) / 1000
+    z[::2] += 0.5
+    c = np.stack([np.ones(len(z)), np.sign(z[:, 0] - 0.2)], axis=1)
+    operator = ewald(Laplace(), x, z, precision)
+    misses = operator.matmul(torch.tensor(c)).numpy() - np.exp(-cdist(x, z)) @ c
+    assert (np.abs(misses) <= operator.error(torch.tensor(c)).numpy()).all()
+
+
 @pytest.mark.parametrize(
     "profile",
     [lambda r: (1 - r).clamp(min=0), lambda r: torch.where(r < 2.1, torch.exp(-r), math.nan)],
@@ -182,6 +212,30 @@ def test_a_grid_that_errs_beyond_its_bound_is_caught_and_replaced(disc, monkeypa
     found = operator.matmul(c)[:50, 0]
     assert operator.summation == "pairs"
     np.testing.assert_allclose(found, np.exp(-cdist(x[:50], x)).sum(axis=1), rtol=1e-13)
+
+
+def test_cancelling_coefficients_keep_the_grid_if_the_sampled_rows_bear_it_out(disc):
+    c, x = dipoles(disc), disc.values.numpy()
+    used = c[:, 0].nonzero()[:, 0].numpy()
+    expected = np.exp(-cdist(x, x[used])) @ c.numpy()[used]
+    bound = float(ewald(Laplace(), None, x, DOUBLE).error(c))
+    accuracy = bound / 2 / np.sqrt(np.mean(expected**2))
+    operator = operator_for(Laplace(), Request(disc, disc, 1, 2, False, accuracy, in_norm=True))
+    misses = operator.matmul(c).numpy() - expected
+    assert operator.summation == "grid"
+    assert np.linalg.norm(misses) <= accuracy * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [lambda r: 3 * (1 - 20 * r).clip(min=0) ** 2, lambda r: (1 - 20 * r).clip(min=0) ** 2.5],
+    ids=["polynomial", "table"],
+)
+def test_a_compact_support_takes_its_close_pairs_alone(profile):
+    z = Points(torch.tensor(ball(30_000, 2)))
+    offer = offer_for(Own(profile), Request(z, z, 4, 20, single=True, accuracy=math.inf))
+    assert offer.product < len(z) ** 2 / 20
+    assert require_entries(offer.build(), profile) < 1e-5
 
 
 def test_a_fit_reports_its_true_residual(disc):

@@ -45,7 +45,11 @@ def cells_of(points: ndarray, radius: float) -> ndarray:
     """A number (n,) for the cell of each point (n, D). A cell has the volume of a ball."""
     coordinates = points.shape[1]
     side = radius * _BALL_VOLUMES[coordinates] ** (1 / coordinates)
-    return (points / side).astype(np.uint64) @ _HASH[:coordinates]
+    return _numbers(points / side)
+
+
+def _numbers(indices: ndarray) -> ndarray:
+    return indices.astype(np.uint64) @ _HASH[: indices.shape[1]]
 
 
 def point_time(request: Request, precision: Precision) -> float:
@@ -86,7 +90,8 @@ class Costs:
         if not layout.is_cut.any():
             return self._node * nodes
         if layout.side not in self._tiles:
-            self._tiles[layout.side] = len(np.unique_counts(layout.tile_of(self._x.points)).values)
+            numbers = _numbers(layout.tile_of(self._x.points))
+            self._tiles[layout.side] = len(np.unique_counts(numbers).values)
         copies = math.prod(1 + 2 * layout.halos / layout.side)
         each = self._node * nodes + _TILE * self._request.columns
         return self._tiles[layout.side] * each + (copies - 1) * self._point * self._z.size
@@ -110,7 +115,7 @@ class Costs:
         points = (2 * self._point + 2 * _POINT_SETUP / request.products) * (m + n)
         levels = 1 + np.log1p(near / points) / 2
         finer = 3 * np.sqrt(near * self._node * nodes) + levels * points
-        is_crowded = (finer < near) & can_refine
+        is_crowded = (finer < near) & (columns > 0) & can_refine
         if request.products * (near - finer)[is_crowded].sum() < 2 * _SETUP:
             is_crowded[:] = False
         return Crowding(near[~is_crowded].sum(), finer[is_crowded].sum(), cells[is_crowded])

@@ -21,26 +21,33 @@ class _Placed(NamedTuple):
 
     rows: ndarray
     places: ndarray
+    #: The most points that one cell holds.
+    fullest: int
 
     @classmethod
-    def of(cls, points: ndarray, rows: ndarray, corner: ndarray, layout: Layout) -> Self:
-        places = (points.take(rows, axis=0) - corner) / layout.spacing
+    def of(cls, offsets: ndarray, rows: ndarray, layout: Layout) -> Self:
+        """The compiled loops check no index, so this refuses a point that is off the grid."""
+        places = offsets / layout.spacing
         nodes = np.ravel_multi_index(tuple(places.astype(np.int64).T), layout.shape)
         order = nodes.argsort()
-        return cls(rows[order], places.take(order, axis=0))
+        ends = np.flatnonzero(np.diff(nodes[order], prepend=-1, append=-1))
+        return cls(rows[order], places.take(order, axis=0), int(np.diff(ends).max()))
 
 
 class GridSum:
-    """The sum at points x (m, D) from points z (n, D), both measured from the box's corner."""
+    """The sum at points x (m, D) from points z (n, D), in the box that starts at `corner`."""
 
     def __init__(
-        self, function: Radial, layout: Layout, dtype: type[np.floating], x: ndarray, z: ndarray
-    ) -> None:
+        self, function: Radial, layout: Layout, dtype: type[np.floating], corner: ndarray,
+        x: ndarray, z: ndarray,
+    ) -> None:  # fmt: skip
         self._layout, self._count = layout, len(x)
         with fft.set_workers(torch.get_num_threads()):
             self._multiplier = layout.multiplier(function).astype(dtype, copy=False)
         self._window = layout.window.pieces.astype(dtype).ravel(), (dtype(0),) * layout.window.width
-        self._tiles = _tiles(layout, x, z)
+        self._tiles = _tiles(layout, corner, x, z)
+        #: The most sources that one cell holds. Its nodes are rounded once for each.
+        self.fullest = max((sources.fullest for _, sources in self._tiles), default=0)
 
     def __call__(self, coefficients: ndarray) -> ndarray:
         """From (k, n) to (k, m). The threads share out the tiles, or else the work on each."""
@@ -97,30 +104,32 @@ def _with_3_axes(grid: ndarray) -> ndarray:
     return grid.reshape(len(grid) if grid.ndim > 1 else 1, -1, grid.shape[-1])
 
 
-def _tiles(layout: Layout, x: ndarray, z: ndarray) -> list[tuple[_Placed, _Placed]]:
+def _tiles(
+    layout: Layout, corner: ndarray, x: ndarray, z: ndarray
+) -> list[tuple[_Placed, _Placed]]:
     """The targets and the sources of each tile that has both."""
     if not layout.is_cut.any():
-        sources = _Placed.of(z, np.arange(len(z)), np.zeros(1), layout)
-        targets = sources if x is z else _Placed.of(x, np.arange(len(x)), np.zeros(1), layout)
-        return [(targets, sources)]
-    z_groups, counts, tiles = _groups(layout, z), tuple(layout.tiles), []
+        sources = _Placed.of(z - corner, np.arange(len(z)), layout)
+        return [(sources if x is z else _Placed.of(x - corner, np.arange(len(x)), layout), sources)]
+    z_groups, tiles = _groups(layout, z - corner), []
     steps = np.array(list(itertools.product((-1, 0, 1), repeat=x.shape[1])))
-    for number, rows in (z_groups if x is z else _groups(layout, x)).items():
-        index = np.array(np.unravel_index(number, counts))
-        around = set(np.ravel_multi_index(tuple((index + steps).T), counts, "clip").tolist())
-        nearby = np.concatenate([z_groups.get(other, rows[:0]) for other in sorted(around)])
-        corner = index * layout.sides - layout.halos
-        offsets = z.take(nearby, axis=0) - corner
-        nearby = nearby[((offsets >= 0) & (offsets <= layout.sides + 2 * layout.halos)).all(axis=1)]
-        if len(nearby):
-            targets = _Placed.of(x, rows, corner, layout)
-            tiles.append((targets, _Placed.of(z, nearby, corner, layout)))
+    for index, rows in (z_groups if x is z else _groups(layout, x - corner)).items():
+        around = map(tuple, (index + steps).tolist())
+        nearby = np.concatenate([z_groups.get(other, rows[:0]) for other in around])
+        # Measured from a point of the tile, they keep their digits however far off the corner is.
+        anchor = np.where(layout.is_cut, x[rows[0]], corner)
+        start = corner - anchor + index * layout.sides - layout.halos
+        offsets = z.take(nearby, axis=0) - anchor - start
+        is_near = ((offsets >= 0) & (offsets <= layout.spans)).all(axis=1)
+        if is_near.any():
+            targets = _Placed.of(x.take(rows, axis=0) - anchor - start, rows, layout)
+            tiles.append((targets, _Placed.of(offsets[is_near], nearby[is_near], layout)))
     return tiles
 
 
-def _groups(layout: Layout, points: ndarray) -> dict[int, ndarray]:
+def _groups(layout: Layout, points: ndarray) -> dict[tuple[int, ...], ndarray]:
     """The rows in each tile that has any."""
-    numbers = layout.tile_of(points)
-    order = numbers.argsort(kind="stable")
-    tiles, starts = np.unique(numbers[order], return_index=True)
-    return dict(zip(tiles.tolist(), np.split(order, starts[1:]), strict=True))
+    indices = layout.tile_of(points)
+    order = np.lexsort(indices.T)
+    starts = 1 + np.flatnonzero(np.diff(indices.take(order, axis=0), axis=0).any(axis=1))
+    return {tuple(indices[rows[0]].tolist()): rows for rows in np.split(order, starts)}

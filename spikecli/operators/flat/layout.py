@@ -50,14 +50,14 @@ class Layout:
         return np.where(self.is_cut, self.reach, 0)
 
     @property
-    def tiles(self) -> ndarray:
-        """The number of tiles along each axis, empty ones included."""
-        return np.where(self.is_cut, self.widths // self.side, 0).astype(np.int64) + 1
+    def spans(self) -> ndarray:
+        """The sides of a tile with its halo."""
+        return self.sides + 2 * self.halos
 
     @cached_property
     def shape(self) -> list[int]:
         """The nodes along each axis that a tile's points act on."""
-        return [self._cells(span) + self.window.width for span in self.sides + 2 * self.halos]
+        return [self._cells(span) + self.window.width for span in self.spans]
 
     @cached_property
     def periods(self) -> list[int]:
@@ -73,9 +73,8 @@ class Layout:
         return min(self.reach, self.spacing * math.hypot(*self._supports))
 
     def tile_of(self, points: ndarray) -> ndarray:
-        """From points (n, D), measured from the box's corner, to their tiles' numbers (n,)."""
-        indices = np.where(self.is_cut, points // self.side, 0).astype(np.int64)
-        return np.ravel_multi_index(tuple(indices.T), tuple(self.tiles))
+        """From points (n, D), measured from the box's corner, to their tiles' indices (n, D)."""
+        return np.where(self.is_cut, points / self.side, 0).astype(np.int64)
 
     def multiplier(self, function: Radial) -> ndarray:
         """The function's transform over the window's, squared, in the shape of a real FFT.

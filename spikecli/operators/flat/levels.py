@@ -24,8 +24,8 @@ from spikecli.operators.sparse import reach_for, rounded_extent
 
 # The radii are powers of 2^(1/3), and a tile's sides these multiples of the reach.
 _STEPS, _TILE_SIDES = 3, (math.inf, 16, 8, 4, 2)
-# The number of a tile must fit into so many bits, and so must that of a cell along one axis.
-_TILE_BITS, _CELL_BITS = 60, 40
+# A radius is at least this share of the extent, so that rounding moves no point far in its cell.
+_LEAST_SHARE = 2.0**-40
 
 
 class Level(NamedTuple):
@@ -53,9 +53,9 @@ class Level(NamedTuple):
     def on_grid(self, r: ndarray) -> ndarray:
         return _on_grid(self.split, self.outer, r)
 
-    def rounding(self, dtype: type[np.floating]) -> float:
-        """About the most that a value changes by when the points in the box are rounded."""
-        return float(np.finfo(dtype).eps * self.split.slope * self.layout.widths.max())
+    def rounding(self, dtype: type[np.floating], sides: ndarray) -> float:
+        """About the most that a value changes by when the points in such a box are rounded."""
+        return float(np.finfo(dtype).eps) * self.split.slope * float(sides.max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +131,7 @@ class Planner:
             sides = sorted({share * reach for share in _TILE_SIDES}, reverse=True)
             layouts = [Layout(widths, side, reach, radius / cells, window) for side in sides]
             time, index = min((costs.grid(layout), i) for i, layout in enumerate(layouts))
-            if time > _over_all_pairs(self.request):
+            if time > over_all_pairs(self.request):
                 break
             if waiting and time > costs.points / 8:
                 yield waiting
@@ -157,10 +157,10 @@ class Planner:
 
     @cached_property
     def _least_radius(self) -> float:
-        return self._extent / 2 ** min(_TILE_BITS / self.request.coordinates, _CELL_BITS)
+        return _LEAST_SHARE * self._extent
 
 
-def _over_all_pairs(request: Request) -> float:
+def over_all_pairs(request: Request) -> float:
     """The nominal time that a grid has to beat."""
     return request.pairs * request.columns
 

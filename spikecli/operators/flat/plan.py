@@ -6,28 +6,21 @@ from functools import partial
 from spikecli.core.hardware import serial_if
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import peak_of, radial_profile
-from spikecli.operators import sparse, sphere
+from spikecli.operators import sphere
 from spikecli.operators.base import Offer, Operator, Request
 from spikecli.operators.flat.crowding import point_time
-from spikecli.operators.flat.levels import Level, Planner
+from spikecli.operators.flat.levels import Level, Planner, over_all_pairs
 from spikecli.operators.flat.split import DOUBLE, MEDIUM, SINGLE, Precision
-from spikecli.operators.rates import STARTUP
+from spikecli.operators.near.plan import wide_profile
+from spikecli.operators.rates import STARTUP, effort
 from spikecli.operators.sparse import rounded_extent
 
-# Below so many pairs in all products together, planning alone takes too much of their time.
-_LEAST_PAIRS = 6e7
 # A product on a curve or a surface takes at least so many times as long as spreading its points.
 _USUAL_WORK = 5
 
 
 def offer(term: Kernel, request: Request) -> Offer | None:
-    if radial_profile(term) is None or not request.columns or not request.accuracy:
-        return None
-    if request.device.type != "cpu" or request.coordinates > 3:
-        return None
-    if request.products * request.pairs < _LEAST_PAIRS or not request.is_plain:
-        return None
-    if sparse.offer(term, request):  # So thin a kernel has close pairs alone.
+    if wide_profile(term, request) is None:
         return None
     precisions = _precisions(request)
     # On the sphere only uneven points gain from a grid, and planning one takes time.
@@ -37,7 +30,7 @@ def offer(term: Kernel, request: Request) -> Offer | None:
         return None
     while precisions and not (levels := levels_for(term, request, precisions[0])):
         del precisions[0]
-    if not precisions or not levels or (time := sum(each.product for each in levels)) > most:
+    if not precisions or not levels or (time := _time(levels)) > most:
         return None
     setup = STARTUP["cpu"] + sum(level.setup for level in levels)
     build = partial(_build, term, request, precisions[0], levels)
@@ -59,6 +52,10 @@ def levels_for(term: Kernel, request: Request, precision: Precision) -> list[Lev
         return request.z.derived(key, planner.levels)
 
 
+def _time(levels: list[Level]) -> float:
+    return sum(level.product for level in levels)
+
+
 def _precisions(request: Request) -> list[Precision]:
     """From the quickest on. What is not checked must have all the digits of its type."""
     if request.single:
@@ -75,6 +72,8 @@ def _build(term: Kernel, request: Request, precision: Precision, levels: list[Le
 
     def finer() -> Ewald | None:
         levels = levels_for(term, request, DOUBLE)
-        return Ewald(term, request, DOUBLE, levels) if levels else None
+        if not levels or _time(levels) > effort(term) * over_all_pairs(request):
+            return None
+        return Ewald(term, request, DOUBLE, levels)
 
     return Refining(operator, finer)

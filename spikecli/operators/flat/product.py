@@ -11,7 +11,6 @@ from torch import Tensor
 
 from spikecli.geometry.distances import evenly_spaced
 from spikecli.geometry.points import Points
-from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import peak_of, radial_profile
 from spikecli.operators import blocks, fused
@@ -19,15 +18,17 @@ from spikecli.operators.base import ALL, Operator, Request
 from spikecli.operators.flat.grid import GridSum
 from spikecli.operators.flat.levels import Level
 from spikecli.operators.flat.split import Precision
+from spikecli.operators.near.columns import by_columns
 from spikecli.operators.near.sums import NearSum, Tree
-from spikecli.operators.tiled import column_scales
 
 #: The rows of x and of z that a sum takes, and the sum, from (k, their z) to (k, their x).
 _Part = tuple[ndarray | slice, ndarray | slice, Callable[[ndarray], ndarray]]
 
-# The sums of this many columns are held at once.
-_COLUMNS_AT_ONCE = 16
-_SAMPLED_ROWS = 13
+_SAMPLED_ROWS = 31
+# The bound is for the worst entry. A root mean square may be this far below it, if the rows agree.
+_USUAL_SHARE = 0.1
+# A grid may err by this much more between the places at which it was checked.
+_MARGIN = 1.25
 
 
 class Ewald(Operator):
@@ -43,22 +44,28 @@ class Ewald(Operator):
         profile = radial_profile(kernel)
         assert profile is not None
         self.is_single, self._peak = precision.dtype is np.float32, peak_of(profile)
-        # A pair meets the grids of several levels, but the correction of one alone.
-        error = sum(level.error for level in levels) + max(map(self._near_error, levels))
-        self._error = self._peak * (error + 4 * float(np.finfo(precision.dtype).eps))
 
     def matmul(self, coefficients: Tensor) -> Tensor:
-        scales = column_scales(coefficients).numpy()
-        weights = np.ascontiguousarray((coefficients.numpy() / scales).T)
-        sums = np.zeros((len(weights), len(self.request.x)))
-        for some in slices(len(weights), _COLUMNS_AT_ONCE):
+        def sums(weights: ndarray) -> ndarray:
+            total = np.zeros((len(weights), len(self.request.x)))
             for rows, columns, part in self._parts:
-                sums[some, rows] += part(weights[some, columns])
-        return torch.from_numpy(np.multiply(sums.T, self._peak * scales, order="C"))
+                total[:, rows] += part(weights[:, columns])
+            return total
+
+        return by_columns(sums, coefficients).mul_(self._peak)
 
     def error(self, coefficients: Tensor) -> Tensor:
         """This is absolute. A sum over all pairs errs less where C is huge or an entry is tiny."""
-        return self._error * coefficients.norm(dim=0)
+        return self._error * Tree.of(self.request.z).coherent_norms(coefficients)
+
+    @cached_property
+    def _error(self) -> float:
+        """A pair meets the grids of several levels, but the correction of one alone."""
+        error = sum(map(_grid_error, self.levels)) + max(map(self._near_error, self.levels))
+        eps, fullest = float(np.finfo(self._precision.dtype).eps), len(self.request.z)
+        if eps * fullest**0.5 > error / 10:  # Only then is the true count worth the parts' set-up.
+            fullest = max(part.fullest for *_, part in self._parts if isinstance(part, GridSum))
+        return self._peak * (error + eps * max(4, fullest**0.5))
 
     @cached_property
     def _parts(self) -> list[_Part]:
@@ -69,10 +76,10 @@ class Ewald(Operator):
         """The level's grid, and its correction for the pairs that the finer level does not hold."""
         x, z, is_symmetric = self.request.x, self.request.z, self.request.is_symmetric
         rows, columns = (ALL if each is None else each for each in (level.x, level.z))
-        sources = z.values.numpy()[columns] - level.corner
-        targets = sources if is_symmetric else x.values.numpy()[rows] - level.corner
-        grid = GridSum(level.on_grid, level.layout, self._precision.dtype, targets, sources)
-        yield rows, columns, grid
+        sources = z.values.numpy()[columns]
+        targets = sources if is_symmetric else x.values.numpy()[rows]
+        grid = level.on_grid, level.layout, self._precision.dtype, level.corner
+        yield rows, columns, GridSum(*grid, targets, sources)
         if finer is None:
             yield self._near(level, rows, columns)
             return
@@ -96,11 +103,14 @@ class Ewald(Operator):
 
     def _near_dtype(self, level: Level) -> type[np.floating]:
         """Float32 only if rounding the points to it costs no more than the tolerance."""
-        is_fine = level.rounding(np.float32) <= self._precision.tolerance
+        is_fine = level.rounding(np.float32, level.layout.widths) <= self._precision.tolerance
         return self._precision.dtype if is_fine else np.float64
 
     def _near_error(self, level: Level) -> float:
-        return level.split.correction.error + level.rounding(self._near_dtype(level))
+        """In float64 the points are taken as they are."""
+        is_rounded = self._near_dtype(level) is np.float32
+        rounding = level.rounding(np.float32, level.layout.widths) if is_rounded else 0
+        return level.split.correction.error + rounding
 
 
 class Refining(Operator):
@@ -124,10 +134,14 @@ class Refining(Operator):
 
     def matmul(self, coefficients: Tensor) -> Tensor:
         exact = self._sampled.matmul(coefficients)
-        chosen = self._quick if self._is_quick_enough(coefficients, exact) else self._finer
+        is_enough = self._is_quick_enough(coefficients, exact)
+        chosen = self._quick if is_enough else self._finer
         product = chosen.matmul(coefficients)
-        misses = (product[self._rows] - exact).abs().amax(dim=0)
-        self._last = coefficients, torch.maximum(chosen.error(coefficients), 3 * misses)
+        misses, bound = (product[self._rows] - exact).abs(), chosen.error(coefficients)
+        miss = misses.amax(dim=0)
+        if self.request.in_norm and not is_enough:  # All the pairs would be the next resort.
+            miss, bound = misses.norm(dim=0) / len(misses) ** 0.5, _USUAL_SHARE * bound
+        self._last = coefficients, torch.maximum(bound, 3 * miss)
         return product
 
     def error(self, coefficients: Tensor) -> Tensor:
@@ -154,6 +168,10 @@ class Refining(Operator):
         request = Request(x, z, self.request.columns, accuracy=0)
         offer = fused.offer(self.kernel, request)
         return (offer and offer.build()) or blocks.Blocks(self.kernel, request)
+
+
+def _grid_error(level: Level) -> float:
+    return _MARGIN * level.error + level.rounding(np.float64, level.layout.spans)
 
 
 def _without(count: int, rows: ndarray | slice, others: ndarray) -> ndarray:

@@ -1,1 +1,5 @@
-"""What a smooth approximation of a kernel misses near its kink, summed over the close pairs."""
+"""Sums over the close pairs: of what a smooth approximation misses, or of a kernel that ends."""
+
+from spikecli.operators.near.plan import offer
+
+__all__ = ["offer"]

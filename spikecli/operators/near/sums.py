@@ -7,7 +7,9 @@ import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import torch
 from numpy import ndarray
+from torch import Tensor
 
 from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
@@ -19,6 +21,8 @@ from spikecli.operators.fused.profiles import look_up
 from spikecli.operators.near.correction import LARGEST_LEAF, Correction
 
 _BATCH, _VECTOR_STEP = 512, 32
+# Float32 can square the distances within a radius from the inverse of this up to this.
+_SINGLE_RANGE = 1e10
 
 
 class Tree(NamedTuple):
@@ -55,6 +59,21 @@ class Tree(NamedTuple):
         centre = np.pad(centre, (0, 3 - len(centre)))
         return self._replace(points=self.points - centre[:, None], boxes=self.boxes - centre)
 
+    def coherent_norms(self, coefficients: Tensor) -> Tensor:
+        """For each column of (n, k), the largest norm of its sums over the nodes of one depth.
+
+        A smooth approximation errs alike for neighbours, so their coefficients add before their
+        errors do. This is about ‖c‖₂ if the signs are mixed, and ‖c‖₁ if there is only one.
+        """
+        count = len(self.boxes) // 2
+        leaves = torch.from_numpy(self.places // (self.points.shape[1] // count))
+        sums = torch.stack([leaves.bincount(column, count) for column in coefficients.T], dim=1)
+        norms = torch.maximum(coefficients.norm(dim=0), sums.norm(dim=0))
+        while len(sums) > 1:
+            sums = sums[::2] + sums[1::2]
+            norms = torch.maximum(norms, sums.norm(dim=0))
+        return norms
+
 
 class NearSum:
     """The sum of a correction within a radius. If x is z, each pair is taken once.
@@ -66,7 +85,8 @@ class NearSum:
         self, correction: Correction, radius: float, dtype: type[np.floating], x: Tree, z: Tree
     ) -> None:
         # What needs a table may be too steep for points that are rounded to float32.
-        real = np.float64 if correction.is_table else dtype
+        is_in_range = 1 / _SINGLE_RANGE < radius < _SINGLE_RANGE
+        real = dtype if is_in_range and not correction.is_table else np.float64
         numbers = np.ascontiguousarray(correction.coefficients, real)
         formula = (None, numbers) if correction.is_table else (tuple(numbers), None)
         rows = np.asarray(x.points, real), np.asarray(x.boxes, real)

@@ -1,19 +1,15 @@
 """k(x, z)·C from an expansion: its harmonics, and then its close pairs."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel
 from spikecli.operators.base import Operator, Request
+from spikecli.operators.near.columns import by_columns
 from spikecli.operators.near.sums import NearSum, Tree
 from spikecli.operators.sphere.expansion import Expansion
 from spikecli.operators.sphere.far import FarSum
-from spikecli.operators.tiled import column_scales
 
-# The sums of this many columns are held at once.
-_COLUMNS_AT_ONCE = 16
 # The harmonics are float64 in either precision, and take more steps than the close pairs.
 _HARMONICS_ROUNDING = 1e-15
 
@@ -35,16 +31,11 @@ class Harmonics(Operator):
         ]
 
     def matmul(self, coefficients: Tensor) -> Tensor:
-        scales = column_scales(coefficients).numpy()
-        weights = np.ascontiguousarray((coefficients.numpy() / scales).T)
-        product = np.empty((len(self.request.x), len(weights)))
-        for some in slices(len(weights), _COLUMNS_AT_ONCE):
-            sums = self._far(weights[some])
-            for near in self._near:
-                sums += near(weights[some])
-            product[:, some] = sums.T
-        return torch.from_numpy(self._peak * scales * product)
+        def sums(weights: np.ndarray) -> np.ndarray:
+            return sum((near(weights) for near in self._near), self._far(weights))
+
+        return by_columns(sums, coefficients).mul_(self._peak)
 
     def error(self, coefficients: Tensor) -> Tensor:
         """This is absolute. A sum over all pairs errs less where C is huge or an entry is tiny."""
-        return self._error * coefficients.norm(dim=0)
+        return self._error * Tree.of(self.request.z).coherent_norms(coefficients)

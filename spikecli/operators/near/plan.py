@@ -1,0 +1,79 @@
+"""A radial kernel that ends at a radius, as the sum over its close pairs and nothing else.
+
+This takes the supports that hold too many pairs for `sparse` to list, with any kink at their end.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spikecli.kernels import Kernel
+from spikecli.kernels.structure import Profile, peak_of, probe, radial_profile
+from spikecli.operators import sparse
+from spikecli.operators.base import Offer, Operator, Request
+from spikecli.operators.near.columns import by_columns
+from spikecli.operators.near.correction import Correction, fit_correction, pair_time, visited
+from spikecli.operators.rates import STARTUP
+
+# Below so many pairs in all products together, planning alone takes too much of their time.
+_LEAST_PAIRS = 6e7
+# The nominal times to fit the profile, and to put a point into its tree.
+_FITTING, _POINT = 2e7, 150.0
+_TERMS, _TOLERANCE = 26, 1e-13
+
+
+def wide_profile(term: Kernel, request: Request) -> Profile | None:
+    """The profile of a radial term, if a tree of the points can serve it and `sparse` cannot."""
+    if not request.columns or not request.accuracy or request.device.type != "cpu":
+        return None
+    if request.coordinates > 3 or request.products * request.pairs < _LEAST_PAIRS:
+        return None
+    return radial_profile(term) if request.is_plain and not sparse.offer(term, request) else None
+
+
+def offer(term: Kernel, request: Request) -> Offer | None:
+    profile = wide_profile(term, request)
+    if profile is None or not 1e-100 < (reach := sparse.reach_for(term, profile, request)) < 1e100:
+        return None
+    m, n = len(request.x), len(request.z)
+    neighbours = n * (request.sampled_distances.numpy() < reach).mean()
+    share = float(visited(neighbours, n / m, request.coordinates)) / n
+    time = pair_time(request, np.float64, is_table=True) * share * request.pairs
+    setup = STARTUP["cpu"] + _FITTING + _POINT * (m + n)
+    return Offer("close pairs", setup, time, partial(_build, term, request, profile, reach))
+
+
+class ClosePairs(Operator):
+    """`correction` is the kernel over its `peak`, up to `reach`. It is always float64."""
+
+    def __init__(
+        self, kernel: Kernel, request: Request, correction: Correction, reach: float, peak: float
+    ) -> None:
+        from spikecli.operators.near.sums import NearSum, Tree  # It imports numba.
+
+        super().__init__(kernel, request)
+        self._z, self._peak, self._error = Tree.of(request.z), peak, correction.error
+        self._sum = NearSum(correction, reach, np.float64, Tree.of(request.x), self._z)
+
+    def matmul(self, coefficients: Tensor) -> Tensor:
+        return by_columns(self._sum, coefficients).mul_(self._peak)
+
+    def error(self, coefficients: Tensor) -> Tensor:
+        return self._peak * self._error * self._z.coherent_norms(coefficients)
+
+
+def _build(term: Kernel, request: Request, profile: Profile, reach: float) -> Operator | None:
+    if not 0 < (peak := peak_of(profile)) < math.inf:
+        return None
+
+    def exact(share: np.ndarray) -> np.ndarray:
+        return probe(profile, torch.from_numpy(reach * share)).numpy() / peak
+
+    fit = partial(fit_correction, exact, np.zeros_like, _TERMS, _TOLERANCE)
+    correction = request.z.derived(("close pairs", term, reach), fit)
+    if not correction.error <= _TOLERANCE:
+        return None
+    return ClosePairs(term, request, correction, reach, peak)

@@ -14,6 +14,8 @@ from spikecli.operators.flat.layout import Layout, Radial
 
 # Below so many nodes, handing work to other threads takes longer than doing it.
 _THREADED_FROM = 2**14
+# More sources than this in one cell round alike, and float32's errors then add up in step.
+_MOST_IN_SINGLE = 4096
 
 
 class _Placed(NamedTuple):
@@ -41,13 +43,14 @@ class GridSum:
         self, function: Radial, layout: Layout, dtype: type[np.floating], corner: ndarray,
         x: ndarray, z: ndarray,
     ) -> None:  # fmt: skip
-        self._layout, self._count = layout, len(x)
+        self._layout, self._count, self._tiles = layout, len(x), _tiles(layout, corner, x, z)
+        fullest = max((sources.fullest for _, sources in self._tiles), default=0)
+        dtype = dtype if fullest <= _MOST_IN_SINGLE else np.float64
+        #: About the share by which a node errs. It is rounded once for each source in a cell.
+        self.rounding = float(np.finfo(dtype).eps) * fullest**0.5
         with fft.set_workers(torch.get_num_threads()):
             self._multiplier = layout.multiplier(function).astype(dtype, copy=False)
         self._window = layout.window.pieces.astype(dtype).ravel(), (dtype(0),) * layout.window.width
-        self._tiles = _tiles(layout, corner, x, z)
-        #: The most sources that one cell holds. Its nodes are rounded once for each.
-        self.fullest = max((sources.fullest for _, sources in self._tiles), default=0)
 
     def __call__(self, coefficients: ndarray) -> ndarray:
         """From (k, n) to (k, m). The threads share out the tiles, or else the work on each."""

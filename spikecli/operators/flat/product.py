@@ -62,10 +62,10 @@ class Ewald(Operator):
     def _error(self) -> float:
         """A pair meets the grids of several levels, but the correction of one alone."""
         error = sum(map(_grid_error, self.levels)) + max(map(self._near_error, self.levels))
-        eps, fullest = float(np.finfo(self._precision.dtype).eps), len(self.request.z)
-        if eps * fullest**0.5 > error / 10:  # Only then is the true count worth the parts' set-up.
-            fullest = max(part.fullest for *_, part in self._parts if isinstance(part, GridSum))
-        return self._peak * (error + eps * max(4, fullest**0.5))
+        eps = float(np.finfo(self._precision.dtype).eps)
+        if (rounding := eps * len(self.request.z) ** 0.5) > error / 10:  # Worth the parts' set-up.
+            rounding = max(part.rounding for *_, part in self._parts if isinstance(part, GridSum))
+        return self._peak * (error + max(4 * eps, rounding))
 
     @cached_property
     def _parts(self) -> list[_Part]:

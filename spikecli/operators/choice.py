@@ -111,7 +111,8 @@ def product_of(kernel: Kernel, x: Tensor, z: Points, coefficients: Tensor) -> Te
 def untransformed(term: Kernel, request: Request) -> tuple[Kernel, Request]:
     """A term without its transforms, and the request on the points that it then sees."""
     while type(term) is Transformed:
-        term, request = term.kernel, _transformed(term, request)
+        request = _transformed(term, request)
+        term = term.kernel
     return term, request
 
 

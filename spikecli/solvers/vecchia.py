@@ -51,7 +51,7 @@ def vecchia(
         else:
             terms, height = compiled
             arguments = (groups, ridges + floor + height, floor, factor, weights, whitened)
-            _fill_compiled(terms, *(tensor.numpy() for tensor in arguments), advance)
+            _fill_compiled(terms, *(tensor.numpy() for tensor in arguments), advance=advance)
     starts = np.arange(0, n * size + 1, size, dtype=np.int32 if n * size < 2**31 else np.int64)
     arrays = (weights.cpu().numpy().ravel(), groups.cpu().numpy().ravel(), starts)
     return csr_array(arrays, shape=(n, n)), whitened
@@ -82,6 +82,7 @@ def _fill_compiled(
     factor: ndarray,
     weights: ndarray,
     whitened: ndarray,
+    *,
     advance: Advance,
 ) -> None:
     from spikecli.solvers.vecchia_cpu import CompiledRows  # It imports numba.

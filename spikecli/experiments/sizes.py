@@ -109,13 +109,19 @@ def _subsampled_rows(
         raise SettingError("experiment.sizes", list(sizes), allowed)
     if sizes[-1] > available:
         warn(f"There are {available:,} training rows, so the sizes end there.")
+    descending = sorted({min(n, available) for n in sizes}, reverse=True)
     rows: list[dict] = []
     for draws in draw_groups(settings, method):
-        whole = [source.load(draw) for draw in draws]
-        for n in track(sorted({min(n, available) for n in sizes}), "Sizes"):
+        whole, fitted, held = [source.load(draw) for draw in draws], method, {}
+        for n in track(descending, "Sizes"):
             with _quiet_pseudo_inverse():
-                trials = trials_on([_subsample(data, n) for data in whole], method)
-            rows += (_row(trial, settings) for trial in trials)
+                trials = trials_on([_subsample(data, n) for data in whole], fitted)
+            rows += (_row(trial, settings) | held for trial in trials)
+            # A default bandwidth that jumped between two sizes would bend the curve and its laws.
+            bandwidth = trials[0].metrics.get("bandwidth")
+            if isinstance(fitted, KernelMethod) and fitted.adapt_bandwidth and bandwidth:
+                held = {"bandwidth": bandwidth}
+                fitted = fitted.replace(smooth=fitted.smooth.replace(**held), adapt_bandwidth=False)
     return sorted(rows, key=itemgetter("n"))
 
 

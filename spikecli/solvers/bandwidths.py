@@ -52,12 +52,11 @@ def adaptive_bandwidth(kernel: Kernel, x: Points) -> float:
     own = kernel.arguments()["bandwidth"]
     if not _misses_neighbours(kernel, x):
         return float(own)
-    median = median_bandwidth(kernel, x.values)
-    warn(
-        f"kernel.bandwidth is {median:.3g}, by the median rule, since at the usual {own:g} "
-        f"{_MISSES}. kernel.bandwidth=auto may do better still."
+    warn(  # Without the value, which is a metric, so that all repeats share one warning.
+        f"kernel.bandwidth follows the median rule, since at the usual {own:g} {_MISSES}. "
+        "kernel.bandwidth=auto may do better still."
     )
-    return median
+    return median_bandwidth(kernel, x.values)
 
 
 def warn_if_too_narrow(kernel: Kernel, x: Points) -> None:

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,7 +24,7 @@ def file_of(tmp_path, columns):
 
 def test_a_wide_file_takes_the_median_rule_and_says_so(tmp_path):
     wide = file_of(tmp_path, 30)
-    with pytest.warns(SpikeWarning, match=r"kernel.bandwidth is 7\.\d+, by the median rule"):
+    with pytest.warns(SpikeWarning, match="kernel.bandwidth follows the median rule"):
         metrics = run(*wide).metrics
     assert metrics["test_mse"] == run(*wide, "kernel.bandwidth=median").metrics["test_mse"] < 0.5
 
@@ -36,6 +38,29 @@ def test_a_bandwidth_of_1_stays_with_a_warning(tmp_path, override):
 
 def test_a_narrow_file_keeps_1(tmp_path):
     assert run(*file_of(tmp_path, 2)).metrics["bandwidth"] == 1
+
+
+@pytest.mark.parametrize(("gap", "is_median"), [(0.69, False), (0.70, True)])
+def test_the_median_rule_begins_at_the_half_width(gap, is_median):
+    x = gap * np.arange(20.0)[:, None]  # The Laplace kernel halves at log 2 = 0.693.
+    with pytest.warns(SpikeWarning, match="median rule") if is_median else nullcontext():
+        details = SpikeRegressor(rho=1, standardize=False).fit(x, np.sin(x[:, 0])).details_
+    assert details["bandwidth"] == pytest.approx(6 * gap if is_median else 1)
+
+
+def test_a_learning_curve_keeps_the_bandwidth_of_its_largest_size(tmp_path):
+    scaling = ("experiment=scaling", "experiment.sizes=[15,60,240]", "repeats=2")
+    narrow = file_of(tmp_path, 3)
+    with pytest.warns(SpikeWarning, match="median rule"):
+        run(*narrow, "dataset.n_train=15")
+    with pytest.warns(SpikeWarning, match="too narrow"):  # At the smallest size.
+        found, at_1 = (run(*narrow, *scaling, *own).tables for own in ([], ["kernel.bandwidth=1"]))
+    assert found["scaling"]["test_mse"].tolist() == at_1["scaling"]["test_mse"].tolist()
+    with pytest.warns(SpikeWarning, match="median rule") as caught:
+        fits = run(*file_of(tmp_path, 30), *scaling).tables["scaling"]
+    assert len(caught) == 1
+    assert fits["bandwidth"].min() > 7
+    assert fits.groupby("repeat")["bandwidth"].nunique().tolist() == [1, 1]
 
 
 def test_a_grid_takes_the_median_rule_too(tmp_path):

@@ -5,8 +5,10 @@ import torch
 from sklearn import metrics
 
 import spikecli
+from spikecli.analysis.risk import warn_unless_better
 from spikecli.core.errors import SpikeWarning
-from spikecli.data import Regression, Sample
+from spikecli.core.seeds import Draw
+from spikecli.data import File, Regression, Sample
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, 80)
@@ -41,6 +43,13 @@ def test_the_errors_are_scikit_learns_and_only_the_useless_target_is_named():
             assert ours == pytest.approx(expected, rel=1e-9, abs=0)
     baseline = ((TABLE["wave"][50:] - TABLE["wave"][:50].mean()) ** 2).mean()
     assert result.metrics["wave.baseline_mse"] == pytest.approx(baseline, rel=1e-9, abs=0)
+
+
+def test_the_warning_begins_at_a_tie_with_the_constant():
+    data = File("train.csv", "wave", ["x"], test_path="test.csv").load(Draw())
+    warn_unless_better({"test_mse": 0.999, "baseline_mse": 1.0}, data)
+    with pytest.warns(SpikeWarning, match="no better"):
+        warn_unless_better({"test_mse": 1.0, "baseline_mse": 1.0}, data)
 
 
 def test_classes_are_held_against_the_commonest():

@@ -92,6 +92,13 @@ def test_the_limit_applies_to_what_is_unpacked(tmp_path, monkeypatch, name):
         rows_of(tmp_path / name)
 
 
+def test_nothing_past_the_limit_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "MOST_TEXT_BYTES", 1000)
+    (path := tmp_path / "data.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 250_000)[:-9])
+    with pytest.raises(InputError, match="too much text"):  # The damaged end is never reached.
+        rows_of(path)
+
+
 @pytest.mark.parametrize(
     ("name", "content"),
     [

@@ -18,7 +18,7 @@ check_totals: true # refuse a last row that looks like a total
 missing_values: null # further codes for a missing value, as [-999]; [] says that there are none
 categories: [] # inputs to read as categories, whatever they hold
 date_order: auto # dmy, mdy or ymd, for dates such as 01/02/03
-sheet: null # a spreadsheet's sheet, by name or by number from 1; null takes the first
+sheet: null # a spreadsheet's sheet, by name or by number from 1; null takes the first with the target
 test_sheet: null # the same for test_path; null follows sheet
 n_train: null # the size of a random subset of the training rows; null takes all
 n_test: null # the same for the test rows

@@ -70,6 +70,15 @@ def best_orders(cells: pd.Series) -> dict[Order, np.ndarray]:
     return best
 
 
+def shows_order(cells: pd.Series, order: Order) -> bool:
+    """Whether no other order reads these cells (m,) alike, as two do for 01/01/2019."""
+    if order == "auto":
+        return False
+    days = parse_dates(cells, order)
+    others = (parse_dates(cells, other) for other in ORDERS if other != order)
+    return not any(np.array_equal(days, own, equal_nan=True) for own in others)
+
+
 def as_date(days: float) -> str:
     """The day as 2019-01-31."""
     return f"{_EPOCH + _DAY * int(np.floor(days)):%Y-%m-%d}"

@@ -188,6 +188,12 @@ class File(Measured):
             oddities.warn_of_counters(table, coding.input_names, rows.inputs.numpy(), self.ignore)
         samples = partial(self._samples, coding, target_names)
         if self.test_path is None:
+            if self.test_fraction and [column.kind for column in coding.columns] == ["category"]:
+                warn(
+                    f"The only input is the category {coding.names[0]!r}. Rows with equal inputs "
+                    "stay on one side of the split, so the test is on levels that the model has "
+                    "never seen. Set dataset.test_path, or dataset.test_fraction=0."
+                )
             return Stock(rows, HeldOut(self.test_fraction, self._groups(rows.inputs)), samples)
         return Stock(rows, self._test_rows(rows, coding, target_names), samples)
 

@@ -9,7 +9,7 @@ from spikecli.core.errors import InputError, warn
 from spikecli.data import dates, numerals
 from spikecli.data.coding import Column
 from spikecli.data.labels import in_order, names_rows, warn_of_spellings
-from spikecli.data.names import listed
+from spikecli.data.names import listed, option
 from spikecli.data.reading import FLAGS, Reader
 
 MOST_LEVELS = 1000
@@ -68,6 +68,8 @@ def _from_text(reader: Reader, position: int) -> Column:
         return Column(name, "time")
     if are_most(~np.isnan(next(iter(dates.best_orders(distinct).values())))):
         order = reader.date_order_of(position, "auto")
+        if reader.date_order == "auto" and not dates.shows_order(distinct, order):
+            order = "auto"  # New rows must then show their own.
         if distinct.str.match(_SHORT_YEAR).any():
             warn(
                 f"The column {name!r} of {table.path} has years of two digits, which are read as "
@@ -80,8 +82,7 @@ def _from_text(reader: Reader, position: int) -> Column:
 def _category(reader: Reader, position: int, is_confirmed: bool) -> Column:
     table, name = reader.table, reader.table.names[position]
     labels, where = table.words(position), f"column {name!r} of {table.path}"
-    words = table.is_word_for_missing(labels) & (reader.missing == "refuse")
-    labels, marks = labels[~table.is_missing(labels) | words], in_order(labels[words])
+    labels = labels[~table.is_missing(labels) | _marks_kept(reader, position, labels, is_confirmed)]
     levels = in_order(labels.unique())
     found = (
         f"{len(levels):,} different values in {len(labels):,} rows, such as {listed(levels[:3])}"
@@ -93,15 +94,28 @@ def _category(reader: Reader, position: int, is_confirmed: bool) -> Column:
         remedies += [f"keep it with {override}" for override in reader.as_categories(position)]
         fault = "looks like an identifier, from which nothing can be learnt"
     else:
-        if marks:
-            warn(
-                f"In the {where}, {listed(marks)} is read as a level. If it marks a missing value, "
-                "set dataset.missing=drop or dataset.missing=impute."
-            )
         warn_of_spellings(levels, f"The {where}", "level")
         return Column(name, "category", levels)
     advice = ", or ".join(["Group its values", *remedies])
     raise InputError(f"The {where} {fault}: it has {found}. {advice}.")
+
+
+def _marks_kept(reader: Reader, position: int, labels: pd.Series, is_confirmed: bool) -> np.ndarray:
+    """Which labels (m,) are levels although they could mark a missing value, as NA and None do."""
+    table, is_mark = reader.table, reader.table.is_word_for_missing(labels)
+    marks = in_order(labels[is_mark])
+    where = f"In the column {table.names[position]!r} of {table.path}, {listed(marks)} is read as"
+    is_kept = is_confirmed or reader.missing == "refuse"
+    if marks and is_kept:
+        codes = option("missing_values", [*table.missing_values, *marks])
+        warn(
+            f"{where} a level. If it marks a missing value, set {codes} with dataset.missing=drop "
+            "or dataset.missing=impute."
+        )
+    elif "none" in map(str.lower, marks):  # Often a true level, as in None, Mild and Severe.
+        (override,) = reader.as_categories(position)
+        warn(f"{where} a missing value. If it is a level, set {override}.")
+    return is_mark & is_kept
 
 
 def _is_identifier(levels: int, rows: int) -> bool:

@@ -25,7 +25,7 @@ def as_labels(values: ArrayLike | pd.Series) -> np.ndarray:
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     """The distinct labels, by value if all are numbers, and otherwise alphabetically."""
     distinct = sorted(set(labels), key=lambda label: (label.casefold(), label))
-    values = _values(distinct)
+    values = values_of(distinct)
     if np.isnan(values).any():
         return tuple(distinct)
     return tuple(distinct[index] for index in values.argsort(kind="stable"))
@@ -41,7 +41,7 @@ def require_class_count(classes: Sequence[str], what: str) -> None:
 def check_classes(labels: np.ndarray, what: str) -> None:
     """Refuse labels (n,) that are measurements or names of rows, and warn of double spellings."""
     counts = pd.Series(labels).value_counts(sort=False)
-    distinct, values = counts.index.tolist(), _values(counts.index.tolist())
+    distinct, values = counts.index.tolist(), values_of(counts.index.tolist())
     found = (
         f"{len(counts):,} different values in {len(labels):,} rows, such as {listed(distinct[:3])}"
     )
@@ -67,7 +67,7 @@ def names_rows(distinct: int, rows: int) -> bool:
 def warn_of_spellings(distinct: Sequence[str], what: str, group: str) -> None:
     """Name labels such as cat and Cat, or 1 and 1.0, each of which makes a `group`."""
     spellings = defaultdict(list)
-    for label, value in zip(distinct, _values(list(distinct)), strict=True):
+    for label, value in zip(distinct, values_of(distinct), strict=True):
         # Long codes differ beyond float64's digits.
         spellings[value if abs(value) < 2**53 else loose(label)].append(label)
     if alike := [label for own in spellings.values() if len(own) > 1 for label in own]:
@@ -86,8 +86,8 @@ def as_label(value: object) -> str:
     return str(value).replace("\0", "").strip()  # Fixed-width exports pad with zero bytes.
 
 
-def _values(labels: list[str]) -> np.ndarray:
-    """Each label as a number with either decimal mark, or NaN."""
+def values_of(labels: Sequence[str] | pd.Series) -> np.ndarray:
+    """Each label (m,) as a number with either decimal mark, or NaN."""
     cells = pd.Series(labels, dtype="string[pyarrow]")
     with_point = numerals.parse(cells, "point")
     return np.where(np.isnan(with_point), numerals.parse(cells, "comma"), with_point)

@@ -169,9 +169,7 @@ class Reader:
             array[:, ~is_stored], is_missing[:, ~is_stored] = self._numerals(
                 cells.loc[:, ~is_stored]
             )
-        codes = np.array([code for code in self.table.missing_values if isinstance(code, float)])
-        with np.errstate(over="ignore"):  # A column of float32 holds its code in float32.
-            return array, is_missing | np.isin(array, [*codes, *codes.astype(np.float32)])
+        return array, is_missing | self.table.is_code(array)
 
     def _numerals(self, written: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         # All cells in one series: a pass for each column would make wide files slow.

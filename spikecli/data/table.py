@@ -1,6 +1,7 @@
 """The cells of a file or a DataFrame: its columns by name, and which cells are missing."""
 
 import difflib
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from spikecli.core.errors import InputError
-from spikecli.data.labels import as_label, as_labels
+from spikecli.data.labels import as_label, as_labels, values_of
 from spikecli.data.names import listed, loose, option
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 
 Columns = Iterator[tuple[str, pd.Series]]
 
@@ -114,9 +116,10 @@ class Table:
         return pd.Series(as_labels(cells), cells.index, "string[pyarrow]")
 
     def words(self, column: int) -> pd.Series:
-        """`labels` without the differences that no reader sees: of blanks, and of Unicode forms."""
+        """`labels` without the differences that saving makes: blanks, Unicode forms, 3.0 for 3."""
         codes, distinct = pd.factorize(labels := self.labels(column))
         plain = [" ".join(unicodedata.normalize("NFC", label).split()) for label in distinct]
+        plain = [_WHOLE_NUMBER.sub(r"\1", word) for word in plain]
         return pd.Series(plain, dtype=labels.dtype).take(codes).set_axis(labels.index)
 
     def is_nested(self, column: int) -> bool:
@@ -128,7 +131,14 @@ class Table:
 
     def is_missing(self, text: pd.Series) -> np.ndarray:
         """Which cells (m,) are empty, a code, or a usual mark of a missing value such as NA."""
-        return text.str.lower().isin(_MISSING | self._codes).to_numpy(bool)
+        is_mark = text.str.lower().isin(_MISSING | self._codes).to_numpy(bool)
+        return is_mark | self.is_code(values_of(text)) if self.missing_values else is_mark
+
+    def is_code(self, numbers: np.ndarray) -> np.ndarray:
+        """Which numbers have the value of one of the `missing_values`."""
+        codes = [values_of([c])[0] if isinstance(c, str) else c for c in self.missing_values]
+        with np.errstate(over="ignore"):  # A column of float32 holds its code in float32.
+            return np.isin(numbers, [*codes, *np.array(codes, np.float32)])
 
     def is_word_for_missing(self, text: pd.Series) -> np.ndarray:
         """Which cells (m,) are usual marks, and so could also be names: NA may be a continent."""

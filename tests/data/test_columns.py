@@ -110,6 +110,37 @@ def test_doubtful_levels_are_named(file):
         file({"a": [1, 2]}, categories=["y"]).load(Draw())
 
 
+def test_none_can_stay_a_level_where_values_are_imputed(file):
+    source = file({"a": ["None", "mild", "mild", "severe", None]}, missing="impute")
+    with (
+        pytest.warns(SpikeWarning, match=r"'None' is read as a missing.*categories=\[a\]"),
+        pytest.warns(SpikeWarning, match="2 in 'a'"),
+    ):
+        assert inputs_of(source)[0].tolist() == [2 / 3, 1 / 3]
+    with (
+        pytest.warns(SpikeWarning, match="'None' is read as a level"),
+        pytest.warns(SpikeWarning, match="1 in 'a'"),
+    ):
+        found = inputs_of(source.replace(categories=["a"]))
+    assert found[[0, 4]].tolist() == [[0, 1, 0], [0.5, 0.25, 0.25]]
+    with pytest.warns(SpikeWarning, match="2 in 'a'"):
+        assert inputs_of(source.replace(categories=["a"], missing_values=["None"])).shape == (5, 2)
+
+
+def test_a_numbered_level_is_the_same_with_a_decimal_point(file):
+    units = file({"a": [1.0, 10.0, 1.5]}, categories=["a"]).load(Draw()).units
+    assert units.input_names == ("a=1", "a=1.5", "a=10")
+    assert file({"a": [10, 1]}, "new.csv").read_for(units).inputs.argmax(dim=1).tolist() == [2, 0]
+
+
+def test_a_split_of_one_category_says_that_it_tests_new_levels(file):
+    with (
+        pytest.warns(SpikeWarning, match="only input is the category 'a'"),
+        pytest.warns(SpikeWarning, match="No training row has the level"),
+    ):
+        file({"a": [*"pqrst"] * 4}, test_fraction=0.2).load(Draw())
+
+
 def test_levels_come_from_the_training_rows_alone(file):
     source = file({"a": ["p", "q"] * 5 + ["rare"], "b": np.arange(11) / 2}, test_fraction=0.99)
     with pytest.warns(SpikeWarning, match="No training row has the level .*'rare'.* column 'a'"):
@@ -190,6 +221,13 @@ def test_a_model_keeps_the_order_of_its_dates(file):
     assert new.replace(date_order="mdy").read_for(units).inputs.tolist() == [[1]]
 
 
+def test_a_model_does_not_guess_an_order_that_its_dates_did_not_show(file):
+    units = file({"a": ["01/01/1970", "01/01/1971"]}).load(Draw()).units
+    assert file({"a": ["01/25/1970"]}, "new.csv").read_for(units).inputs.tolist() == [[24]]
+    with pytest.raises(InputError, match="ambiguous"):
+        file({"a": ["01/02/1970"]}, "new.csv").read_for(units)
+
+
 def test_imputing_uses_the_training_rows_alone(file):
     table = fields(60)[["rain", "site", "y"]]
     table.loc[::4, "rain"], table.loc[1::7, "site"], table.loc[2, "y"] = np.nan, None, np.nan
@@ -257,11 +295,12 @@ def test_ordinary_extremes_are_no_codes(file, column):
     assert len(inputs_of(file({"a": [*column] * 2}))) == 2 * len(column)
 
 
-def test_codes_apply_to_text_and_to_classes(file):
-    columns = {"a": ["1", "n.d.", "3", "4", "5"], "b": ["p", "p", "-9", "q", "p"]}
-    options = {"missing_values": [-9, "N.D."], "missing": "drop", "task": Classification()}
+@pytest.mark.parametrize(("code", "cell"), [(-9, "-9"), (-9, "-9.0"), ("-9", "-9.00")])
+def test_codes_apply_to_numbers_text_and_classes_however_they_are_written(file, code, cell):
+    columns = {"a": ["1", "n.d.", "3", "4", "5", cell], "b": ["p", "p", cell, "q", "p", "p"]}
+    options = {"missing_values": [code, "N.D."], "missing": "drop", "task": Classification()}
     with pytest.warns(SpikeWarning, match="Left out"):
-        data = file(columns | {"y": [0, 1, 0, 1, -9]}, **options).load(Draw())
+        data = file(columns | {"y": [*"0101", cell, "0"]}, **options).load(Draw())
     assert (data.train.inputs.tolist(), data.task.classes) == ([[1, 1, 0], [4, 0, 1]], ("0", "1"))
 
 

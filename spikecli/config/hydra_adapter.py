@@ -5,7 +5,7 @@ of `hydra._internal` anywhere else.
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hydra import version
@@ -16,6 +16,7 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.default_element import ResultDefault
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import InstantiationException
@@ -96,6 +97,11 @@ def combinations(overrides: list[Override]) -> list[list[str]]:
     """The overrides of each job of a sweep, with the last key changing fastest."""
     (jobs,) = BasicSweeper.split_arguments(overrides, None)
     return [list(job) for job in jobs]
+
+
+def grammar_functions(parser: OverridesParser) -> dict[str, Callable[..., Any]]:
+    """The functions that this parser's overrides can call, by name. An entry may be replaced."""
+    return parser.functions.functions
 
 
 def context_of(loader: HydraLoader, config: DictConfig) -> HydraContext:

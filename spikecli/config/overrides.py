@@ -20,6 +20,7 @@ from hydra.core.override_parser.types import (
 )
 from hydra.errors import HydraException
 
+from spikecli.config.hydra_adapter import grammar_functions
 from spikecli.core.errors import InputError, SettingError
 
 # Every job of a sweep is composed and listed before the first one starts.
@@ -93,13 +94,14 @@ def parse(override: str) -> Override:
 @cache
 def _parser() -> OverridesParser:
     parser = OverridesParser.create()
-    sort = parser.functions.functions["sort"]
+    functions = grammar_functions(parser)
+    sort = functions["sort"]
 
     def sort_listed(*values: Any, **named: Any) -> Any:
         """Hydra turns a range round by swapping its ends, which makes 1, 4, 7 into 6, 3, 0."""
         return sort(*map(_listed, values), **{name: _listed(own) for name, own in named.items()})
 
-    parser.functions.functions["sort"] = sort_listed
+    functions["sort"] = sort_listed
     return parser
 
 

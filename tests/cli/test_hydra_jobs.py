@@ -1,11 +1,16 @@
 """What Hydra gives a running job: variables, its own values, a directory and callbacks."""
 
+import os
+import pickle
+import sys
 from pathlib import Path
 from typing import ClassVar
 
 import pytest
 from hydra.experimental.callback import Callback
 
+from spikecli.cli import tasks
+from spikecli.config.loader import Loader
 from spikecli.config.settings import Settings
 from spikecli.experiments.job import check_job
 
@@ -86,10 +91,19 @@ def test_an_earlier_sweep_is_not_mixed_with_another_value_of_its_variable(cli, m
     assert resumed.table("aggregate")["seeds"].tolist() == [1, 1]
 
 
-def test_a_jobs_number_can_be_read(cli):
+def test_a_jobs_number_can_be_read(cli, monkeypatch):
+    ranks, run_job = [], tasks.run_job
+
+    def note_and_run(*arguments):
+        ranks.append(os.environ["RANK"])
+        return run_job(*arguments)
+
+    monkeypatch.setattr(tasks, "run_job", note_and_run)
     numbered = "+hydra.job.env_set={RANK:${hydra:job.num},ID:${hydra:job.id}} seed=${oc.env:RANK}"
-    run = cli(f"-m {SMALL} 'rho=sort(range(1,5,3),reverse=true)' {numbered}")
+    batches = "hydra.sweeper.max_batch_size=1"
+    run = cli(f"-m {SMALL} 'rho=sort(range(1,5,3),reverse=true)' {numbered} {batches}")
     assert run.table("summary")[["rho", "seed"]].to_numpy().tolist() == [[4, 0], [1, 1]]
+    assert ranks == ["0", "1"]
 
 
 @pytest.mark.parametrize("flag", ["", "-m"])
@@ -119,6 +133,14 @@ def test_callbacks_see_which_jobs_failed(cli, monkeypatch, line, expected):
     callback = "+hydra.callbacks.mine._target_=witness.Witness"
     run = cli(f"{line} {SMALL} rho=1 estimator=gradient_descent {callback}")
     assert (run.status, run.err.count("\n"), Witness.seen) == (1, 1, expected)
+
+
+def test_a_worker_can_import_the_users_callbacks_once_it_has_the_loader(cli, tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    sent = pickle.dumps(Loader([folder]))
+    assert str(folder) not in sys.path
+    pickle.loads(sent)
+    assert str(folder) in sys.path
 
 
 def test_an_idle_key_is_warned_of_before_the_work(cli, monkeypatch):

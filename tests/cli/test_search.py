@@ -58,6 +58,7 @@ def test_a_substitute_is_no_candidate(cli):
     assert trials["substitute"].to_dict() == {0.1: False, 1e4: True}
     assert trials["test_mse"].idxmax() == 1e4
     assert results(run)["best_params"] == {"kernel.bandwidth": 0.1}
+    assert "The largest test_mse" in run.out
 
 
 @pytest.mark.parametrize(

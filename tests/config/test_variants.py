@@ -35,7 +35,7 @@ def test_a_users_option_may_build_on_another(cli, tmp_path):
     Path("mine/kernel").mkdir(parents=True)
     Path("mine/kernel/smooth.yaml").write_text("defaults: [matern]\nnu: 4.5")
     kernel = Settings.compose(folders=[tmp_path / "mine"]).vary("kernel=smooth").peek("kernel")
-    assert kernel == {"_target_": "spikecli.kernels.Matern", "bandwidth": 1.0, "nu": 4.5}
+    assert kernel == Settings.compose("kernel=matern", "kernel.nu=4.5").peek("kernel")
 
 
 def test_a_stored_run_varies_as_it_did(cli):

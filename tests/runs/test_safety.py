@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import spikecli
-from spikecli.cli import main
+from spikecli.cli import commands, main
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.experiments.fit import FitExperiment
 from spikecli.runs import files
@@ -267,6 +267,24 @@ def test_a_search_names_no_best_among_different_inputs(cli, monkeypatch):
     assert "The least" not in run.out
 
 
+def test_a_call_keeps_the_jobs_that_another_listed_after_its_plan(cli, monkeypatch):
+    first = cli(f"-m {SMALL} seed=0")
+    resume = f"resume={first.path}"
+    after_call(monkeypatch, commands, "plan_sweep", lambda: command(f"{resume} seed=1"))
+    assert sorted(cli(f"{resume} seed=2").table("summary")["seed"]) == [0, 1, 2]
+
+
+def test_a_job_whose_option_was_edited_since_the_plan_leaves_no_result(cli, monkeypatch):
+    (option := Path("mine/kernel/own.yaml")).parent.mkdir(parents=True)
+    option.write_text("_target_: spikecli.kernels.Laplace\nbandwidth: 1")
+    edit = lambda: option.write_text("_target_: spikecli.kernels.Laplace\nbandwidth: 2")  # noqa: E731
+    after_call(monkeypatch, RunDirectory, "write", edit)
+    run = cli("-m --config-dir mine kernel=own n=9 n_test=9 threads=1 seed=0,1")
+    assert (run.status, statuses(run)) == (1, ["ok", "unfinished"])
+    assert "An option's file has changed" in run.err
+    assert len(list(run.path.glob("*/metrics.json"))) == 1
+
+
 def test_no_mean_outlives_its_jobs(cli):
     write_rows(scale=1)
     first = cli(f"-m {ON_FILE}")
@@ -289,6 +307,7 @@ def test_reports_and_plots_leave_out_outdated_jobs(cli, monkeypatch):
     plot = cli(f"experiment=plot source={run.path} experiment.x=estimator")
     assert plot.table("plot")["draws"].item() == 1
     assert "Left out as outdated" in plot.err
+    assert plot.table("plot")["test_mse"].item() == run.table("summary")["test_mse"][1]
 
 
 def test_a_source_model_that_changes_outdates_its_predictions(cli, monkeypatch):

@@ -112,7 +112,8 @@ def _subsampled_rows(
     descending = sorted({min(n, available) for n in sizes}, reverse=True)
     rows: list[dict] = []
     for draws in draw_groups(settings, method):
-        whole, fitted, held = [source.load(draw) for draw in draws], method, {}
+        whole, fitted = [source.load(draw) for draw in draws], method
+        held: dict[str, object] = {}
         for n in track(descending, "Sizes"):
             with _quiet_pseudo_inverse():
                 trials = trials_on([_subsample(data, n) for data in whole], fitted)

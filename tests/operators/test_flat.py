@@ -63,11 +63,14 @@ def small(monkeypatch):
     for name in ("_SETUP", "_POINT_SETUP", "_TILE", "_POINT", "_UNDER_WINDOW"):
         monkeypatch.setattr(crowding, name, 1e-3)
     monkeypatch.setattr(crowding, "_NODE", 0.5)
+    monkeypatch.setattr("spikecli.operators.flat.layout._CHECKED_AT_ONCE", 200)
 
 
-def ewald(kernel, x, z, precision):
+def ewald(kernel, x, z, precision, products=1):
     z = Points(torch.tensor(z))
-    request = Request(z if x is None else Points(torch.tensor(x)), z, accuracy=math.inf)
+    request = Request(
+        z if x is None else Points(torch.tensor(x)), z, 1, products, accuracy=math.inf
+    )
     found = plan.levels_for(kernel, request, precision)
     return found and Ewald(kernel, request, precision, found)
 
@@ -146,7 +149,7 @@ def test_an_outlier_costs_neither_the_grid_nor_its_digits(d):
 
 
 def test_targets_that_have_no_source_nearby_need_no_finer_level():
-    operator = ewald(Laplace(), ball(400, 1), 3 + ball(200_000, 1) / 100, SINGLE)
+    operator = ewald(Laplace(), ball(400, 1), 3 + ball(200_000, 1) / 100, SINGLE, products=20)
     require_entries(operator, lambda r: np.exp(-r), 1)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import fft
 
+from spikecli.geometry.tiles import slices
 from spikecli.operators.flat.window import Window
 
 #: A function of the distance.
@@ -16,6 +17,8 @@ Radial = Callable[[ndarray], ndarray]
 
 # The places within their cells at which the check puts the two points of a pair.
 _PLACES = np.array([[-0.94, -0.4, 0.0, 0.6], [-0.94, -0.5, 0.1, 0.45]])
+# The line of a check may have millions of cells, and this bounds its memory.
+_CHECKED_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +123,10 @@ def grid_error(function: Radial, length: float, spacing: float, window: Window) 
     nodes = fft.irfft(layout.multiplier(function)).take(np.arange(1 - width, cells + width - 1))
     weights = [np.vander(places, len(window.pieces)) @ window.pieces for places in _PLACES]
     pairs = [np.correlate(target, source, "full") for target in weights[0] for source in weights[1]]
-    found = np.array([np.correlate(nodes, pair) for pair in pairs])
-    shifts = np.subtract.outer(*_PLACES).reshape(-1, 1) / 2
-    return float(np.abs(found - function(spacing * np.abs(np.arange(cells) + shifts))).max())
+    shifts, misses = np.subtract.outer(*_PLACES).reshape(-1, 1) / 2, []
+    for some in slices(cells, _CHECKED_AT_ONCE):
+        under = nodes[some.start : some.stop + 2 * width - 2]
+        found = np.array([np.correlate(under, pair) for pair in pairs])
+        expected = function(spacing * np.abs(np.arange(some.start, some.stop) + shifts))
+        misses.append(np.abs(found - expected).max())
+    return float(np.max(misses))

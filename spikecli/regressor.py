@@ -39,7 +39,7 @@ class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstim
 
     Example:
         >>> X, y = [[0.0], [1.0], [2.0]], [[5.0, 1.0], [7.0, 2.0], [6.0, 3.0]]
-        >>> SpikeRegressor(rho=1).fit(X, y).predict([[1.0]]).round(6).tolist()
+        >>> SpikeRegressor(bandwidth=2, rho=1).fit(X, y).predict([[1.0]]).round(6).tolist()
         [[7.0, 2.0]]
     """
 

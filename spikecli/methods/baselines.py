@@ -20,7 +20,7 @@ class Nearest(Method):
         >>> from spikecli.core.seeds import Draw
         >>> from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
         >>> data = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=50, n_test=5).load(Draw())
-        >>> torch.equal(Nearest().fit(data).model.predict(data.train.inputs), data.train.y)
+        >>> Nearest().fit(data).model.predict(data.train.inputs).equal(data.train.y)
         True
     """
 

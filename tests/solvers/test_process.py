@@ -24,12 +24,15 @@ def their_std(kernel, x, y, new, alpha=0.0):
     return process.predict(new, return_std=True)
 
 
-def their_scale(kernel, x, y, noise=0.0, weights=1.0):
-    """By refitting without each input in turn. A row's own noise is `noise` over its weight."""
+def their_scale(kernel, x, y, noise=0.0, weights=1.0, sharing=1.0):
+    """By refitting without each input in turn. A row's own noise is `noise` over its weight.
+
+    In a fit, a row's noise is `sharing` times that.
+    """
     squares, noises = [], np.broadcast_to(noise / weights, y.shape)
     for point, label, own in zip(x, y, noises, strict=True):
         rest = (x != point).any(axis=1)
-        mean, std = their_std(kernel, x[rest], y[rest], point[None], noises[rest])
+        mean, std = their_std(kernel, x[rest], y[rest], point[None], (sharing * noises)[rest])
         squares.append((label - mean) ** 2 / (std**2 + own))
     return np.sqrt(np.mean(squares))
 
@@ -63,8 +66,10 @@ def test_repeated_inputs_are_left_out_together_and_weights_lower_the_noise(argum
     rows = np.r_[np.arange(20), 0, 0, 1, 2]
     x, weights = X[rows], np.exp(X[rows, 1])
     std = ours(rho=0.3, **arguments).fit(x, Y, weights).predict(NEW, return_std=True)[1]
-    unknown = their_std(LAPLACE, x, Y, NEW, 0.3 / weights)[1] ** 2
-    expected = np.sqrt(unknown + 0.3) * their_scale(LAPLACE, x, Y, 0.3, weights)
+    # Equal rows share one spike, and so do not average its noise out as they do a ridge's.
+    sharing = 1 if arguments else np.bincount(rows)[rows]
+    unknown = their_std(LAPLACE, x, Y, NEW, sharing * 0.3 / weights)[1] ** 2
+    expected = np.sqrt(unknown + 0.3) * their_scale(LAPLACE, x, Y, 0.3, weights, sharing)
     np.testing.assert_allclose(std, expected, rtol=1e-6, atol=0)
 
 

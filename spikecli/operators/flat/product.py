@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -29,6 +30,13 @@ _SAMPLED_ROWS = 31
 _USUAL_SHARE = 0.1
 # A grid may err by this much more between the places at which it was checked.
 _MARGIN = 1.25
+
+
+class _Group(NamedTuple):
+    """Some rows of x or of z, and their tree."""
+
+    rows: ndarray | slice
+    tree: Tree
 
 
 class Ewald(Operator):
@@ -81,25 +89,37 @@ class Ewald(Operator):
         grid = level.on_grid, level.layout, self._precision.dtype, level.corner
         yield rows, columns, GridSum(*grid, targets, sources)
         if finer is None:
-            yield self._near(level, rows, columns)
-            return
-        assert finer.x is not None
-        assert finer.z is not None
-        left_x, left_z = _without(len(x), rows, finer.x), _without(len(z), columns, finer.z)
-        close = [(left_x, left_x), (left_x, finer.z)] if is_symmetric else [(left_x, columns)]
-        for pair in [*close, (finer.x, left_z)]:
-            if all(isinstance(each, slice) or len(each) for each in pair):
-                yield self._near(level, *pair)
+            z_all = self._group(level, z, columns)
+            pairs = [(z_all if is_symmetric else self._group(level, x, rows), z_all)]
+        elif is_symmetric:
+            left, deeper = self._groups(level, z, columns, finer.z)
+            pairs = [(left, left), (left, deeper), (deeper, left)]
+        else:
+            left, deeper = self._groups(level, x, rows, finer.x)
+            z_left, z_deeper = self._groups(level, z, columns, finer.z)
+            pairs = [(left, z_left), (left, z_deeper), (deeper, z_left)]
+        formula = level.split.correction, level.split.radius, self._near_dtype(level)
+        for first, second in pairs:
+            if first and second:
+                yield first.rows, second.rows, NearSum(*formula, first.tree, second.tree)
 
-    def _near(self, level: Level, rows: ndarray | slice, columns: ndarray | slice) -> _Part:
-        z = _tree(self.request.z, columns)
-        is_symmetric = self.request.is_symmetric and rows is columns
-        x = z if is_symmetric else _tree(self.request.x, rows)
-        if (dtype := self._near_dtype(level)) is np.float32:
-            centre = level.corner + level.layout.widths / 2
-            z = z.centred(centre)
-            x = z if is_symmetric else x.centred(centre)
-        return rows, columns, NearSum(level.split.correction, level.split.radius, dtype, x, z)
+    def _groups(
+        self, level: Level, points: Points, rows: ndarray | slice, deeper: ndarray | None
+    ) -> tuple[_Group | None, _Group | None]:
+        """Those of a level's rows that end with it, and those that go deeper."""
+        assert deeper is not None
+        is_left = np.zeros(len(points), bool)
+        is_left[rows], is_left[deeper] = True, False
+        left = np.flatnonzero(is_left)
+        return self._group(level, points, left), self._group(level, points, deeper)
+
+    def _group(self, level: Level, points: Points, rows: ndarray | slice) -> _Group | None:
+        if not len(values := points.values.numpy()[rows]):
+            return None
+        tree = Tree.of(points) if rows is ALL else Tree.build(values)
+        if self._near_dtype(level) is np.float32:
+            tree = tree.centred(level.corner + level.layout.widths / 2)
+        return _Group(rows, tree)
 
     def _near_dtype(self, level: Level) -> type[np.floating]:
         """Float32 only if rounding the points to it costs no more than the tolerance."""
@@ -172,13 +192,3 @@ class Refining(Operator):
 
 def _grid_error(level: Level) -> float:
     return _MARGIN * level.error + level.rounding(np.float64, level.layout.spans)
-
-
-def _without(count: int, rows: ndarray | slice, others: ndarray) -> ndarray:
-    is_left = np.zeros(count, bool)
-    is_left[rows], is_left[others] = True, False
-    return np.flatnonzero(is_left)
-
-
-def _tree(points: Points, rows: ndarray | slice) -> Tree:
-    return Tree.of(points) if rows is ALL else Tree.build(points.values.numpy()[rows])

@@ -42,13 +42,10 @@ test-lowest:
 test-slurm: $(INSTALLED)
 	bash tests/slurm.sh $(BIN)/pytest -q -m slurm
 
+# A missed target fails the command, but only after all the benchmarks have run.
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks.networks
-	$(BIN)/python -m benchmarks.kernels
-	$(BIN)/python -m benchmarks.operators
-	$(BIN)/python -m benchmarks.images
-	$(BIN)/python -m benchmarks.paper
-	$(BIN)/python -m benchmarks.tuning
+	status=0; for name in networks kernels operators images tuning paper; do \
+		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # The paper. Each target redoes only what is missing or out of date; see docs/gallery.md.
 # `paper` and `paper-quick` end in "Error 3" if a claim fails, and in "Error 1" if a run does.

@@ -23,6 +23,9 @@ _LOG_BANDWIDTHS = (-300.0, 300.0)
 _SAMPLE, _TYPICAL_PAIRS = 509, 5
 # A kernel that keeps this share of its peak between typical points still averages over them all.
 _FAR_REACHING = 0.1
+# A bandwidth that was asked for gets a warning only well beyond the half-width: the paper's own
+# figures come near it.
+_DEGENERATE = math.exp(-1)
 _MISSES = "a typical point's nearest neighbour lies beyond the kernel's half-width"
 
 
@@ -63,7 +66,7 @@ def warn_if_too_narrow(kernel: Kernel, x: Points) -> None:
     """Name a bandwidth at which the kernel joins neither neighbours nor typical points."""
     sample = evenly_spaced(x.values, 16)
     is_far_reaching = _correlations(evaluate(kernel, sample, sample)).median() >= _FAR_REACHING
-    if not is_far_reaching and _misses_neighbours(kernel, x):
+    if not is_far_reaching and _misses_neighbours(kernel, x, _DEGENERATE):
         warn(
             f"kernel.bandwidth={kernel.arguments()['bandwidth']} is too narrow for these inputs: "
             f"{_MISSES}, so predictions shrink towards a constant. Try kernel.bandwidth=median "
@@ -71,15 +74,15 @@ def warn_if_too_narrow(kernel: Kernel, x: Points) -> None:
         )
 
 
-def _misses_neighbours(kernel: Kernel, x: Points) -> bool:
-    """Whether the kernel is below half its peak between a typical point and its nearest other."""
+def _misses_neighbours(kernel: Kernel, x: Points, level: float = 0.5) -> bool:
+    """Whether the kernel is below `level` of its peak at a typical point's nearest neighbour."""
     if len(x) < 2:
         return False
     gaps, pairs = nearest(evenly_spaced(x.values, _SAMPLE), x, 2)
     # The mean, since the isolated points make much of the error, and a median would ignore them.
     typical = (gaps[:, 1] - gaps[:, 1].mean()).abs().argsort()[:_TYPICAL_PAIRS]
     matrices = group_matrices(kernel, x.values[pairs[typical]])
-    return bool(_correlations(matrices)[:, 0, 1].median() < 0.5)
+    return bool(_correlations(matrices)[:, 0, 1].median() < level)
 
 
 def _correlations(matrices: Tensor) -> Tensor:

@@ -3,11 +3,14 @@ from contextlib import nullcontext
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.spatial.distance import pdist
 
 from spikecli import SpikeRegressor, run
 from spikecli.core.errors import SpikeWarning
+from spikecli.geometry.points import Points
 from spikecli.kernels import Laplace
+from spikecli.solvers.bandwidths import warn_if_too_narrow
 
 
 def table(columns, rows=300):
@@ -84,3 +87,9 @@ def test_synthetic_data_are_warned_of_only_where_the_kernel_joins_nothing():
     assert "bandwidth" not in run(*sphere).metrics
     with pytest.warns(SpikeWarning, match=r"kernel.bandwidth=0.1 is too narrow"):
         run(*sphere, "kernel.bandwidth=0.1")
+
+
+def test_the_papers_own_bandwidth_on_fifteen_points_gets_no_warning():
+    """Even points have the widest gaps. At 0.36, the kernel keeps 0.41 of its peak."""
+    angles = 0.36 * torch.arange(15, dtype=torch.float64)
+    warn_if_too_narrow(Laplace(0.4), Points(torch.stack([angles.cos(), angles.sin()], dim=1)))

@@ -92,6 +92,14 @@ ADDED: list[Added] = [
             for name in ("Gaussian", "Laplace", "Matern", "ReluNNGP", "ReluNTK")
         ),
     ),
+    *(
+        Added(
+            f"schedule.{key}",
+            old,
+            owners=("spikecli.networks.GD", "spikecli.networks.SGD", "spikecli.networks.Adam"),
+        )
+        for key, old in (("weight_decay", 0.0), ("until_train_mse", None), ("loss", "mse"))
+    ),
 ]
 
 

@@ -6,19 +6,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-import pandas as pd
 import torch
-from torch import Tensor
 
 from spikecli.activations import Activation
 from spikecli.core.checks import Count, Depth
 from spikecli.core.columns import as_columns
 from spikecli.core.devices import CPU, Device, choose_device
-from spikecli.core.errors import InputError, SettingError, warn
+from spikecli.core.errors import SettingError
 from spikecli.core.memory import free_bytes, require_bytes
-from spikecli.data import Dataset, Predictor
-from spikecli.methods.base import Fit, Method, Scalar, warn_of_offset
+from spikecli.data import Dataset, Source
+from spikecli.methods.base import Fit, Method
 from spikecli.methods.limit import NetworkLimit, warn_of_mismatch
+from spikecli.methods.training import Training, check_schedule
 from spikecli.methods.workloads import network_time
 from spikecli.networks import SGD, Job, Network, Scaling, Schedule, Trained, train
 from spikecli.networks.model import Layers, can_fuse, precision
@@ -28,8 +27,6 @@ from spikecli.solvers import AutoSolver, Solver
 SHALLOW_WIDTH = 10_000
 DEEP_WIDTH = 512
 
-# SGD on pure noise can end somewhat above its starting error, but not this many times.
-_UNSETTLED = 10
 _FITS_ON_A_GPU = 128
 
 
@@ -88,6 +85,9 @@ class NetworkMethod(Method):
             raise SettingError("estimator.depth", self.depth, allowed)
         return NetworkLimit(self.activation, self.train, solver=self.solver, device=self.device)
 
+    def check(self, source: Source) -> None:
+        check_schedule(self.schedule, source)
+
     def fit(self, data: Dataset) -> Fit:
         return self.fit_all([data])[0]
 
@@ -95,11 +95,11 @@ class NetworkMethod(Method):
         if not datasets:
             return []
         activation = self.activation.for_network()
-        histories = [_History(data) for data in datasets]
+        trainings = [Training(data, self.schedule, self.history, True) for data in datasets]
         device = choose_device(self.device, partial(self._time, activation, datasets[0]))
-        jobs = [self._job(activation, history, len(datasets), device) for history in histories]
+        jobs = [self._job(activation, training, len(datasets), device) for training in trainings]
         outcomes = train(jobs, self.schedule, self.train)
-        return list(map(self._finish, jobs, outcomes, histories))
+        return list(map(self._finish, trainings, jobs, outcomes))
 
     def _sizes(self, data: Dataset) -> list[int]:
         """Those of the input, the hidden layers and the output."""
@@ -116,14 +116,11 @@ class NetworkMethod(Method):
         return network_time(sizes, dtype, is_fused, device, epochs * n, epochs * steps)
 
     def _job(
-        self, activation: Activation, history: "_History", repeats: int, device: torch.device
-    ) -> Job:
-        data = history.data
+        self, activation: Activation, training: Training, repeats: int, device: torch.device
+    ) -> Job[Network]:
+        data = training.data
         x, y = data.x_train, data.y_train
-        if not (len(x) and x.float().isfinite().all() and y.float().isfinite().all()):
-            raise InputError("A network needs training points, all of them finite in float32.")
         warn_of_mismatch(self.activation, self.train, data)
-        warn_of_offset(data)
         sizes, outputs = self._sizes(data)[:-1], y.shape[1] if y.ndim == 2 else None
         what = f"Training a network of width {self.units:,} and depth {self.depth}"
         advice = "Lower estimator.width, estimator.depth, schedule.batch_size or repeats."
@@ -131,8 +128,7 @@ class NetworkMethod(Method):
         scaling = Scaling.of(activation, x)
         network = Network.initial(activation, scaling, sizes, data.draw, self.spike_layers, outputs)
         network = network.to(device)
-        lr = self.schedule.rate(network, x, self.train)
-        return Job(network, x, y, lr, data.draw, history.record if self.history else None)
+        return training.job(network, self.schedule.rate(network, x, self.train))
 
     def _bytes(
         self, activation: Activation, data: Dataset, repeats: int, device: torch.device
@@ -144,50 +140,6 @@ class NetworkMethod(Method):
         kept = repeats * training_bytes(sizes, 0, dtype.itemsize) / 3
         return kept + training_bytes(sizes, batch, dtype.itemsize)
 
-    def _finish(self, job: Job, outcome: Trained, history: "_History") -> Fit:
-        units, fitted = history.data.units, outcome.network.predict(job.x)
-        before, after = _mse(torch.zeros_like(job.y), job.y), _mse(fitted, job.y)
-        if after > _UNSETTLED * before > 0:
-            warn(
-                f"Training did not settle at the rate schedule.lr={job.lr:g}: the training error "
-                f"ended at {after / before:.3g} times its starting value. Lower schedule.lr."
-            )
-        details: dict[str, Scalar] = {
-            "rho": None,
-            "gamma": None,
-            **self.activation.details(),
-            **outcome.network.activation.details(),
-            "solver": outcome.solver,
-            "lr": job.lr,
-            "epochs": self.schedule.epochs,
-            "width": self.units,
-        }
-        table = pd.DataFrame(history.rows) if self.history else None
-        model = Predictor(outcome.network, units)
-        return Fit(model, units.decode_target(fitted), outcome.seconds, details, table)
-
-
-@dataclass(frozen=True)
-class _History:
-    """The task's errors by epoch, in the user's units. Without test points, theirs are NaN."""
-
-    data: Dataset
-    rows: list[dict[str, float]] = field(default_factory=list)
-
-    def record(self, epoch: int, network: Network) -> None:
-        data = self.data
-
-        def predict(x: Tensor) -> Tensor:
-            # The halves cancel at the start.
-            values = network.predict(x) if epoch else x.new_zeros(len(x), *data.y_train.shape[1:])
-            return data.units.decode_target(values)
-
-        errors = data.errors(predict(data.x_train), predict(data.x_test))
-        if data.test.truth is None:
-            del errors[data.task.measures.excess]
-        known = {name: math.nan if error is None else error for name, error in errors.items()}
-        self.rows.append({"epoch": epoch, **known})
-
-
-def _mse(predictions: Tensor, y: Tensor) -> float:
-    return float((predictions - y).square().mean())
+    def _finish(self, training: Training, job: Job[Network], outcome: Trained[Network]) -> Fit:
+        details = {**self.activation.details(), **outcome.network.activation.details()}
+        return training.fit(job, outcome, {**details, "width": self.units})

@@ -17,7 +17,7 @@ from spikecli.core.memory import largest_order
 from spikecli.core.model import Model
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel, Laplace
-from spikecli.networks import Network
+from spikecli.networks import Network, Softmax
 from spikecli.operators import Request, offer_for
 from spikecli.operators.rates import torch_time
 from spikecli.solvers import (
@@ -107,6 +107,8 @@ def predicting_time(model: Model, device: torch.device) -> float:
             return summing_time(kernel, centres.to(device), coefficients[0].numel(), _USUAL_ROWS)
         case SingularAverage(centres=centres):
             return averaging_time(centres.to(device), _USUAL_ROWS)
+        case Softmax(logits=logits):
+            return predicting_time(logits, device)
         case Network(weights=weights):
             sizes = [*(layer.shape[2] for layer in weights), model.columns]
             is_fused = model.is_fusable and device.type == "cpu"

@@ -1,11 +1,13 @@
 """The paper's networks: their model, their training, and their kernels at infinite width."""
 
+from spikecli.networks.course import Trained
 from spikecli.networks.limit import LimitKernel
+from spikecli.networks.losses import Softmax
 from spikecli.networks.model import Network, Scaling
 from spikecli.networks.schedules import GD, SGD, Adam, Schedule
 from spikecli.networks.tangent import empirical_kernel, stability_limit
 from spikecli.networks.trainer import Job
-from spikecli.networks.training import Trained, train
+from spikecli.networks.training import train
 
 __all__ = [
     "GD",
@@ -16,6 +18,7 @@ __all__ = [
     "Network",
     "Scaling",
     "Schedule",
+    "Softmax",
     "Trained",
     "empirical_kernel",
     "stability_limit",

@@ -14,12 +14,12 @@ from spikecli.networks.tiles import Tiles, sine_and_table
 from spikecli.networks.trainer import Job, Trainer
 
 
-class FusedTrainer(Trainer):
+class FusedTrainer(Trainer[Network]):
     """Trains one network for which `is_fusable` holds."""
 
     name = "fused"
 
-    def __init__(self, job: Job, schedule: Schedule, trained: Layers) -> None:
+    def __init__(self, job: Job[Network], schedule: Schedule, trained: Layers) -> None:
         network = self._initial = job.network
         self._batch, self._steps = schedule.batch(len(job.y)), 0
         shares = (f32(1 - decay) for decay in ADAM_DECAYS)

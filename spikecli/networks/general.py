@@ -13,12 +13,12 @@ from spikecli.networks.tangent import Factors, linearise
 from spikecli.networks.trainer import Job, Trainer
 
 
-class GeneralTrainer(Trainer):
+class GeneralTrainer(Trainer[Network]):
     """Trains r networks of one shape as one batch, each on its own data and at its own rate."""
 
     name = "autograd"
 
-    def __init__(self, jobs: Sequence[Job], schedule: Schedule, trained: Layers) -> None:
+    def __init__(self, jobs: Sequence[Job[Network]], schedule: Schedule, trained: Layers) -> None:
         networks = [job.network for job in jobs]
         self._stack = networks[0].replace(
             weights=_concatenate([network.weights for network in networks]),
@@ -29,7 +29,9 @@ class GeneralTrainer(Trainer):
         self._y = torch.stack([as_columns(job.y) for job in jobs]).to(like)
         self._rates = like.new_tensor([job.lr for job in jobs]).repeat_interleave(2)[:, None, None]
         self._batch, self._trained = schedule.batch(self._y.shape[1]), trained
-        self._is_adam = isinstance(schedule, Adam)
+        self._is_adam, self._loss = isinstance(schedule, Adam), schedule.objective
+        kept = like.new_tensor([schedule.retention(job.lr) for job in jobs])
+        self._kept = kept.repeat_interleave(2)[:, None, None] if schedule.weight_decay else None
         self._moments: dict[tuple[int, str], tuple[Tensor, Tensor]] = {}
         self._gradients: dict[int, Tensor] = {}
         self._steps = 0
@@ -56,8 +58,8 @@ class GeneralTrainer(Trainer):
         """One step on inputs (r, rows, D) and targets (r, rows, k). Returns f − y before it."""
         network, gains = self._stack, self._stack.gains
         f, factors_of = linearise(network, x, self._trained)
-        residuals, self._steps = f.view_as(y) - y, self._steps + 1
-        mean = 2 / y.shape[1]
+        residuals, self._steps = self._loss.scores(f.view_as(y)) - y, self._steps + 1
+        mean = self._loss.factor / y.shape[1]
         pull = residuals * (mean if self._is_adam else -mean * self._rates[::2])
         if network.columns > 1:
             factors = factors_of(pull)
@@ -69,6 +71,10 @@ class GeneralTrainer(Trainer):
             ]
         for layer, delta, h in factors:
             delta = delta.mT
+            if self._kept is not None:
+                network.weights[layer].mul_(self._kept)
+                if network.biases:
+                    network.biases[layer].mul_(self._kept[..., 0])
             if self._is_adam:
                 # Kept between steps: mapping that much fresh memory costs as much as the product.
                 gradient = torch.bmm(delta, gains[layer] * h, out=self._gradients.get(layer))

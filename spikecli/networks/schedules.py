@@ -1,18 +1,18 @@
-"""How a network is trained on the mean over the points of ‖f − y‖², with no factor ½.
-
-The loss sums over the k outputs and does not average them. At infinite width the outputs do not
-interact, so each then moves as a network with one output does at the same rate.
-"""
+"""How a network is trained: the loss, the kind of step, the rate, and when to stop."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from spikecli.core.checks import Count, Positive, at_most
+from spikecli.core.checks import Count, NonNegative, Positive, at_most
+from spikecli.core.errors import SettingError
 from spikecli.core.parts import Part
+from spikecli.networks.losses import LOSSES, Loss, LossName
 from spikecli.networks.model import Layers, Network
 from spikecli.networks.tangent import stability_limit
 
@@ -21,6 +21,8 @@ ADAM_EPSILON = 1e-8
 
 _RECORDED_EPOCHS = 25
 _SAFE_SHARE = 0.75
+# A check costs a pass over the data, so it waits until the epochs have grown by one part in so many.
+_CHECK_PARTS = 50
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,12 @@ class Schedule(Part, ABC):
     Args:
         lr: the rate. "auto" is the schedule's usual rate or, if that is not safely stable, half
             the stability limit.
-        epochs: the passes over the training set.
+        epochs: the passes over the training set, or the most of them with `until_train_mse`.
+        weight_decay: λ. Each step also multiplies the trained parameters by 1 − lr·λ, as torch's
+            SGD and AdamW do.
+        until_train_mse: stop once the train MSE is at most this. It is checked after each of the
+            first 100 epochs, and then whenever their number has grown by 2%.
+        loss: "mse" for ‖f − y‖², or for classes "cross_entropy", −Σ y·log softmax(f).
 
     Example:
         >>> GD(epochs=4).recorded_epochs()
@@ -39,8 +46,21 @@ class Schedule(Part, ABC):
 
     lr: Positive | Literal["auto"] = "auto"
     epochs: Annotated[Count, at_most(10**8)] = 2500
+    weight_decay: NonNegative = field(default=0.0, kw_only=True)
+    until_train_mse: Positive | None = field(default=None, kw_only=True)
+    loss: LossName = field(default="mse", kw_only=True)
 
     usual_lr: ClassVar[float]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lr != "auto":
+            self.retention(self.lr)
+
+    @property
+    def objective(self) -> Loss:
+        """The loss that `loss` names."""
+        return LOSSES[self.loss]
 
     @abstractmethod
     def batch(self, n: int) -> int:
@@ -53,6 +73,33 @@ class Schedule(Part, ABC):
         # Two digits, so that rounding on another device seldom gives another rate.
         return float(f"{self._automatic_rate(network, x, trained):.2g}")
 
+    def safe_rate(self, limit: float) -> float:
+        """`lr=auto` for plain gradient steps, from their stability limit under the loss "mse"."""
+        limit /= self.objective.curvature
+        return self.usual_lr if self.usual_lr <= _SAFE_SHARE * limit else limit / 2
+
+    def retention(self, lr: float) -> float:
+        """1 − lr·λ: what one step's weight decay leaves of a parameter."""
+        if lr * self.weight_decay >= 1:
+            allowed = f"below 1/lr = {1 / lr:g}, at which one step erases the weights"
+            raise SettingError("weight_decay", self.weight_decay, allowed)
+        return 1 - lr * self.weight_decay
+
+    def optimizer(self, parameters: Iterable[Tensor], lr: float) -> torch.optim.Optimizer:
+        """This schedule's step for any torch parameters, to be taken on `objective`."""
+        self.retention(lr)
+        return torch.optim.SGD(parameters, lr, weight_decay=self.weight_decay)
+
+    def checked_epochs(self) -> list[int]:
+        """Those after which `until_train_mse` is checked, which no clock or history changes."""
+        if self.until_train_mse is None:
+            return []
+        epochs = [0]
+        while epochs[-1] < self.epochs:
+            gap = max(1, epochs[-1] // _CHECK_PARTS)
+            epochs.append(min(self.epochs, epochs[-1] + gap))
+        return epochs
+
     def recorded_epochs(self) -> list[int]:
         """0, then 25 or more log-spaced epochs up to the last; in a short run, every epoch."""
         wanted = points = min(_RECORDED_EPOCHS, self.epochs)
@@ -61,8 +108,7 @@ class Schedule(Part, ABC):
         return [0, *map(int, epochs)]
 
     def _automatic_rate(self, network: Network, x: Tensor, trained: Layers) -> float:
-        limit = stability_limit(network, x, self.batch(len(x)), trained)
-        return self.usual_lr if self.usual_lr <= _SAFE_SHARE * limit else limit / 2
+        return self.safe_rate(stability_limit(network, x, self.batch(len(x)), trained))
 
 
 @dataclass(frozen=True)
@@ -113,13 +159,17 @@ class Adam(SGD):
     `SGD`.
 
     Example:
-        >>> Adam(epochs=100)
-        Adam(lr='auto', epochs=100, batch_size=32)
+        >>> Adam(epochs=100).batch(200)
+        32
     """
 
     batch_size: Count = 32
 
     usual_lr: ClassVar[float] = 1e-3
+
+    def optimizer(self, parameters: Iterable[Tensor], lr: float) -> torch.optim.Optimizer:
+        self.retention(lr)
+        return torch.optim.AdamW(parameters, lr, ADAM_DECAYS, ADAM_EPSILON, self.weight_decay)
 
     def _automatic_rate(self, network: Network, x: Tensor, trained: Layers) -> float:
         *hidden, last = network.weights

@@ -1,20 +1,24 @@
-"""What the general and the fused trainer have in common."""
+"""What all trainers have in common: the job that they are given, and what they must do."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 from torch import Tensor
 
 from spikecli.core.errors import InputError
+from spikecli.core.model import Model
 from spikecli.core.seeds import Draw
 from spikecli.networks.model import Network
 
+#: The kind of model that is trained. Its `predict` gives the outputs f.
+M = TypeVar("M", bound=Model)
+
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Job(Generic[M]):
     """One network to train.
 
     Args:
@@ -23,7 +27,10 @@ class Job:
         y: targets (n,), or (n, k) for a network with `outputs=k`.
         lr: the rate, as from `Schedule.rate`.
         draw: the seed and the repeat that shuffle the data.
-        observe: called with the epoch and the network at the schedule's recorded epochs.
+        observe: called with the epoch and the network at the schedule's recorded epochs, and at
+            the last one.
+        train_mse: what `until_train_mse` is held against, from the scores at x. By default it is
+            the mean of their squared differences from y.
 
     Example:
         >>> import torch
@@ -37,14 +44,17 @@ class Job:
         [0, 1, 2, 3]
     """
 
-    network: Network
+    network: M
     x: Tensor
     y: Tensor
     lr: float
     draw: Draw
-    observe: Callable[[int, Network], None] | None = None
+    observe: Callable[[int, M], None] | None = None
+    train_mse: Callable[[Tensor], float] | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.network, Network):
+            return
         outputs = self.network.outputs
         shape = (len(self.x),) if outputs is None else (len(self.x), outputs)
         if self.y.shape != shape:
@@ -54,15 +64,19 @@ class Job:
             )
 
 
-class Trainer(ABC):
+class Trainer(ABC, Generic[M]):
     """Holds the weights of r networks, and moves them."""
 
     name: ClassVar[str]
 
     @abstractmethod
     def run(self, orders: np.ndarray) -> list[float]:
-        """Visit the points in `orders` (r, epochs, n), and give each network's largest |f − y|."""
+        """Visit the points in `orders` (r, epochs, n), a batch at a time.
+
+        Returns:
+            Each network's largest |score − y| on the way, which is NaN if any of them was.
+        """
 
     @abstractmethod
-    def networks(self) -> list[Network]:
+    def networks(self) -> list[M]:
         """Copies of the networks as they are now."""

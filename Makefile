@@ -47,14 +47,15 @@ bench: $(INSTALLED)
 	status=0; for name in networks kernels operators images tuning paper; do \
 		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
-# The paper. Each target redoes only what is missing or out of date; see docs/gallery.md.
-# `paper` and `paper-quick` end in "Error 3" if a claim fails, and in "Error 1" if a run does.
+# The paper and the findings. Each target redoes only what is missing or out of date; see
+# docs/gallery.md. It ends in "Error 3" if a claim fails, and in "Error 1" if a run does.
 PAPER := $(BIN)/python -m spikecli.cli.paper
+SHRINK := $(BIN)/python -m spikecli.paper.gallery outputs/paper docs/images
 options = $(filter-out none,$(basename $(notdir $(wildcard conf/$(1)/*.yaml))))
 FIGURES := $(call options,figure)
 PRESETS := $(call options,preset)
 
-.PHONY: paper paper-quick gallery $(FIGURES) $(PRESETS)
+.PHONY: paper paper-quick findings gallery findings-gallery $(FIGURES) $(PRESETS)
 
 paper: $(INSTALLED)
 	$(PAPER)
@@ -62,9 +63,15 @@ paper: $(INSTALLED)
 paper-quick: $(INSTALLED)
 	$(PAPER) --quick
 
+findings: $(INSTALLED)
+	$(PAPER) --findings
+
 $(FIGURES) $(PRESETS): $(INSTALLED)
 	$(PAPER) $@
 
-gallery: $(INSTALLED)
-	$(PAPER) $(FIGURES)
-	$(BIN)/python -m spikecli.paper.gallery outputs/paper docs/images
+# The pictures show what was found, so a claim that fails does not hold them back. NAMES narrows them.
+gallery: CHOSEN = $(or $(NAMES),$(FIGURES))
+findings-gallery: CHOSEN = $(or $(NAMES),--findings)
+gallery findings-gallery: $(INSTALLED)
+	$(PAPER) $(CHOSEN) || test $$? = 3
+	$(SHRINK) $(CHOSEN)

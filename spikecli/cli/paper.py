@@ -1,4 +1,4 @@
-"""`python -m spikecli.cli.paper`, which is what `make paper` and `make figI4` run."""
+"""`python -m spikecli.cli.paper`, which `make paper`, `make findings` and `make figI4` run."""
 
 import argparse
 import sys
@@ -8,14 +8,16 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 from spikecli.cli.messages import message_for
 from spikecli.core.errors import SpikeWarning
 from spikecli.core.portable import escape_unprintable
 from spikecli.core.progress import task
 from spikecli.paper.build import Outcome, make
-from spikecli.paper.catalogue import Entry, entries
+from spikecli.paper.catalogue import Entry, entries, finding_names, with_controls
 from spikecli.paper.parallel import Processes
-from spikecli.paper.report import INDEX, tally, write_report
+from spikecli.paper.report import FINDINGS, PAPER, Report, judge_some, tally, write_report
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
 
@@ -27,11 +29,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The status is 1 if a run failed or a claim is not measured, and else 3 if a claim fails."""
     escape_unprintable()
     flags = _parser().parse_intermixed_args(arguments)
+    if flags.findings and (flags.names or flags.quick):
+        _parser().error("--findings makes all findings at full size: leave out names and --quick")
     folder = flags.folder or Path("outputs", "paper-quick" if flags.quick else "paper")
     processes = Processes(flags.processes)
     try:
-        outcomes = _make_all(entries(flags.names, flags.quick), folder, processes)
-        findings = set() if flags.names else _report(outcomes, folder, flags.quick, processes)
+        names = finding_names() if flags.findings else with_controls(flags.names)
+        outcomes = _make_all(entries(names, flags.quick), folder, processes)
+        if flags.names:
+            findings = _show_all(judge_some(outcomes, flags.quick))
+        else:
+            report = FINDINGS if flags.findings else PAPER
+            findings = _report(report, outcomes, folder, flags.quick, processes)
     except KeyboardInterrupt:
         terminal.show_error("Interrupted. The same command continues from here.")
         return _INTERRUPTED
@@ -46,12 +55,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m spikecli.cli.paper",
-        description="Make the paper's figures and theorem experiments that are missing or stale.",
+        description="Make the paper's figures and theorem experiments that are missing or stale, "
+        "or the findings, and judge their claims.",
         epilog="The exit status is 0 if every judged claim holds, 3 if one fails, and 1 if a run "
         "failed or a claim is not measured.",
     )
     parser.add_argument("names", nargs="*", help="figures or presets; none means the whole report")
     parser.add_argument("--quick", action="store_true", help="reduced sizes, and fewer claims")
+    parser.add_argument("--findings", action="store_true", help="the findings, not the paper")
     parser.add_argument("--folder", type=Path, help="outputs/paper, or outputs/paper-quick")
     parser.add_argument(
         "--processes",
@@ -95,11 +106,21 @@ def _make(folder: Path, entry: Entry, cores: int) -> tuple[Outcome, list[str], f
     return outcome, [str(each.message) for each in noted], time.perf_counter() - start
 
 
+def _show_all(claims: pd.DataFrame) -> set[str]:
+    """Show the claims of some runs, and return the findings."""
+    if claims.empty:
+        return set()
+    shown = claims[["claim", "expected", "measured", "interval", "finding", "note"]]
+    terminal.show_table(shown.loc[:, (shown != "").any()])
+    terminal.say(tally(claims))
+    return set(claims["finding"])
+
+
 def _report(
-    outcomes: list[Outcome], folder: Path, is_reduced: bool, processes: Processes
+    report: Report, outcomes: list[Outcome], folder: Path, is_reduced: bool, processes: Processes
 ) -> set[str]:
     """Write the report, show the claims that need attention, and return the findings."""
-    claims, facts = write_report(outcomes, folder, is_reduced, processes.others_bytes)
+    claims, facts = write_report(outcomes, folder, is_reduced, processes.others_bytes, report)
     for finding, heading, columns in (
         ("fails", "These claims fail:", ["expected", "measured", "interval"]),
         ("not measured", "These claims are not measured:", ["source", "note"]),
@@ -109,7 +130,7 @@ def _report(
             terminal.show_table(rows[["claim", *columns]])
     terminal.say(tally(claims))
     cost = f"{facts['wall_seconds']:.0f} s, {facts['peak_memory_gb']:.2f} GB at the peak"
-    terminal.say(f"The report is {folder / INDEX} ({cost}).")
+    terminal.say(f"The report is {folder / report.page} ({cost}).")
     return set(claims["finding"])
 
 

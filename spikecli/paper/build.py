@@ -31,6 +31,7 @@ _AROUND_THE_NUMBERS = (
     "paper/catalogue.py",
     "paper/claims.py",
     "paper/expectations.py",
+    "paper/findings/*",
     "paper/gallery.py",
     "paper/measures.py",
     "paper/parallel.py",

@@ -1,13 +1,16 @@
-"""What `make paper` makes, at full size and reduced."""
+"""What `make paper` makes, at full size and reduced, and what `make findings` makes."""
 
 import re
+import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from spikecli.config.groups import options
 from spikecli.core.checks import one_of
 from spikecli.core.errors import InputError
+from spikecli.paper import findings
+from spikecli.paper.claims import Control
 
 THEOREMS = (
     "theorem1",
@@ -21,15 +24,6 @@ THEOREMS = (
     "path",
     "spectrum",
 )
-
-
-class Control(NamedTuple):
-    """A preset with other `settings`, which a claim compares the preset's own run with."""
-
-    preset: str
-    settings: str
-    caption: str
-
 
 CONTROLS = {
     "path_fits": Control(
@@ -83,7 +77,7 @@ class Entry:
 
     @property
     def overrides(self) -> list[str]:
-        own = CONTROLS[self.control].settings.split() if self.control else []
+        own = shlex.split(_controls()[self.control].settings) if self.control else []
         by_key = {override.partition("=")[0]: override for override in (*own, *self.reductions)}
         return [f"{self.group}={self.file.stem}", *by_key.values()]
 
@@ -96,28 +90,47 @@ class Entry:
     @property
     def caption(self) -> str:
         if self.control:
-            return CONTROLS[self.control].caption
+            return _controls()[self.control].caption
         return self.file.read_text("utf-8").splitlines()[1].removeprefix("# ")
 
 
 def entries(names: list[str], is_reduced: bool = False) -> list[Entry]:
-    """The figures and presets with these names or, without any, all that make up the paper."""
-    figures, presets = options("figure"), options("preset")
+    """The figures, presets and controls with these names or, without any, the paper's."""
+    figures, presets, controls = options("figure"), options("preset"), _controls()
     del figures["none"], presets["none"]
     in_order = sorted(figures, key=lambda name: ("I" in name, int(re.sub(r"\D", "", name) or 0)))
-    whole = list(in_order)
-    for preset in THEOREMS:
-        whole += [preset, *(name for name, own in CONTROLS.items() if own.preset == preset)]
     chosen = []
-    for name in dict.fromkeys(names or whole):
+    for name in dict.fromkeys(names or [*in_order, *with_controls(THEOREMS)]):
         reductions = tuple(_REDUCED.get(name, "").split()) if is_reduced else ()
         if name in figures:
             chosen.append(Entry("figure", figures[name], reductions))
         elif name in presets:
             chosen.append(Entry("preset", presets[name], reductions))
-        elif name in CONTROLS:
-            chosen.append(Entry("preset", presets[CONTROLS[name].preset], reductions, name))
+        elif name in controls:
+            chosen.append(Entry("preset", presets[controls[name].preset], reductions, name))
         else:
-            known = one_of([*in_order, *presets, *CONTROLS])
+            known = one_of([*in_order, *presets, *controls])
             raise InputError(f"{name} is no figure or preset. Choose {known}.")
     return chosen
+
+
+def with_controls(names: Iterable[str]) -> list[str]:
+    """Each name, followed by those of its controls."""
+    controls = _controls()
+    return [
+        run
+        for name in names
+        for run in (name, *(own for own, control in controls.items() if control.preset == name))
+    ]
+
+
+def finding_names() -> list[str]:
+    """The runs that the findings' claims and pictures rest on, and each preset that has none."""
+    runs = [name for claim in findings.claims() for name in claim.sources.split()]
+    runs += [run for run, _ in findings.pictures().values()]
+    covered = {"none", *THEOREMS, *(control.preset for control in findings.controls().values())}
+    return list(dict.fromkeys([*runs, *(own for own in options("preset") if own not in covered)]))
+
+
+def _controls() -> dict[str, Control]:
+    return CONTROLS | findings.controls()

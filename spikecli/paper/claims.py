@@ -5,7 +5,7 @@ to be moved because a run misses it.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -45,9 +45,20 @@ class Claim(NamedTuple):
     needs_full_size: bool = False
 
 
-def judge(results: Mapping[str, Result], is_reduced: bool = False) -> pd.DataFrame:
-    """claims.csv, from each finished run's result by its name."""
-    return pd.DataFrame([_row(claim, results, is_reduced) for claim in claims()])
+class Control(NamedTuple):
+    """A preset with other `settings`, which a claim compares the preset's own run with."""
+
+    preset: str
+    settings: str
+    caption: str
+
+
+def judge(
+    results: Mapping[str, Result], is_reduced: bool = False, listed: Iterable[Claim] | None = None
+) -> pd.DataFrame:
+    """claims.csv, from each finished run's result by its name. `listed` replaces the paper's."""
+    rows = [_row(claim, results, is_reduced) for claim in (claims() if listed is None else listed)]
+    return pd.DataFrame(rows)
 
 
 def claims() -> list[Claim]:

@@ -1,5 +1,6 @@
 """What a claim expects of its value, and how a value with an interval is held to that."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,16 +12,22 @@ class Expected(NamedTuple):
     """The values that a claim `accepts`, which form one range.
 
     A value with an interval must lie in that range with the whole interval, or noise alone could
-    make the claim hold. With `allows_noise`, one end is enough.
+    make the claim hold. With `allows_noise`, it need only meet the range: with one end, or by
+    enclosing the range's `centre`.
     """
 
     words: str
     accepts: Callable[[Any], bool]
     allows_noise: bool = False
+    centre: float = math.nan
 
     def is_met_by(self, value: Any) -> bool:
-        ends = [value.low, value.high] if isinstance(value, Interval) else [value]
-        return (any if self.allows_noise else all)(map(self.accepts, ends))
+        if not isinstance(value, Interval):
+            return bool(self.accepts(value))
+        ends = [self.accepts(value.low), self.accepts(value.high)]
+        return (
+            any([*ends, value.low <= self.centre <= value.high]) if self.allows_noise else all(ends)
+        )
 
 
 def below(bound: float) -> Expected:
@@ -32,12 +39,13 @@ def above(bound: float) -> Expected:
 
 
 def between(low: float, high: float) -> Expected:
-    return Expected(f"from {low:.4g} to {high:.4g}", lambda value: low <= value <= high)
+    words = f"from {low:.4g} to {high:.4g}"
+    return Expected(words, lambda value: low <= value <= high, centre=(low + high) / 2)
 
 
 def near(centre: float, share: float) -> Expected:
     words = f"within {100 * share:g}% of {centre:.4g}"
-    return Expected(words, lambda value: abs(value - centre) <= share * centre)
+    return Expected(words, lambda value: abs(value - centre) <= share * abs(centre), centre=centre)
 
 
 def exactly(wanted: str | int) -> Expected:
@@ -46,4 +54,4 @@ def exactly(wanted: str | int) -> Expected:
 
 def within_noise(bound: Expected) -> Expected:
     """A bound that the true value may lie close to. It fails if all of the interval is past it."""
-    return Expected(f"{bound.words}, or within noise of it", bound.accepts, allows_noise=True)
+    return bound._replace(words=f"{bound.words}, or within noise of it", allows_noise=True)

@@ -1,25 +1,47 @@
-"""`python -m spikecli.paper.gallery FROM TO`: the figures as small images, for the docs."""
+"""`python -m spikecli.paper.gallery FROM TO [--findings | NAME ...]`: small images for the docs."""
 
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from PIL import Image
 
-from spikecli.paper.catalogue import entries
+from spikecli.core.errors import InputError
+from spikecli.paper import findings
+from spikecli.paper.catalogue import Entry, entries, finding_names, with_controls
 
 _COLOURS = 128
 
 
-def shrink(folder: Path, images: Path) -> None:
-    """Write `<figure>.png` with a palette, which is a third of the size and looks the same."""
+def shrink(folder: Path, images: Path, names: Sequence[str] = ()) -> None:
+    """Write `<name>.png` with a palette, which is a third of the size and looks the same.
+
+    The `names` are those of runs in `folder`. Without any, they are the paper's figures.
+    """
+    chosen = [entry for entry in entries(list(names)) if names or entry.group == "figure"]
     images.mkdir(parents=True, exist_ok=True)
-    for entry in entries([]):
-        if entry.group == "figure":
-            (plot,) = (folder / entry.name / "plots").glob("*.png")
-            with Image.open(plot) as image:
-                reduced = image.convert("RGB").quantize(_COLOURS, Image.Quantize.MAXCOVERAGE)
-            reduced.save(images / f"{entry.name}.png", optimize=True)
+    for name, plot in _pictures(folder, chosen):
+        with Image.open(plot) as image:
+            reduced = image.convert("RGB").quantize(_COLOURS, Image.Quantize.MAXCOVERAGE)
+        reduced.save(images / f"{name}.png", optimize=True)
+
+
+def _pictures(folder: Path, chosen: list[Entry]) -> Iterator[tuple[str, Path]]:
+    listed = findings.pictures()
+    for entry in chosen:
+        plots = folder / entry.name / "plots"
+        own = {name: plot for name, (run, plot) in listed.items() if run == entry.name}
+        yield from ((name, plots / f"{plot}.png") for name, plot in own.items())
+        if not (own or entry.control or entry.name in listed):
+            if len(found := list(plots.glob("*.png"))) != 1:
+                raise InputError(
+                    f"{plots} has {len(found)} plots. Make the run, and if it draws several, name "
+                    "its picture in its topic's PICTURES."
+                )
+            yield entry.name, found[0]
 
 
 if __name__ == "__main__":
-    shrink(*map(Path, sys.argv[1:]))
+    source, target, *given = sys.argv[1:]
+    runs = finding_names() if given == ["--findings"] else with_controls(given)
+    shrink(Path(source), Path(target), runs)

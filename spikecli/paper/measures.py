@@ -19,6 +19,11 @@ def of_metric(name: str) -> Measure:
     return lambda run: metric(run, name)
 
 
+def of_interval(name: str) -> Measure:
+    """A metric with the interval that is saved beside it."""
+    return lambda run: Interval(*(metric(run, name + end) for end in ("", "_low", "_high")))
+
+
 def of_ratio(numerator: str, denominator: str) -> Measure:
     """One metric, with the interval that is saved beside it, over another that is exact."""
 

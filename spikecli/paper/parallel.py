@@ -21,7 +21,7 @@ _BYTES_FOR_A_PROCESS = 2e9
 # Each of these groups has work in common, and so goes to one process.
 _SHARING = (("fig1", "figI1", "figI2", "figI3"), ("figI15", "figI16"))
 # The long entries start first, so that short ones fill the end.
-_LONG = ("figI4", "theoremG5", "figI15", *THEOREMS, "fig1")
+_LONG = ("figI4", "theoremG5", "figI15", *THEOREMS, "fig1", "width", "depth")
 
 
 class Processes:

@@ -59,7 +59,7 @@ def test_only_what_is_missing_or_out_of_date_is_redone(tmp_path, monkeypatch, bl
 def test_the_digests_tell_numbers_from_plots(tmp_path):
     def changed_by(name):
         before = build.code_digests.__wrapped__(tmp_path)
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
         return [
             a != b for a, b in zip(before, build.code_digests.__wrapped__(tmp_path), strict=True)
@@ -69,6 +69,7 @@ def test_the_digests_tell_numbers_from_plots(tmp_path):
     assert changed_by("paper/figure1.csv") == [True, False]
     assert changed_by("plots/style.py") == [False, True]
     assert changed_by("paper/claims.py") == [False, False]
+    assert changed_by("paper/findings/topic.py") == [False, False]
 
 
 def test_a_failed_run_and_a_foreign_folder_lose_nothing(tmp_path, blank_plots):

@@ -227,6 +227,13 @@ def test_each_fault_fails_its_own_claims_and_every_claim_has_a_fault():
         (above(1), [1.01, Interval(1.1, 1.01, 2)], [1, -2, Interval(1.1, 0.99, 2)]),
         (between(-1, 1), [-1, 1], [-1.01, 1.01, Interval(0, -2, 2)]),
         (near(10, 0.1), [9.01, 10.99], [8.99, 11.01, Interval(10, 9.5, 11.5)]),
+        (near(-10, 0.1), [-9.01, -10.99], [-8.99, -11.01]),
+        (
+            within_noise(near(1, 0.1)),
+            [Interval(1, 0, 2), Interval(2, 1.09, 3)],
+            [Interval(2, 1.2, 3)],
+        ),
+        (within_noise(between(1, 2)), [Interval(1, 0, 3)], [Interval(0, -1, 0.9)]),
         (exactly("benign"), ["benign"], ["undecided"]),
         (within_noise(above(1)), [Interval(0.9, 0.5, 1.01)], [0.99, Interval(0.9, 0.5, 0.99)]),
     ],

@@ -1,0 +1,36 @@
+"""What `make findings` judges: the questions beyond the paper, in a module for each topic.
+
+Every module here is a topic, and is found by itself. It defines
+
+- `claims()`, which yields each `Claim`, whose `sources` name presets or controls;
+- `CONTROLS`, if a claim needs a preset with other settings: each `Control` by its run's name;
+- `PICTURES`, unless docs/images/<preset>.png is the preset's only plot: for each image's name, the
+  run and the plot that it shows, as in `{"depth": ("depth", "compare")}`.
+"""
+
+import pkgutil
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from spikecli.paper.claims import Claim, Control
+
+
+def claims() -> list[Claim]:
+    return [claim for topic in _topics() for claim in topic.claims()]
+
+
+def controls() -> dict[str, Control]:
+    return _merged("CONTROLS")
+
+
+def pictures() -> dict[str, tuple[str, str]]:
+    return _merged("PICTURES")
+
+
+def _topics() -> list[ModuleType]:
+    return [import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+
+
+def _merged(table: str) -> dict[str, Any]:
+    return {name: own for topic in _topics() for name, own in getattr(topic, table, {}).items()}

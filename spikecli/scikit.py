@@ -115,7 +115,7 @@ class SpikeEstimator(BaseEstimator):
             train.inputs, train.y, names, standardize=standardize, task=task, weights=train.weights
         )
         own_task = ["task=classify"] * isinstance(task, Classification)
-        settings = Settings.compose(*self._as_overrides(), *own_task)
+        settings = Settings.compose(*self._as_overrides(), *own_task).following(len(train))
         if own_task:
             settings.read("task")
         data = Dataset(train, train.take(slice(0)), units, Draw(settings.seed))
@@ -130,7 +130,7 @@ class SpikeEstimator(BaseEstimator):
             fit = method.fit(data)
         for message in settings.idle_warnings():
             warn(message)
-        self.model_, self.details_ = fit.model, fit.details
+        self.model_, self.details_ = fit.model, {**settings.values_used(), **fit.details}
         return data, fit
 
     def _method(self, settings: Settings) -> Method:

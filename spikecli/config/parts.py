@@ -1,13 +1,15 @@
 """The data, kernel, activation and method that a job's settings describe."""
 
+import warnings
 from typing import Any, NamedTuple, cast, get_args
 
 from spikecli.activations import Activation
 from spikecli.config.build import build, class_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import BandwidthRule, Height, Positive, Width, conform
-from spikecli.core.errors import InputError, SettingError
+from spikecli.core.errors import InputError, SettingError, SpikeWarning
 from spikecli.core.parts import Part, parameters
+from spikecli.core.seeds import Draw
 from spikecli.core.storage import class_name
 from spikecli.data import Classification, Domain, FlipNoise, Noise, Source, Synthetic, Target, Task
 from spikecli.data.measured import Measured
@@ -55,6 +57,30 @@ def source_of(settings: Settings) -> Source:
     if "task" not in parameters(kind):
         raise InputError(f"{kind.__name__} has no field `task`, so it cannot give classes.")
     return build(settings, "dataset", Source, task=lambda: task)
+
+
+def training_rows(settings: Settings, counted: dict[str, int]) -> int:
+    """The n that keys follow. Unless the settings tell it, the first draw's rows are counted.
+
+    `counted` keeps the counts, so that variants on the same rows do not read them again.
+    """
+    if issubclass(class_of("dataset", {"_target_": settings.peek("dataset._target_")}), Domain):
+        return settings.n
+    for key, rule in settings.rules.items():
+        if key.startswith("dataset.") and key != "dataset.n_test":
+            allowed = "a number: n is the number of these rows, so their keys cannot follow it"
+            raise SettingError(key, rule.text, allowed)
+    # Neither of these changes the training rows, and either may follow n.
+    without_rules = "noise=gaussian" + " dataset.n_test=null" * ("dataset.n_test" in settings.rules)
+    stock = settings.vary(without_rules).following(1)
+    source = source_of(stock)
+    if isinstance(source, Measured) and source.n_train:
+        return source.n_train
+    seed = settings.peek("seed")
+    if (name := repr([stock.peek("dataset"), stock.peek("task"), seed])) not in counted:
+        with warnings.catch_warnings(action="ignore", category=SpikeWarning):  # The fit gives them.
+            counted[name] = len(source.load(Draw(int(seed))).train)
+    return counted[name]
 
 
 def method_of(settings: Settings) -> Method:

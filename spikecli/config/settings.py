@@ -2,15 +2,17 @@
 
 import copy
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from spikecli.config.added_keys import Added, added_since, completed
+from spikecli.config.added_keys import Added, added_since, completed, flattened
 from spikecli.config.compose import compose, unknown_key
 from spikecli.config.experiment_file import choose_file, sets_path
+from spikecli.config.following import Followed, Power, looks_like_rule, rules_in
 from spikecli.config.groups import (
     GROUPS,
     admit_folders,
@@ -73,7 +75,11 @@ def _device(name: str) -> "Device":
 
 
 class Settings:
-    """A composed configuration. `spikecli.config.parts` builds the parts that it describes."""
+    """A composed configuration. `spikecli.config.parts` builds the parts that it describes.
+
+    Attributes:
+        followed: each key that follows n and has been read here, with its rule and its value.
+    """
 
     n = Key[int](Count)
     n_test = Key[int](Count)
@@ -119,6 +125,11 @@ class Settings:
         self.newer_keys = list(newer_keys)
         self._read: set[str] = set()
         self._varied: tuple[str, ...] = ()
+        self.followed: dict[str, Followed] = {}
+        self._prefix, self._held_size = "", 0
+        # All variants share these: what each key has followed n to, and the rows of each file.
+        self._values_used: dict[str, set[float]] = {}
+        self._counted_rows: dict[str, int] = {}
         admit_folders(self.folders)
         self._check()
 
@@ -158,20 +169,42 @@ class Settings:
         settings.defaults = Defaults(**record.get("defaults", {"options": {}, "values": {}}))
         return settings
 
-    def vary(self, overrides: str) -> Self:
+    def vary(self, overrides: str, label: str = "") -> Self:
         """A copy with further overrides, as in `settings.vary("kernel=laplace n=100")`.
 
         It composes as the command line does, except that choosing an option resets its group's
-        keys. What the copy reads counts as read here too.
+        keys. What the copy reads counts as read here too. Its keys follow its own n, and the job
+        records their values under its `label`.
         """
         config, options, replaced = varied(
             self._config, self.defaults, overrides, self.folders, self.newer_keys
         )
-        variant = copy.copy(self)
+        variant = self._copy(0 if {"n", "dataset.n_train"} & {*replaced} else self._held_size)
+        variant._prefix = f"{label}." if label else self._prefix
         variant._config, variant.defaults = config, Defaults.settled_in(config, options)
         variant._varied = (*self._varied, *replaced)
         variant._check()
         return variant
+
+    def following(self, n: int) -> Self:
+        """A copy whose keys follow this n, for work on other rows than the settings' own."""
+        return self._copy(n)
+
+    @cached_property
+    def rules(self) -> dict[str, Power]:
+        """The keys that are written as `power:c:a`, whether or not the run reads them."""
+        return rules_in(self.as_written(), {name: key.annotation for name, key in KEYS.items()})
+
+    @cached_property
+    def size(self) -> int:
+        """The n that keys follow: the key `n` or, for files and images, the training rows."""
+        from spikecli.config.parts import training_rows  # It imports torch.
+
+        return self._held_size or training_rows(self, self._counted_rows)
+
+    def values_used(self) -> dict[str, float]:
+        """What the keys that follow n came to, here and in all variants, unless n itself varied."""
+        return {key: min(values) for key, values in self._values_used.items() if len(values) == 1}
 
     @property
     def asked_device(self) -> "Device":
@@ -187,17 +220,15 @@ class Settings:
         for typed in (*map(key_of, self.overrides), *self.file_keys):
             if _within(typed, key) and not any(_within(typed, name) for name in self._varied):
                 self._read.add(typed)
-        return self.peek(key)
+        value, followed = self._look_up(key)
+        self.followed |= followed
+        for name, own in followed.items():
+            self._values_used.setdefault(self._prefix + name, set()).add(own.value)
+        return value
 
     def peek(self, key: str) -> Any:
         """As `read`, for a look that does not affect the run."""
-        try:
-            value = OmegaConf.select(self._config, key, throw_on_missing=True)
-            if OmegaConf.is_config(value):
-                return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
-        except OmegaConfBaseException as error:
-            raise InputError(f"{key} has no value: {str(error).splitlines()[0]}") from error
-        return value
+        return self._look_up(key)[0]
 
     def idle_overrides(self, spared: Collection[str] = ()) -> list[str]:
         """The user's overrides, and the keys of their experiment file, that nothing has read yet.
@@ -225,7 +256,38 @@ class Settings:
     def _check(self) -> None:
         require_known_keys(self._config)
         for name, key in KEYS.items():
-            key.checked(self.peek(name))
+            # A rule's value is checked where it is read, since an experiment may choose its own n.
+            if not Power.of(name, value := _select(self._config, name), key.annotation):
+                key.checked(value)
+
+    def _copy(self, held_size: int) -> Self:
+        variant = copy.copy(self)
+        for cached in ("rules", "size", "_at_size"):
+            vars(variant).pop(cached, None)
+        variant.followed, variant._held_size = {}, held_size
+        return variant
+
+    def _look_up(self, key: str) -> tuple[Any, dict[str, Followed]]:
+        """A key's value, and the keys within it that follow n, by a rule or an interpolation."""
+        written = _select(self._config, key)
+        if not (looks_like_rule(written) and self.rules):
+            return written, {}
+        value, followed = _select(self._at_size, key), {}
+        numbers = flattened({key: value})
+        for name, text in flattened({key: written}).items():
+            if numbers[name] != text and (rule := self.rules.get(name) or Power.of(name, text)):
+                if name in self.rules:
+                    rule.check(self.size)
+                followed[name] = Followed(rule, numbers[name])
+        return value, followed
+
+    @cached_property
+    def _at_size(self) -> DictConfig:
+        """The settings with each rule's value, so that `${d}` is the rounded number too."""
+        config = copy.deepcopy(self._config)
+        for key, rule in self.rules.items():
+            OmegaConf.update(config, key, rule.at(self.size), merge=False)
+        return config
 
 
 KEYS = {name: key for name, key in vars(Settings).items() if isinstance(key, Key)}
@@ -237,6 +299,16 @@ def require_known_keys(config: DictConfig) -> None:
     for name in map(str, config):
         if name not in known and name != "hydra":
             raise unknown_key(name, known, "spikecli")
+
+
+def _select(config: DictConfig, key: str) -> Any:
+    try:
+        value = OmegaConf.select(config, key, throw_on_missing=True)
+        if OmegaConf.is_config(value):
+            return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{key} has no value: {str(error).splitlines()[0]}") from error
+    return value
 
 
 def _within(key: str, group: str) -> bool:

@@ -1,10 +1,11 @@
 """What files and images share: a fixed stock of rows, from which each draw takes its own."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
@@ -70,6 +71,12 @@ class Measured(Source):
         task = Classification.of(train.y) if isinstance(train.y, np.ndarray) else self.task
         data = Dataset(*samples_of(train, test, task), draw, self.dimension)
         return data if self.noise is None else self.noise.apply(data)
+
+    def on_rows_of(self, other: Self) -> Self:
+        """This source on the rows that `other` has read, which differs in `n_test` or `noise`."""
+        shared = copy.copy(self)
+        vars(shared)["_stock"] = other._stock
+        return shared
 
     def subset(self, rows: Rows, role: str, draw: Draw) -> Rows:
         """`n_train` or `n_test` of these rows, in their own order."""

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
             if run is not None:
                 held.enter_context(run.claimed())
             with watching(input_paths(settings) if run else []) as inputs, noting_devices() as used:
-                result = experiment.run(settings)
+                result = _with_values_used(experiment.run(settings), settings)
             settings.read("device")
         idle = [message for message in typed.idle_warnings() if message not in noted]
         if run is not None:
@@ -92,6 +93,14 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
         warn(message)
     log.info("Finished: %s", result.metrics)
     return result
+
+
+def _with_values_used(result: Result, settings: Settings) -> Result:
+    """Each key that follows n is a metric, unless the experiment reports one of that name."""
+    used = {
+        key: value for key, value in settings.values_used().items() if key not in result.metrics
+    }
+    return replace(result, metrics=result.metrics | used) if used else result
 
 
 def save_plots(draw: Callable[[], Figures], folder: Path) -> None:

@@ -13,7 +13,7 @@ from spikecli.config.groups import admit_saved_folders
 from spikecli.config.overrides import key_of
 from spikecli.config.parts import task_of
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError, NumericalError, warn
+from spikecli.core.errors import InputError, NumericalError, SettingError, warn
 from spikecli.core.result import Result, Scalar
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Task
@@ -90,6 +90,8 @@ class PredictExperiment(Experiment):
 
     def _rows_source(self, settings: Settings) -> Measured:
         """The model brings its own task, and new rows get no noise."""
+        if rule := settings.rules.get("dataset.n_test"):
+            raise SettingError(rule.key, rule.text, "a number: new rows have no n to follow")
         if not issubclass(class_of("dataset", settings.peek("dataset")), Measured):
             raise InputError(_NEEDS_ROWS)
         if settings.peek("dataset").get("path", "none needed") is None:

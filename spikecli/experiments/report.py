@@ -8,6 +8,7 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from spikecli.analysis.substitutes import EXPLANATION, is_count, is_substitute
+from spikecli.config.added_keys import flattened
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result
@@ -62,7 +63,10 @@ def _marked_rows(table: pd.DataFrame) -> list[bool]:
 
 def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
     record, result = run.record(), run.result()
-    saved = Settings.restore(record, {"device": "cpu"}, settings.folders)
+    # Where the experiment's own keys follow n, the data that would tell it may be gone.
+    written = flattened({"experiment": record["settings"].get("experiment")})
+    used = {key: result.metrics[key] for key in written.keys() & result.metrics.keys()}
+    saved = Settings.restore(record, {"device": "cpu", **used}, settings.folders)
     try:
         figures = experiment_of(saved).draw(result)
     except (ValueError, LookupError) as error:

@@ -16,13 +16,12 @@ from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Synthetic
 from spikecli.data.tasks import measures_with
+from spikecli.experiments import joint_limits
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.sizes import at_size, fit_sizes, is_predictable
 from spikecli.experiments.trials import check_deviation, check_trials, measures_of, variants
 
 _LAST_VALUES = ("interpolates", "bias_squared", "variance", "variance_se", "predicted_risk")
-# With fewer, a curve is a flank of the peak at n = d, and says nothing of the limit.
-_POINTS_PER_DIMENSION = 16
 _MOST_PROBES = 1024
 
 
@@ -32,7 +31,7 @@ class ScalingExperiment(Experiment):
 
     Bias² and variance are averaged over the first `exact_points` test inputs. Without a dense
     factor, the variance is estimated from this many `probes`, or left empty for 0. `predict` adds
-    the risk that the operator's spectrum predicts.
+    the risk that the operator's spectrum predicts. Keys that follow n are set anew at each size.
     """
 
     sizes: tuple[Annotated[TwoOrMore, at_most(10**8)], ...] = (64, 128, 256, 512, 1024, 2048, 4096)
@@ -56,7 +55,10 @@ class ScalingExperiment(Experiment):
         measures_of(variants(settings, self.methods))
         curves = self._curves(settings).values()
         for curve in curves:
+            joint_limits.require_one_value_for_a_curve(curve)
             check_trials(curve)
+            if curve.rules:  # A power is monotone, so what both ends allow holds between them.
+                check_trials(at_size(curve, self.sizes[0]))
             check_deviation(curve)
         if self.dimensions and not all(isinstance(source_of(c), Synthetic) for c in curves):
             raise SettingError("experiment.dimensions", list(self.dimensions), "[] for a file")
@@ -76,7 +78,10 @@ class ScalingExperiment(Experiment):
             fits[key] = fit_sizes(
                 curves[key], self.sizes, self.exact_points, self.predict, self.probes
             )
-            means[key] = learning_curve(fits[key], measure)
+            followed = fits[key].groupby("n")[list(joint_limits.followed_by(curves[key]))].first()
+            means[key] = learning_curve(fits[key], measure).assign(
+                **{str(name): values.to_numpy() for name, values in followed.items()}
+            )
             found, laws[key] = _summary(curves[key], fits[key], means[key], measure)
             rates[key] = pd.DataFrame([found])
             prefix = self._prefix(*key)
@@ -94,11 +99,13 @@ class ScalingExperiment(Experiment):
         return draw_scaling(result)
 
     def _curves(self, settings: Settings) -> dict[tuple[str, int | None], Settings]:
-        """The settings of each curve at the largest size, by its label and dimension."""
+        """The settings of each curve at the largest size, by its label and any fixed dimension."""
         curves = {}
-        for label, variant in variants(at_size(settings, self.sizes[-1]), self.methods).items():
+        for label, variant in variants(settings, self.methods).items():
+            variant = at_size(variant, self.sizes[-1])
             for own in [variant.vary(f"d={d}") for d in self.dimensions] or [variant]:
-                curves[label, source_of(own).dimension] = own
+                dimension = source_of(own).dimension
+                curves[label, None if "d" in own.followed else dimension] = own
         return curves
 
     def _prefix(self, label: str, d: int | None) -> str:
@@ -127,18 +134,24 @@ def _summary(
     settings: Settings, fits: pd.DataFrame, curve: pd.DataFrame, measure: str
 ) -> tuple[dict[str, Scalar], pd.DataFrame]:
     """The `trend`, with what theory says of it and the values at the largest size behind it."""
-    source = source_of(settings)
+    source, changes = source_of(settings), joint_limits.changes_of(settings)
     doubts = list(source.doubts) if isinstance(source, Synthetic) else []
-    if (d := source.dimension) and fits["n"].max() < _POINTS_PER_DIMENSION * d:
-        doubts.append(f"n stays below {_POINTS_PER_DIMENSION}·d, where the risk peaks near n = d")
+    doubts += joint_limits.doubts_of(changes, fits["n"].max(), source.dimension)
     found, laws = trend(fits, measure, "; ".join(doubts))
-    noise = source.noise_variance if isinstance(source, Synthetic) else None
+    if changes:
+        found["follows"] = joint_limits.in_words(changes)
+        if found["verdict"] == "benign":
+            caveats = joint_limits.caveats_of(changes, fits)
+            found["evidence"] = "; ".join([str(found["evidence"]), *caveats])
+    has_one_noise = not joint_limits.changes_noise(changes)
+    noise = source.noise_variance if isinstance(source, Synthetic) and has_one_noise else None
     measures = measures_with(measure)
-    has_theory = noise and source.dimension and measure == measures.excess
+    # The theorems are about one problem and one kernel at all sizes.
+    has_theory = noise and source.dimension and measure == measures.excess and not changes
     expected = theory_exponent(method_of(settings), source.dimension or 0) if has_theory else None
     last = curve[curve["n"] == found["fitted_to"]].to_dict("records") or [{}]
     bands = (name + end for name in (measure, "risk") for end in ("", "_low", "_high"))
-    names = (*bands, measures.train, *_LAST_VALUES)
+    names = (*bands, measures.train, *_LAST_VALUES, *joint_limits.followed_by(settings))
     found |= {"theory_exponent": expected, "noise_variance": noise}
     found |= {name: last[0].get(name) for name in names}
     return {name: None if pd.isna(value) else value for name, value in found.items()}, laws

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import itemgetter
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,10 @@ from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
 from spikecli.core.progress import track
 from spikecli.data import Dataset, Regression, Source, Sphere, Synthetic
+from spikecli.data.measured import Measured
 from spikecli.data.splitting import random_order
 from spikecli.data.tasks import mean_square_error
+from spikecli.experiments.joint_limits import changes_target
 from spikecli.experiments.trials import Trial, draw_groups, each_trial, trials_on, with_deviation
 from spikecli.methods import KernelMethod, Method, NetworkLimit
 from spikecli.solvers import KernelMachine, Ridge
@@ -30,23 +33,26 @@ _SIGNAL_ROWS = 500
 
 
 def at_size(settings: Settings, n: int) -> Settings:
-    return settings.vary(f"n={n}")
+    """The settings for n training points. For a file, only the keys that follow n change."""
+    return settings.vary(f"n={n}").following(n)
 
 
 def fit_sizes(
     settings: Settings, sizes: Sequence[int], exact_points: int, predict: bool, probes: int = 0
 ) -> pd.DataFrame:
     """A row of metrics for each size and repeat."""
-    source, method = source_of(at_size(settings, sizes[0])), method_of(settings)
-    task = task_of(settings)
+    source, task = source_of(at_size(settings, sizes[0])), task_of(settings)
     if not isinstance(source, Synthetic):
-        return _table(_subsampled_rows(settings, source, method, sizes), task.measures.excess)
-    predict = predict and is_predictable(source, method)
-    energies = target_energies(source.truth, source.dimension) if predict else None
+        return _table(_subsampled_rows(settings, source, sizes), task.measures.excess)
+    predict = predict and is_predictable(source, method_of(settings))
     is_exact = exact_points and isinstance(task, Regression) and not source.doubts
-    rows, left_out = [], []
+    rows, left_out, energies = [], [], None
     for n in track(sizes, "Sizes"):
-        fitted = method
+        sized = at_size(settings, n)
+        source = cast(Synthetic, source_of(sized))
+        fitted = method = method_of(sized)
+        if predict and (energies is None or changes_target(sized.followed)):
+            energies = target_energies(source.truth, source.dimension)
         if is_exact and isinstance(method, KernelEstimator | LocalRule):
             if isinstance(method, LocalRule) or _factorises(method, n):
                 fitted = Decomposed(method, exact_points)
@@ -55,9 +61,9 @@ def fit_sizes(
             else:
                 left_out.append(n)
         with _quiet_pseudo_inverse():
-            for trial in each_trial(at_size(settings, n), fitted):
+            for trial in each_trial(sized, fitted):
                 risk = math.nan if energies is None else _predicted(trial, source, energies)
-                rows.append(_row(trial, settings) | {"predicted_risk": risk})
+                rows.append(_row(trial, sized) | {"predicted_risk": risk})
     if left_out:
         warn(
             f"Bias² and variance are left empty from n={left_out[0]:,} on, where they would need "
@@ -97,9 +103,7 @@ def _factorises(method: KernelEstimator, n: int) -> bool:
     return method.solver.factorises == "always"
 
 
-def _subsampled_rows(
-    settings: Settings, source: Source, method: Method, sizes: Sequence[int]
-) -> list[dict]:
+def _subsampled_rows(settings: Settings, source: Source, sizes: Sequence[int]) -> list[dict]:
     counts = [(len(data.train), len(data.test)) for data in map(source.load, settings.draws())]
     if not all(test for _, test in counts):
         raise InputError("Scaling needs test rows: raise dataset.test_fraction above 0.")
@@ -110,20 +114,33 @@ def _subsampled_rows(
     if sizes[-1] > available:
         warn(f"There are {available:,} training rows, so the sizes end there.")
     descending = sorted({min(n, available) for n in sizes}, reverse=True)
+    sized = {n: at_size(settings, n) for n in descending}
+    methods = {n: method_of(own) for n, own in sized.items()}
+    sources = {n: _on_same_rows(own, source) for n, own in sized.items()}
     rows: list[dict] = []
-    for draws in draw_groups(settings, method):
-        whole, fitted = [source.load(draw) for draw in draws], method
+    for draws in draw_groups(settings, methods[descending[0]]):
+        loaded, whole = None, []
         held: dict[str, object] = {}
         for n in track(descending, "Sizes"):
+            if sources[n] is not loaded:
+                loaded, whole = sources[n], [sources[n].load(draw) for draw in draws]
+            fitted = methods[n]
+            if held and isinstance(fitted, KernelMethod):
+                fitted = fitted.replace(smooth=fitted.smooth.replace(**held), adapt_bandwidth=False)
             with _quiet_pseudo_inverse():
                 trials = trials_on([_subsample(data, n) for data in whole], fitted)
-            rows += (_row(trial, settings) | held for trial in trials)
+            rows += (_row(trial, sized[n]) | held for trial in trials)
             # A default bandwidth that jumped between two sizes would bend the curve and its laws.
             bandwidth = trials[0].metrics.get("bandwidth")
             if isinstance(fitted, KernelMethod) and fitted.adapt_bandwidth and bandwidth:
                 held = {"bandwidth": bandwidth}
-                fitted = fitted.replace(smooth=fitted.smooth.replace(**held), adapt_bandwidth=False)
     return sorted(rows, key=itemgetter("n"))
+
+
+def _on_same_rows(settings: Settings, source: Source) -> Source:
+    """`source`, or its rows with the test subset and the noise that follow the settings' n."""
+    own = source_of(settings)
+    return own.on_rows_of(source) if isinstance(source, Measured) and own != source else source
 
 
 def _subsample(data: Dataset, n: int) -> Dataset:
@@ -140,13 +157,18 @@ def _quiet_pseudo_inverse() -> warnings.catch_warnings:
 def _row(trial: Trial, settings: Settings) -> dict:
     metrics, train = dict(with_deviation(trial, settings)[0].metrics), trial.data.train
     noise = None if train.truth is None else trial.data.task.error(train.truth, train)
-    return {
+    row = {
         "n": metrics.pop("n_train"),
         "repeat": trial.data.draw.repeat,
+        **{key: followed.value for key, followed in settings.followed.items()},
         **metrics,
         "train_noise": noise,
         "signal_train_mse": _signal_train_mse(trial),
     }
+    truth = trial.data.test.truth
+    if changes_target(settings.followed) and truth is not None and truth.ndim == 1:
+        row["target_mean_square"] = float(truth.square().mean())
+    return row
 
 
 def _signal_train_mse(trial: Trial) -> float | None:

@@ -96,7 +96,7 @@ def variants(settings: Settings, methods: dict[str, str | None]) -> dict[str, Se
     for label, overrides in methods.items():
         try:
             if overrides is not None:
-                varied[label] = settings.vary(overrides)
+                varied[label] = settings.vary(overrides, label)
         except InputError as error:
             raise InputError(f"In experiment.methods.{label}: {error}") from error
     return varied or {"fit": settings}

@@ -1,5 +1,6 @@
 """Learning curves with their exponents, bias² and variance, and both against the dimension."""
 
+import re
 import textwrap
 from itertools import cycle
 
@@ -58,7 +59,8 @@ def draw_scaling(result: Result) -> dict[str, Figure]:
     marks: set[str] = set()
     for (_, rate), colour in zip(rates.iterrows(), cycle(COLOURS)):
         curve = curves[curves["method"] == rate["method"]]
-        name = f"{plain(rate['method'])}: " if len(rates) > 1 else ""
+        own_rules = "" if _shared_rules(rates) else _shared_rules(rate.to_frame().T)
+        name = f"{plain(rate['method'])}{own_rules}: " if len(rates) > 1 else ""
         marks |= _draw_curve(axes[0], curve, rate, colour, name + _verdict(rate))
         if has_parts:
             solved = curve[_is_solved(curve)]
@@ -174,7 +176,8 @@ def _draw_band(
 
 
 def _frame(ax: Axes, curves: pd.DataFrame, rates: pd.DataFrame, measure: str) -> None:
-    ax.set(xscale="log", xlabel="n", ylabel=f"{in_words(measure)}, with its 95% band")
+    xlabel = f"n{_shared_rules(rates)}"
+    ax.set(xscale="log", xlabel=xlabel, ylabel=f"{in_words(measure)}, with its 95% band")
     _tick_at(ax, curves["n"])
     noises = rates["noise_variance"].dropna().unique()
     if len(noises) == 1 and noises[0] > 0:
@@ -182,6 +185,14 @@ def _frame(ax: Axes, curves: pd.DataFrame, rates: pd.DataFrame, measure: str) ->
         place: dict = {"xycoords": ("axes fraction", "data"), "va": "center", "color": GREY}
         ax.annotate(" σ²", (1, noises[0]), **place)
     _log_where_positive(ax, curves[["risk"]])
+
+
+def _shared_rules(rates: pd.DataFrame) -> str:
+    """The keys that follow n, in brackets, if they do so alike on all these curves."""
+    rules = rates["follows"].fillna("").unique() if "follows" in rates else []
+    if len(rules) != 1 or not rules[0]:
+        return ""
+    return " (" + re.sub(r"\^([^,]+)", r"$^{\1}$", plain(rules[0])) + ")"
 
 
 def _log_where_positive(ax: Axes, values: pd.DataFrame) -> None:

@@ -106,7 +106,11 @@ class Job:
         if key not in settings:
             raise files.DamagedFileError(self.run.path / RECORD, f"its settings lack {key}.")
         is_interpolated = isinstance(settings[key], str)
-        return int(OmegaConf.create(settings)[key] if is_interpolated else settings[key])
+        value = OmegaConf.create(settings)[key] if is_interpolated else settings[key]
+        if str(value).startswith("power:"):  # It follows n, which may be each method's own.
+            used = (own for name, own in self.metrics.items() if name.rpartition(".")[2] == key)
+            value = max(used, default=1)
+        return int(value)
 
 
 def independent_values(jobs: Sequence[Job], name: str) -> Mapping[Job, list[Value]]:

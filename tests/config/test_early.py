@@ -26,6 +26,9 @@ MISTAKES = {
     "-m seed=0,1 solver.tol=2": "strictly between 0 and 1",
     "-m seed=range(0,10000000)": "10,000,000 jobs, and the limit is 100,000",
     "--config-name slip": "kernel.bandwidth=wide is not allowed",
+    "rho=power:1:2:3": "power:c:a for c·n^a",
+    "d=power:0.001:1": "at n=200 the rule gives 0.",
+    "-m seed=0,1 experiment=scaling kernel.bandwidth=power:90": "at n=4,096 the rule gives inf",
 }
 
 

@@ -34,6 +34,12 @@ def expand(
     return coefficients, (weighted * values).sum(dim=1)
 
 
+def mean_squares(function: Callable[[Tensor], Tensor], scales: Tensor, order: int) -> Tensor:
+    """E[f(σz)²] alone, of shape (s,), from the nodes that `expand` takes for this order."""
+    nodes, weights = map(torch.from_numpy, _normal_rule(order))
+    return function(scales[:, None] * nodes).square() @ weights
+
+
 def _bases(order: int) -> Iterator[np.ndarray]:
     """h₀ to h_order at the rule's nodes, in blocks of shape (degrees, nodes)."""
     degrees = islice(_polynomials(_normal_rule(order)[0]), order + 1)

@@ -45,3 +45,21 @@ def mehler_sum(
                 sums[j, k] += leading * stretch
                 start, leading = start + len(powers), leading * powers[-1] * cosine
     return sums
+
+
+@compiled(fastmath={"contract"})
+def mehler_gaps(
+    left: np.ndarray, rows: np.ndarray, right: np.ndarray, columns: np.ndarray, versines: np.ndarray
+) -> np.ndarray:
+    """Σᵢ (aᵢ − bᵢ)² + 2aᵢbᵢ(1 − cosⁱθ) for a list of pairs, with all its digits where it is small.
+
+    Pair j has a = left[rows[j]], b = right[columns[j]] and 1 − cos θ = versines[j].
+    """
+    gaps = np.zeros_like(versines)
+    for j in range(len(versines)):
+        first, second, total, lost = left[rows[j]], right[columns[j]], 0.0, 0.0
+        for i in range(len(first)):
+            total += (first[i] - second[i]) ** 2 + 2 * first[i] * second[i] * lost
+            lost += versines[j] * (1 - lost)
+        gaps[j] = total
+    return gaps

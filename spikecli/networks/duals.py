@@ -1,137 +1,166 @@
-"""E[φ(u)φ(v)] and E[φ′(u)φ′(v)] for centred Gaussian u = w·x and v = w·z, with w ~ N(0, I)."""
+"""What one layer does to the covariance of two pre-activations, in closed form.
+
+u and v are centred Gaussians. Their duals are E[φ(u)φ(v)] and E[φ′(u)φ′(v)]. A deeper layer also
+needs E(φ(u) − φ(v))², and a thin spike needs all its digits, so that is never taken as a difference
+of the duals.
+"""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from scipy import special
 from torch import Tensor
 
-from spikecli.activations import Activation, Hermite, ReLU, Sine
-from spikecli.activations.base import Elementwise, slope_of
-from spikecli.activations.closed import relu_coefficients
-from spikecli.activations.hermite import differentiate
-from spikecli.activations.quadrature import expand
-from spikecli.core.hardware import map_threads
-from spikecli.geometry.distances import norms_and_angles
-from spikecli.kernels import distances
-from spikecli.networks.model import is_unit
+from spikecli.activations import Activation, ReLU, Sine, SpikyReLU
+from spikecli.geometry.distances import distances, norms_and_angles
 
-# The coefficients of a block of points take at most this many numbers.
-_COEFFICIENTS_AT_ONCE = 2**23
-_ROWS_FOR_A_THREAD = 64
+# From this argument on, so many terms of its asymptotic series give Dawson's integral exactly.
+_FAR_PHASE, _ASYMPTOTIC_TERMS = 20, 12
+# Enough Gauss–Legendre nodes for an angle across which the sine turns by one radian.
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 
 
-def relu_duals(x: Tensor, z: Tensor) -> Tensor:
-    """Both expectations for ReLU, stacked as (2, m, n)."""
-    scale, angle = norms_and_angles(x, z)
+class Preactivations(NamedTuple):
+    """The law of u at m points and v at n points, as that of w·x and w·z with w ~ N(0, I).
+
+    Attributes:
+        x_norms: √E u², of shape (m, 1).
+        z_norms: √E v², of shape (1, n).
+        angles: the arccosine of their correlation, (m, n).
+        distances: √E(u − v)², (m, n).
+    """
+
+    x_norms: Tensor
+    z_norms: Tensor
+    angles: Tensor
+    distances: Tensor
+
+    @classmethod
+    def of(cls, x: Tensor, z: Tensor) -> Self:
+        """Those of the first layer, at points (m, D) and (n, D)."""
+        norms = x.norm(dim=1)[:, None], z.norm(dim=1)[None]
+        return cls(*norms, norms_and_angles(x, z)[1], distances(x, z))
+
+    @classmethod
+    def after(cls, x_squares: Tensor, z_squares: Tensor, gaps: Tensor) -> Self:
+        """From E u², E v² and E(u − v)², each broadcast to (m, n)."""
+        a, b, gaps = x_squares[:, :1].sqrt(), z_squares[:1].sqrt(), gaps.clamp(min=0)
+        haversines = (gaps - (a - b).square()) / (4 * a * b).where(a * b > 0, 1.0)
+        return cls(a, b, 2 * haversines.clamp(0, 1).sqrt().asin(), gaps.sqrt())
+
+    def block(self, rows: slice, columns: slice) -> "Preactivations":
+        pairs = self.angles[rows, columns], self.distances[rows, columns]
+        return Preactivations(self.x_norms[rows], self.z_norms[:, columns], *pairs)
+
+
+class Closed(NamedTuple):
+    """The expectations for ReLU, for a sine, or for their sum."""
+
+    has_relu: bool
+    sine: Sine | None
+
+    @classmethod
+    def of(cls, activation: Activation, signal_only: bool) -> Self | None:
+        """None for any other activation, and for a subclass, which may change anything."""
+        if type(activation) not in (ReLU, Sine, SpikyReLU):
+            return None
+        wave = activation.sine if isinstance(activation, SpikyReLU) else activation
+        sine = wave if isinstance(wave, Sine) and wave.rho and not signal_only else None
+        return cls(not isinstance(activation, Sine), sine)
+
+    def duals(self, pairs: Preactivations) -> Tensor:
+        """E[φ(u)φ(v)] and E[φ′(u)φ′(v)], stacked as (2, m, n)."""
+        spike = self.spike_duals(pairs)
+        return _relu_duals(pairs) + spike if self.has_relu else spike
+
+    def spike_duals(self, pairs: Preactivations) -> Tensor:
+        """What the sine adds to the duals, with the cross terms."""
+        if (sine := self.sine) is None:
+            return pairs.angles.new_zeros(2, *pairs.angles.shape)
+        a, b, angles, gaps = pairs
+        values = sine.amplitude**2 / 2 * torch.exp(gaps.square() / -sine.gamma)
+        duals = torch.stack([values, sine.frequency**2 * values])
+        for relu_norms, sine_norms in ((a, b), (b, a)) if self.has_relu else ():
+            values, slopes = _cross_duals(sine, sine_norms, angles)
+            duals += torch.stack([relu_norms * values, (relu_norms > 0) * slopes])
+        return duals
+
+    def moments(self, pairs: Preactivations) -> Tensor:
+        """The duals, E φ(u)², E φ(v)² and E(φ(u) − φ(v))², stacked as (5, m, n)."""
+        a, b, angles, r = pairs
+        x_squares, z_squares, gaps = map(torch.zeros_like, (a, b, r))
+        if self.has_relu:
+            x_squares, z_squares = a.square() / 2, b.square() / 2
+            gaps = r.square() / 2 - a * b * _bend(angles) / torch.pi
+        if (sine := self.sine) is not None:
+            power = sine.amplitude**2
+            x_squares, z_squares = x_squares + power / 2, z_squares + power / 2
+            gaps = gaps - power * torch.expm1(r.square() / -sine.gamma)
+        if sine is not None and self.has_relu:
+            at_a, at_b = (_cross_duals(sine, c, torch.zeros_like(c))[0] for c in (a, b))
+            x_squares, z_squares = x_squares + 2 * a * at_a, z_squares + 2 * b * at_b
+            turned = a * _cross_drop(sine, b, angles, at_b) + b * _cross_drop(sine, a, angles, at_a)
+            gaps = gaps + 2 * ((a - b) * (at_a - at_b) + turned)
+        return torch.stack(torch.broadcast_tensors(*self.duals(pairs), x_squares, z_squares, gaps))
+
+    def through(self, pairs: Preactivations, variance: float) -> tuple[Tensor, Preactivations]:
+        """The duals times `variance`, and the pre-activations of the next layer."""
+        moments = variance * self.moments(pairs)
+        following = Preactivations.after(*moments[2:])
+        if self.sine is None:  # ReLU keeps collinear points collinear, and rounding must too.
+            haversines = (pairs.angles / 2).sin().square() - _bend(pairs.angles) / (2 * torch.pi)
+            following = following._replace(angles=2 * haversines.sqrt().asin())
+        return moments[:2], following
+
+
+def _relu_duals(pairs: Preactivations) -> Tensor:
+    scale, angle = pairs.x_norms * pairs.z_norms, pairs.angles
     both_active = torch.where(scale > 0, 1 - angle / torch.pi, 0.0)
     values = scale * (angle.sin() / torch.pi + angle.cos() * both_active)
     return torch.stack([values, both_active]) / 2
 
 
-def sine_duals(sine: Sine, x: Tensor, z: Tensor) -> Tensor:
-    """Both expectations for the sine: A²/2·exp(−ω²‖x − z‖²/2), and ω² times that."""
-    values = sine.amplitude**2 / 2 * torch.exp(distances(x, z).square() / -sine.gamma)
-    return torch.stack([values, sine.frequency**2 * values])
+def _bend(angle: Tensor) -> Tensor:
+    """sin θ − θ·cos θ, by its power series where that difference cancels."""
+    square, series = angle.square(), torch.ones_like(angle)
+    for k in range(5, 0, -1):
+        series = 1 - series * square / (2 * k * (2 * k + 3))
+    return torch.where(angle < 0.2, series * square * angle / 3, angle.sin() - angle * angle.cos())
 
 
-def cross_duals(sine: Sine, x: Tensor, z: Tensor) -> Tensor:
-    """E[ReLU(u)·sine(v)] and E[ReLU′(u)·sine′(v)], stacked as (2, m, n).
+def _cross_duals(sine: Sine, norms: Tensor, angles: Tensor) -> tuple[Tensor, Tensor]:
+    """E[ReLU(ξ)·sine(v)] and E[ReLU′(ξ)·sine′(v)], for standard normal ξ and v with these norms.
 
-    Write u = ‖x‖ξ and ωv = tξ + independent noise, which damps the wave. What remains is
+    Write ωv = tξ + independent noise, which damps the wave. What remains is
     E[1(ξ > 0)·exp(itξ)] = exp(−t²/2)/2 + i·F(t/√2)/√π, with Dawson's integral F.
     """
-    _, angle = norms_and_angles(x, z)
-    x_norm, phase_scale = x.norm(dim=1, keepdim=True), sine.frequency * z.norm(dim=1)
-    t = phase_scale * angle.cos()
-    real = torch.exp(-t.square() / 2) / 2
-    dawson = special.dawsn(t.cpu().numpy() / math.sqrt(2))
-    imaginary = torch.as_tensor(dawson, device=t.device) / math.sqrt(math.pi)
-    size = sine.amplitude / math.sqrt(2) * torch.exp(-(phase_scale * angle.sin()).square() / 2)
-    values = x_norm * (1 / math.sqrt(2 * math.pi) + t * (real - imaginary))
-    slopes = (x_norm > 0) * sine.frequency * (real - imaginary)
-    return size * torch.stack([values, slopes])
+    phase_scale = sine.frequency * norms
+    t = phase_scale * angles.cos()
+    dawson = torch.as_tensor(special.dawsn(t.cpu().numpy() / math.sqrt(2)), device=t.device)
+    turn = torch.exp(-t.square() / 2) / 2 - dawson / math.sqrt(math.pi)
+    size = sine.amplitude / math.sqrt(2) * torch.exp(-(phase_scale * angles.sin()).square() / 2)
+    values = 1 / math.sqrt(2 * math.pi) + t * turn
+    cancels = (t.abs() > _FAR_PHASE) & (size > 0)
+    inverse = t[cancels].square().reciprocal()
+    series = torch.zeros_like(inverse)
+    for k in range(_ASYMPTOTIC_TERMS, 0, -1):
+        series = (2 * k - 1) * inverse * (1 + series)
+    values[cancels] = -series / math.sqrt(2 * math.pi)
+    return size * values, size * (sine.frequency * turn)
 
 
-class Series(NamedTuple):
-    """Both expectations for any activation, by Mehler's formula Σ cᵢ(‖x‖)·cᵢ(‖z‖)·cosⁱθ.
+def _cross_drop(sine: Sine, norms: Tensor, angles: Tensor, at_zero: Tensor) -> Tensor:
+    """By how much E[ReLU(ξ)·sine(v)] falls from its value `at_zero` to that at these angles.
 
-    cᵢ(σ) are the Hermite coefficients of φ(σ·), or of φ′(σ·). A kink at 0 would make the series
-    converge like order^(−½), so the tail of that multiple of ReLU is added in closed form.
+    Its derivative in the covariance is the dual of the slopes (Price's theorem). Across a small
+    angle, that is integrated.
     """
-
-    activation: Activation
-    signal_only: bool
-    order: int
-
-    def duals(self, x: Tensor, z: Tensor) -> Tensor:
-        """Both expectations, stacked as (2, m, n)."""
-        step = max(1, _COEFFICIENTS_AT_ONCE // self.order)
-        rows = [
-            torch.cat([self._block(left, right) for right in z.cpu().split(step)], dim=2)
-            for left in x.cpu().split(step)
-        ]
-        return torch.cat(rows, dim=1).to(x.device)
-
-    def dropped_mass(self, norm: float) -> Tensor:
-        """The shares of E[φ²] and E[φ′²] that the series misses at an input of this norm, (2,)."""
-        point = torch.tensor([[norm]], dtype=torch.float64)
-        functions = self._function, slope_of(self._function)
-        exact = torch.cat([expand(function, point[0], self.order)[1] for function in functions])
-        return ((exact - self.duals(point, point).flatten()) / exact).nan_to_num().abs()
-
-    @property
-    def _function(self) -> Elementwise:
-        source = self.activation.table if isinstance(self.activation, Hermite) else self.activation
-        return source.signal if self.signal_only else source
-
-    def _block(self, x: Tensor, z: Tensor) -> Tensor:
-        duals = self._mehler(x, z)
-        if isinstance(self.activation, Hermite):
-            return duals
-        left, right = slope_of(self._function)(x.new_tensor([-1e-12, 1e-12]))
-        if abs(right - left) > 1e-6 * max(1, abs(left)):
-            relu_tail = relu_duals(x, z) - Series(ReLU(), False, self.order)._mehler(x, z)
-            duals += (right - left) ** 2 * relu_tail
-        return duals
-
-    def _mehler(self, x: Tensor, z: Tensor) -> Tensor:
-        from spikecli.activations.sums import mehler_sum
-
-        (left, rows), (right, columns) = self._coefficients(x), self._coefficients(z)
-        cosines = norms_and_angles(x, z)[1].cos()
-
-        def block(start: int) -> Tensor:
-            some = slice(start, start + _ROWS_FOR_A_THREAD)
-            operands = [(left[i], rows[some], right[i], columns, cosines[some]) for i in (0, 1)]
-            sums = [mehler_sum(*(array.numpy() for array in arrays)) for arrays in operands]
-            return torch.stack([torch.from_numpy(part) for part in sums])
-
-        return torch.cat(map_threads(block, range(0, len(x), _ROWS_FOR_A_THREAD)), dim=1)
-
-    def _coefficients(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Coefficients (2, distinct norms, order + 1), and each point's index among them."""
-        norms = x.norm(dim=1)
-        if isinstance(self.activation, Hermite):
-            norms = norms.where(~is_unit(norms), 1.0)
-        # Points of a sphere share one expansion, although their norms differ in the last bits.
-        distinct, index = norms.round(decimals=13).unique(return_inverse=True)
-        return self._expand(tuple(distinct.tolist())), index
-
-    def _expand(self, norms: tuple[float, ...]) -> Tensor:
-        scales = torch.tensor(norms, dtype=torch.float64)
-        if type(self.activation) is ReLU:
-            unit = relu_coefficients(self.order + 1)
-            factors = torch.stack([scales, scales.sign()])[..., None]
-            return factors * torch.stack([unit, differentiate(unit)])[:, None, :-1]
-        both = scales.new_empty(2, len(scales), self.order + 1)
-        is_known = torch.zeros(len(scales), dtype=torch.bool)
-        if isinstance(hermite := self.activation, Hermite):
-            is_known = scales == 1
-            unit = hermite.signal_coefficients() if self.signal_only else hermite.coefficients()
-            both[:, is_known] = torch.stack([unit, differentiate(unit)])[:, None]
-        if not is_known.all():
-            for i, function in enumerate([self._function, slope_of(self._function)]):
-                both[i, ~is_known] = expand(function, scales[~is_known], self.order)[0]
-        return both
+    drop = at_zero - _cross_duals(sine, norms, angles)[0]
+    is_small = angles * (sine.frequency * norms).clamp(min=1) < 1
+    near, half = norms.expand_as(angles)[is_small], angles[is_small] / 2
+    between = half[:, None] * half.new_tensor(1 + _NODES)
+    slopes = _cross_duals(sine, near[:, None], between)[1]
+    drop[is_small] = near * half * ((between.sin() * slopes) @ half.new_tensor(_WEIGHTS))
+    return drop

@@ -1,38 +1,43 @@
-"""The kernel of a network with one hidden layer, at infinite width."""
+"""The kernel of a network of any depth, at infinite width."""
 
+import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spikecli.activations import Activation, Hermite, ReLU, Sine, SpikyReLU
-from spikecli.core.checks import Count
+from spikecli.activations import Activation, Hermite
+from spikecli.core.checks import Count, Depth
 from spikecli.core.errors import InputError
 from spikecli.kernels import Kernel, Term
-from spikecli.networks.duals import Series, cross_duals, relu_duals, sine_duals
+from spikecli.networks.duals import Closed, Preactivations
 from spikecli.networks.model import Layers, Scaling, is_unit
+from spikecli.networks.series import Series
 
 if TYPE_CHECKING:
     from spikecli.kernels.balls import Pairs
 
 _ORDERS = [2**power for power in range(6, 17)]
 _NEGLIGIBLE_MASS = 1e-6
+# A later layer's longest pre-activation is sought from this many lengths of the input.
+_LENGTHS = 9
 
 
 @dataclass(frozen=True)
 class LimitKernel(Kernel):
     """The limit of ⟨∇f(x), ∇f(z)⟩ over the trained layers.
 
-    With u = g·w·x and v = g·w·z, g the input gain, s the scaling's variance and β² = 1 if there
-    are biases, else 0:
+    Let g be the input gain, s the scaling's variance, and β² = 1 if there are biases, else 0. The
+    biases start at zero, so with (u, v) centred Gaussians of the covariance Σ_l:
 
-        last:  s·E[φ(u)φ(v)] + β²                         the NNGP kernel, and β² for c
-        all:   that, plus s·(g²x·z + β²)·E[φ′(u)φ′(v)]    the NTK
+        Σ₁ = g²·x·z                 Θ₁ = Σ₁ + β²
+        Σ_(l+1) = s·E[φ(u)φ(v)]     Θ_(l+1) = Σ_(l+1) + β² + Θ_l·s·E[φ′(u)φ′(v)]
 
-    The part "signal" is this kernel for the activation's signal part, and "spike" is the rest,
-    with the cross terms. ReLU and the sine have closed forms; any other activation needs the
+    With L layers the kernel is the NTK Θ_L, or Σ_L + β² if the last layer alone is trained. The
+    part "signal" is this kernel for the activation's signal part in every layer, and "spike" is the
+    rest, with the cross terms. ReLU and the sine have closed forms; any other activation needs the
     `order` of a series, which `of` chooses. Each output of a network has this kernel.
 
     Args:
@@ -41,11 +46,16 @@ class LimitKernel(Kernel):
         trained: the layers that are trained.
         order: the length of the series, where there is no closed form.
         part: the share of the kernel that is computed.
+        depth: L, where 2 is one hidden layer.
+        spike_layers: the hidden layers whose activation keeps its spike.
 
     Example:
+        >>> from spikecli.activations import ReLU
         >>> x = torch.eye(2, dtype=torch.float64)
         >>> LimitKernel.of(ReLU(), x)(x, x).round(decimals=3).tolist()
         [[4.0, 1.818], [1.818, 4.0]]
+        >>> LimitKernel.of(ReLU(), x, depth=3)(x, x).round(decimals=3).tolist()
+        [[6.0, 2.59], [2.59, 6.0]]
     """
 
     activation: Activation
@@ -53,59 +63,88 @@ class LimitKernel(Kernel):
     trained: Layers = "all"
     order: Count = _ORDERS[0]
     part: Literal["whole", "signal", "spike"] = "whole"
+    depth: Depth = 2
+    spike_layers: Layers = "all"
     is_isotropic = True
 
     @classmethod
-    def of(cls, activation: Activation, x: Tensor, trained: Layers = "all") -> Self:
+    def of(
+        cls,
+        activation: Activation,
+        x: Tensor,
+        trained: Layers = "all",
+        depth: int = 2,
+        spike_layers: Layers = "all",
+    ) -> Self:
         """The limit of the network that would be trained on the inputs x (n, D)."""
-        kernel = cls(activation, Scaling.of(activation, x), trained)
+        scaling = Scaling.of(activation, x)
+        kernel = cls(activation, scaling, trained, depth=depth, spike_layers=spike_layers)
         if isinstance(activation, Hermite):
-            return kernel.replace(order=activation.degree)
+            # A pre-activation of the length σ > 1 oscillates σ times as fast as the first layer's.
+            degree = activation.degree
+            stretch = max([1.0, *kernel.replace(order=degree)._longest(x)[1:]]) ** 2
+            return kernel.replace(order=max(degree, math.ceil(min(degree * stretch, _ORDERS[-1]))))
         candidates = [kernel.replace(order=order) for order in _ORDERS]
         exact = (each for each in candidates if each.dropped_mass(x) <= _NEGLIGIBLE_MASS)
         return next(exact, candidates[-1])
 
     @property
     def has_closed_form(self) -> bool:
-        return type(self.activation) in (ReLU, Sine, SpikyReLU)
+        return Closed.of(self.activation, signal_only=False) is not None
 
     def dropped_mass(self, x: Tensor) -> float:
-        """The share of an expectation that the series misses at the longest of the inputs x."""
-        norm = self.scaling.input_gain * x.norm(dim=1).max()
-        if self.has_closed_form or (isinstance(self.activation, Hermite) and is_unit(norm)):
+        """The shares of an expectation that the series misses, summed over the hidden layers.
+
+        Each is taken at the longest pre-activation that the inputs x (n, D) give in that layer.
+        """
+        if self.has_closed_form:
             return 0.0
-        shares = Series(self.activation, False, self.order).dropped_mass(float(norm))
-        return float(shares.max() if self.trained == "all" else shares[0])
+        total = 0.0
+        for layer, norm in enumerate(self._longest(x), start=2):
+            if isinstance(self.activation, Hermite) and is_unit(
+                torch.tensor(norm, dtype=torch.float64)
+            ):
+                continue
+            is_inner = layer < self.depth
+            shares = self._series(is_inner).dropped_mass(norm)
+            # An inner layer's slopes decide how far apart it leaves two close points.
+            total += float(shares.max() if self.trained == "all" or is_inner else shares[0])
+        return total
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
+        if not (len(x) and len(z)):
+            return x.new_zeros(len(x), len(z))
+        if self._is_difference:
+            return self.replace(part="whole")(x, z) - self.replace(part="signal")(x, z)
         x, z = self.scaling.input_gain * x, self.scaling.input_gain * z
-        values, slopes = self.scaling.variance * self._duals(x, z)
-        bias = float(self.scaling.has_biases)
-        last = values if self.part == "spike" else values + bias
-        return last if self.trained == "last" else last + (x @ z.T + bias) * slopes
+        pairs, variance = Preactivations.of(x, z), self.scaling.variance
+        inner, last = self._forms(is_inner=True), self._forms(is_inner=False)
+        tangent = x @ z.T + self._bias
+        for _ in range(self.depth - 2):
+            duals, pairs = inner.through(pairs, variance)
+            tangent = self._next_tangent(tangent, duals)
+        duals = last.spike_duals(pairs) if self.part == "spike" else last.duals(pairs)
+        return self._output(tangent, variance * duals)
 
     def enclose(self, pairs: "Pairs") -> np.ndarray:
-        from spikecli.kernels.balls import arb
         from spikecli.networks import ball_duals
 
-        activation, gain = self.activation, arb(self.scaling.input_gain)
-        if not self.has_closed_form:
+        inner, last = self._forms(is_inner=True), self._forms(is_inner=False)
+        if not (isinstance(inner, Closed) and isinstance(last, Closed)):
             raise InputError(
-                f"solver=precise cannot take the limit kernel of {type(activation).__name__}, "
+                f"solver=precise cannot take the limit kernel of {type(self.activation).__name__}, "
                 "which is a series in float64. It takes those of relu and spiky_relu."
             )
-        duals = np.full((2, *pairs.is_same.shape), arb(0))
-        if self.part != "spike" and not isinstance(activation, Sine):
-            duals += ball_duals.relu_duals(pairs, gain)
-        if self.part != "signal" and isinstance(activation, Sine):
-            duals += ball_duals.sine_duals(activation, pairs, gain)
-        if self.part != "signal" and isinstance(activation, SpikyReLU):
-            duals += ball_duals.sine_duals(activation.sine, pairs, gain)
-            duals += ball_duals.cross_duals(activation.sine, pairs, gain)
-        values, slopes = self.scaling.variance * duals
-        bias = int(self.scaling.has_biases)
-        last = values if self.part == "spike" else values + bias
-        return last if self.trained == "last" else last + (pairs.dots * gain**2 + bias) * slopes
+        if self._is_difference:
+            whole, signal = (self.replace(part=part).enclose(pairs) for part in ("whole", "signal"))
+            return whole - signal
+        layer = ball_duals.BallLayer.of(pairs, self.scaling.input_gain)
+        tangent, variance = layer.dots + self._bias, self.scaling.variance
+        for _ in range(self.depth - 2):
+            duals, layer = ball_duals.through(inner, layer, variance)
+            tangent = self._next_tangent(tangent, duals)
+        duals_of = ball_duals.spike_duals if self.part == "spike" else ball_duals.duals
+        return self._output(tangent, variance * duals_of(last, layer))
 
     def terms(self) -> list[Term]:
         if self.part != "whole" or type(self.activation).split is Activation.split:
@@ -113,18 +152,39 @@ class LimitKernel(Kernel):
         signal, spike = self.replace(part="signal"), self.replace(part="spike")
         return [Term(1.0, signal, is_spike=False), Term(1.0, spike, is_spike=True)]
 
-    def _duals(self, x: Tensor, z: Tensor) -> Tensor:
-        if not self.has_closed_form:
-            whole, signal = (Series(self.activation, only, self.order) for only in (False, True))
-            if self.part == "spike":
-                return whole.duals(x, z) - signal.duals(x, z)
-            return (whole if self.part == "whole" else signal).duals(x, z)
-        activation, duals = self.activation, torch.zeros(2, len(x), len(z)).to(x)
-        if self.part != "spike" and not isinstance(activation, Sine):
-            duals += relu_duals(x, z)
-        if self.part != "signal" and isinstance(activation, Sine):
-            duals += sine_duals(activation, x, z)
-        if self.part != "signal" and isinstance(activation, SpikyReLU):
-            sine = activation.sine
-            duals += sine_duals(sine, x, z) + cross_duals(sine, x, z) + cross_duals(sine, z, x).mT
-        return duals
+    @property
+    def _bias(self) -> int:
+        return int(self.scaling.has_biases)
+
+    @property
+    def _is_difference(self) -> bool:
+        """Whether this is a spike that begins before the last hidden layer."""
+        return self.part == "spike" and self.depth > 2 and self.spike_layers == "all"
+
+    def _next_tangent(self, tangent: Any, duals: Any) -> Any:
+        """Θ_(l+1) from Θ_l and s times the duals, as tensors or as balls."""
+        return duals[0] + self._bias + tangent * duals[1]
+
+    def _output(self, tangent: Any, duals: Any) -> Any:
+        """The same step for the last layer, whose bias belongs to the signal."""
+        last = duals[0] if self.part == "spike" else duals[0] + self._bias
+        return last if self.trained == "last" else last + tangent * duals[1]
+
+    def _series(self, is_inner: bool) -> Series:
+        signal_only = self.part == "signal" or (is_inner and self.spike_layers == "last")
+        return Series(self.activation, signal_only, self.order)
+
+    def _forms(self, is_inner: bool) -> Closed | Series:
+        """The expectations of the last hidden layer, or of those before it."""
+        series = self._series(is_inner)
+        return Closed.of(self.activation, series.signal_only) or series
+
+    def _longest(self, x: Tensor) -> list[float]:
+        """The largest norm of a pre-activation in each hidden layer, for inputs x (n, D)."""
+        least, most = (self.scaling.input_gain * x.norm(dim=1)).aminmax()
+        norms = torch.linspace(float(least), float(most), _LENGTHS, dtype=torch.float64)
+        longest, inner = [float(most)], self._series(is_inner=True)
+        for _ in range(self.depth - 2):
+            norms = (self.scaling.variance * inner.mean_squares(norms)).sqrt()
+            longest.append(float(norms.max()))
+        return longest

@@ -9,7 +9,8 @@ from scipy import special
 
 from spikecli.analysis.intervals import CONFIDENCE, Interval
 from spikecli.core.seeds import Draw
-from spikecli.methods import KernelMethod, Method, Nearest
+from spikecli.kernels import ReluNTK
+from spikecli.methods import KernelMethod, Method, Nearest, NetworkLimit, TheoryActivation
 from spikecli.solvers import Ridge
 
 Verdict = Literal["benign", "tempered", "catastrophic", "undecided"]
@@ -62,6 +63,8 @@ def theory_exponent(method: Method, d: int) -> float | None:
     """
     if isinstance(method, Nearest):
         return 0.0
+    if isinstance(method, NetworkLimit):
+        return _limit_exponent(method, d)
     if not isinstance(method, KernelMethod) or not isinstance(method.estimator, Ridge):
         return None
     theory, order = method.theory, method.smooth.sobolev_order(d)
@@ -75,6 +78,17 @@ def theory_exponent(method: Method, d: int) -> float | None:
         return 0.0 if method.rho_is_ridge and theory.exponent >= 2 * order / d else None
     spike_shrinks = method.gamma in ("auto", "theory")
     return theory.risk_exponent(method.smooth, d) if spike_shrinks else None
+
+
+def _limit_exponent(method: NetworkLimit, d: int) -> float | None:
+    """Theorem G.5's, for the NTK of a ReLU network whose sine follows the theorem."""
+    rule = method.activation
+    if not isinstance(rule, TheoryActivation) or set(rule.keys) != {"rho", "gamma"}:
+        return None
+    smooth = rule.smooth(method.depth)
+    is_covered = isinstance(smooth, ReluNTK) and method.train == "all" and not method.ridge
+    is_covered &= rule.theory.exponent is None
+    return rule.theory.risk_exponent(smooth, d) if is_covered else None
 
 
 def _bootstrap(values: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray]) -> Interval:

@@ -100,6 +100,8 @@ ADDED: list[Added] = [
         )
         for key, old in (("weight_decay", 0.0), ("until_train_mse", None), ("loss", "mse"))
     ),
+    Added("estimator.depth", 2, owners=("spikecli.methods.NetworkLimit",)),
+    Added("estimator.spike_layers", "all", owners=("spikecli.methods.NetworkLimit",)),
 ]
 
 

@@ -1,6 +1,7 @@
 """The data, kernel, activation and method that a job's settings describe."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast, get_args
 
 from spikecli.activations import Activation
@@ -17,6 +18,7 @@ from spikecli.kernels import Kernel
 from spikecli.methods import KernelMethod, Method, NetworkLimit, NetworkMethod, Singular
 from spikecli.methods.kernel import has_bandwidth, spiky_smooth
 from spikecli.methods.scales import Scales
+from spikecli.methods.theory import TheoryActivation
 from spikecli.solvers import Filter, Ridgeless, Solver, Theory
 
 # What `auto` means for an activation: the paper's values.
@@ -105,15 +107,27 @@ def activation_of(settings: Settings) -> Activation:
         raise InputError(
             "This run needs an activation: add activation=relu, spiky_relu or hermite."
         )
-    return build(
+    by_theory: dict[Any, None] = {}
+
+    def number(key: str) -> float:
+        """The paper's value stands in for the theory's, which a method sets once it knows n."""
+        if (value := getattr(settings, key)) == "theory":
+            by_theory[key] = None
+        automatic = ACTIVATION_RHO if key == "rho" else ACTIVATION_GAMMA
+        return automatic if value in ("auto", "theory") else value
+
+    activation = build(
         settings,
         "activation",
         Activation,
-        rho=lambda: _for_activation("rho", settings.rho, ACTIVATION_RHO),
-        gamma=lambda: _for_activation("gamma", settings.gamma, ACTIVATION_GAMMA),
-        kernel=lambda: _inducing_kernel(settings),
+        rho=lambda: number("rho"),
+        gamma=lambda: number("gamma"),
+        kernel=lambda: _inducing_kernel(settings, number),
         seed=lambda: settings.seed,
     )
+    if not by_theory:
+        return activation
+    return TheoryActivation(activation, tuple(by_theory), theory_of(settings))
 
 
 def theory_of(settings: Settings) -> Theory:
@@ -184,7 +198,7 @@ def _kernel_method(settings: Settings) -> KernelMethod:
     )
 
 
-def _inducing_kernel(settings: Settings) -> Kernel:
+def _inducing_kernel(settings: Settings, number: Callable[[str], float]) -> Kernel:
     smooth, spike, rule = kernel_parts_of(settings)
     if rule in ("auto", "median"):  # With no data to adapt to, the default stays 1.
         raise SettingError("kernel.bandwidth", rule, "a number for an activation")
@@ -192,14 +206,4 @@ def _inducing_kernel(settings: Settings) -> Kernel:
         raise SettingError("kernel.scales", scales, "null for an activation")
     if spike is None:
         return smooth
-    rho = _for_activation("rho", settings.rho, ACTIVATION_RHO)
-    gamma = _for_activation("gamma", settings.gamma, ACTIVATION_GAMMA)
-    return spiky_smooth(smooth, spike, rho, gamma)
-
-
-def _for_activation(key: str, value: Height, automatic: float) -> float:
-    if value == "theory":
-        raise SettingError(
-            key, value, "a number or 'auto' for an activation; the theory is of kernels"
-        )
-    return automatic if value == "auto" else value
+    return spiky_smooth(smooth, spike, number("rho"), number("gamma"))

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from spikecli.activations import Activation
-from spikecli.config.parts import activation_of
+from spikecli.config.parts import activation_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import CurvePoints, Positive
 from spikecli.core.errors import warn
 from spikecli.core.result import Result
+from spikecli.core.seeds import Draw
 from spikecli.experiments.base import Experiment, Figures
+from spikecli.methods import TheoryActivation, settled
 
 _MOST_COEFFICIENTS, _FIRST_COEFFICIENTS = 2**18, 2**16
 
@@ -28,10 +30,10 @@ class ActivationExperiment(Experiment):
     unchecked_keys = ()
 
     def check(self, settings: Settings) -> None:
-        activation_of(settings)
+        _settled_activation(settings)
 
     def run(self, settings: Settings) -> Result:
-        activation = activation_of(settings)
+        activation = _settled_activation(settings)
         x = torch.linspace(-self.x_max, self.x_max, self.points, dtype=torch.float64)
         columns = {"x": x, "value": activation(x), **activation.split(x)._asdict()}
         coefficients = activation.coefficients()
@@ -56,6 +58,13 @@ class ActivationExperiment(Experiment):
         from spikecli.plots.activation import draw_activation
 
         return draw_activation(result)
+
+
+def _settled_activation(settings: Settings) -> Activation:
+    """The theory's rho and gamma are those of a two-layer network on the run's data."""
+    if isinstance(activation := activation_of(settings), TheoryActivation):
+        return settled(activation, source_of(settings).load(Draw(settings.seed)))
+    return activation
 
 
 def listed_degrees(coefficients: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from spikecli.methods.baselines import Nearest, Singular
 from spikecli.methods.kernel import KernelMethod
 from spikecli.methods.limit import NetworkLimit
 from spikecli.methods.network import NetworkMethod
+from spikecli.methods.theory import TheoryActivation, settled
 
 __all__ = [
     "Fit",
@@ -15,4 +16,6 @@ __all__ = [
     "NetworkMethod",
     "Scalar",
     "Singular",
+    "TheoryActivation",
+    "settled",
 ]

@@ -9,24 +9,29 @@ import torch
 from torch import Tensor
 
 from spikecli.activations import Activation, Hermite, SpikyReLU
-from spikecli.core.checks import NonNegative
+from spikecli.core.checks import Depth, NonNegative
 from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import warn
-from spikecli.data import Dataset
+from spikecli.data import Dataset, Source
 from spikecli.geometry.neighbours import nearest
 from spikecli.geometry.points import Points
 from spikecli.methods.base import Fit, Method
 from spikecli.methods.kernel import DenseFactor, KernelMethod, Problem
+from spikecli.methods.theory import check_theory, settled
 from spikecli.networks import LimitKernel
 from spikecli.networks.model import Layers, is_unit
 from spikecli.solvers import AutoSolver, Ridge, Solver
 
 _NOTABLE_MASS, _CROWDED_SHARE = 1e-4, 1 / 3
+# An expansion takes a time in proportion to order^1.5. This much of it is about a minute.
+_SLOW_SERIES = 2e9
 
 
 @dataclass(frozen=True)
 class NetworkLimit(Method):
-    """What a two-layer network tends to as its width and its training time grow.
+    """What a network tends to as its width and its training time grow.
+
+    That is kernel regression with its `LimitKernel`, for targets (n,) or (n, k).
 
     Args:
         activation: the network's activation.
@@ -35,6 +40,8 @@ class NetworkLimit(Method):
         ridge: what is added to the kernel matrix's diagonal.
         solver: the way to solve.
         device: where to compute, or "auto" for wherever each fit should be quicker.
+        depth: the layers, where 2 is one hidden layer.
+        spike_layers: the hidden layers whose activation keeps its spike.
 
     Example:
         >>> from spikecli.activations import ReLU
@@ -50,26 +57,35 @@ class NetworkLimit(Method):
     ridge: NonNegative = 0.0
     solver: Solver = field(default_factory=AutoSolver)
     device: Device = CPU
+    depth: Depth = 2
+    spike_layers: Layers = "all"
 
     takes_weights = True
 
+    def check(self, source: Source) -> None:
+        check_theory(self.activation, source, self.depth, self.spike_layers)
+
     def kernel(self, data: Dataset) -> LimitKernel:
         """The whole kernel, with its spike, for the network that would be trained on `data`."""
-        return LimitKernel.of(self.activation, data.x_train, self.train)
+        layers = self.depth, self.spike_layers
+        activation = settled(self.activation, data, *layers)
+        return LimitKernel.of(activation, data.x_train, self.train, *layers)
 
     def regression(self, data: Dataset) -> KernelMethod:
         """The same method as kernel regression, after warnings of what may mislead in it."""
-        if not self.activation.bias_free:
-            self.activation.for_network()
-        warn_of_mismatch(self.activation, self.train, data)
-        kernel = self.kernel(data)
+        activation = settled(self.activation, data, self.depth, self.spike_layers)
+        if not activation.bias_free:
+            activation.for_network()
+        warn_of_mismatch(activation, self.train, data)
+        kernel = self.replace(activation=activation).kernel(data)
         if (dropped := kernel.dropped_mass(data.x_train)) > _NOTABLE_MASS:
             warn(
-                f"The limit kernel of {type(self.activation).__name__} is a series of order "
+                f"The limit kernel of {type(activation).__name__} is a series of order "
                 f"{kernel.order:,}, which misses {dropped:.2g} of its value on the diagonal. The "
                 "activation has a kink away from 0, a jump, or a very fast oscillation."
             )
-        self._warn_of_close_inputs(data.x_train, kernel.scaling.input_gain)
+        _warn_of_slow_series(kernel, data)
+        self._warn_of_close_inputs(activation, data.x_train, kernel.scaling.input_gain)
         return self._with_kernel(kernel)
 
     def device_for(self, data: Dataset, factor: DenseFactor | None = None) -> torch.device:
@@ -81,7 +97,8 @@ class NetworkLimit(Method):
     def pose(self, data: Dataset) -> Problem:
         """The kernel regression that this is on `data`."""
         method = self.regression(data)
-        kernel, notes = cast(LimitKernel, method.smooth), dict(self.activation.details())
+        kernel = cast(LimitKernel, method.smooth)
+        notes = dict(kernel.activation.details())
         if not kernel.has_closed_form:
             dropped = kernel.dropped_mass(data.x_train)
             notes |= {"limit_order": kernel.order, "limit_dropped_mass": dropped}
@@ -101,8 +118,8 @@ class NetworkLimit(Method):
         estimator = Ridge(self.ridge)
         return KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
 
-    def _warn_of_close_inputs(self, x: Tensor, gain: float) -> None:
-        activation, details = self.activation, self.activation.details()
+    def _warn_of_close_inputs(self, activation: Activation, x: Tensor, gain: float) -> None:
+        details = activation.details()
         relies_on_spike = details.get("rho") and not self.ridge
         if not (relies_on_spike or isinstance(activation, Hermite)):
             return
@@ -117,7 +134,7 @@ class NetworkLimit(Method):
                     f"The spike at gamma={details['gamma']:g} is wider than the gap to the next "
                     "input for many training points, so it cannot absorb their noise. Lower gamma."
                 )
-        if isinstance(activation, Hermite) and is_unit(x.norm(dim=1)).all():
+        if isinstance(activation, Hermite) and self.depth == 2 and is_unit(x.norm(dim=1)).all():
             pair = x[[int(gaps.argmin()), int(neighbours[gaps.argmin()])]]
             peak, across = activation.kernel(pair[:1], pair)[0].tolist()
             # The lost terms are a thin peak, and that is all that tells close inputs apart.
@@ -127,6 +144,20 @@ class NetworkLimit(Method):
                     "kernel's peak over the gap between the closest training inputs. This is the "
                     "limit of that network, and can be far from the inducing kernel's own fit."
                 )
+
+
+def _warn_of_slow_series(kernel: LimitKernel, data: Dataset) -> None:
+    rows = len(data.train) + len(data.test)
+    if kernel.has_closed_form or rows * (kernel.depth - 1) * kernel.order**1.5 < _SLOW_SERIES:
+        return
+    norms = data.x_train.norm(dim=1)
+    if not is_unit(norms / norms.max()).all():
+        warn(
+            f"This will be slow: the limit kernel of {type(kernel.activation).__name__} is a "
+            f"series of order {kernel.order:,}, and each of the {rows:,} inputs has a length of "
+            "its own, which needs its own expansion. A larger gamma shortens a spike's series, "
+            "and activation=spiky_relu needs none."
+        )
 
 
 def warn_of_mismatch(activation: Activation, trained: Layers, data: Dataset) -> None:

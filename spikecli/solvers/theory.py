@@ -33,8 +33,8 @@ class Theory(Part):
     dimension: Dimension | None = None
     exponent: NonNegative | None = None
 
-    def rho(self, n: float, smooth: Kernel, d: int | None) -> float:
-        """C·n·n^(−s/(s* + d/2)).
+    def rho(self, n: float, smooth: Kernel | None, d: int | None) -> float:
+        """C·n·n^(−s/(s* + d/2)). `smooth` is None for an activation with an unknown limit.
 
         The theorem's ρₙ weighs the norm in a mean loss, so n·ρₙ is what lands on the diagonal.
         """
@@ -43,7 +43,7 @@ class Theory(Part):
         s, target, d = self._orders(smooth, d)
         return self.constant * n ** (1 - s / (target + d / 2))
 
-    def risk_exponent(self, smooth: Kernel, d: int | None) -> float:
+    def risk_exponent(self, smooth: Kernel | None, d: int | None) -> float:
         """−s*/(s* + d/2): with Theorem G.5's rho, the risk falls at least like n to this power."""
         _, target, d = self._orders(smooth, d)
         return -target / (target + d / 2)
@@ -58,12 +58,13 @@ class Theory(Part):
         power = (2 + self.alpha) / self._dimension(d) * (2 if isinstance(spike, Gaussian) else 1)
         return n**-power / ((11 / 4 + self.alpha / 2) * math.log(n))
 
-    def _orders(self, smooth: Kernel, d: int | None) -> tuple[float, float, int]:
+    def _orders(self, smooth: Kernel | None, d: int | None) -> tuple[float, float, int]:
         d = self._dimension(d)
-        s = self.smoothness or smooth.sobolev_order(d)
+        s = self.smoothness or (None if smooth is None else smooth.sobolev_order(d))
         if s is None:
+            lack = "this activation's is not known" if smooth is None else f"{smooth} has none"
             raise InputError(
-                f"rho=theory needs the smooth kernel's Sobolev order, and {smooth} has none. "
+                f"rho=theory needs the smooth kernel's Sobolev order, and {lack}. "
                 "Give one as theory.smoothness, or use rho=auto or a number."
             )
         target = self.target_smoothness or s

@@ -12,11 +12,11 @@ from spikecli.activations import Activation
 from spikecli.core.checks import Count, Depth
 from spikecli.core.columns import as_columns
 from spikecli.core.devices import CPU, Device, choose_device
-from spikecli.core.errors import SettingError
 from spikecli.core.memory import free_bytes, require_bytes
 from spikecli.data import Dataset, Source
 from spikecli.methods.base import Fit, Method
 from spikecli.methods.limit import NetworkLimit, warn_of_mismatch
+from spikecli.methods.theory import TheoryActivation, check_theory, fit_settled
 from spikecli.methods.training import Training, check_schedule
 from spikecli.methods.workloads import network_time
 from spikecli.networks import SGD, Job, Network, Scaling, Schedule, Trained, train
@@ -80,13 +80,12 @@ class NetworkMethod(Method):
 
     def limit(self) -> NetworkLimit:
         """The method that this one tends to as the width and the epochs grow."""
-        if self.depth != 2:
-            allowed = "2 for a comparison with the infinite-width limit"
-            raise SettingError("estimator.depth", self.depth, allowed)
-        return NetworkLimit(self.activation, self.train, solver=self.solver, device=self.device)
+        shared = ("activation", "train", "solver", "device", "depth", "spike_layers")
+        return NetworkLimit(**{name: getattr(self, name) for name in shared})
 
     def check(self, source: Source) -> None:
         check_schedule(self.schedule, source)
+        check_theory(self.activation, source, self.depth, self.spike_layers)
 
     def fit(self, data: Dataset) -> Fit:
         return self.fit_all([data])[0]
@@ -94,6 +93,8 @@ class NetworkMethod(Method):
     def fit_all(self, datasets: Sequence[Dataset]) -> list[Fit]:
         if not datasets:
             return []
+        if isinstance(self.activation, TheoryActivation):
+            return fit_settled(self, datasets, self.depth, self.spike_layers)
         activation = self.activation.for_network()
         trainings = [Training(data, self.schedule, self.history, True) for data in datasets]
         device = choose_device(self.device, partial(self._time, activation, datasets[0]))

@@ -98,7 +98,6 @@ def test_width_runs_on_a_file_and_reports_an_idle_width(tmp_path, table_file):
     [
         ("experiment=width", "choose an activation"),
         ("experiment=width activation=relu estimator=network_limit", "leave the estimator"),
-        ("experiment=width activation=relu estimator.depth=3", "estimator.depth=3"),
         ("experiment=width activation=relu schedule=adam", "schedule=adam"),
         ("experiment=width activation=relu experiment.widths=[8,8]", "two different widths"),
         (

@@ -177,8 +177,6 @@ def test_hermite_off_the_sphere_is_warned_of():
 def test_refusals():
     with pytest.raises(InputError, match="differentiable"):
         NetworkMethod(Detached()).fit(circle())
-    with pytest.raises(InputError, match="depth=3"):
-        NetworkMethod(ReLU(), depth=3).limit()
     with pytest.raises(MemoryError, match="width"):
         NetworkMethod(ReLU(), width=10**7, depth=3).fit(circle())
 

@@ -1,0 +1,178 @@
+"""The limit kernel at depths above 2, against networks, other kernels and ball arithmetic."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import spikecli
+from spikecli.activations import Activation, Hermite, ReLU, Sine, SpikyReLU
+from spikecli.core.errors import SpikeWarning
+from spikecli.core.seeds import Draw
+from spikecli.data import Ball, GaussianNoise, Linear, Sphere, Synthetic
+from spikecli.geometry.points import Points
+from spikecli.kernels import Gaussian, ReluNNGP, ReluNTK, Spike
+from spikecli.kernels.balls import Pairs, working_bits
+from spikecli.methods import NetworkLimit, NetworkMethod
+from spikecli.networks import LimitKernel, Network, Scaling, empirical_kernel
+from spikecli.operators import Request, sphere
+from tests.networks.test_limit_kernel import CIRCLE, PLANE, Disguised, Erf
+
+OFF_ORIGIN = PLANE[PLANE.norm(dim=1) > 0]
+DEEP = "activation=spiky_relu estimator=network_limit estimator.depth=3 d=2 n=12 n_test=5"
+
+
+class Shifted(Activation):
+    def __call__(self, z):
+        return (z - 0.5).abs()
+
+
+@pytest.mark.parametrize(
+    ("activation", "trained", "depth", "layers"),
+    [
+        (SpikyReLU(1, 0.05), "all", 4, "all"),
+        (SpikyReLU(1, 0.05), "all", 3, "last"),
+        (SpikyReLU(0.5, 0.5, "nngp"), "last", 3, "all"),
+        (Hermite(Gaussian(1.0) + Spike(Gaussian(0.2)), "nngp"), "all", 3, "all"),
+    ],
+)
+def test_wide_deep_networks_have_the_limit_kernel(activation, trained, depth, layers):
+    x, table = OFF_ORIGIN, activation.for_network()
+    limit = LimitKernel.of(activation, x, trained, depth, layers)(x, x)
+    sizes, scaling = [2] + [512] * (depth - 1), Scaling.of(activation, x)
+    networks = (Network.initial(table, scaling, sizes, Draw(0, i), layers) for i in range(32))
+    found = torch.stack([empirical_kernel(network, x, trained) for network in networks])
+    error = found.std(dim=0) / math.sqrt(len(found))
+    assert ((found.mean(dim=0) - limit).abs() < 4 * error).all()
+    assert error.max() < 0.03 * limit.max()
+
+
+@pytest.mark.parametrize("depth", [3, 8])
+def test_the_limit_of_relu_and_the_signal_of_a_spiky_one_are_the_relu_kernels(depth):
+    x = torch.cat([PLANE, 3 * PLANE[1:2]])  # With the origin and a collinear pair; the gain is 1.
+    ntk, nngp = ReluNTK(depth)(x, x), ReluNNGP(depth)(x, x) + 1
+    spiky = LimitKernel.of(SpikyReLU(), x, depth=depth)
+    for found, expected in (
+        (LimitKernel.of(ReLU(), x, depth=depth), ntk),
+        (LimitKernel.of(ReLU(), x, "last", depth), nngp),
+        (spiky.smooth_part(), ntk),
+    ):
+        torch.testing.assert_close(found(x, x), expected, rtol=1e-13, atol=0)
+
+
+@pytest.mark.parametrize("layers", ["all", "last"])
+def test_signal_and_spike_sum_to_the_whole_and_the_spike_has_its_height(layers):
+    kernel = LimitKernel.of(SpikyReLU(2, 1e-14), PLANE, "all", 3, layers)
+    signal, spike = kernel.smooth_part()(PLANE, PLANE), kernel.spike_part()(PLANE, PLANE)
+    torch.testing.assert_close(signal + spike, kernel(PLANE, PLANE), rtol=1e-14, atol=0)
+    # On the circle each layer adds 2 to the diagonal, which a spiky one first takes 1 + 2ρ times.
+    whole = 2 + 5 * (2 + (5 if layers == "all" else 1) * 2)
+    assert float(spike[0, 0]) == pytest.approx(whole - 6, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("activation", [ReLU(), SpikyReLU(1, 0.02)])
+def test_the_series_matches_the_closed_forms_through_three_hidden_layers(activation):
+    series, closed = (
+        LimitKernel.of(own, OFF_ORIGIN, depth=4) for own in (Disguised(activation), activation)
+    )
+    found, expected = (kernel(OFF_ORIGIN, OFF_ORIGIN) for kernel in (series, closed))
+    torch.testing.assert_close(found, expected, rtol=1e-5, atol=0)
+
+
+def test_the_series_for_erf_follows_the_arcsine_recursion():
+    covariance = PLANE @ PLANE.T
+    tangent = covariance + 1
+    for _ in range(3):
+        spreads = torch.outer(*[1 + 2 * covariance.diagonal()] * 2)
+        slopes = 4 / math.pi / (spreads - 4 * covariance**2).sqrt()
+        covariance = 4 / math.pi * torch.asin(2 * covariance / spreads.sqrt())
+        tangent = covariance + 1 + tangent * 2 * slopes
+    found = LimitKernel.of(Erf(), PLANE, depth=4)(PLANE, PLANE)
+    torch.testing.assert_close(found, tangent, rtol=2e-6, atol=0)
+
+
+def test_what_a_series_misses_is_summed_over_the_layers():
+    kernel = LimitKernel(Shifted(), Scaling.of(Shifted(), CIRCLE), order=64, depth=3)
+    # The slope is ±1, so the true diagonal follows from E(σξ − ½)² = σ² + ¼.
+    exact = 2 * (2.5 + 0.25) + 1 + 2 * (2.5 + 1 + 2 * 2)
+    miss = 1 - float(kernel(CIRCLE[:1], CIRCLE[:1])) / exact
+    assert kernel.dropped_mass(CIRCLE) / 3 < miss < kernel.dropped_mass(CIRCLE)
+
+
+@pytest.mark.parametrize("layers", ["all", "last"])
+@pytest.mark.parametrize(
+    "activation", [SpikyReLU(3, 1e-16), SpikyReLU(), SpikyReLU(1, 2.0, "nngp"), Sine(1, 0.5)]
+)
+def test_float64_keeps_its_digits_between_points_closer_than_the_spike(activation, layers):
+    width = math.sqrt(activation.gamma)
+    close = [[1.0, share * width] for share in (0, 1e-7, 0.01, 0.3, 0.8, 3)]
+    x = torch.tensor([*close, [1.5, 0], [-0.6, 0.8], [0, 0]], dtype=torch.float64)
+    kernel = LimitKernel.of(activation, x, "all", 4, layers)
+    for part in (kernel, kernel.spike_part()):
+        with working_bits(300):
+            balls = part.enclose(Pairs.of(x, x))
+        assert all(ball.rad() < 1e-20 for ball in balls.flat)
+        exact = balls.astype(float)
+        np.testing.assert_allclose(part(x, x), exact, rtol=0, atol=2e-14 * exact.max())
+
+
+@pytest.mark.parametrize("layers", ["all", "last"])
+def test_a_deep_spike_is_summed_by_harmonics(layers):
+    x = Sphere(2).sample(3000, np.random.default_rng(0))
+    spike = LimitKernel.of(SpikyReLU(5, 1e-12), x, "all", 3, layers).terms()[1].kernel
+    points, columns = Points(x), x[:, :1].sign()
+    offer = sphere.offer(spike, Request(points, points, products=100))
+    found, expected = offer.build().matmul(columns)[:20], spike(x[:20], x) @ columns
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-11 * float(expected.abs().max()))
+
+
+def test_a_deep_limit_is_saved_has_a_deviation_and_can_be_solved_precisely(cli):
+    run = cli(f"{DEEP} estimator.spike_layers=last std=true")
+    assert run.metrics["interpolates"]
+    predictions = run.table("predictions")
+    model = spikecli.load(run.path).model
+    assert (model.model.kernel.depth, model.model.kernel.spike_layers) == (3, "last")
+    x = torch.tensor(predictions[["x1", "x2", "x3"]].to_numpy())
+    covariances, centres = model.model.kernel, model.model.centres
+    across, matrix = covariances(x, centres), covariances(centres, centres)
+    left = covariances(x, x).diagonal() - (across * torch.linalg.solve(matrix, across.T).T).sum(1)
+    ratios = predictions["std"] / left.sqrt().numpy()
+    np.testing.assert_allclose(ratios, ratios[0], rtol=1e-9, atol=0)
+    precise = cli(f"{DEEP} estimator.spike_layers=last solver=precise").table("predictions")
+    for found in (model.predict(x), precise["prediction"]):
+        np.testing.assert_allclose(found, predictions["prediction"], rtol=0, atol=1e-12)
+    assert cli(f"{DEEP} task=classify noise=flip").metrics["train_error"] == 0
+
+
+def test_a_deep_network_nears_its_limit():
+    result = spikecli.run(
+        *("experiment=width", "activation=spiky_relu", "gamma=0.05", "d=4", "n=8", "n_test=50"),
+        *("estimator.depth=3", "estimator.spike_layers=last", "schedule=gd", "schedule.epochs=60"),
+        *("experiment.widths=[16,512]", "repeats=3"),
+    )
+    narrow, wide = result.tables["width"].to_dict("records")
+    assert wide["distance"] < narrow["distance"] / 3
+    assert wide["converged_distance"] < 0.2 * math.sqrt(wide["limit_excess_risk"])
+    rows = result.tables["repeats"]
+    expected = (1 + rows["limit_cost"]) * rows["ridge_test_error"] - 0.25
+    np.testing.assert_allclose(rows["limit_excess_risk"], expected, rtol=1e-9, atol=0)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("activation", [SpikyReLU(), Erf()])
+def test_a_deep_limit_on_a_gpu(activation):
+    data = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=9, n_test=5).load(Draw())
+    method = NetworkMethod(activation, depth=3).limit()
+    assert method == NetworkLimit(activation, depth=3)
+    on_cpu, on_gpu = (
+        own.fit(data).model.predict(data.test.inputs)
+        for own in (method, method.replace(device=torch.device("cuda")))
+    )
+    torch.testing.assert_close(on_gpu, on_cpu, rtol=0, atol=1e-9)
+
+
+def test_a_long_series_for_many_lengths_is_announced():
+    data = Synthetic(Ball(2), Linear(), GaussianNoise(), n=5, n_test=10**5).load(Draw())
+    with pytest.warns(SpikeWarning, match="This will be slow.*100,005 inputs"):
+        NetworkLimit(Disguised(Sine(gamma=2e-3))).regression(data)

@@ -38,6 +38,8 @@ _INTERVALS = {
     **dict.fromkeys(["distance", "converged_distance", "train_share"], positive_mean_interval),
     "cost": mean_interval,
 }
+# Where f* is known.
+_RISK_INTERVALS = dict.fromkeys(["excess_risk", "limit_excess_risk"], positive_mean_interval)
 _OF_THE_LIMIT = ("limit_gap", "limit_train_share", "limit_cost")
 
 
@@ -76,7 +78,8 @@ class WidthExperiment(Experiment):
             for row in self._measure(variant)
         ]
         repeats = pd.DataFrame(rows)
-        summary = intervals_by(repeats, ["method", "width"], _INTERVALS)
+        risks = _RISK_INTERVALS if repeats["limit_excess_risk"].notna().all() else {}
+        summary = intervals_by(repeats, ["method", "width"], _INTERVALS | risks)
         verdicts = {
             str(label): self._verdict(own, summary[summary["method"] == label])
             for label, own in repeats.groupby("method", sort=False)
@@ -171,7 +174,7 @@ class _References:
             "test_mse",
             "excess_risk",
         )
-        predictions = trial.predictions.whole
+        predictions, truth = trial.predictions.whole, self._data.test.truth
         return {
             **{name: trial.metrics[name] for name in own},
             "distance": _distance(predictions, limit),
@@ -181,6 +184,7 @@ class _References:
             "ridge_test_error": self._ridge_error,
             **self._overfitting("", trial.fit.fitted, predictions),
             **self._overfitting("limit_", fitted, limit),
+            "limit_excess_risk": None if truth is None else _distance(limit, truth) ** 2,
         }
 
     def _limit_at(self, lr: float) -> tuple[Tensor, Tensor]:

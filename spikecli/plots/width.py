@@ -46,7 +46,29 @@ def draw_width(result: Result) -> dict[str, Figure]:
         add_note(figure, "left out: the limit after endless training, where it is beyond float64")
     if result.metrics.get("substitute"):
         add_note(figure, f"the limit after endless training is, on some draws, {SUBSTITUTE}")
-    return {"width": figure}
+    if "limit_excess_risk" not in table:
+        return {"width": figure}
+    return {"width": figure, "risk": _draw_risk(table)}
+
+
+def _draw_risk(table: pd.DataFrame) -> Figure:
+    """The excess risk at each width and, one step beyond the last, at infinite width."""
+    figure, (ax,) = panels()
+    widths, methods = sorted(table["width"].unique()), table.groupby("method", sort=False)
+    step = (widths[-1] / widths[0]) ** 0.25
+    for index, ((method, rows), colour) in enumerate(zip(methods, cycle(COLOURS))):
+        _curve(ax, rows, "excess_risk", colour, plain(method))
+        widest, end = rows.iloc[-1], widths[-1] * step ** (1 + 0.4 * (index / len(methods) - 0.5))
+        limit, low, high = (widest[f"limit_excess_risk{own}"] for own in ("", "_low", "_high"))
+        ax.plot([widths[-1], end], [widest["excess_risk"], limit], ":", color=colour)
+        ax.plot([end, end], [low, high], color=colour, linewidth=0.7)
+        ax.plot(end, limit, "o", color=colour, markersize=3)
+    ax.set(xscale="log", xlabel="width", ylabel="excess risk", ylim=(0, None))
+    ax.set_xticks([*widths, widths[-1] * step], [*(f"{width:,}" for width in widths), "∞"])
+    ax.tick_params(which="minor", bottom=False, labelbottom=False)
+    if len(methods) > 1:
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
 
 
 def _curve(ax: Axes, rows: pd.DataFrame, name: str, colour: str, label: str = "") -> None:

@@ -63,12 +63,12 @@ class Series(NamedTuple):
         return ((exact - found) / exact).nan_to_num().abs()
 
     @property
-    def _source(self) -> Activation:
+    def _whole(self) -> Activation:
         return self.activation.table if isinstance(self.activation, Hermite) else self.activation
 
     @property
     def _function(self) -> Elementwise:
-        return self._source.signal if self.signal_only else self._source
+        return self._whole.signal if self.signal_only else self._whole
 
     def _by_blocks(self, pairs: Preactivations, is_inner: bool) -> Tensor:
         """The duals or, for an inner layer, all that `Closed.moments` gives."""
@@ -131,7 +131,7 @@ class Series(NamedTuple):
             if not isinstance(self.activation, Hermite):
                 return _shelf((state_of(self.activation), self.signal_only, self.order, norm))
             if norm != 1:  # Its own coefficients serve there, and no table need be made.
-                return _shelf((self._source, self.signal_only, self.order, norm))
+                return _shelf((self._whole, self.signal_only, self.order, norm))
         return []
 
     def _expand(self, scales: Tensor) -> Tensor:

@@ -129,9 +129,12 @@ def target_energies(target: Callable[[Tensor], Tensor], d: int) -> np.ndarray:
     for rows in row_blocks(count, len(angles) * (d + 1) ** 2, CPU):
         normal = rng.standard_normal((rows.stop - rows.start, d + 1, d + 1))
         frames = torch.linalg.qr(torch.from_numpy(normal)).Q.mT[:, :, None]
-        x = frames * angles.cos()[:, None] + frames.roll(1, dims=1) * angles.sin()[:, None]
-        values = target(x.reshape(-1, d + 1)).reshape(-1, len(angles))
-        power += torch.fft.rfft(values).abs().square().sum(dim=0).numpy()
+        first, second = frames.flatten(0, 1), frames.roll(1, dims=1).flatten(0, 1)
+        # In high dimension the circles of a single frame would fill gigabytes.
+        for circles in row_blocks(len(first), len(angles) * (d + 1), CPU):
+            x = first[circles] * angles.cos()[:, None] + second[circles] * angles.sin()[:, None]
+            values = target(x.reshape(-1, d + 1)).reshape(-1, len(angles))
+            power += torch.fft.rfft(values).abs().square().sum(dim=0).numpy()
     correlation = np.fft.irfft(power)[: len(power)] / (count * (d + 1) * len(angles))
     basis = np.column_stack(list(_gegenbauer(angles[: len(power)].numpy(), d, _TARGET_DEGREE)))
     return scipy.optimize.nnls(basis, correlation, maxiter=100 * len(power))[0]

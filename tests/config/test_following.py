@@ -48,14 +48,14 @@ def test_a_rule_is_its_formula_and_rounds_where_the_key_is_whole(text, annotatio
 
 
 def test_a_run_is_that_of_the_numbers_and_records_those_that_it_read():
-    rules = ("d=power:0.7:1/2", "kernel.bandwidth=power:3:-1/2", "noise.variance=power:9:-1")
+    rules = ("d=power:0.7:1/2", "kernel.bandwidth=power:12:-1/2", "noise.variance=power:9:-1")
     ruled = spikecli.run(*SMALL, *rules, "rho=power:0.5").metrics
     plain = spikecli.run(
-        *SMALL, "d=4", "kernel.bandwidth=0.5", "noise.variance=0.25", "rho=6"
+        *SMALL, "d=4", "kernel.bandwidth=2", "noise.variance=0.25", "rho=6"
     ).metrics
     assert ruled["test_mse"] == pytest.approx(plain["test_mse"], rel=1e-12)
     recorded = {key: ruled[key] for key in ruled.keys() - plain.keys()}
-    assert recorded == {"d": 4, "kernel.bandwidth": 0.5, "noise.variance": 0.25}
+    assert recorded == {"d": 4, "kernel.bandwidth": 2, "noise.variance": 0.25}
 
 
 def test_keys_follow_a_variants_own_n_and_interpolations_get_the_rounded_value():
@@ -144,7 +144,8 @@ def test_scikit_learns_n_is_the_rows_that_it_is_given():
 def test_methods_record_their_own_values():
     methods = "+experiment.methods={small:'n=16',own:'d=power:1/4:1'}"
     dropped = [f"experiment.methods.{name}=null" for name in ("ridge", "spiky", "plain")]
-    metrics = spikecli.run(*SMALL, "experiment=compare", "d=power:0.5", methods, *dropped).metrics
+    shared = ("experiment=compare", "d=power:0.5", "rho=1", "kernel.bandwidth=4")
+    metrics = spikecli.run(*SMALL, *shared, methods, *dropped).metrics
     assert (metrics["small.d"], metrics["own.d"]) == (4, 9)
 
 

@@ -18,7 +18,7 @@ from spikecli.paper.readings import metric, table
 
 def claims() -> Iterator[Claim]:
     for method, words, verdict in (
-        ("narrowing", "with d = 2 and the bandwidth n^(−1/4)", "tempered"),
+        ("narrowing", "with d = 2 and the bandwidth 2·n^(−1/4)", "tempered"),
         ("fixed", "with d = 8", "tempered"),
         ("between", "with d = n^(2/3)/2", "benign"),
         ("proportional", "with d = n/4", "tempered"),

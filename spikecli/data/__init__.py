@@ -5,11 +5,12 @@ from spikecli.data.dataset import Dataset, Source
 from spikecli.data.domains import Ball, BallToCap, Cap, Domain, Sphere
 from spikecli.data.encoders import LatLon, Standardize, fit_units
 from spikecli.data.file import File
+from spikecli.data.high_dimension import Hypercube, Normal
 from spikecli.data.images import Digits, Images
 from spikecli.data.noise import FlipNoise, GaussianNoise, HeteroscedasticNoise, Noise, StudentNoise
 from spikecli.data.sample import Sample
 from spikecli.data.synthetic import Synthetic
-from spikecli.data.targets import Bump, Linear, RoughMix, SmoothMix, Target, Zero
+from spikecli.data.targets import Bump, Linear, LinearMix, RoughMix, SmoothMix, Target, Zero
 from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Encoder, Identity, Pixels, Predictor, Units
 
@@ -29,11 +30,14 @@ __all__ = [
     "FlipNoise",
     "GaussianNoise",
     "HeteroscedasticNoise",
+    "Hypercube",
     "Identity",
     "Images",
     "LatLon",
     "Linear",
+    "LinearMix",
     "Noise",
+    "Normal",
     "Pixels",
     "Predictor",
     "Regression",

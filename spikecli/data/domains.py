@@ -1,4 +1,4 @@
-"""The sets that inputs are drawn from, uniformly.
+"""What a domain is, and the round ones, from which inputs are drawn uniformly.
 
 A larger sample from the same stream begins with the smaller one, which pairs draws across n.
 """
@@ -6,7 +6,7 @@ A larger sample from the same stream begins with the smaller one, which pairs dr
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
@@ -40,6 +40,14 @@ class Domain(Part, ABC):
     """
 
     d: Count = 1
+
+    #: Whether the inputs stay within some distance of the centre.
+    is_bounded: ClassVar[bool] = True
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether the inputs have a density between two positive bounds, as the theorems assume."""
+        return self.is_bounded
 
     @abstractmethod
     def sample(self, n: int, rng: np.random.Generator) -> Tensor:

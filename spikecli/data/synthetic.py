@@ -14,13 +14,15 @@ from spikecli.core.seeds import Draw
 from spikecli.data.assumptions import doubts_about
 from spikecli.data.dataset import Dataset, Source
 from spikecli.data.domains import Domain
-from spikecli.data.noise import FlipNoise, GaussianNoise, Noise
+from spikecli.data.noise import FlipNoise, GaussianNoise, HeteroscedasticNoise, Noise
 from spikecli.data.sample import Sample
-from spikecli.data.targets import Target
+from spikecli.data.targets import Bump, Target
 from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Units
 
 _SIGNS = Classification(("-1", "1"))
+# Fewer points may miss a bump by chance.
+_ENOUGH_FOR_A_BUMP = 1000
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ class Synthetic(Source):
         super().__post_init__()
         if isinstance(self.noise, FlipNoise):
             self.noise.check(self.task)
+        if type(self.noise) is HeteroscedasticNoise and not self.domain.is_bounded:
+            raise InputError(
+                "noise=heteroscedastic has the factor 1 + x₁/2 in its variance, which is negative "
+                f"at some inputs of the unbounded domain {type(self.domain).__name__}."
+            )
         points, d = self.n + self.n_test, self.domain.d
         what = f"Drawing n={self.n:,} and n_test={self.n_test:,} points with d={d:,}"
         require_bytes(24 * points * (d + 4), CPU, what, "Lower n, n_test or d.")
@@ -82,6 +89,7 @@ class Synthetic(Source):
         for doubt in self.doubts:
             warn(f"Variances, intervals and verdicts cannot be trusted, since {doubt}.")
         train, test = self._sample(self.n, draw, "train"), self._sample(self.n_test, draw, "test")
+        self._warn_of_missed_bump(train, test)
         names = tuple(f"x{index + 1}" for index in range(train.inputs.shape[1]))
         task = _SIGNS if isinstance(self.task, Classification) else self.task
         units = Units(names, encoder=self.domain.encoder, task=task)
@@ -108,6 +116,16 @@ class Synthetic(Source):
     @property
     def _added_noise(self) -> Noise:
         return GaussianNoise(0.0) if isinstance(self.noise, FlipNoise) else self.noise
+
+    def _warn_of_missed_bump(self, *samples: Sample) -> None:
+        """In high dimension all points are far from the centre."""
+        if type(self.target) is not Bump or self.n + self.n_test < _ENOUGH_FOR_A_BUMP:
+            return
+        if not any(self.truth(sample.inputs).any() for sample in samples):
+            warn(
+                f"No input lies within target.radius={self.target.radius:g} of the domain's "
+                "centre, so the bump is 0 at all of them, and the labels are pure noise."
+            )
 
     def _sample(self, size: int, draw: Draw, role: str) -> Sample:
         inputs = self.domain.sample(size, draw.rng(f"{role} inputs"))

@@ -1,5 +1,6 @@
 """The noiseless functions f* that synthetic labels come from."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -43,6 +44,24 @@ class Linear(Target):
 
     def __call__(self, x: Tensor) -> Tensor:
         return x[:, 0].clone()
+
+
+@dataclass(frozen=True)
+class LinearMix(Target):
+    """β·x with equal βᵢ, which is norm·(x₁ + … + x_D)/√D.
+
+    Args:
+        norm: ‖β‖.
+
+    Example:
+        >>> LinearMix(norm=3.0)(torch.ones(1, 4)).tolist()
+        [6.0]
+    """
+
+    norm: Positive = 1.0
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.norm / math.sqrt(x.shape[1]) * x.sum(dim=1)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ defaults:
   - activation: none
   - kernel: ${spikecli.kernel_for:${activation}}
   - spike: own
-  - estimator: ${spikecli.estimator_for:${activation}}
+  - estimator: ${spikecli.estimator_for:${activation},${oc.select:kernel,null}}
   - schedule: sgd
   - solver: auto
   - experiment: fit

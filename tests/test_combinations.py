@@ -40,7 +40,7 @@ SMALL = {
     "schedule": {"epochs": 2},
     # Kernels this wide have short Hermite series.
     "activation": {"order": 256},
-    "kernel": {"bandwidth": 10},
+    "kernel": {"bandwidth": 10, "width": 6},
     "experiment": {
         "sizes": [5, 6, 7, 8],
         "widths": [4, 8, 16],
@@ -77,7 +77,8 @@ def completed(chosen):
     is_neural = chosen.get("estimator", "").startswith("network") or "schedule" in chosen
     is_neural |= chosen.get("experiment") in ("activation", "width")
     activation = chosen.get("activation", "spiky_relu" if is_neural else "none")
-    implied = {"estimator": estimator_for(activation), "kernel": kernel_for(activation)}
+    kernel = None if is_neural else chosen.get("kernel")
+    implied = {"estimator": estimator_for(activation, kernel), "kernel": kernel_for(activation)}
     needs_classes = chosen.get("noise") == "flip" or chosen.get("experiment") == "noise_profile"
     implied["task"] = "classify" if needs_classes else task_for(chosen.get("dataset"))
     if chosen.get("estimator") == "ridge":

@@ -20,6 +20,8 @@ from spikecli.core.errors import SpikeError, SpikeWarning
         ("spike=matern spike.nu=1e9", "10,000"),
         ("kernel=relu_ntk kernel.depth=1e9", "10,000"),
         ("kernel=relu_nngp kernel.depth=1e9", "10,000"),
+        ("kernel=polynomial kernel.degree=1e9", "100"),
+        ("kernel=random_features kernel.width=1e9", "1,000,000"),
         ("activation=relu estimator.depth=1e9", "10,000"),
         ("activation=relu schedule.epochs=1e9", "100,000,000"),
         ("activation=hermite activation.order=1e9", "4,194,304"),

@@ -3,6 +3,16 @@
 from spikecli.activations.base import Activation
 from spikecli.activations.closed import ReLU, Sine, SpikyReLU
 from spikecli.activations.hermite import Hermite
+from spikecli.activations.random_features import HiddenLayer, RandomFeatures
 from spikecli.activations.table import Tabulated
 
-__all__ = ["Activation", "Hermite", "ReLU", "Sine", "SpikyReLU", "Tabulated"]
+__all__ = [
+    "Activation",
+    "Hermite",
+    "HiddenLayer",
+    "RandomFeatures",
+    "ReLU",
+    "Sine",
+    "SpikyReLU",
+    "Tabulated",
+]

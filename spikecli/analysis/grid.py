@@ -16,6 +16,7 @@ from spikecli.core.result import Scalar
 from spikecli.data import Dataset
 from spikecli.kernels import Kernel, distances, kernel_matrix, kernel_product
 from spikecli.kernels.evaluation import require_finite
+from spikecli.kernels.features import is_random
 from spikecli.kernels.structure import radial_profile
 from spikecli.methods import KernelMethod, Method
 from spikecli.solvers import DenseSolver, Ridge, Solution, System
@@ -49,12 +50,16 @@ def score_grid(
     Dense kernel solves share their distances, their matrices and their factorisations. Anything
     else, such as a network or a system for cg, is fitted cell by cell.
     """
-    first = methods[axes.cells[0]]
+    first: Method | None = methods[axes.cells[0]]
+    if isinstance(first, KernelMethod) and first.spike is None:
+        first = None  # The spike is in the features' activation, so the cells share nothing.
     if isinstance(first, KernelMethod) and (first.tune_bandwidth or first.scales == "auto"):
         # Once for each draw and target, so that the cells differ in the spike alone.
         tuning = first.replace(rho="auto")
         return [score_grid(_settled(tuning, axes, data), axes, [data])[0] for data in datasets]
-    if isinstance(first, KernelMethod) and (first.bandwidth_rule or first.scales is not None):
+    if isinstance(first, KernelMethod) and (
+        first.bandwidth_rule or first.scales is not None or is_random(first.smooth)
+    ):
         return score_grid(_settled(first, axes, datasets[0]), axes, datasets)
     if isinstance(first, KernelMethod):
         device = first.device_for(datasets[0], fits=len(axes.cells))

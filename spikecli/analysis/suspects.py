@@ -30,7 +30,8 @@ def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | Non
         means = system.y[system.rows]
         fitted = means if (fit.fitted - means).abs().max() < _SOLVED else fit.fitted
         return fitted - data.units.decode_difference(spikes[system.rows])
-    if not isinstance(model, KernelMachine) and fit.details.get("rho"):
+    is_neural = not isinstance(model, KernelMachine) or model.spiky_features
+    if is_neural and fit.details.get("rho"):
         return data.units.decode_target(model.split(data.x_train).signal)
     is_local = "solver" not in fit.details  # Such a rule repeats the labels of equal inputs.
     return None if interpolates or is_local else fit.fitted

@@ -75,8 +75,9 @@ def admit_saved_folders(saved: Sequence[str], given: Sequence[Path]) -> list[Pat
     return folders
 
 
-def estimator_for(activation: str | None) -> str:
-    return "ridgeless" if activation in (None, "none") else "network"
+def estimator_for(activation: str | None, kernel: str | None = None) -> str:
+    """An activation asks for a network, unless it is there for the kernel's features."""
+    return "ridgeless" if activation in (None, "none") or kernel == "random_features" else "network"
 
 
 def kernel_for(activation: str | None) -> str:
@@ -99,6 +100,18 @@ def default_bandwidth(config: DictConfig) -> float | str:
     if has_images or task == "spikecli.data.Classification":
         return "median"
     return "adaptive" if OmegaConf.select(config, "adapt_bandwidth") else 1.0
+
+
+def has_random_features(config: DictConfig) -> bool:
+    return bool(
+        OmegaConf.select(config, "kernel._target_") == "spikecli.activations.RandomFeatures"
+    )
+
+
+def default_limit(*, _root_: DictConfig) -> str:
+    """The kernel that gets an activation's spike. Random features tend to the NNGP kernel."""
+    is_filter = str(OmegaConf.select(_root_, "estimator._target_")).startswith("spikecli.solvers.")
+    return "nngp" if is_filter and has_random_features(_root_) else "ntk"
 
 
 def is_file(*, _root_: DictConfig) -> bool:
@@ -145,6 +158,7 @@ OmegaConf.register_new_resolver("spikecli.task_for", task_for, replace=True)
 OmegaConf.register_new_resolver(
     "spikecli.default_bandwidth", lambda _root_: default_bandwidth(_root_), replace=True
 )
+OmegaConf.register_new_resolver("spikecli.default_limit", default_limit, replace=True)
 OmegaConf.register_new_resolver("spikecli.is_file", is_file, replace=True)
 OmegaConf.register_new_resolver("spikecli.if_precise", if_precise, replace=True)
 OmegaConf.register_new_resolver("spikecli.job_name", lambda _root_: job_name(_root_), replace=True)

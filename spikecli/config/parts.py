@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast, get_args
 
-from spikecli.activations import Activation
+from spikecli.activations import Activation, RandomFeatures
 from spikecli.config.build import build, class_of
+from spikecli.config.groups import kernel_for
 from spikecli.config.settings import Settings
 from spikecli.core.checks import BandwidthRule, Height, Positive, Width, conform
 from spikecli.core.errors import InputError, SettingError, SpikeWarning
@@ -146,7 +147,10 @@ def kernel_parts_of(settings: Settings) -> KernelParts:
         node["bandwidth"] = 1.0
     elif "bandwidth" in node:
         conform("kernel.bandwidth", node["bandwidth"], Positive | BandwidthRule)
-    smooth = build(settings, "kernel", Kernel, node)
+    takes_activation = issubclass(class_of("kernel", node), RandomFeatures)
+    has_activation = takes_activation and settings.read("activation")
+    supplies = {"activation": lambda: _feature_activation(settings)} if has_activation else {}
+    smooth = build(settings, "kernel", Kernel, node, **supplies)
     key, spike_node = ("spike", chosen_spike) if chosen_spike else ("kernel.spike", own_spike)
     if not spike_node or not spike_node.get("_target_"):
         return KernelParts(smooth, None, rule)
@@ -177,6 +181,7 @@ def _kernel_method(settings: Settings) -> KernelMethod:
         node["ridge"] = 0.0  # The method sets it, once rho is known.
     rho: Height = "auto"
     if spike is not None or follows_rho:
+        _require_rho_unused(smooth)
         rho = settings.rho
     elif is_chosen:
         rho = settings.peek("estimator.ridge")
@@ -198,7 +203,26 @@ def _kernel_method(settings: Settings) -> KernelMethod:
     )
 
 
+def _feature_activation(settings: Settings) -> Activation:
+    if isinstance(activation := activation_of(settings), TheoryActivation):
+        allowed = "a number or a power of n for random features, which have no Sobolev order"
+        raise SettingError(activation.keys[0], "theory", allowed)
+    return activation
+
+
+def _require_rho_unused(smooth: Kernel) -> None:
+    if isinstance(smooth, RandomFeatures) and smooth.activation.details().get("rho"):
+        raise InputError(
+            "rho is the height of the activation's spike, so a further spike or estimator=ridge "
+            "would count it twice. Choose activation=relu, or give a ridge a number of its own as "
+            "estimator.ridge."
+        )
+
+
 def _inducing_kernel(settings: Settings, number: Callable[[str], float]) -> Kernel:
+    if issubclass(class_of("kernel", settings.peek("kernel")), RandomFeatures):
+        # That kernel is made from the activation, so the activation comes from its default one.
+        settings = settings.vary(f"kernel={kernel_for('hermite')} spike=own")
     smooth, spike, rule = kernel_parts_of(settings)
     if rule in ("auto", "median"):  # With no data to adapt to, the default stays 1.
         raise SettingError("kernel.bandwidth", rule, "a number for an activation")

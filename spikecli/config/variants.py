@@ -14,6 +14,7 @@ from spikecli.config.compose import compose
 from spikecli.config.groups import (
     GROUPS,
     estimator_for,
+    has_random_features,
     is_derived,
     kernel_for,
     option_file,
@@ -71,8 +72,10 @@ def varied(
     def content(group: str, name: str) -> Any:
         return _option(group, name, folders, newer_keys)
 
-    if "activation" in chosen and "estimator" not in chosen:
-        default = estimator_for(chosen["activation"])
+    kernel = chosen.get("kernel", "random_features" if has_random_features(settings) else None)
+    is_chosen = "activation" in chosen or chosen.get("kernel") == "random_features"
+    if is_chosen and "estimator" not in chosen:
+        default = estimator_for(chosen.get("activation"), kernel)
         if _takes_activation(settings.get("estimator")) != (default == "network"):
             chosen["estimator"] = default
     for group, name in chosen.items():

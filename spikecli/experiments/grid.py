@@ -7,6 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
+from spikecli.activations import RandomFeatures
 from spikecli.analysis.grid import Axes, score_grid
 from spikecli.analysis.summaries import grid_summary
 from spikecli.config.parts import method_of, source_of
@@ -80,6 +81,8 @@ def cell_methods(settings: Settings, axes: Axes) -> dict[tuple[float, float], Me
     """The settings' method at each (γ, ρ), if both act on it."""
     method = method_of(settings)
     activation = method.arguments().get("activation")
+    if isinstance(smooth := method.arguments().get("smooth"), RandomFeatures):
+        activation = smooth.activation if method.arguments()["spike"] is None else None
     if activation is not None:
         has_both = activation.details().get("gamma") is not None
     else:

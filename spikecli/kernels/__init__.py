@@ -5,6 +5,7 @@ A kernel says what it is. How it is summed is the business of `spikecli.operator
 
 from spikecli.geometry.distances import distances
 from spikecli.kernels.base import Kernel, Product, Scaled, Spike, Sum, Term
+from spikecli.kernels.features import FeatureKernel, LinearKernel, Polynomial, RandomKernel
 from spikecli.kernels.modulated import Modulated
 from spikecli.kernels.neural import ReluNNGP, ReluNTK
 from spikecli.kernels.products import kernel_matrix, kernel_product
@@ -14,13 +15,17 @@ from spikecli.kernels.zonal import Zonal
 
 __all__ = [
     "Dirac",
+    "FeatureKernel",
     "Gaussian",
     "Kernel",
     "Laplace",
+    "LinearKernel",
     "Matern",
     "Modulated",
+    "Polynomial",
     "Product",
     "Radial",
+    "RandomKernel",
     "ReluNNGP",
     "ReluNTK",
     "Scaled",

@@ -12,6 +12,7 @@ from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError
 from spikecli.data import Dataset, Predictor, Source, Synthetic
 from spikecli.kernels import Kernel, Modulated, Spike, Transformed
+from spikecli.kernels.features import FeatureMap, drawn
 from spikecli.methods.base import Fit, Method, Scalar, no_deviation, warn_of_offset
 from spikecli.methods.scales import Columns, Scales
 from spikecli.methods.workloads import solving_time, summing_time
@@ -188,13 +189,18 @@ class KernelMethod(Method):
         warn_of_offset(data)
         system = System.of(data, self.device_for(data))
         self.solver.check_problem(self._parts, len(system.x))
-        choose = self._choose_smooth_and_rho if self.scales is None else self._choose_with_scales
+        own, notes = drawn(self.smooth, system.x, data.draw)
+        method = self if own is self.smooth else self.replace(smooth=own)
+        is_scaled = self.scales is not None
+        choose = method._choose_with_scales if is_scaled else method._choose_smooth_and_rho
         smooth, rho, chosen = choose(system, data)
         gamma = self._choose_gamma(system, data.dimension)
         estimator = self.estimator.replace(ridge=rho) if self.rho_is_ridge else self.estimator
         choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **chosen}
         kernel = _with_weighted_spike(spiky_smooth(smooth, self.spike, rho, gamma), system)
-        return Problem(data, system, kernel, estimator, choices)
+        if features := FeatureMap.of(kernel):
+            notes["features"] = features.width(system.x)
+        return Problem(data, system, kernel, estimator, choices, notes)
 
     def device_for(
         self, data: Dataset, factor: DenseFactor | None = None, fits: int = 1
@@ -208,7 +214,8 @@ class KernelMethod(Method):
         def time_on(device: torch.device) -> float:
             if isinstance(self.solver, PreciseSolver):  # Balls are computed on the CPU.
                 return 0.0
-            system, smooth = System.of(data, device), self.smooth
+            system = System.of(data, device)
+            smooth = drawn(self.smooth, system.x, data.draw)[0]
             if self.bandwidth_rule:
                 smooth = smooth.replace(bandwidth=median_bandwidth(smooth, system.x))
             fit = solving_time(system, smooth, solver, needs_spectrum)

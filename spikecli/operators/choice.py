@@ -18,6 +18,7 @@ from spikecli.kernels import Kernel, Modulated, Transformed
 from spikecli.kernels.structure import radial_profile
 from spikecli.operators import (
     blocks,
+    features,
     flat,
     fused,
     matrix_products,
@@ -38,6 +39,7 @@ BACKENDS: list[Backend] = [
     sphere.offer,
     flat.offer,
     near.offer,
+    features.offer,
 ]
 
 # Radial terms are summed as one, from one set of distances, if that takes this share of the time.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from spikecli.core.cards import slowdown
 from spikecli.geometry.distances import FEW_COORDINATES
-from spikecli.kernels import Kernel, Matern, Product, ReluNNGP, ReluNTK, Sum, Zonal
+from spikecli.kernels import FeatureKernel, Kernel, Matern, Product, ReluNNGP, ReluNTK, Sum, Zonal
 from spikecli.operators.base import Request
 
 
@@ -28,6 +28,8 @@ RATES = {
 STARTUP = {"sparse": 2.5e6, "cpu": 2.2e7, "cuda": 1.4e7}
 # Float32 takes this share of float64's time in fused code.
 SINGLE_SHARE = 2 / 3
+# Plain torch makes a point's features anew for about every so many of its pairs.
+_PAIRS_PER_FEATURE = 128
 
 
 def rates_for(request: Request) -> Rates:
@@ -61,6 +63,9 @@ def torch_time(term: Kernel, request: Request) -> float:
     rates, coordinates = rates_for(request), request.coordinates
     differences = 1 + min(coordinates, FEW_COORDINATES) / 16
     each = rates.torch_value * effort(term) * differences + 2 * rates.dot * coordinates
+    if isinstance(term, FeatureKernel) and type(term).__call__ is FeatureKernel.__call__:
+        width = term.feature_count(request.z.values)
+        each += width * (2 * rates.dot + rates.torch_value / _PAIRS_PER_FEATURE)
     return len(request.x) * len(request.z) * each
 
 

@@ -7,7 +7,7 @@ from spikecli.solvers.dense import DenseSolver
 from spikecli.solvers.filters import Filter, GradientDescent, GradientFlow, Ridge, Ridgeless
 from spikecli.solvers.inverses import Spectrum
 from spikecli.solvers.iterative import ConjugateGradients
-from spikecli.solvers.machine import KernelMachine
+from spikecli.solvers.machine import FeatureMachine, KernelMachine
 from spikecli.solvers.precise import PreciseMachine, PreciseSolver
 from spikecli.solvers.process import GaussianProcess
 from spikecli.solvers.system import Solution, System
@@ -18,6 +18,7 @@ __all__ = [
     "ConjugateGradients",
     "DenseSolver",
     "Factor",
+    "FeatureMachine",
     "Filter",
     "GaussianProcess",
     "GradientDescent",

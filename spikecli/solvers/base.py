@@ -128,6 +128,9 @@ class Fallback(Factor):
     def apply(self, columns: Tensor) -> Tensor:
         return self.current.apply(columns)
 
+    def weights(self, kernel: Kernel, centres: Tensor, x: Tensor) -> Tensor:
+        return self.current.weights(kernel, centres, x)
+
     def inverse_diagonal(self) -> Tensor:
         return self.current.inverse_diagonal()
 

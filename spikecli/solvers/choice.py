@@ -14,6 +14,7 @@ from spikecli.solvers.dense import DenseSolver
 from spikecli.solvers.filters import Filter, Ridge
 from spikecli.solvers.inverses import CHOLESKY_COPIES
 from spikecli.solvers.iterative import Gram, IterativeFactor
+from spikecli.solvers.least_squares import FeatureFactor
 from spikecli.solvers.preconditioners import SPATIAL_COORDINATES
 from spikecli.solvers.system import System
 
@@ -98,7 +99,7 @@ class AutoSolver(Solver):
             DenseSolver(self.tol).factorize(system, kernel, estimator),
             Gram(system, kernel),
         )
-        if not isinstance(estimator, Ridge):
+        if not isinstance(estimator, Ridge) or isinstance(dense, FeatureFactor):
             return dense
         if len(system.x) > largest_order(CHOLESKY_COPIES, system.x.device):
             return IterativeFactor(gram, estimator.ridge, self.tol, self.max_iter)

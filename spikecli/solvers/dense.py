@@ -13,7 +13,7 @@ from spikecli.core.errors import NumericalError, PseudoInverseWarning, warn
 from spikecli.core.memory import require_matrices
 from spikecli.kernels import Kernel
 from spikecli.solvers.base import REMEDIES, Factor, Fallback, Solver
-from spikecli.solvers.filters import Filter, Ridge, Ridgeless, cutoff
+from spikecli.solvers.filters import Filter, Ridge, cutoff
 from spikecli.solvers.inverses import (
     CHOLESKY_COPIES,
     CholeskyInverse,
@@ -22,6 +22,7 @@ from spikecli.solvers.inverses import (
     cholesky,
     require_spectrum,
 )
+from spikecli.solvers.least_squares import Design, FeatureFactor
 from spikecli.solvers.system import Solution, System
 
 
@@ -31,7 +32,8 @@ class DenseSolver(Solver):
 
     Where Cholesky fails or misses `tol`, the pseudo-inverse takes over. If the matrix has a low
     rank by nature, that is the estimator itself, and otherwise a substitute, with a warning. No
-    jitter is ever added: that would turn an interpolant into ridge regression.
+    jitter is ever added: that would turn an interpolant into ridge regression. A `FeatureKernel`
+    is solved from its features where its matrix is singular, or too nearly so for Cholesky.
 
     Args:
         tol: the relative residual that each target must reach.
@@ -50,6 +52,13 @@ class DenseSolver(Solver):
 
     def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
         matrix = KernelMatrix(system, lambda: self.matrix(system, kernel, estimator), kernel)
+        if design := Design.of(system, kernel):
+            by_features = FeatureFactor(design, estimator, self.tol)
+            if design.is_best_for(estimator):
+                return by_features
+            if isinstance(estimator, Ridge):
+                first = CholeskyFactor(matrix, estimator, self.tol)
+                return Fallback(first, by_features, estimator.ridge)
         return self.factorize_matrix(matrix, estimator)
 
     def factorize_matrix(self, matrix: "KernelMatrix", estimator: Filter) -> Factor:
@@ -112,10 +121,7 @@ class _DenseFactor(Factor):
         """g(W^½ K W^½ + ridge·I)."""
 
     def with_ridge(self, ridge: float) -> Self:
-        is_ridgeless = type(self.estimator) is Ridgeless
-        return replace(
-            self, estimator=Ridge(ridge) if is_ridgeless else self.estimator.replace(ridge=ridge)
-        )
+        return replace(self, estimator=self.estimator.with_ridge(ridge))
 
     def apply(self, columns: Tensor) -> Tensor:
         root = self.matrix.system.root_counts[:, None]

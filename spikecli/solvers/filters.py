@@ -43,6 +43,10 @@ class Filter(Part, ABC):
         """Whether g = 1/μ, so that c solves a linear system."""
         return type(self).gain is Ridge.gain
 
+    def with_ridge(self, ridge: float) -> "Filter":
+        """The same filter with another ridge. For the interpolant, that is ridge regression."""
+        return Ridge(ridge) if type(self) is Ridgeless else self.replace(ridge=ridge)
+
     def details(self, mu: Tensor, n: float) -> dict[str, float]:
         """The settings that were chosen from the spectrum, for a run's metrics."""
         return {}

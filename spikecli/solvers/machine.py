@@ -9,6 +9,7 @@ from spikecli.core.model import Model, Split
 from spikecli.core.scales import units_of
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
+from spikecli.kernels.features import FeatureMap
 from spikecli.operators import product_of
 
 
@@ -16,7 +17,8 @@ from spikecli.operators import product_of
 class KernelMachine(Model):
     """f(x) = k(x, centres)·coefficients.
 
-    The signal is the smooth part's share of that sum, and the spike is the rest. The centres' trees
+    The signal is the smooth part's share of that sum, and the spike is the rest. Features with a
+    spike of their own, as of a spiky activation, give that to the spike too. The centres' trees
     and the kernel's tables are kept from one prediction to the next.
 
     Args:
@@ -39,7 +41,16 @@ class KernelMachine(Model):
 
     def split(self, x: Tensor) -> Split:
         smooth, spike = self.kernel.smooth_part(), self.kernel.spike_part()
-        return Split(self._share(smooth, x), self._share(spike, x))
+        if (features := self.spiky_features) is None:
+            return Split(self._share(smooth, x), self._share(spike, x))
+        own = features.split(x.to(self.centres), features.project(self.centres, self.coefficients))
+        return Split(own.signal.to(x.device), own.spike.to(x.device) + self._share(spike, x))
+
+    @property
+    def spiky_features(self) -> FeatureMap | None:
+        """The smooth part's features, if they have a spike of their own."""
+        features = FeatureMap.of(self.kernel.smooth_part())
+        return features if features and features.has_spike else None
 
     @cached_property
     def spike_at_centres(self) -> Tensor:
@@ -56,3 +67,32 @@ class KernelMachine(Model):
         units = units_of(self.coefficients)  # A product judges its own error by norms.
         product = product_of(part, x.to(self.centres), self._points, self.coefficients / units)
         return (units * product).to(x.device)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMachine(KernelMachine):
+    """f(x) = φ(x)·weights, for a kernel with the features φ.
+
+    The weights are Φ(centres)ᵀ·coefficients, but that sum would lose digits that they have.
+
+    Args:
+        kernel: k, which is made of `FeatureKernel` terms.
+        centres: the training inputs, of shape (n, D).
+        coefficients: of shape (n,) or (n, k). Predictions do not use them.
+        weights: of shape (p,) or (p, k). For the linear kernel they are least squares' β.
+
+    Example:
+        >>> import torch
+        >>> from spikecli.kernels import LinearKernel
+        >>> x = torch.tensor([[1.0, 2.0]], dtype=torch.float64)
+        >>> FeatureMachine(LinearKernel(), x, x.new_ones(1), x[0]).predict(x).tolist()
+        [5.0]
+    """
+
+    weights: Tensor
+
+    def split(self, x: Tensor) -> Split:
+        features = FeatureMap.of(self.kernel)
+        assert features is not None
+        signal, spike = features.split(x.to(self.weights), self.weights)
+        return Split(signal.to(x.device), spike.to(x.device))

@@ -8,8 +8,20 @@ import numpy as np
 import pytest
 import torch
 
+from spikecli.activations import HiddenLayer, SpikyReLU
 from spikecli.geometry.points import Points
-from spikecli.kernels import Dirac, Gaussian, Laplace, Matern, Radial, ReluNNGP, ReluNTK, Zonal
+from spikecli.kernels import (
+    Dirac,
+    Gaussian,
+    Laplace,
+    LinearKernel,
+    Matern,
+    Polynomial,
+    Radial,
+    ReluNNGP,
+    ReluNTK,
+    Zonal,
+)
 from spikecli.operators import Request, choice, stored
 from spikecli.operators.sphere import plan
 
@@ -63,6 +75,13 @@ EXPECTED = {
     "sphere.plan": ([3], sorted(KERNELS.keys() - {"wendland", "thin", "dirac"})),
     "flat.plan": ([1, 2], WIDE_RADIAL),
     "near.plan": ([1, 3], ["wendland"]),
+    "features": ([3], ["linear", "polynomial", "layer"]),
+}
+LAYER = torch.tensor(np.random.default_rng(0).normal(size=(20, 4)))
+KERNELS |= {
+    "linear": LinearKernel(0.5),
+    "polynomial": Polynomial(3, 0.7, 2.0),
+    "layer": HiddenLayer(SpikyReLU(gamma=0.1), LAYER[:, :3], LAYER[:, 3]),
 }
 BACKENDS = {
     backend.__module__.removeprefix("spikecli.operators."): backend for backend in choice.BACKENDS
@@ -97,6 +116,7 @@ def _at_any_size(fast_paths, monkeypatch):
     monkeypatch.setattr("spikecli.operators.near.plan._LEAST_PAIRS", 0)
     monkeypatch.setattr("spikecli.operators.flat.levels.over_all_pairs", lambda _: 1e8)
     monkeypatch.setattr("spikecli.operators.sparse._ENTRIES_PER_POINT", 4)
+    monkeypatch.setattr("spikecli.operators.features._HELD", 1000)
     monkeypatch.setattr("spikecli.geometry.tiles._SIZES", {"cpu": (64, 64)})
     monkeypatch.setattr("spikecli.operators.fused.cpu._WIDEST_TILE", 64)
 

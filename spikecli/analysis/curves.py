@@ -36,6 +36,7 @@ def learning_curve(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
                 "repeats": len(every),
                 "substitutes": len(substitutes),
                 "variance_se": math.hypot(*own["variance_se"].astype(float)) / len(own),
+                **own.filter(["predicted_median"]).mean(skipna=False),
             }
         )
     return pd.DataFrame(rows)

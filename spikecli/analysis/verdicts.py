@@ -22,6 +22,10 @@ OVERFIT_SHARE = 0.75
 # A level's evidence mentions an exponent that is surely farther than this from 0.
 _DRIFT = 0.02
 _NOT_BEGUN = "the risk has not begun to fall"
+# From this many points for each feature on, a curve has left the peak behind.
+_BEYOND_PEAK = 16
+# Points per feature that grow by less than this factor, as rounding makes them, count as constant.
+_SAME_RATIO = 1.1
 
 
 class Curve(NamedTuple):
@@ -71,7 +75,7 @@ class Judgement(NamedTuple):
 
 def judge(curve: Curve, doubt: str) -> Judgement:
     """The verdict on a curve. `doubt` is a reason, known beforehand, for which it has none."""
-    found, measure = curve.trend(), curve.measure
+    found, measure, doubt = curve.trend(), curve.measure, doubt or _peak(curve)
     overfits, objection = _overfitting(curve, found)
     found = found.turning(doubt) if doubt else _lasting(curve, found, overfits)
     if measure != measures_with(measure).excess and found.laws and found.direction != "grows":
@@ -80,6 +84,19 @@ def judge(curve: Curve, doubt: str) -> Judgement:
         return Judgement("undecided", reason, found, overfits)
     evidence = "; ".join([_basis(curve), *_caveats(curve, found)])
     return Judgement(_VERDICTS[found.direction], evidence, found, overfits)
+
+
+def _peak(curve: Curve) -> str:
+    """Why the curve of a kernel of finite rank is only a flank of its peak, if it is."""
+    if "features" not in curve.fits or not len(curve.sizes):
+        return ""
+    first, last = (curve.sizes / curve.values("features").mean(axis=0))[[0, -1]]
+    if not _SAME_RATIO * first < last < _BEYOND_PEAK:
+        return ""
+    return (
+        f"n gains on the kernel's {curve.last('features'):,.0f} features, and the risk of a fit "
+        "without a ridge peaks where n reaches their rank"
+    )
 
 
 def _lasting(curve: Curve, found: Trend, overfits: bool | None) -> Trend:

@@ -7,6 +7,7 @@ from typing import Annotated
 import pandas as pd
 
 from spikecli.analysis.curves import learning_curve, trend
+from spikecli.analysis.known_risks import tempered_limit
 from spikecli.analysis.rates import theory_exponent
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
@@ -65,7 +66,8 @@ class ScalingExperiment(Experiment):
         if self.predict and not any(is_predictable(source_of(c), method_of(c)) for c in curves):
             raise InputError(
                 "experiment.predict=true needs the operator's spectrum, which is known for "
-                "dataset=sphere, task=regress, and a ridge or ridgeless kernel estimator."
+                "task=regress and a ridge or ridgeless kernel estimator: on dataset=sphere, and "
+                "for kernel=linear with a linear target on dataset=gaussian or hypercube."
             )
 
     def run(self, settings: Settings) -> Result:
@@ -83,6 +85,8 @@ class ScalingExperiment(Experiment):
                 **{str(name): values.to_numpy() for name, values in followed.items()}
             )
             found, laws[key] = _summary(curves[key], fits[key], means[key], measure)
+            if self.predict and not joint_limits.changes_of(own := curves[key]):
+                found["predicted_limit"] = tempered_limit(source_of(own), method_of(own))
             rates[key] = pd.DataFrame([found])
             prefix = self._prefix(*key)
             metrics |= {f"{prefix}{name}": value for name, value in found.items()}
@@ -94,9 +98,11 @@ class ScalingExperiment(Experiment):
         return Result(metrics, stacked, {"measure": measure})
 
     def draw(self, result: Result) -> Figures:
+        from spikecli.plots.peaks import crosses_peak, draw_peaks
         from spikecli.plots.scaling import draw_scaling
 
-        return draw_scaling(result)
+        peak = {"peak": draw_peaks(result)} if crosses_peak(result.tables["scaling"]) else {}
+        return draw_scaling(result) | peak
 
     def _curves(self, settings: Settings) -> dict[tuple[str, int | None], Settings]:
         """The settings of each curve at the largest size, by its label and any fixed dimension."""
@@ -126,7 +132,8 @@ class ScalingExperiment(Experiment):
         if is_expected and found["predicted_risk"] is None:
             warn(
                 f"{subject}The predicted risk is left empty where float64 does not resolve the "
-                "operator's spectrum, or the kernel does not depend on the angle alone."
+                "operator's spectrum, or the kernel does not depend on the angle alone. For a "
+                "linear model, the spike must be thin, and a hypercube's corners must not repeat."
             )
 
 
@@ -148,6 +155,7 @@ def _summary(
     measures = measures_with(measure)
     # The theorems are about one problem and one kernel at all sizes.
     has_theory = noise and source.dimension and measure == measures.excess and not changes
+    has_theory = has_theory and isinstance(source, Synthetic) and source.domain.is_regular
     expected = theory_exponent(method_of(settings), source.dimension or 0) if has_theory else None
     last = curve[curve["n"] == found["fitted_to"]].to_dict("records") or [{}]
     bands = (name + end for name in (measure, "risk") for end in ("", "_low", "_high"))

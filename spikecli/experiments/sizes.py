@@ -13,6 +13,7 @@ import pandas as pd
 from spikecli.analysis.bias_variance import Decomposed, KernelEstimator, LocalRule, Probed
 from spikecli.analysis.eigenlearning import predicted_risk
 from spikecli.analysis.harmonics import is_zonal, target_energies
+from spikecli.analysis.known_risks import is_linear_model, linear_model_risks
 from spikecli.config.parts import method_of, source_of, task_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
@@ -51,7 +52,9 @@ def fit_sizes(
         sized = at_size(settings, n)
         source = cast(Synthetic, source_of(sized))
         fitted = method = method_of(sized)
-        if predict and (energies is None or changes_target(sized.followed)):
+        is_linear = predict and is_linear_model(source, method)
+        is_new = energies is None or changes_target(sized.followed)
+        if predict and is_new and is_uniform_sphere(source):
             energies = target_energies(source.truth, source.dimension)
         if is_exact and isinstance(method, KernelEstimator | LocalRule):
             if isinstance(method, LocalRule) or _factorises(method, n):
@@ -63,7 +66,8 @@ def fit_sizes(
         with _quiet_pseudo_inverse():
             for trial in each_trial(sized, fitted):
                 risk = math.nan if energies is None else _predicted(trial, source, energies)
-                rows.append(_row(trial, sized) | {"predicted_risk": risk})
+                known = linear_model_risks(source, trial.data, trial.fit) if is_linear else {}
+                rows.append(_row(trial, sized) | {"predicted_risk": risk} | known)
     if left_out:
         warn(
             f"Bias² and variance are left empty from n={left_out[0]:,} on, where they would need "
@@ -74,10 +78,10 @@ def fit_sizes(
 
 
 def is_predictable(source: Source, method: Method) -> bool:
-    """Whether this is ridge or ridgeless regression on the uniform sphere."""
+    """Whether this is ridge or ridgeless regression on the uniform sphere, or a linear model."""
     is_ridge = isinstance(method, KernelMethod) and isinstance(method.estimator, Ridge)
     is_regression = isinstance(source, Synthetic) and isinstance(source.task, Regression)
-    return (
+    return is_linear_model(source, method) or (
         is_regression
         and is_uniform_sphere(source)
         and (is_ridge or isinstance(method, NetworkLimit))

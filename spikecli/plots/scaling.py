@@ -37,6 +37,7 @@ _LEFT_OUT = {
 _MARKS: dict[str, dict] = {
     "predicted from the spectrum": {"linestyle": "--", "linewidth": 0.8},
     "slope in theory": {"linestyle": ":", "linewidth": 0.9},
+    "predicted limit": {"linestyle": "-.", "linewidth": 0.6},
     _LEFT_OUT[Share.ALL]: {"linestyle": "", "marker": "x", "markersize": 5},
     _LEFT_OUT[Share.SOME]: {"linestyle": "", "marker": "o", "markersize": 6.5, "fillstyle": "none"},
 }
@@ -126,6 +127,9 @@ def _by_dimension(rates: pd.DataFrame, measure: str) -> Figure:
             if own[other].notna().any():
                 ax.plot(own["d"], own[other].astype(float), color=colour, **_MARKS[mark])
                 marks.add(mark)
+        if "predicted_limit" in own and own["predicted_limit"].notna().any():
+            marks.add(mark := "predicted limit")
+            risk.plot(own["d"], own["predicted_limit"].astype(float), color=colour, **_MARKS[mark])
     risk.set(xscale="log", xlabel="d", ylabel=f"{in_words(measure)} at the largest n")
     _log_where_positive(risk, rates[["risk"]])
     _tick_at(risk, rates["d"])
@@ -210,7 +214,10 @@ def _log_where_positive(ax: Axes, values: pd.DataFrame) -> None:
 
 def _tick_at(ax: Axes, values: pd.Series) -> None:
     ticks = sorted(values.unique())
-    ticks = ticks[:: 1 + len(ticks) // 8]
+    room, spread = (ticks[-1] / ticks[0]) ** (1 / 12), ticks[:1]
+    for tick in ticks[:: 1 + len(ticks) // 8][1:]:  # Sizes may crowd around a peak.
+        spread += [tick] * bool(tick >= room * spread[-1])
+    ticks = spread
     ax.set_xticks(ticks, [f"{tick:,.0f}" for tick in ticks])
     ax.set_xticks([], minor=True)
 

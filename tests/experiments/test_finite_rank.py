@@ -1,0 +1,83 @@
+"""The kernels of finite rank, with the rest of the command line."""
+
+import numpy as np
+import pytest
+import torch
+
+import spikecli
+from spikecli.activations import ReLU, SpikyReLU
+from spikecli.config.parts import method_of
+from spikecli.config.settings import Settings
+from spikecli.core.errors import InputError
+from spikecli.methods import NetworkMethod
+
+FEATURES = "dataset=gaussian d=4 n=30 n_test=20 kernel=random_features"
+
+
+def test_an_activation_goes_to_the_features_and_its_spike_to_their_kernel():
+    spiky = SpikyReLU(rho=2.0, limit="nngp")
+    typed = Settings.compose("kernel=random_features", "activation=spiky_relu", "rho=2")
+    network = Settings.compose("activation=spiky_relu", "rho=2")
+    plain = Settings.compose("kernel=random_features", "rho=2")
+    for own in (typed, network.vary("kernel=random_features"), plain.vary("activation=spiky_relu")):
+        assert method_of(own).smooth.activation == spiky
+    assert method_of(plain).smooth.activation == ReLU()
+    asked = method_of(typed.vary("estimator=network"))
+    assert (type(asked), asked.activation.limit) == (NetworkMethod, "ntk")
+    with pytest.raises(InputError, match="twice"):
+        method_of(typed.vary("estimator=ridge"))
+
+
+@pytest.mark.parametrize(
+    ("line", "solver", "interpolates"),
+    [
+        ("kernel.width=10 activation=spiky_relu", "least_norm", False),
+        ("kernel.width=99 activation=hermite gamma=0.05", "cholesky", True),
+        ("kernel.width=10 spike=laplace rho=1 kernel.scales=[1,2,3,4]", "cholesky", True),
+    ],
+)
+def test_a_saved_model_holds_its_features(cli, line, solver, interpolates):
+    run = cli(f"{FEATURES} {line}")
+    found = [run.metrics[name] for name in ("solver", "interpolates", "substitute")]
+    assert found == [solver, interpolates, False]
+    table = run.table("predictions")
+    parts = spikecli.load(run.path).model.split(torch.tensor(table.iloc[:, :4].to_numpy()))
+    np.testing.assert_allclose(torch.stack(parts).T, table[["signal", "spike"]], rtol=1e-9)
+
+
+@pytest.mark.parametrize("spike", ["spike=laplace", "activation=spiky_relu"])
+def test_a_cell_of_a_grid_is_the_fit_with_that_spike(spike):
+    line = f"{FEATURES} kernel.width=50 {spike} rho=0.5 gamma=0.01".split()
+    cell = spikecli.run(*line, "experiment=grid").tables["grid"]["excess_risk"].item()
+    assert cell == pytest.approx(spikecli.run(*line).metrics["excess_risk"])
+
+
+def test_ridge_regression_has_the_deviation_of_a_linear_model():
+    line = "dataset=gaussian d=3 n=300 n_test=500 kernel=linear estimator=ridge rho=1 std=true"
+    result = spikecli.run(*line.split())
+    assert result.metrics["solver"] == "features"
+    assert result.tables["predictions"]["std"].mean() == pytest.approx(0.5, rel=0.1)
+
+
+def test_the_rise_to_the_peak_is_no_catastrophe():
+    line = "dataset=gaussian d=3 n_test=50 kernel=random_features kernel.width=400 repeats=2"
+    sizes = "experiment.sizes=[8,16,32,64]"
+    metrics = spikecli.run(*line.split(), "experiment=scaling", sizes).metrics
+    assert (metrics["verdict"], metrics["theory_exponent"]) == ("undecided", None)
+    assert "400 features" in metrics["evidence"]
+
+
+def test_a_curve_across_the_peak_is_drawn_by_its_medians(cli):
+    run = cli("preset=double_descent d=6 n_test=9 repeats=6 experiment.sizes=[3,6,12]", plots=True)
+    np.testing.assert_allclose(run.table("curves")["predicted_risk"], [0.65, np.inf, 0.12])
+    assert (run.path / "plots/peak.png").exists(), run.err
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    "line", ["kernel=polynomial", "kernel.width=9", "kernel.width=99 activation=spiky_relu"]
+)
+def test_a_gpu_gives_the_same(line):
+    line = f"{FEATURES} {line}".replace("kernel=random_features kernel=", "kernel=")
+    cpu, gpu = (spikecli.run(*line.split(), f"device={name}").metrics for name in ("cpu", "cuda"))
+    assert gpu["excess_risk"] == pytest.approx(cpu["excess_risk"])

@@ -7,6 +7,7 @@ from numpy import ndarray
 
 # This many of a cell's points tell along which axis it is widest.
 _SAMPLE = 24
+_IN_CACHE = 2**15
 
 
 def equal_cells(x: ndarray, levels: int) -> ndarray:
@@ -21,15 +22,26 @@ def equal_cells(x: ndarray, levels: int) -> ndarray:
         [[1, 3], [0, 2]]
     """
     order = np.arange(math.ceil(len(x) / 2**levels) * 2**levels)
-    points = x.T.take(order, axis=1, mode="wrap")
+    _halve(x.T.take(order, axis=1, mode="wrap"), order, levels)
+    return order.reshape(2**levels, -1)
+
+
+def _halve(points: ndarray, order: ndarray, levels: int) -> None:
+    """Rearrange `order` (N,), in place, into the cells of its `points` (D, N).
+
+    Cells are halved together while they fit the cache together. Larger ones are finished in turn.
+    """
     for level in range(levels):
         cells = points.reshape(len(points), 2**level, -1)
         index, size = np.arange(2**level), cells.shape[2]
         sample = np.moveaxis(cells[..., :: math.ceil(size / _SAMPLE)], 2, 0).copy()
         widest = cells[np.ptp(sample, axis=0).argmax(axis=0), index]
         halves = (widest.argpartition(size // 2) + size * index[:, None]).ravel()
-        points, order = points.take(halves, axis=1), order[halves]
-    return order.reshape(2**levels, -1)
+        points, order[:] = points.take(halves, axis=1), order[halves]
+        if size > _IN_CACHE:
+            for half in (slice(size // 2), slice(size // 2, None)):
+                _halve(points[:, half], order[half], levels - 1)
+            return
 
 
 def boxes_of(cells: ndarray) -> ndarray:

@@ -75,7 +75,8 @@ class Costs:
     def __init__(self, request: Request, precision: Precision, x: Sample, z: Sample) -> None:
         self._request, self._precision, self._x, self._z = request, precision, x, z
         share = np.dtype(precision.dtype).itemsize / 8 * request.columns
-        self._node = _NODE * share * (1 + 0.3 / (request.products * request.columns))
+        # The multiplier is made once, in about the time of one product's transforms.
+        self._node = _NODE * (share + 1 / request.products)
         self._point = point_time(request, precision)
         self._tiles: dict[float, int] = {}
         self.setup = _SETUP + _POINT_SETUP * (x.size + z.size)
@@ -116,6 +117,7 @@ class Costs:
         levels = 1 + np.log1p(near / points) / 2
         finer = 3 * np.sqrt(near * self._node * nodes) + levels * points
         is_crowded = (finer < near) & (columns > 0) & can_refine
-        if request.products * (near - finer)[is_crowded].sum() < 2 * _SETUP:
+        # With a finer level, the points that stay on this one need trees of their own too.
+        if request.products * (near - finer)[is_crowded].sum() < 2 * self.setup:
             is_crowded[:] = False
         return Crowding(near[~is_crowded].sum(), finer[is_crowded].sum(), cells[is_crowded])

@@ -5,8 +5,10 @@ from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 
+import torch
+
 from spikecli.kernels import Kernel
-from spikecli.kernels.structure import radial_profile
+from spikecli.kernels.structure import Profile, peak_of, probe, radial_profile, zonal_form
 from spikecli.operators.base import Offer, Operator, Request
 from spikecli.operators.fused.formulas import formula_for
 from spikecli.operators.rates import SINGLE_SHARE, STARTUP, pays_to_start, rates_for, tile_time
@@ -14,6 +16,8 @@ from spikecli.operators.sparse import reach_for, rounded_extent
 
 # Float32 resolves a kernel that reaches this share of the points' extent to three digits.
 _LEAST_SINGLE_REACH = 1e-3
+# A wide kernel may still have spikes on it. It must keep this share of its peak across a rounding.
+_SINGLE_ROUNDING, _KEPT_PEAK = 2.0**-24, 0.99
 
 
 def offer(term: Kernel, request: Request) -> Offer | None:
@@ -42,5 +46,13 @@ def _suits_single(term: Kernel, request: Request) -> bool:
     if request.accuracy < math.inf:
         return False
     if (profile := radial_profile(term)) is None:
-        return True
+        form = zonal_form(term)
+        return form is None or not _is_sharp(form.profile, 1.0)
+    if _is_sharp(profile, rounded_extent(request)):
+        return False
     return reach_for(term, profile, request) >= _LEAST_SINGLE_REACH * rounded_extent(request)
+
+
+def _is_sharp(profile: Profile, extent: float) -> bool:
+    rounding = torch.tensor([_SINGLE_ROUNDING * extent], dtype=torch.float64)
+    return float(probe(profile, rounding)) < _KEPT_PEAK * peak_of(profile)

@@ -25,6 +25,7 @@ from spikecli.core.seeds import Draw
 from spikecli.data import Sphere
 from spikecli.geometry.distances import norms_and_angles
 from spikecli.kernels import Kernel
+from spikecli.kernels.spectral import gegenbauer, multiplicities
 
 # A panel of 32 Gauss nodes integrates this many degrees' worth of oscillation to rounding.
 _NODES_PER_PANEL, _DEGREES_PER_PANEL = 32, 10
@@ -93,16 +94,10 @@ class OperatorSpectrum:
         return float(np.linalg.lstsq(design, np.log(self.values[degrees]), rcond=None)[0][0])
 
 
-def multiplicities(d: int, degree: int) -> np.ndarray:
-    """N_l for l = 0 … degree: 1, 2, 2, … on the circle, and 2l + 1 on S²."""
-    degrees = np.arange(degree + 1)
-    return np.round(special.comb(degrees + d - 1, d - 1) + special.comb(degrees + d - 2, d - 1))
-
-
-def degree_holding(modes: float, d: int) -> int:
-    """The least degree up to which there are this many harmonics."""
+def degree_holding(modes: float, d: int, most: float = math.inf) -> int:
+    """The least degree up to which there are this many harmonics, or else `most`."""
     degree, held = 0, 1
-    while held < modes:
+    while held < modes and degree < most:
         degree += 1
         held = math.comb(degree + d, d) + math.comb(degree + d - 1, d)
     return degree
@@ -173,14 +168,7 @@ def _profile(kernel: Kernel, d: int, angles: np.ndarray) -> np.ndarray:
 
 
 def _gegenbauer(angles: np.ndarray, d: int, degree: int) -> Iterator[np.ndarray]:
-    """P_0 … P_degree at cos θ. The recurrence is in P_l − P_(l−1), to keep small angles' digits."""
-    gap = 2 * np.sin(angles / 2) ** 2
-    polynomial, step = np.ones_like(angles), -gap
-    yield polynomial
-    for order in range(1, degree + 1):
-        polynomial = polynomial + step
-        yield polynomial
-        step = (order * step - (2 * order + d - 1) * gap * polynomial) / (order + d - 1)
+    return gegenbauer(2 * np.sin(angles / 2) ** 2, d, degree)
 
 
 def _cosine_sums(angles: np.ndarray, weights: np.ndarray, degree: int) -> np.ndarray:

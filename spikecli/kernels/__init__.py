@@ -7,9 +7,11 @@ from spikecli.geometry.distances import distances
 from spikecli.kernels.base import Kernel, Product, Scaled, Spike, Sum, Term
 from spikecli.kernels.features import FeatureKernel, LinearKernel, Polynomial, RandomKernel
 from spikecli.kernels.modulated import Modulated
+from spikecli.kernels.multiscale import Multiscale
 from spikecli.kernels.neural import ReluNNGP, ReluNTK
 from spikecli.kernels.products import kernel_matrix, kernel_product
 from spikecli.kernels.radial import Dirac, Gaussian, Laplace, Matern, Radial
+from spikecli.kernels.spectral import Spectral
 from spikecli.kernels.transforms import Transformed
 from spikecli.kernels.zonal import Zonal
 
@@ -22,6 +24,7 @@ __all__ = [
     "LinearKernel",
     "Matern",
     "Modulated",
+    "Multiscale",
     "Polynomial",
     "Product",
     "Radial",
@@ -29,6 +32,7 @@ __all__ = [
     "ReluNNGP",
     "ReluNTK",
     "Scaled",
+    "Spectral",
     "Spike",
     "Sum",
     "Term",

@@ -11,7 +11,7 @@ from spikecli.core.checks import Height, Width
 from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError
 from spikecli.data import Dataset, Predictor, Source, Synthetic
-from spikecli.kernels import Kernel, Modulated, Spike, Transformed
+from spikecli.kernels import Kernel, Modulated, Spectral, Spike, Transformed
 from spikecli.kernels.features import FeatureMap, drawn
 from spikecli.methods.base import Fit, Method, Scalar, no_deviation, warn_of_offset
 from spikecli.methods.scales import Columns, Scales
@@ -168,6 +168,8 @@ class KernelMethod(Method):
     def check(self, source: Source) -> None:
         some_n, points = 2, source.n if isinstance(source, Synthetic) else 1
         self.solver.check_problem(self._parts, points)
+        if isinstance(self.smooth, Spectral) and isinstance(source, Synthetic):
+            self.smooth.details(len(source.domain.centre))
         if self.uses_rho and self.rho == "theory":
             self.theory.rho(some_n, self.smooth, source.dimension)
         if self.spike is not None and has_bandwidth(self.spike) and self.gamma == "theory":
@@ -254,6 +256,8 @@ class KernelMethod(Method):
     def _choose_smooth_and_rho(self, system: System, data: Dataset) -> _Chosen:
         chosen = self._bandwidth_from_inputs(system)
         smooth = self.smooth.replace(**chosen) if chosen else self.smooth
+        if isinstance(smooth, Spectral):
+            chosen |= smooth.details(system.x.shape[1])
         rho = self.rho if self.uses_rho else None
         if rho == "theory":
             rho = self.theory.rho(system.n, smooth, data.dimension)

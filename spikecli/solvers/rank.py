@@ -10,14 +10,14 @@ from torch import Tensor
 
 from spikecli.core.scales import units_of
 from spikecli.geometry.distances import distances
-from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, Matern
+from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, Matern, Multiscale
 from spikecli.kernels.features import FeatureMap
 from spikecli.kernels.structure import leaves, zonal_form
 from spikecli.solvers.definiteness import random_rows
 from spikecli.solvers.filters import cutoff
 
 # On distinct inputs these have full rank, whatever float64 makes of it.
-_STRICT = (Dirac, Gaussian, Laplace, Matern)
+_STRICT = (Dirac, Gaussian, Laplace, Matern, Multiscale)
 #: The least eigenvalue or singular value that is kept must be this far above the cut-off.
 LEAST_GAP = 1e3
 #: With more features than this for each input, they are too dear to decompose.

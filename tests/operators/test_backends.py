@@ -16,6 +16,7 @@ from spikecli.kernels import (
     Laplace,
     LinearKernel,
     Matern,
+    Multiscale,
     Polynomial,
     Radial,
     ReluNNGP,
@@ -54,6 +55,7 @@ KERNELS = {
     "matern 2.5": Matern(0.8, 2.5),
     "matern 0.8": Matern(1.0, 0.8),
     "cauchy": Cauchy(),
+    "multiscale": Multiscale(),
     "wendland": Wendland(),
     "radial product": Laplace(2.0) * Cauchy(),
     "ntk": ReluNTK(3, 0.5),
@@ -65,6 +67,7 @@ KERNELS = {
     "mixed product": Laplace() * ReluNTK(),
 }
 WIDE_RADIAL = ["laplace", "gaussian", "matern 2.5", "matern 0.8", "cauchy", "radial product"]
+WIDE_RADIAL += ["multiscale"]
 COMPILED = [*WIDE_RADIAL, "wendland", "ntk", "nngp", "step", "zonal product", "thin"]
 # For each back end, the coordinates to try it in, and the kernels that it must take there.
 EXPECTED = {

@@ -12,8 +12,18 @@ from spikecli.core.checks import BandwidthRule, Height, Positive, Width, conform
 from spikecli.core.errors import InputError, SettingError, SpikeWarning
 from spikecli.core.parts import Part, parameters
 from spikecli.core.seeds import Draw
-from spikecli.core.storage import class_name
-from spikecli.data import Classification, Domain, FlipNoise, Noise, Source, Synthetic, Target, Task
+from spikecli.core.storage import class_name, find_class
+from spikecli.data import (
+    Classification,
+    Domain,
+    FlipNoise,
+    Noise,
+    Sobolev,
+    Source,
+    Synthetic,
+    Target,
+    Task,
+)
 from spikecli.data.measured import Measured
 from spikecli.kernels import Kernel
 from spikecli.methods import KernelMethod, Method, NetworkLimit, NetworkMethod, Singular
@@ -133,7 +143,16 @@ def activation_of(settings: Settings) -> Activation:
 
 def theory_of(settings: Settings) -> Theory:
     node = {"_target_": class_name(Theory), **settings.read("theory")}
-    return build(settings, "theory", Theory, node)
+    return build(settings, "theory", Theory, node, target_order=lambda: _target_order(settings))
+
+
+def _target_order(settings: Settings) -> float | None:
+    kinds = {group: settings.peek(f"{group}._target_") for group in ("dataset", "target")}
+    if kinds["target"] != class_name(Sobolev) or not issubclass(
+        find_class(kinds["dataset"]), Domain
+    ):
+        return None
+    return build(settings, "target", Sobolev).smoothness
 
 
 def kernel_parts_of(settings: Settings) -> KernelParts:

@@ -9,6 +9,7 @@ from spikecli.data.high_dimension import Hypercube, Normal
 from spikecli.data.images import Digits, Images
 from spikecli.data.noise import FlipNoise, GaussianNoise, HeteroscedasticNoise, Noise, StudentNoise
 from spikecli.data.sample import Sample
+from spikecli.data.sobolev import Sobolev
 from spikecli.data.synthetic import Synthetic
 from spikecli.data.targets import Bump, Linear, LinearMix, RoughMix, SmoothMix, Target, Zero
 from spikecli.data.tasks import Classification, Regression, Task
@@ -44,6 +45,7 @@ __all__ = [
     "RoughMix",
     "Sample",
     "SmoothMix",
+    "Sobolev",
     "Source",
     "Sphere",
     "Standardize",

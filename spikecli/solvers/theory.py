@@ -16,10 +16,11 @@ class Theory(Part):
     Args:
         constant: C.
         alpha: α.
-        target_smoothness: s*. None is s.
+        target_smoothness: s*. None is s, or `target_order` if that is less.
         smoothness: the smooth kernel's Sobolev order s, where the kernel does not tell it.
         dimension: the domain's dimension d, where the data do not tell it.
         exponent: a number to replace s/(s* + d/2).
+        target_order: the smoothness that the target is known to have, as `Sobolev` has one.
 
     Example:
         >>> round(Theory().rho(n=100_000, smooth=Laplace(), d=2))
@@ -32,6 +33,7 @@ class Theory(Part):
     smoothness: Positive | None = None
     dimension: Dimension | None = None
     exponent: NonNegative | None = None
+    target_order: Positive | None = None
 
     def rho(self, n: float, smooth: Kernel | None, d: int | None) -> float:
         """C·n·n^(−s/(s* + d/2)). `smooth` is None for an activation with an unknown limit.
@@ -67,7 +69,7 @@ class Theory(Part):
                 f"rho=theory needs the smooth kernel's Sobolev order, and {lack}. "
                 "Give one as theory.smoothness, or use rho=auto or a number."
             )
-        target = self.target_smoothness or s
+        target = self.target_smoothness or min(s, self.target_order or s)
         if target > s:
             allowed = f"at most the kernel's Sobolev order, {s:g}"
             raise SettingError("theory.target_smoothness", target, allowed)

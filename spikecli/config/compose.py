@@ -57,6 +57,10 @@ def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:
         return InputError(f"{key} is not a key. Write {name}=, without a group.")
     if "spike" in groups and name in ("bandwidth", "height"):
         return InputError(f"{key} is not a key. A spike's height is rho=, its bandwidth gamma=.")
+    if key == "predict":
+        return InputError(
+            "predict=true is for the command line. A file chooses experiment: forecast."
+        )
     guesses = difflib.get_close_matches(name, known, n=1)
     guess = f" Did you mean {guesses[0]}?" if guesses else ""
     takes = ", ".join(known) or "no keys"

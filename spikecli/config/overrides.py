@@ -40,7 +40,7 @@ def prepare(typed: Sequence[str], is_sweep: bool = False, has_path: bool = False
 
     With `has_path`, the overrides change settings whose dataset already reads a path.
     """
-    prepared = [_prepare_one(override, is_sweep) for override in typed]
+    prepared = _with_forecast([_prepare_one(override, is_sweep) for override in typed])
     keys = [key_of(override) for override in prepared]
     repeated = [key for key in keys if keys.count(key) > 1]
     if is_sweep and repeated:  # Hydra would sweep over the last one alone.
@@ -119,6 +119,22 @@ def _is_sweep_function(override: str) -> bool:
         return parse(override).value_type not in (ValueType.ELEMENT, ValueType.SIMPLE_CHOICE_SWEEP)
     except InputError:
         return False
+
+
+def _with_forecast(overrides: list[str]) -> list[str]:
+    """`predict=true` is short for experiment=forecast, which also takes the place of scaling."""
+    values = [item.partition("=")[2] for item in overrides if key_of(item) == "predict"]
+    others = [item for item in overrides if key_of(item) != "predict"]
+    if not values or values[-1].lower() == "false":
+        return others
+    if values[-1].lower() != "true":
+        raise SettingError("predict", values[-1], "true or false")
+    for item in others:
+        if key_of(item) == "experiment" and item.partition("=")[2] not in ("scaling", "forecast"):
+            raise InputError(
+                f"predict=true gives a learning curve with no fit, so it cannot go with {item}."
+            )
+    return ["experiment=forecast", *(item for item in others if key_of(item) != "experiment")]
 
 
 def _prepare_one(override: str, is_sweep: bool) -> str:

@@ -1,0 +1,192 @@
+"""`experiment=forecast`, or `predict=true`: a learning curve from the spectrum, with no fit."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+
+from spikecli.analysis.bands import Spread, bands_of, kernel_spread, target_spread
+from spikecli.analysis.eigenlearning import Eigenlearning
+from spikecli.analysis.harmonics import is_zonal
+from spikecli.analysis.rates import theory_exponent
+from spikecli.config.parts import method_of, source_of
+from spikecli.config.settings import Settings
+from spikecli.core.checks import Dimension, Rule, TwoOrMore
+from spikecli.core.errors import InputError, SettingError, warn
+from spikecli.core.progress import track
+from spikecli.core.result import Result, Scalar
+from spikecli.core.seeds import Draw
+from spikecli.data import Regression, Sphere, Synthetic
+from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.trials import variants
+from spikecli.kernels import Dirac, Kernel
+from spikecli.methods import KernelMethod, NetworkLimit
+from spikecli.methods.kernel import has_bandwidth, spiky_smooth
+from spikecli.methods.theory import TheoryActivation
+from spikecli.solvers import Ridge
+
+Size = Annotated[TwoOrMore, Rule("at most 1e30", lambda value: value <= 1e30)]
+
+_SIZES = tuple(10**power for power in range(1, 13))
+_LAST_VALUES = ("predicted_risk", "bias_squared", "variance", "exponent")
+
+
+@dataclass(frozen=True)
+class ForecastExperiment(Experiment):
+    """The eigenlearning estimate for each of `methods` in each of `dimensions`, at each of `sizes`.
+
+    Nothing is sampled or solved. `rho=auto` is the ridge with the least predicted risk, and
+    `gamma=auto` a spike of no width.
+    """
+
+    sizes: tuple[Size, ...] = _SIZES
+    methods: dict[str, str | None] = field(default_factory=dict)
+    dimensions: tuple[Dimension, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.sizes or any(a >= b for a, b in pairwise(self.sizes)):
+            raise SettingError("sizes", list(self.sizes), "one or more sizes in ascending order")
+        if any(a >= b for a, b in pairwise(self.dimensions)):
+            raise SettingError("dimensions", list(self.dimensions), "in ascending order")
+
+    def check(self, settings: Settings) -> None:
+        for curve in self._curves(settings).values():
+            for n in (self.sizes[0], self.sizes[-1]):
+                _problem(curve, n)
+
+    def run(self, settings: Settings) -> Result:
+        curves, tables = self._curves(settings), []
+        metrics: dict[str, Scalar] = {}
+        for label, prefix in track(list(curves), "Learning curves"):
+            curve = curves[label, prefix]
+            table = pd.DataFrame([{"method": label, **row} for row in _rows(curve, self.sizes)])
+            table["exponent"] = _exponents(table["n"], table["predicted_risk"])
+            tables.append(table)
+            _warn_of_gaps(prefix, table)
+            found = _summary(curve, table, self.sizes[-1])
+            metrics |= {prefix + name: value for name, value in found.items()}
+        return Result(metrics, {"forecast": pd.concat(tables, ignore_index=True)})
+
+    def draw(self, result: Result) -> Figures:
+        from spikecli.plots.forecast import draw_forecast
+
+        return draw_forecast(result)
+
+    def _curves(self, settings: Settings) -> dict[tuple[str, str], Settings]:
+        """The settings of each curve, by its label and the prefix of its metrics."""
+        is_labelled = any(overrides is not None for overrides in self.methods.values())
+        curves = {}
+        for label, variant in variants(settings, self.methods).items():
+            prefix = f"{label}." if is_labelled else ""
+            for d in self.dimensions:
+                curves[label, f"{prefix}d{d}."] = variant.vary(f"d={d}")
+            if not self.dimensions:
+                curves[label, prefix] = variant
+        return curves
+
+
+def _problem(settings: Settings, n: int) -> tuple[Synthetic, KernelMethod]:
+    """The data and the method at this n. The source itself is tiny, since no rows are needed."""
+    sized = settings.vary("n=16 n_test=1").following(n)
+    source, method = source_of(sized), method_of(sized)
+    is_sphere = isinstance(source, Synthetic) and type(source.domain) is Sphere
+    if not (isinstance(source, Synthetic) and is_sphere and isinstance(source.task, Regression)):
+        raise InputError(
+            "predict=true and experiment=forecast need the operator's spectrum, which is known "
+            "for dataset=sphere with task=regress."
+        )
+    method.check(source)
+    if isinstance(method, NetworkLimit):
+        if isinstance(method.activation, TheoryActivation):
+            layers = method.depth, method.spike_layers
+            method = method.replace(activation=method.activation.at(n, source.dimension, *layers))
+        method = KernelMethod(method.kernel(source.load(Draw())), estimator=Ridge(method.ridge))
+    if not (isinstance(method, KernelMethod) and isinstance(method.estimator, Ridge)):
+        raise InputError(
+            "predict=true and experiment=forecast predict ridge regression and interpolation. "
+            "Choose estimator=ridgeless or ridge, or for an activation, estimator=network_limit."
+        )
+    if rule := method.bandwidth_rule:
+        raise SettingError("kernel.bandwidth", rule, "a number, since a forecast has no data")
+    if method.scales is not None:
+        raise SettingError("kernel.scales", method.scales, "null, so that the spectrum is known")
+    for kernel in filter(None, (method.smooth, method.spike)):
+        if not is_zonal(kernel, source.dimension):
+            raise InputError(
+                f"{type(kernel).__name__} does not depend on the angle alone, so its spectrum "
+                "on the sphere is not known. experiment=scaling measures its learning curve."
+            )
+    return source, method
+
+
+def _rows(settings: Settings, sizes: Sequence[int]) -> Iterator[dict[str, float | None]]:
+    targets: dict[str, Spread] = {}
+    for n in sizes:
+        source, method = _problem(settings, n)
+        if (name := repr([source.domain, source.target.arguments()])) not in targets:
+            source.load(Draw())  # It checks the target and the noise of a user.
+            targets[name] = target_spread(source.target, source.dimension)
+        yield _row(source, method, targets[name], n)
+
+
+def _row(
+    source: Synthetic, method: KernelMethod, target: Spread, n: int
+) -> dict[str, float | None]:
+    d, rho, gamma, spike = source.dimension, None, None, method.spike
+
+    def problem_of(kernel: Kernel) -> Eigenlearning:
+        noise = source.noise_variance or 0.0
+        return Eigenlearning(bands_of(d).counts, kernel_spread(kernel, d), target, noise)
+
+    if method.uses_rho:
+        rho = method.theory.rho(n, method.smooth, d) if method.rho == "theory" else method.rho
+    if rho == "auto":
+        rho = problem_of(method.smooth).best_ridge(n)
+    if spike is not None and has_bandwidth(spike):
+        if method.gamma == "auto":
+            spike = Dirac()
+        else:
+            gamma = method.theory.gamma(n, spike, d) if method.gamma == "theory" else method.gamma
+    ridge = (rho or 0.0) if method.rho_is_ridge else method.estimator.ridge
+    parts = problem_of(spiky_smooth(method.smooth, spike, rho, gamma)).parts(n, ridge)
+    chosen = {"rho": rho, "gamma": gamma, "ridge": ridge}
+    return {"d": d, "n": float(n), "predicted_risk": parts.risk, **parts._asdict(), **chosen}
+
+
+def _exponents(sizes: pd.Series, risks: pd.Series) -> np.ndarray:
+    """The slope in log–log from the size before."""
+    return np.r_[math.nan, np.diff(np.log(risks.where(risks > 0))) / np.diff(np.log(sizes))]
+
+
+def _summary(settings: Settings, table: pd.DataFrame, n: int) -> dict[str, Scalar]:
+    """The values at the largest size that has a prediction, and what a theorem says of them."""
+    source, method = _problem(settings, n)
+    last, *_ = table.dropna(subset="predicted_risk").tail(1).to_dict("records") or [{}]
+    has_theory = source.noise_variance and not settings.rules
+    found = {
+        "predicted_to": last.get("n"),
+        **{name: last.get(name) for name in _LAST_VALUES},
+        "theory_exponent": theory_exponent(method, source.dimension) if has_theory else None,
+        "noise_variance": source.noise_variance,
+    }
+    return {name: None if pd.isna(value) else value for name, value in found.items()}
+
+
+def _warn_of_gaps(prefix: str, table: pd.DataFrame) -> None:
+    subject, has_variance = f"{prefix[:-1]}: " if prefix else "", table["variance"].notna()
+    if not has_variance.all():
+        warn(
+            f"{subject}The prediction is left empty at n={table['n'][~has_variance].min():.4g}, "
+            "and wherever else it needs eigenvalues that float64 does not resolve, or is infinite."
+        )
+    if (lacks_bias := has_variance & table["bias_squared"].isna()).any():
+        warn(
+            f"{subject}From n={table['n'][lacks_bias].min():.4g} on only the variance is "
+            "predicted. The bias would need the target beyond degree 128, where its measurement "
+            "ends. target=sobolev and linear are known at all degrees."
+        )

@@ -2,14 +2,17 @@
 
 from itertools import cycle
 
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spikecli.analysis.substitutes import Share, is_substitute, shares
 from spikecli.core.result import Result
+from spikecli.data import Classification
 from spikecli.plots.heatmap import spans_decades
 from spikecli.plots.history import draw_history
 from spikecli.plots.marks import draw_points, explain_marks, mark_points
-from spikecli.plots.style import BLUE, COLOURS, GREY, in_words, panels, plain
+from spikecli.plots.style import BLUE, COLOURS, GREY, ORANGE, in_words, panels, plain
 
 
 def draw_comparison(result: Result) -> dict[str, Figure]:
@@ -25,18 +28,24 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     ax.errorbar(means, rows, xerr=margin, fmt="none", color=BLUE)
     style = {"marker": "o", "linestyle": "", "markersize": 3, "color": BLUE}
     draw_points(ax, means, rows, share, label="mean, with its 95% interval", **style)
+    has_classes = measure in Classification.measures
+    if has_classes:
+        _draw_signal(ax, summary, measure)
     explain_marks(figure, [*share, *marked * Share.ALL])
     ax.set_yticks(range(len(methods)), map(plain, methods))
     counts = [f"{row.interpolating} of {row.repeats}" for row in summary.itertuples()]
+    if has_classes:  # A network may repeat every label long before its scores interpolate.
+        fitting = repeats[Classification.measures.train].eq(0).groupby(repeats["method"]).sum()
+        counts = [f"{own} ({fitting[name]})" for own, name in zip(counts, methods, strict=True)]
     right = ax.secondary_yaxis("right")
     right.set_yticks(range(len(methods)), counts)
-    right.set_ylabel("draws that\ninterpolate")
+    right.set_ylabel("draws that\ninterpolate" + "\n(that fit every label)" * has_classes)
     right.tick_params(length=0)
     right.spines[:].set_visible(False)
     ax.set(xlabel=in_words(measure), ylim=(len(methods) - 0.4, -0.6))
     if spans_decades(repeats[measure].to_numpy(float)):
         ax.set_xscale("log")
-    figure.legend(loc="outside lower center", ncols=2)
+    figure.legend(loc="outside lower center", ncols=3)
     figures = {"compare": figure}
     if "history" in result.tables:
         figures["history"], (ax,) = panels()
@@ -45,3 +54,16 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
             draw_history(ax, history, colour, plain(method))
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figures
+
+
+def _draw_signal(ax: Axes, summary: pd.DataFrame, measure: str) -> None:
+    """The error of the signal part, for the methods in which it is another."""
+    if (name := f"signal_{measure}") not in summary:
+        return
+    own = summary[summary[name] != summary[measure]]
+    if len(own):
+        means, rows = own[name], own.index - 0.22
+        margin = (own[f"{name}_high"] - means).fillna(0)
+        ax.errorbar(means, rows, xerr=margin, fmt="none", color=ORANGE)
+        style = {"marker": "s", "linestyle": "", "markersize": 3, "color": ORANGE}
+        draw_points(ax, means, rows, shares(own), label="its signal part", **style)

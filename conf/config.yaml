@@ -9,7 +9,7 @@ defaults:
   - kernel: ${spikecli.kernel_for:${activation}}
   - spike: own
   - estimator: ${spikecli.estimator_for:${activation},${oc.select:kernel,null}}
-  - schedule: sgd
+  - schedule: ${spikecli.schedule_for:${oc.select:estimator,none}}
   - solver: auto
   - experiment: fit
   - figure: none

@@ -24,8 +24,8 @@ class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
     are not probabilities; `CalibratedClassifierCV` makes those from them.
 
     Args:
-        kernel, bandwidth, spike, rho, gamma, activation, estimator, seed, device, overrides: as
-            for `SpikeRegressor`.
+        kernel, bandwidth, spike, rho, gamma, activation, estimator, seed, device, overrides,
+            module: as for `SpikeRegressor`.
         standardize: whether each input gets mean 0 and variance 1. Pass False for pixels.
 
     Attributes:

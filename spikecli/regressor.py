@@ -32,6 +32,8 @@ class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstim
         seed: fixes a network's initial weights.
         device: "auto", "cpu" or "cuda".
         overrides: any other keys, as in `["kernel.nu=2.5"]`.
+        module: `estimator.module`: a `torch.nn.Module`, its class, a function that returns one, or
+            a name.
 
     Attributes:
         model_: the fitted `Predictor`.

@@ -1,6 +1,6 @@
 """What the scikit-learn regressor and classifier share: their arguments, and the fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Dataset, Sample, Task, fit_units
 from spikecli.data.units import float64_tensor, require_unmasked
 from spikecli.kernels import Kernel
-from spikecli.methods import Fit, KernelMethod, Method
+from spikecli.methods import Fit, KernelMethod, Method, ModuleMethod
 
 _PLAIN_KEYS = ("spike", "rho", "gamma", "activation", "estimator", "seed", "device")
 _DEFAULTS = ("rho=auto", "gamma=auto", "device=auto")
@@ -55,6 +55,7 @@ class SpikeEstimator(BaseEstimator):
         seed: int = 0,
         device: str = "auto",
         overrides: Sequence[str] = (),
+        module: str | Callable[..., Any] | None = None,
     ) -> None:
         self.kernel = kernel
         self.bandwidth = bandwidth
@@ -67,6 +68,7 @@ class SpikeEstimator(BaseEstimator):
         self.seed = seed
         self.device = device
         self.overrides = overrides
+        self.module = module
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments and, if `deep`, those within a `Kernel`, such as `kernel__bandwidth`."""
@@ -135,6 +137,8 @@ class SpikeEstimator(BaseEstimator):
 
     def _method(self, settings: Settings) -> Method:
         method = method_of(settings)
+        if self.module is not None and isinstance(method, ModuleMethod):
+            method = method.replace(module=self.module)
         if not isinstance(self.kernel, Kernel):
             return method
         keyed = {item for item in settings.overrides if item.startswith("kernel.")}
@@ -154,6 +158,8 @@ class SpikeEstimator(BaseEstimator):
             "kernel": "laplace" if isinstance(self.kernel, Kernel) else self.kernel,
             "kernel.bandwidth": self.bandwidth,
             **{key: getattr(self, key) for key in _PLAIN_KEYS},
+            # The module, which may be no text, takes the place of this one.
+            "estimator.module": None if self.module is None else "auto",
         }
         given = [f"{key}={value}" for key, value in keys.items() if value is not None]
         given = [override for override in given if override not in _DEFAULTS]

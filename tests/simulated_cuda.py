@@ -36,6 +36,7 @@ _MOVES = {"to", "cpu", "cuda", "type_as"}
 _COPYING_FACTORIES = {"as_tensor", "asarray"}
 # These take data or a shape from a tensor on any device.
 _ACROSS_DEVICES = {"copy_", "new_tensor", "view_as", "expand_as", "reshape_as", "tensor"}
+_ACROSS_DEVICES |= {"_has_compatible_shallow_copy_type", "__set__"}  # As Module.to moves weights.
 _INDEXING = {"__getitem__", "__setitem__"}
 # Beside the operators and the pointwise functions, these take a CPU tensor of shape () as a number.
 _TAKING_NUMBERS = {"fill_", "full", "full_like", "new_full", "masked_fill_", "linspace", "arange"}
@@ -87,7 +88,7 @@ class SimulatedCuda(TorchFunctionMode):
                 device, dtype = device_of(target), target.dtype
             elif isinstance(target, torch.dtype):
                 dtype = target
-            elif target is not None:
+            elif target is not None and not isinstance(target, bool):  # That is non_blocking.
                 device = target
         device = self._indexed(device)
         return _mark(tensor.to(dtype, copy=copy or device != device_of(tensor), **kwargs), device)
@@ -214,6 +215,10 @@ def simulated_cuda(*cards, triton=False):
         "current_device": lambda: 0,
         "device": nullcontext,
         "synchronize": lambda device=None: None,
+        # Random numbers come from the CPU's generator in any case.
+        "manual_seed": lambda seed: None,
+        "get_rng_state": lambda device=None: torch.empty(0),
+        "set_rng_state": lambda state, device=None: None,
         "get_device_properties": card,
         "get_device_name": lambda device=None: card(device).name,
         "mem_get_info": lambda device=None: (card(device).total_memory,) * 2,

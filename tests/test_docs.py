@@ -39,7 +39,9 @@ def follow(page, capsys, on_cluster=False):
     return steps
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "sweeps.md", "configuration.md", "python.md"])
+@pytest.mark.parametrize(
+    "page", ["your-network.md", "tutorial.md", "sweeps.md", "configuration.md", "python.md"]
+)
 def test_a_page_can_be_followed(cli, capsys, page):
     assert follow(page, capsys) >= 3
     sys.modules.pop("my_parts", None)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from omegaconf import DictConfig, OmegaConf
 
 from spikecli.config.compose import compose
-from spikecli.config.experiment_file import CONFIG_NAME, choose_file, sets_path
+from spikecli.config.experiment_file import CONFIG_NAME, choose_file, present_keys
 from spikecli.config.grid import is_setting
 from spikecli.config.loader import Loader
-from spikecli.config.overrides import key_of, parse, prepare
+from spikecli.config.overrides import IMPLIED, key_of, parse, prepare
 from spikecli.core.errors import InputError, warn
 
 
@@ -34,12 +34,12 @@ def read_request(
     if config_name or not (is_resumed or CONFIG_NAME in map(key_of, typed)):
         named, folders = choose_file(config_name, folders)
         typed = [*named, *typed]
-    has_path = sets_path(typed, folders)
-    overrides = prepare(typed, is_sweep, has_path)
+    present = present_keys(typed, folders)
+    overrides = prepare(typed, is_sweep, present)
     if not is_sweep and mode is None and folders:
         hydra = how_to_run(overrides, folders)
         if hydra.mode and hydra.mode.name == "MULTIRUN":
-            return Request(prepare(typed, True, has_path), folders, True)
+            return Request(prepare(typed, True, present), folders, True)
         if hydra.sweeper.get("params") or hydra.runtime.choices["hydra/launcher"] != "basic":
             warn("This is a single run. A launcher and hydra.sweeper.params need -m.")
     if is_sweep and mode == "RUN":
@@ -66,8 +66,9 @@ def with_params(overrides: Sequence[str], folders: Sequence[Path]) -> list[str]:
     assert isinstance(params, dict)
     typed = set(map(key_of, overrides))
     listed = [f"{key!s}={value}" for key, value in params.items() if key_of(str(key)) not in typed]
-    has_path = "dataset" in typed or sets_path(overrides, folders)
-    return [*prepare(listed, True, has_path), *overrides]
+    present = present_keys(overrides, folders)
+    present |= {key for key in IMPLIED if key.partition(".")[0] in typed}
+    return [*prepare(listed, True, present), *overrides]
 
 
 def _asks_for_sweep(override: str) -> bool:

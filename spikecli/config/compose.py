@@ -61,6 +61,8 @@ def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:
         return InputError(
             "predict=true is for the command line. A file chooses experiment: forecast."
         )
+    if groups == ["estimator", "options"]:
+        return InputError(f"{key} is a new key, so it needs a plus: +{key}=<value>.")
     guesses = difflib.get_close_matches(name, known, n=1)
     guess = f" Did you mean {guesses[0]}?" if guesses else ""
     takes = ", ".join(known) or "no keys"

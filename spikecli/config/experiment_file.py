@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from spikecli.config.added_keys import flattened
 from spikecli.config.groups import BUILT_IN, GROUPS, option_file
-from spikecli.config.overrides import key_of, parse, spell
+from spikecli.config.overrides import IMPLIED, key_of, parse, spell
 from spikecli.core.errors import InputError
 
 CONFIG_NAME, BUILT_IN_NAME = "hydra.job.config_name", "config"
@@ -44,9 +44,9 @@ def choose_file(name: str | None, folders: Sequence[Path]) -> tuple[list[str], l
     return [f"{CONFIG_NAME}={spell(path.name)}"], list(dict.fromkeys([*own, *folders]))
 
 
-def sets_path(overrides: Sequence[str], folders: Sequence[Path]) -> bool:
-    """Whether the file that the overrides name has a dataset.path, and so a dataset for one."""
-    return "dataset.path" in ExperimentFile.named_by(overrides, folders).keys
+def present_keys(overrides: Sequence[str], folders: Sequence[Path]) -> set[str]:
+    """Those of the `IMPLIED` keys that the overrides' file sets, and so has an option for."""
+    return IMPLIED.keys() & ExperimentFile.named_by(overrides, folders).keys
 
 
 @dataclass
@@ -88,8 +88,9 @@ class ExperimentFile:
             elif name != BUILT_IN_NAME:
                 defaults.append(entry)
         stated = flattened(values)
-        if stated.get("dataset.path") and "dataset" not in (*choices, *self.keys):
-            choices["dataset"] = "file"
+        for key, option in IMPLIED.items():
+            if stated.get(key) and (group := key.partition(".")[0]) not in (*choices, *self.keys):
+                choices[group] = option
         for key in stated.keys() & _OF_THE_COMMAND:
             if stated[key]:
                 raise InputError(f"{path} sets {key}. {_OF_THE_COMMAND[key]}")

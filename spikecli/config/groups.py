@@ -85,6 +85,11 @@ def kernel_for(activation: str | None) -> str:
     return "spiky_gaussian" if activation == "hermite" else "spiky_laplace"
 
 
+def schedule_for(estimator: str | None) -> str:
+    # The paper's steps on single points would take a module hours, and rule out batch norm.
+    return "adam" if estimator == "module" else "sgd"
+
+
 def task_for(dataset: str | None) -> str:
     return "classify" if dataset in ("images", "digits") else "regress"
 
@@ -154,6 +159,7 @@ def job_name(config: DictConfig) -> str:
 # Registered on import, so that a launcher's worker has them once it has unpickled its job.
 OmegaConf.register_new_resolver("spikecli.estimator_for", estimator_for, replace=True)
 OmegaConf.register_new_resolver("spikecli.kernel_for", kernel_for, replace=True)
+OmegaConf.register_new_resolver("spikecli.schedule_for", schedule_for, replace=True)
 OmegaConf.register_new_resolver("spikecli.task_for", task_for, replace=True)
 OmegaConf.register_new_resolver(
     "spikecli.default_bandwidth", lambda _root_: default_bandwidth(_root_), replace=True

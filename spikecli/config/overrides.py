@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -27,6 +27,8 @@ from spikecli.core.errors import InputError, SettingError
 MOST_JOBS = 100_000
 INPUT_FILE_KEYS = ("dataset.path", "dataset.test_path")
 PATH_KEYS = (*INPUT_FILE_KEYS, "source")
+# The option that such a key chooses in its group, unless one is named.
+IMPLIED = {"dataset.path": "file", "estimator.module": "module"}
 _DIRECTORY_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
 _TEXT_KEYS = {*PATH_KEYS, *_DIRECTORY_KEYS, "resume", "dataset.target"}
 _WHOLE_KEYS = {"n", "n_test", "d", "repeats", "width", "steps", "epochs", "batch_size", "order"}
@@ -35,10 +37,12 @@ _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _LIST = rf"\[(?:{_QUOTED}|[^][])*+\]"
 
 
-def prepare(typed: Sequence[str], is_sweep: bool = False, has_path: bool = False) -> list[str]:
+def prepare(
+    typed: Sequence[str], is_sweep: bool = False, present: Collection[str] = ()
+) -> list[str]:
     """Quote paths and column names, expand `log:` ranges, and supply what a key implies.
 
-    With `has_path`, the overrides change settings whose dataset already reads a path.
+    `present` lists those of the `IMPLIED` keys that the settings to be changed have already.
     """
     prepared = _with_forecast([_prepare_one(override, is_sweep) for override in typed])
     keys = [key_of(override) for override in prepared]
@@ -47,8 +51,11 @@ def prepare(typed: Sequence[str], is_sweep: bool = False, has_path: bool = False
         raise InputError(f"{repeated[0]} is given twice. List all its values in one override.")
     if "dataset.path" in keys and "target" in keys:
         raise InputError("target= chooses a synthetic f*. A file's column is dataset.target=.")
-    if "dataset.path" in keys and "dataset" not in keys and not has_path:
-        prepared.insert(0, "dataset=file")
+    if "estimator.module" in keys:  # A module is a network too, in a user's words.
+        prepared = ["estimator=module" if own == "estimator=network" else own for own in prepared]
+    for key, option in IMPLIED.items():
+        if key in keys and key not in present and (group := key.partition(".")[0]) not in keys:
+            prepared.insert(0, f"{group}={option}")
     return prepared
 
 

@@ -26,7 +26,14 @@ from spikecli.data import (
 )
 from spikecli.data.measured import Measured
 from spikecli.kernels import Kernel
-from spikecli.methods import KernelMethod, Method, NetworkLimit, NetworkMethod, Singular
+from spikecli.methods import (
+    KernelMethod,
+    Method,
+    ModuleMethod,
+    NetworkLimit,
+    NetworkMethod,
+    Singular,
+)
 from spikecli.methods.kernel import has_bandwidth, spiky_smooth
 from spikecli.methods.scales import Scales
 from spikecli.methods.theory import TheoryActivation
@@ -35,7 +42,7 @@ from spikecli.solvers import Filter, Ridgeless, Solver, Theory
 # What `auto` means for an activation: the paper's values.
 ACTIVATION_RHO, ACTIVATION_GAMMA = 1.0, 1 / 5000
 # These take device="auto". A user's method is given a torch device.
-_CHOOSING_A_DEVICE = (NetworkLimit, NetworkMethod, Singular)
+_CHOOSING_A_DEVICE = (ModuleMethod, NetworkLimit, NetworkMethod, Singular)
 
 
 class KernelParts(NamedTuple):
@@ -102,11 +109,12 @@ def method_of(settings: Settings) -> Method:
         return _kernel_method(settings)
     # A network only keeps its solver for its limit, and whoever asks for that reads the key.
     look = settings.peek if kind is NetworkMethod else settings.read
+    is_as_written = issubclass(kind, ModuleMethod) and not settings.peek("activation")
     return build(
         settings,
         "estimator",
         Method,
-        activation=lambda: activation_of(settings),
+        activation=lambda: None if is_as_written else activation_of(settings),
         schedule=lambda: build(settings, "schedule", Part),
         solver=lambda: build(settings, "solver", Solver, look("solver")),
         device=lambda: settings.asked_device if kind in _CHOOSING_A_DEVICE else settings.device,

@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from spikecli.config.added_keys import Added, added_since, completed, flattened
 from spikecli.config.compose import compose, unknown_key
-from spikecli.config.experiment_file import choose_file, sets_path
+from spikecli.config.experiment_file import choose_file, present_keys
 from spikecli.config.following import Followed, Power, looks_like_rule, rules_in
 from spikecli.config.groups import (
     GROUPS,
@@ -147,7 +147,7 @@ class Settings:
                     "process, and the argument `directory` saves it."
                 )
         named, folders = choose_file(config_name, folders)
-        prepared = prepare([*named, *overrides], has_path=sets_path(named, folders))
+        prepared = prepare([*named, *overrides], present=present_keys(named, folders))
         config = compose(prepared, folders)
         if config.hydra.sweeper.get("params"):
             warn("From Python one job runs, so hydra.sweeper.params has no effect.")

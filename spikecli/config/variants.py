@@ -18,15 +18,20 @@ from spikecli.config.groups import (
     is_derived,
     kernel_for,
     option_file,
+    schedule_for,
     task_for,
 )
 from spikecli.config.outside import as_written, resolve_outside
-from spikecli.config.overrides import parse, prepare
+from spikecli.config.overrides import IMPLIED, parse, prepare
 from spikecli.core.errors import InputError
 from spikecli.core.parts import parameters
 
 # The groups whose default depends on another group's option, as in conf/config.yaml.
-_FOLLOWERS = {"kernel": ("activation", kernel_for), "task": ("dataset", task_for)}
+_FOLLOWERS = {
+    "kernel": ("activation", kernel_for),
+    "task": ("dataset", task_for),
+    "schedule": ("estimator", schedule_for),
+}
 
 
 class Defaults(NamedTuple):
@@ -62,8 +67,8 @@ def varied(
     Returns:
         The configuration, the options that are still defaults, and the keys that were replaced.
     """
-    has_path = "path" in (settings.get("dataset") or {})
-    overrides = [parse(item) for item in prepare(shlex.split(line), has_path=has_path)]
+    present = IMPLIED.keys() & flattened(as_written(settings))
+    overrides = [parse(item) for item in prepare(shlex.split(line), present=present)]
     chosen: dict[str, Any] = {o.key_or_group: o.value() for o in overrides if _is_choice(o)}
     config = copy.deepcopy(settings)
     for key, interpolation in defaults.values.items():
@@ -74,7 +79,8 @@ def varied(
 
     kernel = chosen.get("kernel", "random_features" if has_random_features(settings) else None)
     is_chosen = "activation" in chosen or chosen.get("kernel") == "random_features"
-    if is_chosen and "estimator" not in chosen:
+    # A module suits any activation, and none.
+    if is_chosen and "estimator" not in chosen and "estimator.module" not in present:
         default = estimator_for(chosen.get("activation"), kernel)
         if _takes_activation(settings.get("estimator")) != (default == "network"):
             chosen["estimator"] = default

@@ -71,15 +71,20 @@ def require_known_format(version: int, path: Path) -> None:
         )
 
 
-def find_class(name: str) -> type[Part]:
-    """The `Part` subclass with this dotted name. Nothing else is ever called by name."""
+def imported(name: str) -> Any:
+    """Whatever has this dotted name. Its module is imported."""
     try:
-        kind = pkgutil.resolve_name(name)
+        return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise InputError(
             f"The class {name} cannot be imported: {error}. Its module must be installed, or lie "
             "in the working directory or in a folder given with --config-dir."
         ) from error
+
+
+def find_class(name: str) -> type[Part]:
+    """The `Part` subclass with this dotted name. Loading calls nothing else by name."""
+    kind = imported(name)
     if not (isinstance(kind, type) and issubclass(kind, Part)):
         raise InputError(
             f"{name} must be a subclass of one of spikecli's base classes, such as "

@@ -70,6 +70,16 @@ class Pixels(Encoder):
     def __call__(self, inputs: Tensor) -> Tensor:
         return inputs.to(torch.float64, copy=True).div_(self.scale)
 
+    @property
+    def planes(self) -> tuple[tuple[int, ...], bool]:
+        """An image's (channels, height, width), and whether `shape` has the channels last."""
+        if len(self.shape) < 3:
+            return (1,) * (3 - len(self.shape)) + self.shape, False
+        first, middle, last = self.shape
+        if last not in (1, 3) and first < last:  # The channels come first, as in torch.
+            return self.shape, False
+        return (last, first, middle), True
+
 
 @dataclass(frozen=True)
 class Units(Part):

@@ -43,16 +43,17 @@ def suspect_tables(trial: Trial, task: Classification) -> dict[str, pd.DataFrame
     if isinstance(encoder := data.units.encoder, Pixels) and len(encoder.shape) > 1:
         shown = table.head(_SHOWN_IMAGES)
         images = data.x_train[shown.index.to_list()].reshape(-1, *encoder.shape).numpy()
-        tables["suspect_images"] = shown.assign(**_thumbnails(images)).reset_index(drop=True)
+        thumbnails = _thumbnails(images, encoder)
+        tables["suspect_images"] = shown.assign(**thumbnails).reset_index(drop=True)
     return tables
 
 
-def _thumbnails(images: np.ndarray) -> dict[str, Any]:
+def _thumbnails(images: np.ndarray, encoder: Pixels) -> dict[str, Any]:
     """Images (m, …) as hexadecimal bytes, row by row, so that a report can draw them again."""
     if images.ndim == 3:
         images = images[..., None]
-    elif images.shape[3] not in (1, 3) and images.shape[1] < images.shape[3]:
-        images = images.transpose(0, 2, 3, 1)  # The channels came first, as in torch.
+    elif not encoder.planes[1]:
+        images = images.transpose(0, 2, 3, 1)
     step = math.ceil(max(images.shape[1:3]) / _LONGEST_SIDE)
     images = images[:, ::step, ::step, : 3 if images.shape[3] in (3, 4) else None]
     if images.shape[3] != 3:

@@ -19,7 +19,7 @@ from spikecli.data.noise import Rate
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.tables import intervals_by
 from spikecli.experiments.trials import check_trials, require_different, trials_on, variants
-from spikecli.methods import NetworkMethod
+from spikecli.methods import ModuleMethod, NetworkMethod
 
 _MEASURES = Classification.measures
 _AVERAGED = (_MEASURES.train, _MEASURES.test, "signal_test_error", "flip_auc")
@@ -83,7 +83,7 @@ class NoiseProfileExperiment(Experiment):
 
     def _measure(self, settings: Settings) -> Iterator[dict[str, Scalar]]:
         source, method = source_of(settings), method_of(settings)
-        if isinstance(method, NetworkMethod):
+        if isinstance(method, NetworkMethod | ModuleMethod):
             method = method.replace(history=False)
         cases = list(product(sorted(set(self.rates)), settings.draws()))
         for rate, draw in track(cases, "Rates and repeats"):

@@ -29,7 +29,7 @@ from spikecli.experiments.trials import (
     variants,
 )
 from spikecli.geometry.spacing import typical_distance
-from spikecli.methods import KernelMethod, NetworkMethod
+from spikecli.methods import KernelMethod, ModuleMethod, NetworkMethod
 
 # 1e-15, 3e-15, 1e-14, …: from where float64 barely moves a point of unit length.
 _LADDER = [float(f"{digit}e{power}") for power in range(-15, 16) for digit in (1, 3)]
@@ -176,7 +176,7 @@ class _Curve(NamedTuple):
 
 def _curves(label: str, settings: Settings, points: int) -> list[_Curve]:
     method, source = method_of(settings), source_of(settings)
-    if isinstance(method, NetworkMethod):
+    if isinstance(method, NetworkMethod | ModuleMethod):
         method = method.replace(history=False)
     curves, has_spike = [], False
     for data, fit, metrics, _ in each_trial(settings, method):

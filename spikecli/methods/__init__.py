@@ -4,6 +4,7 @@ from spikecli.methods.base import Fit, Method, Scalar
 from spikecli.methods.baselines import Nearest, Singular
 from spikecli.methods.kernel import KernelMethod
 from spikecli.methods.limit import NetworkLimit
+from spikecli.methods.module import ModuleMethod
 from spikecli.methods.network import NetworkMethod
 from spikecli.methods.theory import TheoryActivation, settled
 
@@ -11,6 +12,7 @@ __all__ = [
     "Fit",
     "KernelMethod",
     "Method",
+    "ModuleMethod",
     "Nearest",
     "NetworkLimit",
     "NetworkMethod",

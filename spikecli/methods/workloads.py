@@ -17,6 +17,7 @@ from spikecli.core.memory import largest_order
 from spikecli.core.model import Model
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel, Laplace
+from spikecli.modules.model import ModuleModel, WeightsAlone
 from spikecli.networks import Network, Softmax
 from spikecli.operators import Request, offer_for
 from spikecli.operators.rates import torch_time
@@ -98,6 +99,11 @@ def network_time(
     return steps * rates.step + work
 
 
+def module_time(model: ModuleModel, device: torch.device, rows: float, steps: int = 0) -> float:
+    """As `network_time`, for a dense layer with as many products as the module has."""
+    return network_time([model.products() // 2, 1], model.like.dtype, False, device, rows, steps)
+
+
 def predicting_time(model: Model, device: torch.device) -> float:
     """The usual use of a saved model. It is 0 for those that predict on the CPU in any case."""
     match model:
@@ -107,6 +113,8 @@ def predicting_time(model: Model, device: torch.device) -> float:
             return summing_time(kernel, centres.to(device), coefficients[0].numel(), _USUAL_ROWS)
         case SingularAverage(centres=centres):
             return averaging_time(centres.to(device), _USUAL_ROWS)
+        case ModuleModel(module=module) if not isinstance(module, WeightsAlone):
+            return module_time(model, device, _FORWARD_SHARE * _USUAL_ROWS)
         case Softmax(logits=logits):
             return predicting_time(logits, device)
         case Network(weights=weights):

@@ -1,0 +1,38 @@
+"""Torch's layers draw from global generators and read global flags. These are lent and put back."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import numpy as np
+import torch
+
+# Fits on several threads, as in a scikit-learn search, would otherwise take each other's numbers.
+_GENERATORS = threading.RLock()
+
+
+@contextmanager
+def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
+    """Within this context, torch's random numbers on the CPU and on `device` follow from `rng`."""
+    seed, is_card = int(rng.integers(2**63)), device.type == "cuda"
+    with _GENERATORS:
+        of_cpu = torch.get_rng_state()
+        of_card = torch.cuda.get_rng_state(device) if is_card else None
+        try:
+            torch.default_generator.manual_seed(seed)  # torch.manual_seed would seed every card.
+            if is_card:
+                with torch.cuda.device(device):
+                    torch.cuda.manual_seed(seed)
+            yield
+        finally:
+            torch.set_rng_state(of_cpu)
+            if of_card is not None:
+                torch.cuda.set_rng_state(of_card, device)
+
+
+def exact_convolutions(device: torch.device) -> AbstractContextManager[object]:
+    """Keep cuDNN from rounding to TF32, whose 11 bits blur a fast sine, and from varying by run."""
+    if device.type != "cuda":
+        return nullcontext()
+    cudnn = torch.backends.cudnn
+    return cudnn.flags(enabled=cudnn.enabled, benchmark=False, deterministic=True, allow_tf32=False)

@@ -84,7 +84,7 @@ def test_training_is_the_loop_that_a_torch_user_would_write():
             nn.functional.mse_loss(outputs, data.y_train[rows]).backward()
             optimizer.step()
         errors.append((module.eval()(data.x_test)[:, 0] - data.test.y).square().mean().item())
-    assert fit.history["test_mse"].tolist()[1:] == pytest.approx(errors, rel=1e-6)
+    assert fit.history["test_mse"].tolist()[1:] == pytest.approx(errors, rel=1e-6, abs=0)
     parts = fit.model.split(data.x_test)
     assert_close(parts.whole, module(data.x_test)[:, 0], rtol=1e-6, atol=0)
     assert_close(parts.signal, set_spike(module, False)(data.x_test)[:, 0], rtol=1e-6, atol=0)

@@ -17,7 +17,16 @@ from scipy import special
 from spikecli.analysis.harmonics import OperatorSpectrum, degree_holding, target_energies
 from spikecli.data import Sobolev, Target
 from spikecli.data.sobolev import WAVES_PER_OCTAVE
-from spikecli.kernels import Gaussian, Kernel, Laplace, Matern, Multiscale, Spectral
+from spikecli.kernels import (
+    Gaussian,
+    Kernel,
+    Laplace,
+    LinearKernel,
+    Matern,
+    Multiscale,
+    Polynomial,
+    Spectral,
+)
 from spikecli.kernels.multiscale import rate_density
 from spikecli.kernels.spectral import gegenbauer, multiplicities
 
@@ -130,8 +139,10 @@ def _term_spread(term: Kernel, d: int) -> Spread:
         rounding = np.zeros_like(values)
     last = int(np.flatnonzero(values > 100 * rounding).max(initial=1))
     head, factors = (values * bands.counts[: len(values)])[: last + 1], np.ones(2)
+    if type(term) in (LinearKernel, Polynomial) and last == term.arguments().get("degree", 1):
+        return Spread.by_degree(head, len(bands.low))
     ends = np.array([last - 1, last])
-    if tail is None and (order := term.sobolev_order(d)) and last > 4:
+    if tail is None and last > 4 and (order := term.sobolev_order(d) or _usual_order(spectrum)):
         # Only the power is known. Even and odd degrees get their own factors, as ReLU kernels need.
         tail = partial(_power_tail, d - 2 * order, d)
         factors[ends % 2] = head[ends] / bands.within(tail)[ends]
@@ -147,6 +158,12 @@ def _term_spread(term: Kernel, d: int) -> Spread:
     doubt = bands.counts[: last + 1] @ rounding[: last + 1] + _EPSILON * spectrum.trace
     rest = max(spectrum.trace - float(head.sum()), 0.0)
     return Spread(np.pad(head, (0, len(bands.low) - len(head))), rest, bound, float(doubt))
+
+
+def _usual_order(spectrum: OperatorSpectrum) -> float | None:
+    """The half-integer that the fitted Sobolev order suggests. Any kink gives one."""
+    order = round(2 * (spectrum.sobolev_order() or 0)) / 2
+    return order if order > spectrum.d / 2 else None
 
 
 def _listed(kernel: Spectral, bands: Bands) -> Spread:

@@ -85,7 +85,7 @@ def proportional_risk(
         n: the number of training points.
         noise: σ².
     """
-    rank = np.count_nonzero(values)
+    rank = int(np.count_nonzero(values))
     if not ridge and n >= rank:
         return noise * rank / (n - rank) if n > rank else math.inf if noise else 0.0
 
@@ -122,13 +122,24 @@ def linear_model_risks(source: Synthetic, data: Dataset, fit: Fit) -> dict[str, 
     A thin spike counts as a ridge, and a wide one has no prediction. The mean is exact where the
     median is known, and elsewhere it is `proportional_risk`.
     """
-    machine, domain, n, d = fit.model.model, source.domain, len(data.train), source.dimension
+    machine = fit.model.model
     assert isinstance(machine, KernelMachine)
     prior = Prior(System.of(data, machine.centres.device), machine.kernel, _ridge_of(fit))
     mean = median = math.nan
-    is_crowded = not domain.is_regular and domain.is_bounded and 2**d < _CORNERS_PER_POINT * n
-    if prior.function.spike_part() is None and not is_crowded:
+    if prior.function.spike_part() is None:
         ridge, noise = float(prior.noise(machine.centres[:1])), source.noise_variance or 0.0
+        mean, median = linear_mean_and_median(source, len(data.train), ridge, noise)
+    return {"predicted_risk": mean, "predicted_median": median}
+
+
+def linear_mean_and_median(
+    source: Synthetic, n: int, ridge: float, noise: float
+) -> tuple[float, float]:
+    """The same from n, the ridge and σ² alone."""
+    domain, d = source.domain, source.dimension
+    mean = median = math.nan
+    is_crowded = not domain.is_regular and domain.is_bounded and 2**d < _CORNERS_PER_POINT * n
+    if not is_crowded:
         values = _eigenvalues(source)
         energies = values * _squared_coefficients(source)
         mean = proportional_risk(values, energies, ridge, n, noise)
@@ -136,7 +147,7 @@ def linear_model_risks(source: Synthetic, data: Dataset, fit: Fit) -> dict[str, 
             mean = least_squares_mean(n, d, float(energies.sum()), noise)
             if type(source.noise) is GaussianNoise:
                 median = least_squares_median(n, d, float(energies.sum()), noise)
-    return {"predicted_risk": mean, "predicted_median": median}
+    return mean, median
 
 
 def tempered_limit(source: Source, method: Method) -> float | None:

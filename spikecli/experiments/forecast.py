@@ -12,6 +12,7 @@ import pandas as pd
 from spikecli.analysis.bands import Spread, bands_of, kernel_spread, target_spread
 from spikecli.analysis.eigenlearning import Eigenlearning
 from spikecli.analysis.harmonics import is_zonal
+from spikecli.analysis.known_risks import is_linear_model, linear_mean_and_median
 from spikecli.analysis.rates import theory_exponent
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
@@ -24,6 +25,7 @@ from spikecli.data import Regression, Sphere, Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.trials import variants
 from spikecli.kernels import Dirac, Kernel
+from spikecli.kernels.features import is_random
 from spikecli.methods import KernelMethod, NetworkLimit
 from spikecli.methods.kernel import has_bandwidth, spiky_smooth
 from spikecli.methods.theory import TheoryActivation
@@ -40,7 +42,7 @@ class ForecastExperiment(Experiment):
     """The eigenlearning estimate for each of `methods` in each of `dimensions`, at each of `sizes`.
 
     Nothing is sampled or solved. `rho=auto` is the ridge with the least predicted risk, and
-    `gamma=auto` a spike of no width.
+    `gamma=auto` a spike of no width. A linear model in high dimension gets its closed forms.
     """
 
     sizes: tuple[Size, ...] = _SIZES
@@ -94,13 +96,20 @@ def _problem(settings: Settings, n: int) -> tuple[Synthetic, KernelMethod]:
     """The data and the method at this n. The source itself is tiny, since no rows are needed."""
     sized = settings.vary("n=16 n_test=1").following(n)
     source, method = source_of(sized), method_of(sized)
+    method.check(source)
+    if is_linear_model(source, method):
+        assert isinstance(source, Synthetic)
+        assert isinstance(method, KernelMethod)
+        if method.spike is not None or (method.uses_rho and isinstance(method.rho, str)):
+            raise InputError("A linear model's forecast needs a number as its ridge, and no spike.")
+        return source, method
     is_sphere = isinstance(source, Synthetic) and type(source.domain) is Sphere
     if not (isinstance(source, Synthetic) and is_sphere and isinstance(source.task, Regression)):
         raise InputError(
             "predict=true and experiment=forecast need the operator's spectrum, which is known "
-            "for dataset=sphere with task=regress."
+            "for dataset=sphere with task=regress, and for kernel=linear with a linear target "
+            "on dataset=gaussian or hypercube."
         )
-    method.check(source)
     if isinstance(method, NetworkLimit):
         if isinstance(method.activation, TheoryActivation):
             layers = method.depth, method.spike_layers
@@ -116,7 +125,7 @@ def _problem(settings: Settings, n: int) -> tuple[Synthetic, KernelMethod]:
     if method.scales is not None:
         raise SettingError("kernel.scales", method.scales, "null, so that the spectrum is known")
     for kernel in filter(None, (method.smooth, method.spike)):
-        if not is_zonal(kernel, source.dimension):
+        if is_random(kernel) or not is_zonal(kernel, source.dimension):
             raise InputError(
                 f"{type(kernel).__name__} does not depend on the angle alone, so its spectrum "
                 "on the sphere is not known. experiment=scaling measures its learning curve."
@@ -128,6 +137,9 @@ def _rows(settings: Settings, sizes: Sequence[int]) -> Iterator[dict[str, float 
     targets: dict[str, Spread] = {}
     for n in sizes:
         source, method = _problem(settings, n)
+        if is_linear_model(source, method):
+            yield _linear_row(source, method, n)
+            continue
         if (name := repr([source.domain, source.target.arguments()])) not in targets:
             source.load(Draw())  # It checks the target and the noise of a user.
             targets[name] = target_spread(source.target, source.dimension)
@@ -156,6 +168,17 @@ def _row(
     parts = problem_of(spiky_smooth(method.smooth, spike, rho, gamma)).parts(n, ridge)
     chosen = {"rho": rho, "gamma": gamma, "ridge": ridge}
     return {"d": d, "n": float(n), "predicted_risk": parts.risk, **parts._asdict(), **chosen}
+
+
+def _linear_row(source: Synthetic, method: KernelMethod, n: int) -> dict[str, float | None]:
+    rho = float(method.rho) if method.rho_is_ridge else None
+    ridge = method.estimator.ridge if rho is None else rho
+    bias, _ = linear_mean_and_median(source, n, ridge, 0.0)
+    mean, median = linear_mean_and_median(source, n, ridge, source.noise_variance or 0.0)
+    mean = mean if mean < math.inf else math.nan
+    parts = {"predicted_risk": mean, "bias_squared": bias, "variance": mean - bias}
+    chosen = {"rho": rho, "gamma": None, "ridge": ridge, "predicted_median": median}
+    return {"d": source.dimension, "n": float(n), **parts, **chosen}
 
 
 def _exponents(sizes: pd.Series, risks: pd.Series) -> np.ndarray:

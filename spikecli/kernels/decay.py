@@ -40,7 +40,7 @@ class Decay(NamedTuple):
 
     @property
     def scale(self) -> float:
-        """c. With it, k is the least such power above C(l + d, d), half or more of the index."""
+        """c, with which k starts as C(l + d, d) does: half or more of the harmonics up to l."""
         return self.d / float(special.digamma(self.d + 1) + np.euler_gamma)
 
     def eigenvalues(self, degrees: np.ndarray) -> np.ndarray:

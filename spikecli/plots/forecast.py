@@ -11,6 +11,7 @@ from spikecli.plots.style import BLACK, COLOURS, panels, plain
 
 _DOTS: dict = {"marker": "o", "markersize": 2.5, "linewidth": 1}
 _HOLLOW = _DOTS | {"markerfacecolor": "white", "linestyle": "-.", "linewidth": 0.7}
+_MEDIAN: dict = {"linestyle": ":", "linewidth": 0.9}
 
 
 def draw_forecast(result: Result) -> dict[str, Figure]:
@@ -19,6 +20,8 @@ def draw_forecast(result: Result) -> dict[str, Figure]:
     figure, (risk, parts) = panels(1, 2, height=2.5 + 0.04 * len(curves), sharex=True)
     for (label, curve), colour in zip(curves.items(), cycle(COLOURS)):
         risk.plot(curve["n"], curve["predicted_risk"], color=colour, label=label, **_DOTS)
+        if "predicted_median" in curve:
+            risk.plot(curve["n"], curve["predicted_median"], color=colour, **_MEDIAN)
         parts.plot(curve["n"], curve["variance"], color=colour, **_DOTS)
         parts.plot(curve["n"], curve["bias_squared"], color=colour, **_HOLLOW)
     risk.set(xscale="log", xlabel="n", ylabel="excess risk, predicted from the spectrum")
@@ -28,6 +31,8 @@ def draw_forecast(result: Result) -> dict[str, Figure]:
             ax.set_yscale("log", nonpositive="mask")
     keys = [Line2D([], [], color=BLACK, **style) for style in (_DOTS, _HOLLOW)]
     parts.legend(keys, ["variance", "bias²"])
+    if "predicted_median" in table and table["predicted_median"].notna().any():
+        risk.legend([Line2D([], [], color=BLACK, **_MEDIAN)], ["median"])
     if len(curves) > 1:
         figure.legend(loc="outside lower center", ncols=3)
     return {"forecast": figure}

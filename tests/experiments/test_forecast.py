@@ -103,6 +103,8 @@ def test_a_forecast_fits_nothing_and_agrees_with_the_prediction_beside_fits(cli,
         ("target=sobolev target.smoothness=1 d=2 rho=theory gamma=theory", "exponent", -1 / 2),
         ("target=sobolev target.smoothness=1.5 d=1 kernel=spiky_matern", "exponent", -3 / 4),
         ("kernel=spectral kernel.eigenvalues=[1,1] d=2", "predicted_risk", 0.25 * 4 / 1e24),
+        ("kernel=polynomial d=2", "predicted_risk", 0.25 * 9 / 1e24),
+        ("activation=relu estimator=network_limit d=2", "predicted_risk", 0.25 / 2),
     ],
 )
 def test_far_out_it_has_the_known_limits(line, name, expected):
@@ -114,6 +116,13 @@ def test_remark_g4s_variance_falls_like_one_over_log_n(line, beta):
     variances = forecast(f"d=2 kernel={line}", "[1e20,1e30]").tables["forecast"]["variance"]
     slope = np.diff(0.25 / variances)[0] / math.log(1e10)
     assert slope == pytest.approx(1 / (beta - 1), rel=0.03, abs=0)
+
+
+def test_a_linear_model_gets_its_closed_form_at_each_dimension_that_follows_n():
+    line = "dataset=gaussian kernel=linear noise.variance=1 d=power:2:1"
+    table = forecast(line, "[5,50]").tables["forecast"]
+    assert table["bias_squared"].tolist() == pytest.approx([0.5, 0.5])
+    assert table["variance"].tolist() == pytest.approx([5 / 4, 50 / 49])
 
 
 def test_it_predicts_the_multiscale_interpolant():

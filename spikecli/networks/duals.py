@@ -44,11 +44,10 @@ class Preactivations(NamedTuple):
         return cls(*norms, norms_and_angles(x, z)[1], distances(x, z))
 
     @classmethod
-    def after(cls, x_squares: Tensor, z_squares: Tensor, gaps: Tensor) -> Self:
-        """From E u², E v² and E(u − v)², each broadcast to (m, n)."""
-        a, b, gaps = x_squares[:, :1].sqrt(), z_squares[:1].sqrt(), gaps.clamp(min=0)
-        haversines = (gaps - (a - b).square()) / (4 * a * b).where(a * b > 0, 1.0)
-        return cls(a, b, 2 * haversines.clamp(0, 1).sqrt().asin(), gaps.sqrt())
+    def after(cls, a: Tensor, b: Tensor, gaps: Tensor, across: Tensor) -> Self:
+        """From the norms a and b, E(u − v)², and what that has `across` beyond (a − b)²."""
+        haversines = across / (4 * a * b).where(a * b > 0, 1.0)
+        return cls(a, b, 2 * haversines.clamp(0, 1).sqrt().asin(), gaps.clamp(min=0).sqrt())
 
     def block(self, rows: slice, columns: slice) -> "Preactivations":
         pairs = self.angles[rows, columns], self.distances[rows, columns]
@@ -87,32 +86,38 @@ class Closed(NamedTuple):
             duals += torch.stack([relu_norms * values, (relu_norms > 0) * slopes])
         return duals
 
-    def moments(self, pairs: Preactivations) -> Tensor:
-        """The duals, E φ(u)², E φ(v)² and E(φ(u) − φ(v))², stacked as (5, m, n)."""
-        a, b, angles, r = pairs
-        x_squares, z_squares, gaps = map(torch.zeros_like, (a, b, r))
-        if self.has_relu:
-            x_squares, z_squares = a.square() / 2, b.square() / 2
-            gaps = r.square() / 2 - a * b * _bend(angles) / torch.pi
-        if (sine := self.sine) is not None:
-            power = sine.amplitude**2
-            x_squares, z_squares = x_squares + power / 2, z_squares + power / 2
-            gaps = gaps - power * torch.expm1(r.square() / -sine.gamma)
-        if sine is not None and self.has_relu:
-            at_a, at_b = (_cross_duals(sine, c, torch.zeros_like(c))[0] for c in (a, b))
-            x_squares, z_squares = x_squares + 2 * a * at_a, z_squares + 2 * b * at_b
-            turned = a * _cross_drop(sine, b, angles, at_b) + b * _cross_drop(sine, a, angles, at_a)
-            gaps = gaps + 2 * ((a - b) * (at_a - at_b) + turned)
-        return torch.stack(torch.broadcast_tensors(*self.duals(pairs), x_squares, z_squares, gaps))
-
     def through(self, pairs: Preactivations, variance: float) -> tuple[Tensor, Preactivations]:
-        """The duals times `variance`, and the pre-activations of the next layer."""
-        moments = variance * self.moments(pairs)
-        following = Preactivations.after(*moments[2:])
-        if self.sine is None:  # ReLU keeps collinear points collinear, and rounding must too.
-            haversines = (pairs.angles / 2).sin().square() - _bend(pairs.angles) / (2 * torch.pi)
-            following = following._replace(angles=2 * haversines.sqrt().asin())
-        return moments[:2], following
+        """The duals times `variance`, and the pre-activations of the next layer.
+
+        ReLU keeps collinear points collinear, and a low sine parts them by a tiny angle. So ReLU's
+        share and the sine's are kept apart until nothing is left to cancel.
+        """
+        x_rest, z_rest, gaps = self._spike_moments(pairs)
+        a, b = (self.has_relu / math.sqrt(2) * norms for norms in pairs[:2])
+        x_norms, z_norms = (a.square() + x_rest).sqrt(), (b.square() + z_rest).sqrt()
+        lift = (x_rest / (x_norms + a)).nan_to_num() - (z_rest / (z_norms + b)).nan_to_num()
+        across = gaps - lift * (2 * (a - b) + lift)
+        if self.has_relu:
+            bend = _bend(pairs.angles) / torch.pi
+            across = across + a * b * (4 * (pairs.angles / 2).sin().square() - 2 * bend)
+            gaps = gaps + pairs.distances.square() / 2 - 2 * a * b * bend
+        norms = math.sqrt(variance) * x_norms, math.sqrt(variance) * z_norms
+        following = Preactivations.after(*norms, variance * gaps, variance * across)
+        return variance * self.duals(pairs), following
+
+    def _spike_moments(self, pairs: Preactivations) -> tuple[Tensor, Tensor, Tensor]:
+        """What the sine adds to E φ(u)² (m, 1), to E φ(v)² (1, n) and to E(φ(u) − φ(v))²."""
+        a, b, angles, r = pairs
+        if (sine := self.sine) is None:
+            return torch.zeros_like(a), torch.zeros_like(b), torch.zeros_like(r)
+        power = sine.amplitude**2
+        gaps = -power * torch.expm1(r.square() / -sine.gamma)
+        if not self.has_relu:
+            return torch.full_like(a, power / 2), torch.full_like(b, power / 2), gaps
+        at_a, at_b = (_cross_duals(sine, c, torch.zeros_like(c))[0] for c in (a, b))
+        turned = a * _cross_drop(sine, b, angles, at_b) + b * _cross_drop(sine, a, angles, at_a)
+        gaps += 2 * ((a - b) * (at_a - at_b) + turned)
+        return power / 2 + 2 * a * at_a, power / 2 + 2 * b * at_b, gaps
 
 
 def _relu_duals(pairs: Preactivations) -> Tensor:

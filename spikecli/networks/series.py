@@ -48,7 +48,8 @@ class Series(NamedTuple):
     def through(self, pairs: Preactivations, variance: float) -> tuple[Tensor, Preactivations]:
         """The duals times `variance`, and the pre-activations of the next layer."""
         moments = variance * self._by_blocks(pairs, is_inner=True)
-        return moments[:2], Preactivations.after(*moments[2:])
+        a, b, gaps = moments[2, :, :1].sqrt(), moments[3, :1].sqrt(), moments[4]
+        return moments[:2], Preactivations.after(a, b, gaps, gaps - (a - b).square())
 
     def mean_squares(self, norms: Tensor) -> Tensor:
         """E φ(u)², by quadrature alone, where u has each of these norms (s,)."""
@@ -71,7 +72,7 @@ class Series(NamedTuple):
         return self._whole.signal if self.signal_only else self._whole
 
     def _by_blocks(self, pairs: Preactivations, is_inner: bool) -> Tensor:
-        """The duals or, for an inner layer, all that `Closed.moments` gives."""
+        """The duals, and for an inner layer E φ(u)², E φ(v)² and E(φ(u) − φ(v))², stacked."""
         (m, n), step = pairs.angles.shape, max(1, _COEFFICIENTS_AT_ONCE // self.order)
         on_cpu = Preactivations(*(part.cpu() for part in pairs))
         strips = [
@@ -86,7 +87,7 @@ class Series(NamedTuple):
             return sums
         left, right = slope_of(self._function)(sums.new_tensor([-1e-12, 1e-12]))
         if abs(right - left) > 1e-6 * max(1, abs(left)):
-            relu = _RELU.moments(pairs) if is_inner else _RELU.duals(pairs)
+            relu = _relu_moments(pairs) if is_inner else _RELU.duals(pairs)
             relu_tail = relu - Series(ReLU(), False, self.order)._mehler(pairs, is_inner)
             sums += (right - left) ** 2 * relu_tail
         return sums
@@ -150,6 +151,11 @@ class Series(NamedTuple):
             for i, function in enumerate([self._function, slope_of(self._function)]):
                 both[i, ~is_known] = expand(function, scales[~is_known], self.order)[0]
         return both
+
+
+def _relu_moments(pairs: Preactivations) -> Tensor:
+    duals, (a, b, _, r) = _RELU.through(pairs, 1.0)
+    return torch.stack(torch.broadcast_tensors(*duals, a.square(), b.square(), r.square()))
 
 
 @lru_cache(maxsize=32)

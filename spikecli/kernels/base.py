@@ -70,6 +70,11 @@ class Kernel(Part, ABC):
         """The s for which the RKHS on a d-dimensional domain is H^s, or None if there is none."""
         return None
 
+    @property
+    def is_remainder(self) -> bool:
+        """Whether k is one kernel less another, so that only its peak sets its sums' accuracy."""
+        return False
+
     def terms(self) -> list[Term]:
         """The summands, with sums, weights and products multiplied out."""
         return [Term(1.0, self, is_spike=False)]

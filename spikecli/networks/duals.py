@@ -135,17 +135,23 @@ def _bend(angle: Tensor) -> Tensor:
     return torch.where(angle < 0.2, series * square * angle / 3, angle.sin() - angle * angle.cos())
 
 
-def _cross_duals(sine: Sine, norms: Tensor, angles: Tensor) -> tuple[Tensor, Tensor]:
-    """E[ReLU(ξ)·sine(v)] and E[ReLU′(ξ)·sine′(v)], for standard normal ξ and v with these norms.
+def _damped_wave(sine: Sine, norms: Tensor, angles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The size, the t and the turn of the sine of v, seen from a standard normal ξ at these angles.
 
-    Write ωv = tξ + independent noise, which damps the wave. What remains is
-    E[1(ξ > 0)·exp(itξ)] = exp(−t²/2)/2 + i·F(t/√2)/√π, with Dawson's integral F.
+    Write ωv = tξ + independent noise, which damps the wave to its size. The turn is the real less
+    the imaginary part of E[1(ξ > 0)·exp(itξ)] = exp(−t²/2)/2 + i·F(t/√2)/√π, with Dawson's F.
     """
     phase_scale = sine.frequency * norms
     t = phase_scale * angles.cos()
     dawson = torch.as_tensor(special.dawsn(t.cpu().numpy() / math.sqrt(2)), device=t.device)
     turn = torch.exp(-t.square() / 2) / 2 - dawson / math.sqrt(math.pi)
     size = sine.amplitude / math.sqrt(2) * torch.exp(-(phase_scale * angles.sin()).square() / 2)
+    return size, t, turn
+
+
+def _cross_duals(sine: Sine, norms: Tensor, angles: Tensor) -> tuple[Tensor, Tensor]:
+    """E[ReLU(ξ)·sine(v)] and E[ReLU′(ξ)·sine′(v)], for standard normal ξ and v with these norms."""
+    size, t, turn = _damped_wave(sine, norms, angles)
     values = 1 / math.sqrt(2 * math.pi) + t * turn
     cancels = (t.abs() > _FAR_PHASE) & (size > 0)
     inverse = t[cancels].square().reciprocal()
@@ -166,6 +172,7 @@ def _cross_drop(sine: Sine, norms: Tensor, angles: Tensor, at_zero: Tensor) -> T
     is_small = angles * (sine.frequency * norms).clamp(min=1) < 1
     near, half = norms.expand_as(angles)[is_small], angles[is_small] / 2
     between = half[:, None] * half.new_tensor(1 + _NODES)
-    slopes = _cross_duals(sine, near[:, None], between)[1]
+    size, _, turn = _damped_wave(sine, near[:, None], between)
+    slopes = sine.frequency * size * turn
     drop[is_small] = near * half * ((between.sin() * slopes) @ half.new_tensor(_WEIGHTS))
     return drop

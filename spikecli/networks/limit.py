@@ -92,6 +92,10 @@ class LimitKernel(Kernel):
     def has_closed_form(self) -> bool:
         return Closed.of(self.activation, signal_only=False) is not None
 
+    @property
+    def is_remainder(self) -> bool:
+        return self.part == "spike"
+
     def dropped_mass(self, x: Tensor) -> float:
         """The shares of an expectation that the series misses, summed over the hidden layers.
 

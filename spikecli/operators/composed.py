@@ -61,7 +61,12 @@ class Checked(Operator):
                 return product
             product = self._exact.matmul(coefficients)
             self.summation = self._exact.summation
-        elif (is_doubtful := ~(errors <= accuracy * product.abs()).all(dim=1)).any():
+            return product
+        sizes = product.abs()
+        if self.kernel.is_remainder:  # Summing all pairs again would be slow, and add no digit.
+            point = self.request.z.values[:1]
+            sizes = sizes.maximum(self.kernel(point, point).abs() * coefficients.abs().amax(dim=0))
+        if (is_doubtful := ~(errors <= accuracy * sizes).all(dim=1)).any():
             product[is_doubtful] = self._stricter(is_doubtful).matmul(coefficients)
         return product
 

@@ -16,11 +16,11 @@ from spikecli.kernels import Gaussian, ReluNNGP, ReluNTK, Spike
 from spikecli.kernels.balls import Pairs, working_bits
 from spikecli.methods import NetworkLimit, NetworkMethod
 from spikecli.networks import LimitKernel, Network, Scaling, empirical_kernel
-from spikecli.operators import Request, sphere
+from spikecli.operators import Request, choice, operator_for, sphere
 from tests.networks.test_limit_kernel import CIRCLE, PLANE, Disguised, Erf
 
 OFF_ORIGIN = PLANE[PLANE.norm(dim=1) > 0]
-DEEP = "activation=spiky_relu estimator=network_limit estimator.depth=3 d=2 n=12 n_test=5"
+DEEP = "activation=spiky_relu estimator=network_limit estimator.depth=3 d=4 n=12 n_test=5"
 
 
 class Shifted(Activation):
@@ -117,14 +117,16 @@ def test_float64_keeps_its_digits_between_points_closer_than_the_spike(activatio
         np.testing.assert_allclose(part(x, x), exact, rtol=0, atol=2e-14 * exact.max())
 
 
-@pytest.mark.parametrize("layers", ["all", "last"])
-def test_a_deep_spike_is_summed_by_harmonics(layers):
-    x = Sphere(2).sample(3000, np.random.default_rng(0))
-    spike = LimitKernel.of(SpikyReLU(5, 1e-12), x, "all", 3, layers).terms()[1].kernel
-    points, columns = Points(x), x[:, :1].sign()
-    offer = sphere.offer(spike, Request(points, points, products=100))
-    found, expected = offer.build().matmul(columns)[:20], spike(x[:20], x) @ columns
-    torch.testing.assert_close(found, expected, rtol=0, atol=1e-11 * float(expected.abs().max()))
+def test_a_deep_spike_is_summed_by_harmonics_also_where_it_is_almost_zero(monkeypatch):
+    x, z = Sphere(2).sample(4000, np.random.default_rng(0)).split(2000)
+    x[:10] = z[:10]
+    spike = LimitKernel.of(SpikyReLU(5, 1e-12), z, depth=3).terms()[1].kernel
+    columns = z[:, :1].sign()
+    monkeypatch.setattr(choice, "BACKENDS", [sphere.offer])  # None is left to sum all pairs.
+    found = operator_for(spike, Request(Points(x), Points(z), products=100)).matmul(columns)
+    expected = spike(x[:20], z) @ columns
+    atol = 1e-11 * float(expected.abs().max())
+    torch.testing.assert_close(found[:20], expected, rtol=0, atol=atol)
 
 
 def test_a_deep_limit_is_saved_has_a_deviation_and_can_be_solved_precisely(cli):
@@ -133,10 +135,10 @@ def test_a_deep_limit_is_saved_has_a_deviation_and_can_be_solved_precisely(cli):
     predictions = run.table("predictions")
     model = spikecli.load(run.path).model
     assert (model.model.kernel.depth, model.model.kernel.spike_layers) == (3, "last")
-    x = torch.tensor(predictions[["x1", "x2", "x3"]].to_numpy())
-    covariances, centres = model.model.kernel, model.model.centres
-    across, matrix = covariances(x, centres), covariances(centres, centres)
-    left = covariances(x, x).diagonal() - (across * torch.linalg.solve(matrix, across.T).T).sum(1)
+    x = torch.tensor(predictions[[f"x{i + 1}" for i in range(5)]].to_numpy())
+    kernel, centres = model.model.kernel, model.model.centres
+    across, matrix = kernel.smooth_part()(x, centres), kernel(centres, centres)
+    left = kernel(x, x).diagonal() - (across * torch.linalg.solve(matrix, across.T).T).sum(dim=1)
     ratios = predictions["std"] / left.sqrt().numpy()
     np.testing.assert_allclose(ratios, ratios[0], rtol=1e-9, atol=0)
     precise = cli(f"{DEEP} estimator.spike_layers=last solver=precise").table("predictions")

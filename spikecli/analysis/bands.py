@@ -134,6 +134,12 @@ def _term_spread(term: Kernel, d: int) -> Spread:
         return _listed(term, bands)
     spectrum = OperatorSpectrum.of(term, d, min(bands.singles - 1, _INTEGRATED_DEGREES))
     values, rounding, tail = spectrum.values, spectrum.rounding, _known_tail(term, d)
+    if type(term) in (LinearKernel, Polynomial):
+        degree = term.arguments().get("degree", 1)
+        if degree < len(values) and values[degree] > 100 * rounding[degree]:  # It ends there.
+            return Spread.by_degree(
+                (spectrum.multiplicities * values)[: degree + 1], len(bands.low)
+            )
     if type(term) is Spectral and term.d == d:
         values = term.by_degree(bands.singles - 1)
         rounding = np.zeros_like(values)

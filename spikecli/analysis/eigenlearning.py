@@ -16,7 +16,7 @@ import scipy  # Its subpackages load on first use.
 
 from spikecli.analysis.bands import Spread, bands_of, kernel_spread
 from spikecli.analysis.harmonics import OperatorSpectrum, degree_holding
-from spikecli.kernels import Kernel, Multiscale, Spectral
+from spikecli.kernels import Kernel, LinearKernel, Multiscale, Polynomial, Spectral
 from spikecli.kernels.structure import leaves
 
 # What is not known of the eigenvalues, and of the target, may change a risk by these shares.
@@ -119,8 +119,10 @@ def predicted_risk(
 
     It is NaN where κ is lost in the rounding of the spectrum, as for the Gaussian interpolant.
     """
-    if any(type(leaf) in (Multiscale, Spectral) for leaf in leaves(kernel)):
-        # All their degrees count, and are known without quadrature.
+    if any(
+        type(leaf) in (LinearKernel, Multiscale, Polynomial, Spectral) for leaf in leaves(kernel)
+    ):
+        # All their degrees are known: without quadrature, or because they end.
         counts, spread = bands_of(d).counts, kernel_spread(kernel, d)
     else:
         # On the circle the eigenvalues fall fastest, and degrees are dearest.

@@ -15,6 +15,8 @@ import numpy as np
 import scipy  # Its subpackages load on first use.
 from scipy import special
 
+from spikecli.analysis.bands import Spread
+from spikecli.analysis.eigenlearning import Eigenlearning, Parts
 from spikecli.data import (
     Dataset,
     GaussianNoise,
@@ -71,36 +73,6 @@ def least_squares_median(n: int, d: int, signal: float, noise: float) -> float:
     return float(scipy.optimize.brentq(surplus, 0, 2 * (signal + variance)))
 
 
-def proportional_risk(
-    values: np.ndarray, energies: np.ndarray, ridge: float, n: int, noise: float
-) -> float:
-    """Linear ridge regression's risk as n and d grow together, for any covariance.
-
-    This is the eigenlearning estimate, which for independent coordinates is the true limit.
-
-    Args:
-        values: the covariance's eigenvalues λ, of shape (d,).
-        energies: λᵢβᵢ², of shape (d,).
-        ridge: what is added to the kernel matrix's diagonal.
-        n: the number of training points.
-        noise: σ².
-    """
-    rank = int(np.count_nonzero(values))
-    if not ridge and n >= rank:
-        return noise * rank / (n - rank) if n > rank else math.inf if noise else 0.0
-
-    def surplus(log_kappa: float) -> float:
-        kappa = math.exp(log_kappa)
-        return float((values / (values + kappa)).sum()) + ridge / kappa - n
-
-    least = ridge / (2 * n) or float(values[values > 0].min()) / (2 * n)
-    most = 2 * (float(values.sum()) + ridge) / n
-    kappa = math.exp(scipy.optimize.brentq(surplus, math.log(least), math.log(most)))
-    learned = values / (values + kappa)
-    used = float(learned @ learned)
-    return (n * float((1 - learned) ** 2 @ energies) + used * noise) / (n - used)
-
-
 def is_linear_model(source: Source, method: Method) -> bool:
     """Whether this is least squares or ridge regression of a linear target, as analysed here."""
     return (
@@ -116,38 +88,47 @@ def is_linear_model(source: Source, method: Method) -> bool:
     )
 
 
-def linear_model_risks(source: Synthetic, data: Dataset, fit: Fit) -> dict[str, float]:
-    """`predicted_risk` and `predicted_median` of a fit that `is_linear_model`, or NaN.
+def linear_problem(source: Synthetic) -> Eigenlearning:
+    """A linear model in its covariance's eigenbasis.
 
-    A thin spike counts as a ridge, and a wide one has no prediction. The mean is exact where the
-    median is known, and elsewhere it is `proportional_risk`.
+    The coordinates are independent, so the estimate is the true limit as n and d grow together.
     """
-    machine = fit.model.model
+    values = _eigenvalues(source)
+    kernel, target = Spread(values, 0.0), Spread(values * _squared_coefficients(source), 0.0)
+    return Eigenlearning(np.ones(len(values)), kernel, target, source.noise_variance or 0.0)
+
+
+def linear_model_risks(source: Synthetic, n: int, ridge: float) -> dict[str, float]:
+    """`predicted_risk`, its `bias_squared` and `variance`, and `predicted_median`, or NaN.
+
+    They are exact where the law above holds. Elsewhere the mean is that of `linear_problem`.
+    """
+    problem, domain, d = linear_problem(source), source.domain, source.dimension
+    signal, noise = float(problem.target.masses.sum()), problem.noise_variance
+    parts, median = Parts(), math.nan
+    if type(domain) is Normal and not ridge and (n >= d or np.ptp(domain.eigenvalues) == 0):
+        parts = Parts(least_squares_mean(n, d, signal, 0), least_squares_mean(n, d, 0, noise))
+        if type(source.noise) is GaussianNoise:
+            median = least_squares_median(n, d, signal, noise)
+    elif type(domain) is Normal or domain.is_regular or 2**d >= _CORNERS_PER_POINT * n:
+        parts = problem.parts(n, ridge)
+    return {"predicted_risk": parts.risk, **parts._asdict(), "predicted_median": median}
+
+
+def predictions_for(source: Synthetic, data: Dataset, fit: Fit) -> dict[str, float]:
+    """`predicted_risk` and `predicted_median` for a fit of a linear model.
+
+    A thin spike counts as a ridge, and a wide one has no prediction.
+    """
+    machine, ridge = fit.model.model, float(fit.details["ridge"] or 0)
     assert isinstance(machine, KernelMachine)
-    prior = Prior(System.of(data, machine.centres.device), machine.kernel, _ridge_of(fit))
-    mean = median = math.nan
-    if prior.function.spike_part() is None:
-        ridge, noise = float(prior.noise(machine.centres[:1])), source.noise_variance or 0.0
-        mean, median = linear_mean_and_median(source, len(data.train), ridge, noise)
-    return {"predicted_risk": mean, "predicted_median": median}
-
-
-def linear_mean_and_median(
-    source: Synthetic, n: int, ridge: float, noise: float
-) -> tuple[float, float]:
-    """The same from n, the ridge and σ² alone."""
-    domain, d = source.domain, source.dimension
-    mean = median = math.nan
-    is_crowded = not domain.is_regular and domain.is_bounded and 2**d < _CORNERS_PER_POINT * n
-    if not is_crowded:
-        values = _eigenvalues(source)
-        energies = values * _squared_coefficients(source)
-        mean = proportional_risk(values, energies, ridge, n, noise)
-        if type(domain) is Normal and not ridge and (n >= d or np.ptp(values) == 0):
-            mean = least_squares_mean(n, d, float(energies.sum()), noise)
-            if type(source.noise) is GaussianNoise:
-                median = least_squares_median(n, d, float(energies.sum()), noise)
-    return mean, median
+    if machine.kernel.spike_part() is not None:
+        prior = Prior(System.of(data, machine.centres.device), machine.kernel, ridge)
+        if prior.function.spike_part() is not None:
+            return {}
+        ridge = float(prior.noise(machine.centres[:1]))
+    risks = linear_model_risks(source, len(data.train), ridge)
+    return {name: risks[name] for name in ("predicted_risk", "predicted_median")}
 
 
 def tempered_limit(source: Source, method: Method) -> float | None:
@@ -164,10 +145,6 @@ def tempered_limit(source: Source, method: Method) -> float | None:
     if not (order and noise and method.estimator.is_inverse) or method.estimator.ridge:
         return None
     return noise * (2 * order / source.dimension - 1)
-
-
-def _ridge_of(fit: Fit) -> float:
-    return float(fit.details["ridge"] or 0)
 
 
 def _eigenvalues(source: Synthetic) -> np.ndarray:

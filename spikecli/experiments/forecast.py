@@ -12,7 +12,7 @@ import pandas as pd
 from spikecli.analysis.bands import Spread, bands_of, kernel_spread, target_spread
 from spikecli.analysis.eigenlearning import Eigenlearning
 from spikecli.analysis.harmonics import is_zonal
-from spikecli.analysis.known_risks import is_linear_model, linear_mean_and_median
+from spikecli.analysis.known_risks import is_linear_model, linear_model_risks, linear_problem
 from spikecli.analysis.rates import theory_exponent
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
@@ -100,15 +100,15 @@ def _problem(settings: Settings, n: int) -> tuple[Synthetic, KernelMethod]:
     if is_linear_model(source, method):
         assert isinstance(source, Synthetic)
         assert isinstance(method, KernelMethod)
-        if method.spike is not None or (method.uses_rho and isinstance(method.rho, str)):
-            raise InputError("A linear model's forecast needs a number as its ridge, and no spike.")
+        if method.spike is not None and method.gamma != "auto":
+            raise SettingError("gamma", method.gamma, "auto, for the forecast of a linear model")
         return source, method
     is_sphere = isinstance(source, Synthetic) and type(source.domain) is Sphere
     if not (isinstance(source, Synthetic) and is_sphere and isinstance(source.task, Regression)):
         raise InputError(
             "predict=true and experiment=forecast need the operator's spectrum, which is known "
-            "for dataset=sphere with task=regress, and for kernel=linear with a linear target "
-            "on dataset=gaussian or hypercube."
+            "with task=regress: on dataset=sphere, and for kernel=linear with a linear target on "
+            "dataset=gaussian or hypercube."
         )
     if isinstance(method, NetworkLimit):
         if isinstance(method.activation, TheoryActivation):
@@ -171,14 +171,15 @@ def _row(
 
 
 def _linear_row(source: Synthetic, method: KernelMethod, n: int) -> dict[str, float | None]:
-    rho = float(method.rho) if method.rho_is_ridge else None
-    ridge = method.estimator.ridge if rho is None else rho
-    bias, _ = linear_mean_and_median(source, n, ridge, 0.0)
-    mean, median = linear_mean_and_median(source, n, ridge, source.noise_variance or 0.0)
-    mean = mean if mean < math.inf else math.nan
-    parts = {"predicted_risk": mean, "bias_squared": bias, "variance": mean - bias}
-    chosen = {"rho": rho, "gamma": None, "ridge": ridge, "predicted_median": median}
-    return {"d": source.dimension, "n": float(n), **parts, **chosen}
+    d, rho = source.dimension, method.rho if method.uses_rho else None
+    if rho == "theory":
+        rho = method.theory.rho(n, method.smooth, d)
+    elif rho == "auto":
+        rho = linear_problem(source).best_ridge(n)
+    ridge = (rho or 0.0) if method.rho_is_ridge else method.estimator.ridge
+    risks = linear_model_risks(source, n, ridge + (0.0 if method.rho_is_ridge else rho or 0.0))
+    finite = {name: risk if risk < math.inf else math.nan for name, risk in risks.items()}
+    return {"d": d, "n": float(n), **finite, "rho": rho, "gamma": None, "ridge": ridge}
 
 
 def _exponents(sizes: pd.Series, risks: pd.Series) -> np.ndarray:

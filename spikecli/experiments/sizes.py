@@ -13,7 +13,7 @@ import pandas as pd
 from spikecli.analysis.bias_variance import Decomposed, KernelEstimator, LocalRule, Probed
 from spikecli.analysis.eigenlearning import predicted_risk
 from spikecli.analysis.harmonics import is_zonal, target_energies
-from spikecli.analysis.known_risks import is_linear_model, linear_model_risks
+from spikecli.analysis.known_risks import is_linear_model, predictions_for
 from spikecli.config.parts import method_of, source_of, task_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
@@ -66,7 +66,7 @@ def fit_sizes(
         with _quiet_pseudo_inverse():
             for trial in each_trial(sized, fitted):
                 risk = math.nan if energies is None else _predicted(trial, source, energies)
-                known = linear_model_risks(source, trial.data, trial.fit) if is_linear else {}
+                known = predictions_for(source, trial.data, trial.fit) if is_linear else {}
                 rows.append(_row(trial, sized) | {"predicted_risk": risk} | known)
     if left_out:
         warn(

@@ -45,6 +45,16 @@ def test_a_linear_model_has_its_predicted_risk(line):
     np.testing.assert_allclose(found["risk"], found["predicted_risk"], rtol=0.12)
 
 
+def test_a_forecast_has_the_closed_form_and_the_best_ridge():
+    line = "experiment=forecast dataset=gaussian kernel=linear d=100 noise.variance=1"
+    plain, spiky = (
+        spikecli.run(*line.split(), "experiment.sizes=[50,200]", spike).tables["forecast"]
+        for spike in ("spike=none", "spike=laplace")
+    )
+    np.testing.assert_allclose(plain["predicted_risk"], [1.520, 1.010], rtol=1e-3)
+    np.testing.assert_allclose(spiky["rho"], 100, rtol=1e-3)  # σ²·d/‖β‖², at every n.
+
+
 def test_a_wide_spike_has_no_prediction():
     line = "dataset=gaussian kernel=linear d=3 spike=laplace rho=1 gamma=5 n_test=5 repeats=1"
     with pytest.warns(SpikeWarning, match="left empty"):
@@ -56,6 +66,12 @@ def test_a_kernel_peaks_where_n_passes_the_harmonics_of_a_degree():
     found = curves(f"{line} experiment.sizes=[70,230,500]")
     np.testing.assert_allclose(found["risk"], found["predicted_risk"], rtol=0.25)
     assert found["risk"][1] > 1.5 * found["risk"][[0, 2]].max()
+
+
+def test_a_polynomial_is_predicted_on_both_sides_of_its_rank():
+    found = curves("kernel=polynomial d=10 n_test=200 repeats=4 experiment.sizes=[30,400]")
+    assert found["predicted_risk"][1] == pytest.approx(0.25 * 77 / (400 - 77))  # 1 + 11 + 65.
+    np.testing.assert_allclose(found["risk"], found["predicted_risk"], rtol=0.2)
 
 
 def test_the_laplace_interpolant_has_a_variance_of_about_the_noise_over_d():

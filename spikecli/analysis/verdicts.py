@@ -87,15 +87,15 @@ def judge(curve: Curve, doubt: str) -> Judgement:
 
 
 def _peak(curve: Curve) -> str:
-    """Why the curve of a kernel of finite rank is only a flank of its peak, if it is."""
+    """Why the curve of a kernel of finite rank says nothing of its limit, if that is so."""
     if "features" not in curve.fits or not len(curve.sizes):
         return ""
     first, last = (curve.sizes / curve.values("features").mean(axis=0))[[0, -1]]
     if not _SAME_RATIO * first < last < _BEYOND_PEAK:
         return ""
     return (
-        f"n gains on the kernel's {curve.last('features'):,.0f} features, and the risk of a fit "
-        "without a ridge peaks where n reaches their rank"
+        f"n gains on the kernel's {curve.last('features'):,.0f} features: a plain fit's risk peaks "
+        "at their rank, and any fit's ends at what they cannot express"
     )
 
 

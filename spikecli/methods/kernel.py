@@ -200,7 +200,7 @@ class KernelMethod(Method):
         estimator = self.estimator.replace(ridge=rho) if self.rho_is_ridge else self.estimator
         choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **chosen}
         kernel = _with_weighted_spike(spiky_smooth(smooth, self.spike, rho, gamma), system)
-        if features := FeatureMap.of(kernel):
+        if features := FeatureMap.of(smooth):
             notes["features"] = features.width(system.x)
         return Problem(data, system, kernel, estimator, choices, notes)
 

@@ -19,10 +19,11 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from spikecli.core.errors import InputError
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import row_blocks
 from spikecli.core.seeds import Draw
-from spikecli.data import Sphere
+from spikecli.data import Linear, LinearMix, Sphere, Zero
 from spikecli.geometry.distances import norms_and_angles
 from spikecli.kernels import Kernel
 from spikecli.kernels.spectral import gegenbauer, multiplicities
@@ -35,6 +36,8 @@ _SHRINKING_PANELS = 26
 _SLOPE_DRIFT = 0.1
 _LEAST_DEGREES = 16
 _TARGET_DEGREE, _GREAT_CIRCLES = 128, 4096
+# A frame costs d³ operations, and a dimension that follows n soon has many more.
+_MOST_MEASURED_DIMENSION = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +121,14 @@ def target_energies(target: Callable[[Tensor], Tensor], d: int) -> np.ndarray:
     and the v_l² ≥ 0 are fitted to it. Each orthonormal frame gives d + 1 circles, which makes
     this exact on the circle and for linear targets, and good to a few percent otherwise.
     """
+    if type(target) in (Linear, LinearMix, Zero):  # These are β·x, and need no measuring.
+        square = 0 if type(target) is Zero else getattr(target, "norm", 1) ** 2
+        return np.eye(_TARGET_DEGREE + 1)[1] * square / (d + 1)
+    if d > _MOST_MEASURED_DIMENSION:
+        raise InputError(
+            f"A prediction measures this target's harmonics up to d={_MOST_MEASURED_DIMENSION:,}, "
+            f"and d is {d:,}. Those of target=linear, linear_mix and zero are known for any d."
+        )
     rng, count = Draw().rng("great circles"), math.ceil(_GREAT_CIRCLES / (d + 1))
     angles = torch.arange(2 * _TARGET_DEGREE, dtype=torch.float64) * math.pi / _TARGET_DEGREE
     power = np.zeros(_TARGET_DEGREE + 1)
@@ -157,14 +168,18 @@ def _quadrature(d: int, degree: int) -> tuple[np.ndarray, np.ndarray]:
     widths = np.diff(edges)[:, None]
     angles = (edges[:-1, None] + widths * (1 + nodes) / 2).ravel()
     weights = (widths * weights).ravel() * np.sin(angles) ** (d - 1)
-    return angles, weights / weights.sum()
+    # In high dimension the density underflows, except near the equator.
+    return angles[weights > 0], weights[weights > 0] / weights.sum()
 
 
 def _profile(kernel: Kernel, d: int, angles: np.ndarray) -> np.ndarray:
     """κ(θ), from the first axis to points turned from it towards the second."""
-    x = np.zeros((len(angles), d + 1))
-    x[:, 0], x[:, 1] = np.cos(angles), np.sin(angles)
-    return kernel(torch.from_numpy(x), torch.eye(1, d + 1, dtype=torch.float64))[:, 0].numpy()
+    values, pole = np.empty(len(angles)), torch.eye(1, d + 1, dtype=torch.float64)
+    for rows in row_blocks(len(angles), d + 1, CPU):
+        x = np.zeros((rows.stop - rows.start, d + 1))
+        x[:, 0], x[:, 1] = np.cos(angles[rows]), np.sin(angles[rows])
+        values[rows] = kernel(torch.from_numpy(x), pole)[:, 0].numpy()
+    return values
 
 
 def _gegenbauer(angles: np.ndarray, d: int, degree: int) -> Iterator[np.ndarray]:

@@ -111,10 +111,8 @@ def rules_in(settings: dict[str, Any], annotations: Mapping[str, Any]) -> dict[s
 
     `annotations` are those of the top-level keys.
     """
-    if looks_like_rule(settings.get("theory")):
-        settings = settings | {
-            "theory": {"_target_": "spikecli.solvers.Theory", **settings["theory"]}
-        }
+    if isinstance(theory := settings.get("theory"), dict):
+        settings = settings | {"theory": {"_target_": "spikecli.solvers.Theory", **theory}}
     return {rule.key: rule for rule in _rules_within(settings, "", annotations.get)}
 
 
@@ -132,28 +130,57 @@ def _rules_within(
 
 def _annotations_in(node: dict[str, Any], annotation: Any) -> Callable[[str], Any]:
     """What each entry of a mapping takes: as its class says, or else the mapping's annotation."""
-    from spikecli.core.storage import find_class  # It imports torch.
+    from spikecli.core.storage import find_class  # These import torch.
+    from spikecli.methods import ModuleMethod
 
     if node.get("_target_"):
         with suppress(InputError):  # Whoever builds the class refuses it.
-            return _arguments(find_class(str(node["_target_"]))).get
+            kind = find_class(str(node["_target_"]))
+            own = _arguments(kind) | get_type_hints(kind, include_extras=True)
+            if issubclass(kind, ModuleMethod) and looks_like_rule(node.get("options")):
+                own["options"] = _Options(str(node.get("module")))
+            return own.get
+    if isinstance(annotation, _Options):
+        return annotation.annotation_of
     entries = (get_args(kind)[1] for kind in _kinds(annotation) if len(get_args(kind)) == 2)
     entry = next(entries, Any)
     return lambda _: entry
 
 
-def _arguments(kind: type) -> dict[str, Any]:
-    """A plain class has its annotations in `__init__`, if anywhere."""
-    hints = get_type_hints(kind, include_extras=True)
-    own = inspect.signature(kind).parameters
-    if not hints.keys() >= own.keys():
-        hints = (
-            get_type_hints(inspect.getattr_static(kind, "__init__"), include_extras=True) | hints
-        )
-    return {
-        name: hints.get(name, str if isinstance(argument.default, str) else Any)
-        for name, argument in own.items()
-    }
+class _Options(NamedTuple):
+    """`estimator.options`, whose entries are the arguments of what `estimator.module` names."""
+
+    module: str
+
+    def annotation_of(self, name: str) -> Any:
+        from spikecli.core.storage import imported
+        from spikecli.modules.recipe import BUILT_IN
+
+        # The convolutional network has all the options of the other.
+        with suppress(InputError, TypeError, ValueError):  # The recipe refuses such a module.
+            maker = BUILT_IN.get(self.module.replace("auto", "cnn")) or imported(self.module)
+            return _arguments(maker).get(name, Any)
+        return Any
+
+
+def _arguments(maker: Callable[..., Any]) -> dict[str, Any]:
+    """Each argument's annotation, or else what its default shows.
+
+    A default of 0 or 1 shows nothing, since real numbers are written so too.
+    """
+    try:
+        arguments = inspect.signature(maker, eval_str=True).parameters
+    except NameError:  # A name that is imported for type checkers alone.
+        arguments = inspect.signature(maker).parameters
+    annotations = {}
+    for name, argument in arguments.items():
+        default, stated = argument.default, argument.annotation
+        if isinstance(stated, str):
+            stated = {"int": int, "float": float, "str": str}.get(stated, argument.empty)
+        is_telling = isinstance(default, str | bool) or (isinstance(default, int) and default > 1)
+        shown = type(default) if is_telling else Any
+        annotations[name] = shown if stated is argument.empty else stated
+    return annotations
 
 
 def _kinds(annotation: Any) -> set[Any]:

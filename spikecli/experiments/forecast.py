@@ -23,6 +23,7 @@ from spikecli.core.result import Result, Scalar
 from spikecli.core.seeds import Draw
 from spikecli.data import Regression, Sphere, Synthetic
 from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.joint_limits import followed_by
 from spikecli.experiments.trials import variants
 from spikecli.kernels import Dirac, Kernel
 from spikecli.kernels.features import is_random
@@ -92,9 +93,14 @@ class ForecastExperiment(Experiment):
         return curves
 
 
+def _at_size(settings: Settings, n: int) -> Settings:
+    """The keys follow this n. The source itself is tiny, since no rows are needed."""
+    return settings.vary("n=16 n_test=1").following(n)
+
+
 def _problem(settings: Settings, n: int) -> tuple[Synthetic, KernelMethod]:
-    """The data and the method at this n. The source itself is tiny, since no rows are needed."""
-    sized = settings.vary("n=16 n_test=1").following(n)
+    """The data and the method at this n."""
+    sized = _at_size(settings, n)
     source, method = source_of(sized), method_of(sized)
     method.check(source)
     if is_linear_model(source, method):
@@ -143,7 +149,9 @@ def _rows(settings: Settings, sizes: Sequence[int]) -> Iterator[dict[str, float 
         if (name := repr([source.domain, source.target.arguments()])) not in targets:
             source.load(Draw())  # It checks the target and the noise of a user.
             targets[name] = target_spread(source.target, source.dimension)
-        yield _row(source, method, targets[name], n)
+        followed = followed_by(_at_size(settings, n)) if settings.rules else {}
+        row = _row(source, method, targets[name], n)
+        yield row | {key: own.value for key, own in followed.items()}
 
 
 def _row(

@@ -55,7 +55,8 @@ def fit_sizes(
         is_linear = predict and is_linear_model(source, method)
         is_new = energies is None or changes_target(sized.followed)
         if predict and is_new and is_uniform_sphere(source):
-            energies = target_energies(source.truth, source.dimension)
+            source.truth(source.domain.centre[None])  # It refuses a target of the wrong shape.
+            energies = target_energies(source.target, source.dimension)
         if is_exact and isinstance(method, KernelEstimator | LocalRule):
             if isinstance(method, LocalRule) or _factorises(method, n):
                 fitted = Decomposed(method, exact_points)

@@ -13,7 +13,8 @@ from spikecli.analysis.harmonics import (
     multiplicities,
     target_energies,
 )
-from spikecli.data import Bump, Linear, Sphere, Zero
+from spikecli.core.errors import InputError
+from spikecli.data import Bump, Linear, LinearMix, Sphere, Zero
 from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, Matern, ReluNNGP, ReluNTK, Spike
 
 
@@ -88,6 +89,11 @@ def test_a_kernel_with_a_preferred_direction_is_not_zonal():
 @pytest.mark.parametrize("d", [1, 2, 8])
 def test_a_linear_target_is_all_of_degree_one(d):
     assert target_energies(Linear(), d) == pytest.approx(np.eye(129)[1] / (d + 1), abs=1e-9)
+    for target in (Linear(), LinearMix(3.0), Zero()):  # A bare function has to be measured.
+        measured = target_energies(target.__call__, d)
+        assert target_energies(target, d) == pytest.approx(measured, abs=1e-9)
+    with pytest.raises(InputError, match="up to d=4,096"):
+        target_energies(Linear().__call__, 4097)
 
 
 def test_the_energies_of_a_bump_are_its_legendre_coefficients():

@@ -81,8 +81,8 @@ class Named(Laplace):
 
 
 class Plain(Laplace):
-    def __init__(self, count: int = 1, scale=1, name=""):
-        vars(self).update(count=count, scale=scale, name=name)
+    def __init__(self, count: int = 1, units=64, scale=1, name=""):
+        vars(self).update(count=count, units=units, scale=scale, name=name)
 
 
 def test_an_own_parts_annotations_say_what_follows_and_what_is_rounded(monkeypatch):
@@ -95,7 +95,9 @@ def test_an_own_parts_annotations_say_what_follows_and_what_is_rounded(monkeypat
         return [node[name] for name in names]
 
     assert read("Named", "terms_kept", "name") == [3, "power:0.5"]
-    assert read("Plain", "count", "scale", "name") == [3, 10**0.5, "power:0.5"]
+    assert read("Plain", "count", "units", "scale", "name") == [3, 3, 10**0.5, "power:0.5"]
+    module = Settings.compose("n=10", "estimator=module", "+estimator.options.width=power:0.5")
+    assert method_of(module).options == {"width": 3}
 
 
 @pytest.mark.parametrize(
@@ -176,6 +178,19 @@ def test_each_size_of_a_curve_is_the_run_with_that_sizes_numbers():
     assert (plain.metrics["theory_exponent"], ruled.metrics["theory_exponent"]) == (0, None)
     assert ruled.metrics["follows"] == "d = 0.5·n^0.5, kernel.bandwidth = 4·n^-0.5"
     assert ruled.metrics["d"] == 3
+
+
+def test_a_forecast_follows_too_and_reaches_a_high_dimension():
+    rules = ("d=power:1/2", "kernel.bandwidth=power:2:0")
+    result = spikecli.run("predict=true", "kernel=laplace", "experiment.sizes=[25e6]", *rules)
+    (row,) = result.tables["forecast"].to_dict("records")
+    # As d grows, the degrees 0, 1 and 2 take the Taylor coefficients of exp(−√(2 − 2t)/2) at 0.
+    first, second, third = np.exp(-(0.5**0.5)) * np.array([1, 8**-0.5, (1 + 2**0.5) / 16])
+    rest = 1 - first - second - third
+    # Degree 2 has n/2 harmonics. Its learned share L solves L/2 + rest·L/(2·third·(1 − L)) = 1.
+    learned = min(np.roots([1, -(3 + rest / third), 2]))
+    assert row["variance"] == pytest.approx(0.25 / (2 / learned**2 - 1), rel=0.01)
+    assert (row["d"], row["kernel.bandwidth"]) == (5000, 2)
 
 
 def test_a_files_curve_follows_each_size(table):

@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 
 from spikecli.analysis.substitutes import count_for, is_substitute
 from spikecli.config.added_keys import completed, completed_values, flattened
+from spikecli.config.following import looks_like_rule
 from spikecli.config.groups import GROUPS, options
 from spikecli.core.errors import InputError, warn
 from spikecli.runs.directory import RunDirectory
@@ -150,7 +151,9 @@ def rows_of(entries: Sequence[Entry], y: str, others: Sequence[str], chosen: str
 
 def _table_rows(entry: Entry, job: Job, name: str, y: str, others: Sequence[str]) -> list[Row]:
     table = job.table(name)
-    keys, is_by_draw = key_columns(table), "repeat" in table
+    # A dimension that follows n is a result. Its rule is what tells the jobs apart.
+    keys = [key for key in key_columns(table) if not looks_like_rule(entry.settings.get(key))]
+    is_by_draw = "repeat" in table
     draws = pd.Series(1 if is_by_draw else table.get("repeats", job.repeats), table.index)
     substitutes = _substitutes(job, name, table).clip(upper=draws)
     values = table[entry.result_name(y)]

@@ -180,6 +180,16 @@ def test_each_size_of_a_curve_is_the_run_with_that_sizes_numbers():
     assert ruled.metrics["d"] == 3
 
 
+def test_a_figure_has_a_line_for_each_rule_of_d(cli):
+    sweep = cli(f"-m {' '.join(CURVE)} experiment.sizes=[16,36] d=power:1/3,power:1/2:1/2")
+    roles = "experiment.x=n experiment.y=d_used experiment.hue=d"
+    figure = cli(f"experiment=plot source={sweep.path} {roles}")
+    assert figure.table("plot")[["d", "d_used"]].to_numpy().tolist() == [
+        *[["power:1/3", 3]] * 2,
+        *(["power:1/2:1/2", d] for d in (2, 3)),
+    ]
+
+
 def test_a_forecast_follows_too_and_reaches_a_high_dimension():
     rules = ("d=power:1/2", "kernel.bandwidth=power:2:0")
     result = spikecli.run("predict=true", "kernel=laplace", "experiment.sizes=[25e6]", *rules)

@@ -75,7 +75,7 @@ def top_level():
 def completed(chosen):
     """The chosen options in the company that a user would give them."""
     is_neural = chosen.get("estimator", "").startswith("network") or "schedule" in chosen
-    is_neural |= chosen.get("experiment") in ("activation", "width")
+    is_neural |= chosen.get("experiment") in ("activation", "width", "coordinates", "features")
     activation = chosen.get("activation", "spiky_relu" if is_neural else "none")
     kernel = None if is_neural else chosen.get("kernel")
     implied = {"estimator": estimator_for(activation, kernel), "kernel": kernel_for(activation)}

@@ -28,6 +28,7 @@ def train_lazily(kernel: Kernel, data: Dataset, schedule: Schedule, lr: float) -
     earlier ones, so one triangular solve takes them all. Each column of targets (n, k) takes the
     steps that it would take alone.
     """
+    schedule.require_lazy("for the infinitely wide network's training")
     x, y, n = data.x_train, as_columns(data.y_train), len(data.train)
     require_matrices(n, 5, CPU, "Training the infinitely wide network", "Lower n.")
     matrix, coefficients = kernel(x, x), torch.zeros_like(y)

@@ -102,6 +102,8 @@ ADDED: list[Added] = [
     ),
     Added("estimator.depth", 2, owners=("spikecli.methods.NetworkLimit",)),
     Added("estimator.spike_layers", "all", owners=("spikecli.methods.NetworkLimit",)),
+    Added("estimator.parametrization", "ntk", owners=("spikecli.methods.NetworkMethod",)),
+    Added("estimator.twin", True, owners=("spikecli.methods.NetworkMethod",)),
 ]
 
 

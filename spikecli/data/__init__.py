@@ -7,6 +7,7 @@ from spikecli.data.encoders import LatLon, Standardize, fit_units
 from spikecli.data.file import File
 from spikecli.data.high_dimension import Hypercube, Normal
 from spikecli.data.images import Digits, Images
+from spikecli.data.multi_index import MultiIndex
 from spikecli.data.noise import FlipNoise, GaussianNoise, HeteroscedasticNoise, Noise, StudentNoise
 from spikecli.data.sample import Sample
 from spikecli.data.sobolev import Sobolev
@@ -37,6 +38,7 @@ __all__ = [
     "LatLon",
     "Linear",
     "LinearMix",
+    "MultiIndex",
     "Noise",
     "Normal",
     "Pixels",

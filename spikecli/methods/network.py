@@ -1,10 +1,10 @@
 """Training a network, from its settings to a fitted model with its history."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 
@@ -12,7 +12,9 @@ from spikecli.activations import Activation
 from spikecli.core.checks import Count, Depth
 from spikecli.core.columns import as_columns
 from spikecli.core.devices import CPU, Device, choose_device
+from spikecli.core.errors import SettingError, warn
 from spikecli.core.memory import free_bytes, require_bytes
+from spikecli.core.model import Model
 from spikecli.data import Dataset, Source
 from spikecli.methods.base import Fit, Method
 from spikecli.methods.limit import NetworkLimit, warn_of_mismatch
@@ -21,6 +23,9 @@ from spikecli.methods.training import Training, check_schedule
 from spikecli.methods.workloads import network_time
 from spikecli.networks import SGD, Job, Network, Scaling, Schedule, Trained, train
 from spikecli.networks.model import Layers, can_fuse, precision
+from spikecli.networks.movement import movement, probe_rows
+from spikecli.networks.parametrizations import Parametrization
+from spikecli.networks.tangent import first_output_kernel
 from spikecli.networks.training import training_bytes
 from spikecli.solvers import AutoSolver, Solver
 
@@ -28,11 +33,16 @@ SHALLOW_WIDTH = 10_000
 DEEP_WIDTH = 512
 
 _FITS_ON_A_GPU = 128
+# Below this many rounding units, lr·λ is applied with an error that can pass 10%.
+_LEAST_DECAY = 5
+
+#: Further columns of a history, from the data, the initial network and the network as it is now.
+Watcher = Callable[[Dataset, Network, Network], Mapping[str, float]]
 
 
 @dataclass(frozen=True)
 class NetworkMethod(Method):
-    """The paper's network with `depth` layers, trained by `schedule`.
+    """A network with `depth` layers, trained by `schedule`. By default it is the paper's.
 
     Targets (n, k) are fitted by one network with k outputs.
 
@@ -43,9 +53,13 @@ class NetworkMethod(Method):
         depth: the layers, where 2 is one hidden layer.
         spike_layers: the hidden layers whose activation keeps its spike.
         train: the layers that are trained.
-        history: whether to measure the errors along the way, for `Fit.history`.
+        history: whether to measure the errors along the way, for `Fit.history`, and how far the
+            weights and the tangent kernel have moved in the end, for `Fit.details`.
         solver: the solver of `limit`. Training does not use it.
         device: where to train, or "auto" for wherever one network should train quicker.
+        parametrization: "ntk", under which a wide network is lazy; "standard", in which the
+            factors are part of the weights; or "mup", under which features move at any width.
+        twin: whether f is the difference of two equal halves, and so starts at 0.
 
     Example:
         >>> from spikecli.activations import SpikyReLU
@@ -66,6 +80,8 @@ class NetworkMethod(Method):
     history: bool = True
     solver: Solver = field(default_factory=AutoSolver)
     device: Device = CPU
+    parametrization: Parametrization = "ntk"
+    twin: bool = True
 
     @property
     def units(self) -> int:
@@ -80,6 +96,12 @@ class NetworkMethod(Method):
 
     def limit(self) -> NetworkLimit:
         """The method that this one tends to as the width and the epochs grow."""
+        purpose = "for the lazy limit, which is kernel regression from f = 0"
+        if self.parametrization != "ntk":
+            raise SettingError("estimator.parametrization", self.parametrization, f"ntk {purpose}")
+        if not self.twin:
+            raise SettingError("estimator.twin", "false", f"true {purpose}")
+        self.schedule.require_lazy(purpose)
         shared = ("activation", "train", "solver", "device", "depth", "spike_layers")
         return NetworkLimit(**{name: getattr(self, name) for name in shared})
 
@@ -90,15 +112,18 @@ class NetworkMethod(Method):
     def fit(self, data: Dataset) -> Fit:
         return self.fit_all([data])[0]
 
-    def fit_all(self, datasets: Sequence[Dataset]) -> list[Fit]:
+    def fit_all(self, datasets: Sequence[Dataset], watcher: Watcher | None = None) -> list[Fit]:
+        """One fit for each data set. What `watcher` measures goes into each one's history."""
         if not datasets:
             return []
         if isinstance(self.activation, TheoryActivation):
-            return fit_settled(self, datasets, self.depth, self.spike_layers)
+            return fit_settled(self, datasets, self.depth, self.spike_layers, watcher=watcher)
         activation = self.activation.for_network()
-        trainings = [Training(data, self.schedule, self.history, True) for data in datasets]
         device = choose_device(self.device, partial(self._time, activation, datasets[0]))
-        jobs = [self._job(activation, training, len(datasets), device) for training in trainings]
+        starts = [
+            self._start(activation, data, len(datasets), device, watcher) for data in datasets
+        ]
+        trainings, jobs = zip(*starts, strict=True)
         outcomes = train(jobs, self.schedule, self.train)
         return list(map(self._finish, trainings, jobs, outcomes))
 
@@ -116,10 +141,18 @@ class NetworkMethod(Method):
         epochs, steps = self.schedule.epochs, math.ceil(n / max(1, self.schedule.batch(n)))
         return network_time(sizes, dtype, is_fused, device, epochs * n, epochs * steps)
 
-    def _job(
-        self, activation: Activation, training: Training, repeats: int, device: torch.device
-    ) -> Job[Network]:
-        data = training.data
+    def _start(
+        self,
+        activation: Activation,
+        data: Dataset,
+        repeats: int,
+        device: torch.device,
+        watcher: Watcher | None,
+    ) -> tuple[Training, Job[Network]]:
+        def probe(now: Model) -> Mapping[str, float]:
+            return watcher(data, network, cast(Network, now)) if watcher else {}
+
+        training = Training(data, self.schedule, self.history, self.twin, probe)
         x, y = data.x_train, data.y_train
         warn_of_mismatch(self.activation, self.train, data)
         sizes, outputs = self._sizes(data)[:-1], y.shape[1] if y.ndim == 2 else None
@@ -127,9 +160,16 @@ class NetworkMethod(Method):
         advice = "Lower estimator.width, estimator.depth, schedule.batch_size or repeats."
         require_bytes(self._bytes(activation, data, repeats, device), device, what, advice)
         scaling = Scaling.of(activation, x)
-        network = Network.initial(activation, scaling, sizes, data.draw, self.spike_layers, outputs)
-        network = network.to(device)
-        return training.job(network, self.schedule.rate(network, x, self.train))
+        form = self.spike_layers, outputs, self.parametrization, self.twin
+        network = Network.initial(activation, scaling, sizes, data.draw, *form).to(device)
+        lr, dtype = self.schedule.rate(network, x, self.train), precision(activation)
+        if 0 < (decay := lr * self.schedule.weight_decay) < _LEAST_DECAY * torch.finfo(dtype).eps:
+            warn(
+                f"schedule.weight_decay takes {decay:.2g} of a weight in one step, which is near "
+                "the weights' rounding error or below it, so the decay is inexact or absent. Raise "
+                "schedule.weight_decay."
+            )
+        return training, training.job(network, lr)
 
     def _bytes(
         self, activation: Activation, data: Dataset, repeats: int, device: torch.device
@@ -142,5 +182,10 @@ class NetworkMethod(Method):
         return kept + training_bytes(sizes, batch, dtype.itemsize)
 
     def _finish(self, training: Training, job: Job[Network], outcome: Trained[Network]) -> Fit:
-        details = {**self.activation.details(), **outcome.network.activation.details()}
-        return training.fit(job, outcome, {**details, "width": self.units})
+        initial, final = job.network, outcome.network
+        details = {**self.activation.details(), **final.activation.details(), "width": self.units}
+        if self.history:
+            x = probe_rows(job.x)
+            before, after = (first_output_kernel(own, x, self.train) for own in (initial, final))
+            details |= movement(initial.weights, final.weights, (before, after))
+        return training.fit(job, outcome, details)

@@ -134,13 +134,17 @@ def check_theory(
 
 
 def fit_settled(
-    method: Method, datasets: Sequence[Dataset], depth: int = 2, spike_layers: Layers = "last"
+    method: Method,
+    datasets: Sequence[Dataset],
+    depth: int = 2,
+    spike_layers: Layers = "last",
+    **options: object,
 ) -> list[Fit]:
     """`fit_all` with the method's `activation` settled. Data sets of one size stay side by side."""
     fits: list[Fit] = []
     for _, (first, *others) in groupby(datasets, _size):
         activation = settled(method.arguments()["activation"], first, depth, spike_layers)
-        fits += method.replace(activation=activation).fit_all([first, *others])
+        fits += method.replace(activation=activation).fit_all([first, *others], **options)
     return fits
 
 

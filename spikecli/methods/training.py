@@ -1,7 +1,7 @@
 """What every method that trains by a `Schedule` shares: its checks, its history and its `Fit`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -17,6 +17,9 @@ from spikecli.networks.trainer import M
 
 # SGD on pure noise can end somewhat above its starting error, but not this many times.
 _UNSETTLED = 10
+
+#: Further columns of a history, from the model at a recorded epoch.
+Probe = Callable[[Model], Mapping[str, float]]
 
 
 def check_schedule(schedule: Schedule, source: Source) -> None:
@@ -40,12 +43,14 @@ class Training:
         schedule: the steps, the loss and the stopping rule.
         keeps_history: whether to measure the task's errors by epoch, in the user's units.
         starts_at_zero: whether the initial outputs are 0 but for rounding, as a twin's are.
+        probe: what else the history records.
     """
 
     data: Dataset
     schedule: Schedule
     keeps_history: bool = True
     starts_at_zero: bool = False
+    probe: Probe | None = None
     _rows: list[dict[str, float]] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
@@ -114,4 +119,4 @@ class Training:
         if data.test.truth is None:
             del errors[data.task.measures.excess]
         known = {name: math.nan if error is None else error for name, error in errors.items()}
-        self._rows.append({"epoch": epoch, **known})
+        self._rows.append({"epoch": epoch, **known, **(self.probe(network) if self.probe else {})})

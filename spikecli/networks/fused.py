@@ -24,20 +24,41 @@ class FusedTrainer(Trainer[Network]):
         self._batch, self._steps = schedule.batch(len(job.y)), 0
         shares = (f32(1 - decay) for decay in ADAM_DECAYS)
         self._adam = (*shares, f32(ADAM_EPSILON)) if isinstance(schedule, Adam) else None
-        copies = 3 if self._adam else int(self._batch > 1)
+        are_logits, kept = schedule.loss == "cross_entropy", schedule.retention(job.lr)
+        self._chances = np.zeros(network.columns) if are_logits else None
+        self._is_single = self._batch == 1 and kept == 1 and not (self._adam or are_logits)
+        copies = 3 if self._adam else int(not self._is_single)
         tiles = self._tiles = Tiles(network.weights, network.biases, network.gains, copies)
-        inner, has_biases = trained == "all", network.scaling.has_biases
-        moves = f32(inner), f32(inner and has_biases), f32(has_biases)
         targets = as_columns(job.y).cpu().double().numpy().copy()
         self._data = tiles.array, tiles.units, tiles.points(job.x), targets
-        shape = tiles.origin, tiles.outputs, *sine_and_table(network.activation)
-        self._settings: tuple[Any, ...] = *shape, tiles.gain, moves, job.lr
+        shape = tiles.origin, tiles.outputs, *sine_and_table(network.activation), tiles.gain
+
+        # Each of these lists is for W, b, a and c.
+        inner, has_biases = trained == "all", network.scaling.has_biases
+        moving = [inner, inner and has_biases, True, has_biases]
+        rates = [rate for layer in network.rates for rate in layer]
+        factors = [rate.adam if self._adam else rate.gradient for rate in rates]
+        epsilons = [ADAM_EPSILON * rate.epsilon for rate in rates]
+        if self._adam:  # Unlike a gradient step, Adam's depends on the unit in which c is kept.
+            factors[3] /= tiles.offset_unit
+            epsilons[3] /= tiles.offset_unit
+        if self._is_single:
+            moves = tuple(f32(moving[i] * factors[i] / factors[2]) for i in (0, 1, 3))
+            self._settings: tuple[Any, ...] = *shape, moves, job.lr * factors[2]
+        else:
+            rules = tuple(
+                (f32(job.lr * factor), f32(epsilon), f32(kept if is_moving else 1))
+                for factor, epsilon, is_moving in zip(factors, epsilons, moving, strict=True)
+            )
+            is_plain = set(rules) == {(f32(job.lr), f32(ADAM_EPSILON), 1)}
+            self._rules = None if is_plain else rules
+            self._settings = *shape, tuple(f32(moving[i]) for i in (0, 1, 3)), job.lr
 
     def run(self, orders: np.ndarray) -> list[float]:
         (epochs,) = orders
-        if self._batch == 1 and not self._adam:
+        if self._is_single:
             return [loops.descend_singly(*self._data, epochs.ravel(), *self._settings)]
-        progress = self._batch, self._adam, self._steps
+        progress = self._batch, self._adam, self._steps, self._rules, self._chances
         self._steps += len(epochs) * math.ceil(epochs.shape[1] / self._batch)
         arguments: tuple[Any, ...] = *self._data, epochs, *self._settings, *progress
         return [loops.descend_in_batches(*arguments)]

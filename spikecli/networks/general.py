@@ -8,6 +8,7 @@ from torch import Tensor
 
 from spikecli.core.columns import as_columns
 from spikecli.networks.model import Layers, Network
+from spikecli.networks.parametrizations import Rate
 from spikecli.networks.schedules import ADAM_DECAYS, ADAM_EPSILON, Adam, Schedule
 from spikecli.networks.tangent import Factors, linearise
 from spikecli.networks.trainer import Job, Trainer
@@ -24,14 +25,18 @@ class GeneralTrainer(Trainer[Network]):
             weights=_concatenate([network.weights for network in networks]),
             biases=_concatenate([network.biases for network in networks]),
         )
-        like = self._stack.weights[0]
+        like, self._halves = self._stack.weights[0], self._stack.halves
+
+        def for_each_half(values: list[float]) -> Tensor:
+            return like.new_tensor(values).repeat_interleave(self._halves)[:, None, None]
+
         self._x = torch.stack([job.x for job in jobs]).to(like)
         self._y = torch.stack([as_columns(job.y) for job in jobs]).to(like)
-        self._rates = like.new_tensor([job.lr for job in jobs]).repeat_interleave(2)[:, None, None]
+        self._lr, self._rates = for_each_half([job.lr for job in jobs]), self._stack.rates
+        kept = for_each_half([schedule.retention(job.lr) for job in jobs])
+        self._kept = kept if schedule.weight_decay else None
         self._batch, self._trained = schedule.batch(self._y.shape[1]), trained
         self._is_adam, self._loss = isinstance(schedule, Adam), schedule.objective
-        kept = like.new_tensor([schedule.retention(job.lr) for job in jobs])
-        self._kept = kept.repeat_interleave(2)[:, None, None] if schedule.weight_decay else None
         self._moments: dict[tuple[int, str], tuple[Tensor, Tensor]] = {}
         self._gradients: dict[int, Tensor] = {}
         self._steps = 0
@@ -46,31 +51,32 @@ class GeneralTrainer(Trainer[Network]):
         return peaks.tolist()
 
     def networks(self) -> list[Network]:
+        stack, halves = self._stack, self._halves
         return [
-            self._stack.replace(
-                weights=[layer[start : start + 2].clone() for layer in self._stack.weights],
-                biases=[layer[start : start + 2].clone() for layer in self._stack.biases],
+            stack.replace(
+                weights=[layer[start : start + halves].clone() for layer in stack.weights],
+                biases=[layer[start : start + halves].clone() for layer in stack.biases],
             )
-            for start in range(0, 2 * len(self._y), 2)
+            for start in range(0, halves * len(self._y), halves)
         ]
 
     def _step(self, x: Tensor, y: Tensor) -> Tensor:
-        """One step on inputs (r, rows, D) and targets (r, rows, k). Returns f − y before it."""
+        """One step on inputs (r, rows, D) and targets (r, rows, k). Returns score − y before it."""
         network, gains = self._stack, self._stack.gains
         f, factors_of = linearise(network, x, self._trained)
         residuals, self._steps = self._loss.scores(f.view_as(y)) - y, self._steps + 1
         mean = self._loss.factor / y.shape[1]
-        pull = residuals * (mean if self._is_adam else -mean * self._rates[::2])
+        pull = residuals * (mean if self._is_adam else -mean * self._lr[:: self._halves])
         if network.columns > 1:
             factors = factors_of(pull)
         else:
             # Equal to the above, but it rounds as stored runs did, and training amplifies rounding.
-            pull = pull.repeat_interleave(2, dim=0)
+            pull = pull.repeat_interleave(self._halves, dim=0)
             factors = [
                 Factors(i, delta * pull, h) for i, delta, h in factors_of(torch.ones_like(f))
             ]
         for layer, delta, h in factors:
-            delta = delta.mT
+            delta, rates = delta.mT, self._rates[layer]
             if self._kept is not None:
                 network.weights[layer].mul_(self._kept)
                 if network.biases:
@@ -79,27 +85,29 @@ class GeneralTrainer(Trainer[Network]):
                 # Kept between steps: mapping that much fresh memory costs as much as the product.
                 gradient = torch.bmm(delta, gains[layer] * h, out=self._gradients.get(layer))
                 self._gradients[layer] = gradient
-                self._adam(layer, "weights", network.weights[layer], gradient)
+                self._adam((layer, "weights"), network.weights[layer], gradient, rates.weights)
             else:
                 # In place: a gradient as large as W would triple the memory traffic.
-                network.weights[layer].baddbmm_(delta, h, alpha=gains[layer])
+                factor = gains[layer] * rates.weights.gradient
+                network.weights[layer].baddbmm_(delta, h, alpha=factor)
             if network.biases:
                 biases, change = network.biases[layer][..., None], delta.sum(dim=2, keepdim=True)
                 if self._is_adam:
-                    self._adam(layer, "biases", biases, change)
+                    self._adam((layer, "biases"), biases, change, rates.biases)
                 else:
-                    biases.add_(change)
+                    biases.add_(change, alpha=rates.biases.gradient)
         return residuals
 
-    def _adam(self, layer: int, role: str, parameters: Tensor, gradient: Tensor) -> None:
+    def _adam(self, key: tuple[int, str], parameters: Tensor, gradient: Tensor, rate: Rate) -> None:
         """torch.optim.Adam's step, which that class cannot take at one rate for each network."""
-        if (layer, role) not in self._moments:
-            self._moments[layer, role] = torch.zeros_like(gradient), torch.zeros_like(gradient)
-        (mean, square), (first, second) = self._moments[layer, role], ADAM_DECAYS
+        if key not in self._moments:
+            self._moments[key] = torch.zeros_like(gradient), torch.zeros_like(gradient)
+        (mean, square), (first, second) = self._moments[key], ADAM_DECAYS
         mean.lerp_(gradient, 1 - first)
         square.lerp_(gradient.square_(), 1 - second)
-        size = torch.div(square, 1 - second**self._steps, out=gradient).sqrt_().add_(ADAM_EPSILON)
-        parameters.addcdiv_(mean, size.div_(self._rates), value=-1 / (1 - first**self._steps))
+        size = torch.div(square, 1 - second**self._steps, out=gradient).sqrt_()
+        size.add_(ADAM_EPSILON * rate.epsilon).div_(self._lr)
+        parameters.addcdiv_(mean, size, value=-rate.adam / (1 - first**self._steps))
 
 
 def _concatenate(layers_of_each: list[tuple[Tensor, ...]]) -> list[Tensor]:

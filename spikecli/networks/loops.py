@@ -1,6 +1,6 @@
 """The compiled float32 loops of a network with one hidden layer. Import this module late.
 
-Both halves form one list of units, with a negated in the second half. Units are stored in tiles
+A twin's halves form one list of units, with a negated in the second. Units are stored in tiles
 that fit the first-level cache. A tile has rows of TILE numbers:
 
     W₁ … W_D, b, a₁ … a_k | φ, φ′ at the last point | gradient | Adam's mean | Adam's square
@@ -12,6 +12,9 @@ and the loops over units vectorise.
 The activation is ReLU, plus `sine` = (turns for a unit of z, amplitude) unless that is None, or
 else the cubic pieces `table` = (pieces, cells for a unit of z), whose first and last cells are
 constant. Each case is compiled on its own.
+
+How the loops round depends on all the code around them. So a new case is an argument that is None
+by default, which leaves the others' machine code, and the numbers of stored runs, as they are.
 """
 
 from typing import Any
@@ -203,8 +206,8 @@ def _sweep(
 def _pulls(scaled_residuals: Array, outputs: Point, moves: Point) -> Point:
     """The factors of a step on W, on b and, as a tuple, on each a.
 
-    `moves` is 1 for a trained parameter and 0 for a fixed one: for W, b and c. A lone residual goes
-    into the first two factors, which saves `_gradient` a product for each unit.
+    `moves` has the rates of W, b and c as multiples of a's, and 0 for a fixed one. A lone residual
+    goes into the first two factors, which saves `_gradient` a product for each unit.
     """
     for output in range(len(outputs)):
         outputs = tuple_setitem(outputs, output, f32(scaled_residuals[output]))
@@ -213,19 +216,20 @@ def _pulls(scaled_residuals: Array, outputs: Point, moves: Point) -> Point:
 
 
 @_inlined
-def _apply(tile: Array, size: int, lr: Any, adam: Any, steps: int) -> None:
-    """Spend and clear the gradient of a tile's `size` parameters."""
+def _apply(tile: Array, size: int, count: Any, lr: Any, adam: Any, steps: int) -> None:
+    """Spend and clear the gradient of a tile's `size` parameters, or of the first `count`."""
     use_widest_vectors()
     first = size + 2 * TILE
+    stop = size if count is None else count
     if adam is None:
-        for i in range(size):
+        for i in range(stop):
             tile[i] -= lr * tile[first + i]
             tile[first + i] = 0
     else:
         mean_share, square_share, epsilon = adam
         rate = f32(lr / (1 - (1.0 - mean_share) ** steps))
         unbias = f32(1 / (1 - (1.0 - square_share) ** steps))
-        for i in range(size):
+        for i in range(stop):
             gradient, mean, square = (
                 tile[first + i],
                 tile[first + size + i],
@@ -238,6 +242,34 @@ def _apply(tile: Array, size: int, lr: Any, adam: Any, steps: int) -> None:
             square = square if square > f32(1e-30) else f32(0)
             tile[i] -= rate * mean / (np.sqrt(square * unbias) + epsilon)
             tile[first + i], tile[first + size + i], tile[first + 2 * size + i] = 0, mean, square
+
+
+@compiled(fastmath=_FAST)
+def _follow(tile: Array, size: int, count: int, rule: Point, adam: Any, steps: int) -> None:
+    """`_apply` by a `rule`: the rate, Adam's ε, and the share that weight decay leaves."""
+    use_widest_vectors()
+    lr, epsilon, kept = rule
+    if kept < 1:
+        for i in range(count):
+            # Like its moments, a dead unit's weights would become subnormal.
+            tile[i] = kept * tile[i] if abs(tile[i]) > f32(1e-15) else f32(0)
+    if adam is None:
+        _apply(tile, size, count, lr, None, steps)
+    else:
+        _apply(tile, size, count, lr, (adam[0], adam[1], epsilon), steps)
+
+
+@_inlined
+def _softmax(chances: Array, sums: Array, gain: float, offset: Array) -> None:
+    for output in range(len(sums)):
+        chances[output] = gain * sums[output] + np.sqrt(2) * offset[output]
+    largest, total = chances.max(), 0.0
+    for output in range(len(sums)):
+        chances[output] = np.exp(chances[output] - largest)
+        total += chances[output]
+    for output in range(len(sums)):
+        # A chance that is lost beside 1 would only make subnormal gradients.
+        chances[output] = 0.0 if chances[output] < 1e-16 else chances[output] / total
 
 
 @compiled(fastmath=_FAST)
@@ -305,9 +337,13 @@ def descend_singly(
 def descend_in_batches(
     tiles: Array, units: int, x: Array, y: Array, orders: Array, like: Point, outputs: Point,
     sine: Any, table: Any, gain: float, moves: Point, lr: float,
-    batch: int, adam: Any, steps: int,
+    batch: int, adam: Any, steps: int, rules: Any, chances: Any,
 ) -> float:  # fmt: skip
-    """Epochs `orders` (epochs, n) of SGD, or of Adam with `steps` steps behind it."""
+    """Epochs `orders` (epochs, n) of SGD, or of Adam with `steps` steps behind it.
+
+    `moves` is 1 or 0. `rules` is None, or has `_follow`'s for W, b, a and c in place of `lr`.
+    `chances` is None for the squared error, and for the cross-entropy room for k probabilities.
+    """
     use_widest_vectors()
     offset, gradient, peak = tiles[-1], _size(like, outputs) + 2 * TILE, 0.0
     sums, scaled = np.zeros(len(outputs)), np.zeros(len(outputs))
@@ -322,15 +358,27 @@ def descend_in_batches(
                     _backward(tile, tile[gradient:], count, previous, pulls, sine, table)
                     total = _sweep(tile, count, previous, None, point, outputs, sine, table)
                     _add_sums(sums, total, tile, count, point, outputs)
+                if chances is not None:
+                    _softmax(chances, sums, gain, offset)
                 for output in range(len(outputs)):
                     residual = gain * sums[output] + np.sqrt(2) * offset[output] - y[row, output]
+                    if chances is not None:  # Its gradient lacks the square's factor 2.
+                        residual = (chances[output] - y[row, output]) / 2
                     offset[gradient + output] += np.sqrt(2) * residual * moves[2] / len(rows)
                     sums[output], scaled[output] = 0.0, 2 * gain * residual / len(rows)
-                    peak = np.maximum(peak, abs(residual))
+                    peak = np.maximum(peak, abs(residual if chances is None else 2 * residual))
                 previous, pulls = point, _pulls(scaled, outputs, moves)
             steps += 1
             for index in range(len(tiles)):
                 tile, count = tiles[index], min(TILE, units - index * TILE)
                 _backward(tile, tile[gradient:], count, previous, pulls, sine, table)
-                _apply(tile, _size(like, outputs), f32(lr), adam, steps)
+                size, inner = _size(like, outputs), len(like) * TILE
+                if rules is None:
+                    _apply(tile, size, None, f32(lr), adam, steps)
+                elif index == len(tiles) - 1:
+                    _follow(tile, size, len(outputs), rules[3], adam, steps)
+                else:
+                    _follow(tile, size, inner, rules[0], adam, steps)
+                    _follow(tile[inner:], size, TILE, rules[1], adam, steps)
+                    _follow(tile[inner + TILE :], size, len(outputs) * TILE, rules[2], adam, steps)
     return peak

@@ -1,4 +1,4 @@
-"""The network f = (g₁ − g₂)/√2 in NTK parametrisation, where g₂ starts as a copy of g₁."""
+"""The twin network f = (g₁ − g₂)/√2, where g₂ starts as a copy of g₁, and the plain one f = g."""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from spikecli.core.model import Model, Split
 from spikecli.core.parts import Part
 from spikecli.core.seeds import Draw
 from spikecli.geometry.tiles import slices
+from spikecli.networks.parametrizations import LayerRates, Parametrization, layer_rates
 
 Layers = Literal["all", "last"]
 
@@ -65,21 +66,22 @@ def is_unit(norms: Tensor) -> Tensor:
 
 
 class Pass(NamedTuple):
-    """What went into each layer and what came out, each (2r, rows, units), for r networks."""
+    """What went into each layer and what came out, each (halves·r, rows, units), for r networks."""
 
     inputs: list[Tensor]
     outputs: list[Tensor]
+    twin: bool = True
 
     @property
     def f(self) -> Tensor:
         """The networks' values, (r, rows) with one output and (r, rows, k) with more."""
         halves = self.outputs[-1].squeeze(2)
-        return (halves[::2] - halves[1::2]) / math.sqrt(2)
+        return (halves[::2] - halves[1::2]) / math.sqrt(2) if self.twin else halves
 
 
 @dataclass(frozen=True, eq=False)
 class Network(Model):
-    """f = (g₁ − g₂)/√2, for two halves g of one shape. Several outputs share the hidden layers.
+    """f = (g₁ − g₂)/√2 for two halves g of one shape, or f = g. Outputs share the hidden layers.
 
     The signal is the same weights with the activation's signal part in every layer, and the spike
     is f minus the signal. With one hidden layer, that is the network of the activation's spike
@@ -88,10 +90,14 @@ class Network(Model):
     Args:
         activation: φ.
         scaling: the factors before the weights.
-        weights: (2, fan-out, fan-in) for each layer, with one slice a half. The last holds a.
-        biases: (2, fan-out) for each layer, or empty in a bias-free network. The last holds c.
+        weights: (halves, fan-out, fan-in) for each layer. The last holds a. They start standard
+            normal in every parametrisation, and `gains` has the factors before them.
+        biases: (halves, fan-out) for each layer, or empty in a bias-free network. The last holds c.
         spike_layers: the hidden layers whose activation keeps its spike.
         outputs: k for values of shape (m, k), or None for values of shape (m,).
+        parametrization: "ntk", "standard" or "mup", which sets each layer's rate. "mup" also
+            divides the last gain by √width.
+        twin: whether there are two halves, or the one of a plain network.
 
     Example:
         >>> x = torch.eye(3, dtype=torch.float64)
@@ -107,6 +113,8 @@ class Network(Model):
     biases: tuple[Tensor, ...]
     spike_layers: Layers = "all"
     outputs: Count | None = None
+    parametrization: Parametrization = "ntk"
+    twin: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -122,6 +130,8 @@ class Network(Model):
         draw: Draw,
         spike_layers: Layers = "all",
         outputs: int | None = None,
+        parametrization: Parametrization = "ntk",
+        twin: bool = True,
     ) -> Self:
         """A network with standard normal weights and zero biases, whose halves are equal.
 
@@ -132,15 +142,18 @@ class Network(Model):
             draw: the seed and the repeat of the weights.
             spike_layers: the hidden layers whose activation keeps its spike.
             outputs: k for targets (n, k), or None for targets (n,).
+            parametrization: "ntk", "standard" or "mup". The weights are the same for all.
+            twin: whether there are two halves, so that f starts at 0.
         """
         rng, dtype = draw.rng("initial weights"), precision(activation)
         halves = [
             torch.from_numpy(rng.standard_normal((fan_out, fan_in), dtype=np.float32))
             for fan_in, fan_out in pairwise([*sizes, outputs or 1])
         ]
-        weights = tuple(torch.stack([half, half]).to(dtype) for half in halves)
+        weights = tuple(torch.stack([half] * (1 + twin)).to(dtype) for half in halves)
         biases = tuple(layer.new_zeros(layer.shape[:2]) for layer in weights if scaling.has_biases)
-        return cls(activation, scaling, weights, biases, spike_layers, outputs)
+        form = spike_layers, outputs, parametrization, twin
+        return cls(activation, scaling, weights, biases, *form)
 
     def to(self, target: torch.device | torch.dtype) -> Self:
         """The same network on another device, or in another precision."""
@@ -155,6 +168,11 @@ class Network(Model):
         return self.weights[0].shape[1]
 
     @property
+    def halves(self) -> int:
+        """2 for a twin, and 1 for a plain network."""
+        return 2 if self.twin else 1
+
+    @property
     def columns(self) -> int:
         """k, which is 1 for a network whose values are a vector."""
         return self.outputs or 1
@@ -163,7 +181,14 @@ class Network(Model):
     def gains(self) -> list[float]:
         """The factor before each layer's weights."""
         later = [math.sqrt(self.scaling.variance / layer.shape[2]) for layer in self.weights[1:]]
+        if self.parametrization == "mup":
+            later[-1] /= math.sqrt(self.weights[-1].shape[2])
         return [self.scaling.input_gain, *later]
+
+    @property
+    def rates(self) -> list[LayerRates]:
+        """The factors on the schedule's rate for each layer's weights and biases."""
+        return layer_rates(self.parametrization, self.gains, self.weights[-1].shape[2])
 
     @property
     def is_fusable(self) -> bool:
@@ -185,8 +210,8 @@ class Network(Model):
 
     def forward(self, x: Tensor, signal_only: bool = False) -> Pass:
         """Run inputs (r, rows, D) through r networks, whose halves are stacked in `weights`."""
-        trace = Pass([], [])
-        h = x.repeat_interleave(2, dim=0)
+        trace = Pass([], [], self.twin)
+        h = x.repeat_interleave(self.halves, dim=0)
         for layer, (weights, gain) in enumerate(zip(self.weights, self.gains, strict=True)):
             if layer:
                 is_spiky = not signal_only and self._follows_spike(layer)
@@ -213,14 +238,15 @@ class Network(Model):
 
         Args:
             x: inputs (m, D).
-            units: 0 … width − 1 are those of g₁, and the next `width` are those of g₂.
+            units: 0 … width − 1 are those of g₁, and in a twin the next `width` are those of g₂.
 
         Returns:
             Two parts of shape (m, len(units)), or (m, len(units), k) where `outputs` is k.
         """
         network, chosen = self.to(torch.float64).to(x.device), list(units)
-        first, second = network.weights[-1].mT
-        factors = torch.cat([first, -second])[chosen] * self.gains[-1] / math.sqrt(2)
+        first, *second = network.weights[-1].mT
+        signed = torch.cat([first, *(-half for half in second)])
+        factors = signed[chosen] * self.gains[-1] / math.sqrt(self.halves)
         blocks = [
             torch.cat(network.forward(x[None, rows]).outputs[-2].unbind(), dim=1)[:, chosen]
             for rows in row_blocks(len(x), 2 * self.width, x.device)
@@ -245,7 +271,7 @@ class Network(Model):
                 h = h + (signal(z.double()) - signal(z.double() - gap)).to(z)
             gap = self.gains[layer] * h @ self.weights[layer].mT
         assert gap is not None
-        return Pass([], [gap]).f
+        return Pass([], [gap], self.twin).f
 
     @torch.no_grad()
     def _evaluate(self, x: Tensor, share: Literal["whole", "spike"]) -> Tensor:

@@ -21,7 +21,9 @@ ADAM_EPSILON = 1e-8
 
 _RECORDED_EPOCHS = 25
 _SAFE_SHARE = 0.75
-# A check costs a pass over the data, so it waits until the epochs have grown by one part in so many.
+# Under μP, weights of size 1 must move by about 1.
+_MOST_ADAM_MUP_RATE = 0.03
+# A check costs a pass over the data, so it waits until the epochs have grown by one part in these.
 _CHECK_PARTS = 50
 
 
@@ -90,6 +92,16 @@ class Schedule(Part, ABC):
         self.retention(lr)
         return torch.optim.SGD(parameters, lr, weight_decay=self.weight_decay)
 
+    def require_lazy(self, purpose: str) -> None:
+        """Refuse, by its key, each setting under which a wide network is no kernel regression."""
+        for key, value, needed, words in (
+            ("weight_decay", self.weight_decay, 0, "0"),
+            ("loss", self.loss, "mse", "mse"),
+            ("until_train_mse", self.until_train_mse, None, "null"),
+        ):
+            if value != needed:
+                raise SettingError(f"schedule.{key}", value, f"{words} {purpose}")
+
     def checked_epochs(self) -> list[int]:
         """Those after which `until_train_mse` is checked, which no clock or history changes."""
         if self.until_train_mse is None:
@@ -154,9 +166,9 @@ class SGD(Schedule):
 class Adam(SGD):
     """Adam with the decays 0.9 and 0.999, and ε = 1e-8.
 
-    Its steps move every weight by about the rate, so f moves by the rate times ‖∇f‖₁, which grows
-    with the width. `lr=auto` keeps that near 0.1, and is 1e-3 at most. It takes the arguments of
-    `SGD`.
+    Its steps move every weight by about its rate, so f moves by the rate times ‖∇f‖₁, which grows
+    with the width except under μP. `lr=auto` keeps that near 0.1, and is 1e-3 at most, or under μP
+    0.03. It takes the arguments of `SGD`, and with `weight_decay` it is AdamW.
 
     Example:
         >>> Adam(epochs=100).batch(200)
@@ -173,8 +185,12 @@ class Adam(SGD):
 
     def _automatic_rate(self, network: Network, x: Tensor, trained: Layers) -> float:
         *hidden, last = network.weights
-        parameters = last[:, 0].numel()  # Those that one output depends on.
-        parameters += sum(layer.numel() for layer in hidden) if trained == "all" else 0
-        # ‖∇f‖₁ ≤ √(parameters·K(x, x)).
+        counts = [*(layer.numel() * (trained == "all") for layer in hidden), last[:, 0].numel()]
+        # Those that one output depends on, counted so that Σ rate·|∂f| ≤ √(parameters·K(x, x)).
+        parameters = sum(
+            count * rate.adam**2 / rate.gradient
+            for count, (rate, _) in zip(counts, network.rates, strict=True)
+        )
         inverse_diagonal = stability_limit(network, x, 1, trained)
-        return min(self.usual_lr, 0.1 * (inverse_diagonal / parameters) ** 0.5)
+        most = _MOST_ADAM_MUP_RATE if network.parametrization == "mup" else self.usual_lr
+        return min(most, 0.1 * (inverse_diagonal / parameters) ** 0.5)

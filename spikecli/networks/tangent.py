@@ -4,19 +4,22 @@ With δ = ∂f/∂(a layer's output) and h that layer's input, ∂f/∂W = gain�
 neither the kernel nor a training step has to hold a gradient for each point.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from spikecli.geometry.tiles import slices
 from spikecli.networks.model import Layers, Network
 
 _CURVATURE_ROWS, _CURVATURE_ORDER = 128, 512
+_UNITS_IN_A_BLOCK = 4096
 
 
 class Factors(NamedTuple):
-    """δ (2r, rows, fan-out) and h (2r, rows, fan-in) of one trained layer."""
+    """δ (halves·r, rows, fan-out) and h (halves·r, rows, fan-in) of one trained layer."""
 
     layer: int
     delta: Tensor
@@ -47,6 +50,9 @@ def linearise(
 def empirical_kernel(network: Network, x: Tensor, trained: Layers = "all") -> Tensor:
     """The tangent kernel ⟨∇f(xᵢ), ∇f(xⱼ)⟩ of a finite network.
 
+    Each parameter's term is weighted by the factor on its rate, which is 1 under "ntk". So in every
+    parametrisation a small gradient step moves f by −lr·K·∂loss/∂f.
+
     Args:
         network: the network, at any point of its training.
         x: inputs (n, D).
@@ -67,12 +73,38 @@ def empirical_kernel(network: Network, x: Tensor, trained: Layers = "all") -> Te
     """
     n, k = len(x), network.columns
     total = x.new_zeros(n, k, n, k, dtype=torch.float64)
-    for delta, h in _scaled_factors(network, x, trained):
+    for delta, h, of_bias in _scaled_factors(network, x, trained):
         delta = delta.flatten(1, 2)
-        of_deltas = (delta @ delta.mT).view(2, n, k, n, k)
-        of_inputs = (h @ h.mT + network.scaling.has_biases).view(2, n, 1, n, 1)
+        of_deltas = (delta @ delta.mT).view(-1, n, k, n, k)
+        of_inputs = (h @ h.mT + of_bias).view(-1, n, 1, n, 1)
         total += (of_deltas * of_inputs).sum(dim=0).to(total)
     return total.view(n, n) if network.outputs is None else total
+
+
+def first_output_kernel(network: Network, x: Tensor, trained: Layers) -> Tensor:
+    """`empirical_kernel` (n, n) of the first output, in little memory however wide the network."""
+    if len(network.weights) > 2:
+        weights = *network.weights[:-1], network.weights[-1][:, :1]
+        biases = *network.biases[:-1], *(offsets[:, :1] for offsets in network.biases[-1:])
+        lone = network.replace(weights=weights, biases=biases, outputs=None)
+        return empirical_kernel(lone, x, trained)
+    # With one hidden layer the kernel is a sum over the units, which can be taken in blocks.
+    inner, outer = network.weights[0].flatten(0, 1), network.weights[1][:, 0].flatten()
+    (first, last), gains, has_biases = network.rates, network.gains, network.scaling.has_biases
+    points = gains[0] * x.to(inner)
+    values, slopes = points.new_zeros(2, len(x), len(x), dtype=torch.float64)
+    for units in slices(len(inner), _UNITS_IN_A_BLOCK):
+        z = points @ inner[units].T + (network.biases[0].flatten()[units] if has_biases else 0)
+        with torch.enable_grad():
+            h = network.activation(z.requires_grad_())
+        if trained == "all":
+            (delta,) = torch.autograd.grad(h, z, outer[units].expand_as(h))
+            slopes += delta @ delta.T
+        values += h.detach() @ h.detach().T
+    of_inputs = first.weights.gradient * points @ points.T + first.biases.gradient * has_biases
+    of_units = last.weights.gradient * values + of_inputs * slopes
+    kernel = gains[1] ** 2 / network.halves * of_units + last.biases.gradient * has_biases
+    return kernel.to(x.device)
 
 
 def stability_limit(network: Network, x: Tensor, batch_size: int, trained: Layers) -> float:
@@ -116,20 +148,23 @@ def stability_limit(network: Network, x: Tensor, batch_size: int, trained: Layer
 def _largest_on_diagonal(network: Network, x: Tensor, trained: Layers) -> float:
     """The largest eigenvalue among the k × k blocks K(xᵢ, xᵢ)."""
     shares = []
-    for delta, h in _scaled_factors(network, x, trained):
+    for delta, h, of_bias in _scaled_factors(network, x, trained):
         is_lone = network.columns == 1
         of_deltas = delta.square().sum(dim=3, keepdim=True) if is_lone else delta @ delta.mT
-        of_inputs = h.square().sum(dim=2) + network.scaling.has_biases
+        of_inputs = h.square().sum(dim=2) + of_bias
         shares.append(of_deltas * of_inputs[..., None, None])
     return float(torch.linalg.eigvalsh(torch.cat(shares).sum(dim=0)).max())
 
 
 def _scaled_factors(
     network: Network, x: Tensor, trained: Layers
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """For each trained layer, δ (2, rows, k, fan-out) of the k outputs, and gain·h."""
+) -> Iterator[tuple[Tensor, Tensor, float]]:
+    """For each trained layer, δ (halves, rows, k, fan-out), gain·√rate·h, and the biases' rate."""
     f, factors_of = linearise(network, x.to(network.weights[0])[None], trained)
     of_outputs = [factors_of(unit.expand_as(f)) for unit in torch.eye(network.columns).to(f)]
     for alike in zip(*of_outputs, strict=True):
         layer, _, h = alike[0]
-        yield torch.stack([factors.delta for factors in alike], dim=2), network.gains[layer] * h
+        deltas, rates = [factors.delta for factors in alike], network.rates[layer]
+        gain = network.gains[layer] * math.sqrt(rates.weights.gradient)
+        of_bias = rates.biases.gradient * network.scaling.has_biases
+        yield torch.stack(deltas, dim=2), gain * h, of_bias

@@ -22,11 +22,13 @@ _MANY_POINTS = 500
 
 
 class Tiles:
-    """The layout that `loops` describes, with a last tile that starts with each (c₁ − c₂)/2.
+    """The layout that `loops` describes, with a last tile that starts with f's offsets over √2.
+
+    Those are (c₁ − c₂)/2 in a twin, and c/√2 in a plain network.
 
     Args:
-        weights: W (2, width, D) and a (2, k, width), in float32 on the CPU.
-        biases: b (2, width) and c (2, k), or nothing.
+        weights: W (halves, width, D) and a (halves, k, width), in float32 on the CPU.
+        biases: b (halves, width) and c (halves, k), or nothing.
         gains: the factors before W and a.
         copies: room for so many more arrays like the parameters, such as a gradient.
     """
@@ -40,34 +42,35 @@ class Tiles:
     ) -> None:
         inner, outer = (layer.numpy() for layer in weights)
         d, k = inner.shape[2], outer.shape[1]
-        self.units, self.gain, self._input_gain = (
-            2 * inner.shape[1],
-            gains[1] / math.sqrt(2),
-            gains[0],
-        )
+        halves = len(inner)
+        self.units, self._input_gain = halves * inner.shape[1], gains[0]
+        self.gain, self._signs = gains[1] / math.sqrt(halves), np.array([[1], [-1]], f32)[:halves]
+        #: What a half's c changes by, for a unit of the last tile.
+        self.offset_unit = math.sqrt(2 / halves)
         # The loops are compiled for the lengths of these two.
         self.origin, self.outputs = (f32(0),) * d, (f32(0),) * k
         full, height = math.ceil(self.units / TILE), d + 1 + k
         rows = np.zeros((height, full * TILE), f32)
         rows[:d, : self.units] = inner.reshape(self.units, d).T
-        rows[d + 1 :, : self.units] = np.concatenate([outer[0], -outer[1]], axis=1)
+        rows[d + 1 :, : self.units] = np.hstack(list(self._signs[..., None] * outer))
         # torch starts its arrays on a cache line and NumPy does not, which splits every load.
         shape = full + 1, (1 + copies) * height + 2, TILE
         tiles = torch.zeros(shape, dtype=torch.float32).numpy()
         if biases:
             rows[d, : self.units] = biases[0].numpy().ravel()
-            tiles[-1, 0, :k] = (biases[1][0] - biases[1][1]).numpy() / 2
+            tiles[-1, 0, :k] = (self._signs * biases[1].numpy()).mean(axis=0) / self.offset_unit
         tiles[:-1, :height] = rows.reshape(height, full, TILE).transpose(1, 0, 2)
         self.array = tiles.reshape(full + 1, -1)
 
     def parameters(self) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
         """Copies of the weights and of the biases, as they are now."""
         d, k = len(self.origin), len(self.outputs)
-        halves = torch.tensor(self._rows().T).reshape(2, -1, d + 1 + k)
-        signs = torch.tensor([[1.0], [-1.0]])
+        signs = torch.from_numpy(self._signs)
+        halves = torch.tensor(self._rows().T).reshape(len(signs), -1, d + 1 + k)
         outer = signs[..., None] * halves[..., d + 1 :].mT
         weights = halves[..., :d].contiguous(), outer.contiguous()
-        return weights, (halves[..., d].contiguous(), signs * torch.tensor(self.array[-1, :k]))
+        offsets = self.offset_unit * torch.tensor(self.array[-1, :k])
+        return weights, (halves[..., d].contiguous(), signs * offsets)
 
     def points(self, x: Tensor) -> np.ndarray:
         """Inputs (m, D) as the loops take them."""

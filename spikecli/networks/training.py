@@ -85,7 +85,8 @@ class _Team:
     def in_batches(self, jobs: Sequence[Job[Network]]) -> list[Trained[Network]]:
         alike = defaultdict(list)
         for job in jobs:
-            alike[job.x.shape, job.y.shape, job.network.scaling].append(job)
+            form = job.network.scaling, job.network.parametrization, job.network.twin
+            alike[job.x.shape, job.y.shape, form].append(job)
         outcomes: dict[Job[Network], Trained[Network]] = {}
         for group in alike.values():
             layers, batch = group[0].network.weights, self.course.schedule.batch(len(group[0].y))
@@ -103,7 +104,7 @@ class _Team:
 
     def _trainer(self, jobs: Sequence[Job[Network]]) -> Trainer[Network]:
         schedule = self.course.schedule
-        if not jobs[0].network.is_fusable or schedule.weight_decay or schedule.loss != "mse":
+        if not jobs[0].network.is_fusable:
             return GeneralTrainer(jobs, schedule, self.trained)
         from spikecli.networks.fused import FusedTrainer
 

@@ -149,8 +149,8 @@ class HiddenUnits(OneDraw):
         method = method_of(settings)
         if not isinstance(method, NetworkMethod):
             raise InputError("Only a network has hidden units: choose estimator=network.")
-        if self.units > 2 * method.units:
-            allowed = f"at most the {2 * method.units} units that the network's halves have"
+        if self.units > (units := (1 + method.twin) * method.units):
+            allowed = f"at most the {units} units that the network's halves have"
             raise SettingError("experiment.units", self.units, allowed)
 
     def run(self, settings: Settings) -> Result:
@@ -158,7 +158,8 @@ class HiddenUnits(OneDraw):
         data, network, grid = shown.trial.data, shown.trial.fit.model.model, shown.chart.grid
         assert isinstance(network, Network)
         rng = data.draw.rng("shown units")
-        units = sorted(rng.choice(2 * network.width, self.units, replace=False).tolist())
+        among = network.halves * network.width
+        units = sorted(rng.choice(among, self.units, replace=False).tolist())
         spikes = network.unit_outputs(data.units.encoder(shown.chart.to_inputs(grid)), units).spike
         table = pd.DataFrame(spikes.numpy(), pd.Index(grid[:, 0].numpy(), name="u"), units)
         listed = table.melt(var_name="unit", value_name="spike", ignore_index=False).reset_index()

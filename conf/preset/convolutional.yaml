@@ -1,0 +1,34 @@
+# @package _global_
+# A small convolutional network that fits 40% wrong labels: with ReLU, with a spike, and its signal part.
+defaults:
+  - override /dataset: digits
+  - override /noise: flip
+  - override /activation: spiky_relu
+  - override /estimator: module
+  - override /experiment: compare
+
+repeats: 6
+# Chosen on the draws of seed=100.
+rho: 3
+gamma: 0.002
+dataset:
+  n_train: 500
+  n_test: 350
+noise:
+  rate: 0.4
+estimator:
+  module: cnn
+  options:
+    width: 1024
+schedule:
+  epochs: 300
+  until_train_mse: 0.002
+experiment:
+  methods:
+    ridge: null
+    spiky: null
+    plain: null
+    relu: activation=relu
+    paper: rho=1 gamma=2e-4
+    last: estimator.spike_layers=last
+    all: rho=1

@@ -181,7 +181,12 @@ class Adam(SGD):
 
     def optimizer(self, parameters: Iterable[Tensor], lr: float) -> torch.optim.Optimizer:
         self.retention(lr)
-        return torch.optim.AdamW(parameters, lr, ADAM_DECAYS, ADAM_EPSILON, self.weight_decay)
+        parameters = list(parameters)
+        # On the CPU, the usual step takes nearly as long as the gradient of a wide dense layer.
+        fused = all(p.is_cpu and p.is_floating_point() and p.is_contiguous() for p in parameters)
+        return torch.optim.AdamW(
+            parameters, lr, ADAM_DECAYS, ADAM_EPSILON, self.weight_decay, fused=fused or None
+        )
 
     def _automatic_rate(self, network: Network, x: Tensor, trained: Layers) -> float:
         *hidden, last = network.weights

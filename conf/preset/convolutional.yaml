@@ -8,9 +8,8 @@ defaults:
   - override /experiment: compare
 
 repeats: 6
-# Chosen on the draws of seed=100.
-rho: 3
-gamma: 0.002
+rho: 1
+gamma: 0.005 # Chosen on the draws of seed=100.
 dataset:
   n_train: 500
   n_test: 350
@@ -21,7 +20,7 @@ estimator:
   options:
     width: 1024
 schedule:
-  epochs: 300
+  epochs: 400
   until_train_mse: 0.002
 experiment:
   methods:
@@ -29,6 +28,6 @@ experiment:
     spiky: null
     plain: null
     relu: activation=relu
-    paper: rho=1 gamma=2e-4
+    paper: gamma=2e-4
     last: estimator.spike_layers=last
-    all: rho=1
+    all: ""

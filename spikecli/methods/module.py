@@ -27,6 +27,7 @@ from spikecli.networks import Adam, Schedule
 from spikecli.networks.course import Course
 from spikecli.networks.model import Layers
 from spikecli.nn import SpikyReLU
+from spikecli.nn.surgery import spiky_layers
 
 # The weights that move, their gradient, two moments of it, and the copies that are scored.
 _COPIES = 6
@@ -131,4 +132,5 @@ def _details(module: torch.nn.Module, activation: Activation | None) -> dict[str
     for name in ("rho", "gamma"):
         if len(values := {getattr(layer, name) for layer in layers}) == 1:
             details[name] = values.pop()
+    details["spiky_layers"] = sum(layer.spike for layer in spiky_layers(module))
     return details | {"parameters": sum(own.numel() for own in trained_parameters(module))}

@@ -21,6 +21,7 @@ from spikecli.nn.surgery import set_spike, spiky_layers
 
 # The rows of one pass, which bound the memory of a prediction.
 _BLOCK_ROWS = 256
+_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,7 @@ class ModuleModel(Model):
             found = self.replace(module=blueprint).predict(self.example())
         except Exception:  # A user's forward can fail in any way for want of an attribute.
             return False
-        return torch.allclose(found, expected, rtol=1e-4, atol=1e-6)
+        return agree(found, expected)
 
 
 class WeightsAlone(nn.Module):
@@ -188,6 +189,11 @@ class WeightsAlone(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         raise InputError(self.message)
+
+
+def agree(first: Tensor, second: Tensor) -> bool:
+    """Whether two passes gave the same values, but for sums that were taken in another order."""
+    return bool((first - second).abs().max() <= _ROUNDING * second.abs().max())
 
 
 def copy_of(module: nn.Module, shares_weights: bool = False) -> nn.Module:

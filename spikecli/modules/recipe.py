@@ -16,7 +16,7 @@ from spikecli.core.errors import InputError, SettingError
 from spikecli.core.seeds import Draw
 from spikecli.core.storage import imported
 from spikecli.modules.layer import layer_of
-from spikecli.modules.model import Layout, ModuleModel, copy_of
+from spikecli.modules.model import Layout, ModuleModel, agree, copy_of
 from spikecli.modules.randomness import seeded
 from spikecli.networks.model import Layers, precision
 from spikecli.nn import MLP, ConvNet, SpikyReLU
@@ -145,17 +145,25 @@ class Recipe:
         return torch.float64 if torch.float64 in (model.like.dtype, *needs) else torch.float32
 
     def _try(self, model: ModuleModel) -> None:
+        rows = model.example()
         try:
-            first, second = (model.predict(model.example()) for _ in range(2))
+            first, again, other = map(
+                model.predict, (rows, rows, torch.cat([1 - rows[:1], rows[1:]]))
+            )
         except Exception as error:
             raise UnfitError(
                 f"{self.name} fails on inputs of shape {(3, *model.layout.shape)}. "
                 f"{_described(error)}"
             ) from error
-        if not torch.allclose(first, second, rtol=1e-4, atol=1e-6):
+        if not agree(first, again):
             raise InputError(
                 f"{self.name} gives other values on each call, even in evaluation mode. The "
                 "function dropout, for one, needs training=self.training."
+            )
+        if not agree(first[1:], other[1:]):
+            raise UnfitError(
+                f"{self.name} gives an input a value that depends on the others in its batch, even "
+                "in evaluation mode. Batch norm, for one, needs track_running_stats=True."
             )
 
     def _give_activation(self, model: ModuleModel, activation: Activation) -> None:

@@ -1,5 +1,6 @@
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,3 +112,16 @@ def test_a_file_can_name_nothing_else(tmp_path, old, new, message):
     np.savez(path, **arrays | {"description": np.array(description)})
     with pytest.raises(InputError, match=message):
         load_part(path, ModuleModel)
+
+
+def test_a_module_that_this_format_first_stored_still_opens():
+    """Never regenerate the file. Its values are worked out here from its weights."""
+    model = load_part(Path(__file__).parents[1] / "fixtures/format1_module.npz", ModuleModel)
+    weights = {name: own.double() for name, own in model.module.state_dict().items()}
+    h = X.view(5, 2, 2, 2).permute(0, 3, 1, 2)
+    for name in ("hidden.0", "hidden.2"):
+        h = nn.functional.conv2d(h, weights[f"{name}.weight"], weights[f"{name}.bias"], 2, 1)
+        h = SpikyReLU(2.0, 0.1)(h)
+    h = SpikyReLU(2.0, 0.1)(h.flatten(1) @ weights["hidden.5.weight"].T + weights["hidden.5.bias"])
+    expected = h @ weights["output.weight"].T + weights["output.bias"]
+    torch.testing.assert_close(model.predict(X), expected, rtol=0, atol=1e-5)

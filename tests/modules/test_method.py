@@ -20,8 +20,16 @@ from spikecli.data import Classification, Encoder, GaussianNoise, Images, Linear
 from spikecli.methods import ModuleMethod
 from spikecli.networks import GD, SGD, Adam
 from spikecli.nn import SpikyReLU, replace_relu, set_spike
+from spikecli.plots.compare import draw_comparison
 
 SPIKY = activations.SpikyReLU(2.0, 0.05)
+
+
+@pytest.fixture(autouse=True)
+def _fix_the_weights_of_built_modules():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        yield
 
 
 def sphere(n=9, seed=0):
@@ -67,7 +75,7 @@ def kinds(module):
 
 
 def test_training_is_the_loop_that_a_torch_user_would_write():
-    data, module = sphere(), nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), *deep()[1:2])
+    data, module = sphere(), nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.ReLU())
     module.append(nn.Linear(8, 1)).double()
     before = copy.deepcopy(module.state_dict())
     fit = ModuleMethod(module, SPIKY, Adam(0.01, 3, 4, weight_decay=0.1)).fit(data)
@@ -89,7 +97,8 @@ def test_training_is_the_loop_that_a_torch_user_would_write():
     assert_close(parts.whole, module(data.x_test)[:, 0], rtol=1e-6, atol=0)
     assert_close(parts.signal, set_spike(module, False)(data.x_test)[:, 0], rtol=1e-6, atol=0)
     assert fit.model.predict(data.x_test).equal(parts.whole)
-    assert (fit.details["rho"], fit.details["gamma"], fit.details["parameters"]) == (2, 0.05, 57)
+    assert fit.details.items() >= {"rho": 2, "gamma": 0.05, "parameters": 57}.items()
+    assert fit.details["spiky_layers"] == 1
 
 
 def test_the_seed_alone_decides_and_the_global_generator_is_left_alone():
@@ -192,6 +201,7 @@ def test_images_reach_the_module_in_torchs_layout(tmp_path, shape, axes):
         (nn.AdaptiveAvgPool1d(1), {}, "no parameters"),
         (Functional, {"activation": SPIKY}, "no place for the run's activation"),
         (Functional(dropout=0.5), {}, "training=self.training"),
+        (lambda: deep(lambda: nn.BatchNorm1d(4, track_running_stats=False)), {}, "others in its"),
         (Backwards(True), {"activation": SPIKY, "spike_layers": "last"}, "`late` 2 times"),
         (deep, {"spike_layers": "last"}, "without an activation"),
         (regularised, {"schedule": SGD()}, "Raise schedule.batch_size"),
@@ -264,3 +274,15 @@ def test_scikit_learn_takes_a_module():
     assert fitted.predict(x).tolist() == labels.tolist()
     assert fitted.details_["parameters"] == 194
     assert fitted.predict_split(x)[1].any()
+
+
+def test_the_preset_draws_the_signal_part_beside_each_spiky_network():
+    small = "dataset.n_train=20 repeats=2 estimator.options.width=8 schedule.epochs=1 rho=400"
+    dropped = [f"experiment.methods.{name}=null" for name in ("paper", "last")]
+    result = spikecli.run(
+        "preset=convolutional", *small.split(), "schedule.until_train_mse=null", *dropped
+    )
+    lines = draw_comparison(result)["compare"].axes[0].lines
+    (signal,) = (line for line in lines if line.get_label() == "its signal part")
+    expected = result.tables["compare"].set_index("method")["signal_test_error"]["all"]
+    assert signal.get_xydata().tolist() == [[expected, 1 - 0.22]]

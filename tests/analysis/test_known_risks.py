@@ -78,4 +78,4 @@ def test_the_laplace_interpolant_has_a_variance_of_about_the_noise_over_d():
     line = "kernel=laplace target=zero d=5 n_test=300 repeats=2 experiment.sizes=[100,400]"
     metrics = spikecli.run(*f"{SCALING} {line}".split()).metrics
     assert metrics["predicted_limit"] == pytest.approx(0.25 / 5)
-    assert metrics["variance"] == pytest.approx(metrics["predicted_limit"], rel=0.25)
+    assert metrics["variance"] == pytest.approx(metrics["predicted_limit"], rel=0.25, abs=0)

@@ -56,7 +56,7 @@ def test_ridge_regression_has_the_deviation_of_a_linear_model():
     line = "dataset=gaussian d=3 n=300 n_test=500 kernel=linear estimator=ridge rho=1 std=true"
     result = spikecli.run(*line.split())
     assert result.metrics["solver"] == "features"
-    assert result.tables["predictions"]["std"].mean() == pytest.approx(0.5, rel=0.1)
+    assert result.tables["predictions"]["std"].mean() == pytest.approx(0.5, rel=0.1, abs=0)
 
 
 def test_the_rise_to_the_peak_is_no_catastrophe():

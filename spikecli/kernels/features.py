@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -126,7 +126,7 @@ class Polynomial(FeatureKernel):
 
     def enclose(self, pairs: "Pairs") -> np.ndarray:
         # flint's power of a ball around 0 is NaN.
-        return math.prod([pairs.dots * self.gain + self.offset] * self.degree)
+        return reduce(np.multiply, [pairs.dots * self.gain + self.offset] * self.degree)
 
 
 class RandomKernel(Kernel):

@@ -201,7 +201,9 @@ class KernelMethod(Method):
         choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **chosen}
         kernel = _with_weighted_spike(spiky_smooth(smooth, self.spike, rho, gamma), system)
         if features := FeatureMap.of(smooth):
-            notes["features"] = features.width(system.x)
+            notes["features"] = width = features.width(system.x)
+            if kernel is smooth and not estimator.ridge:
+                self._require_least_squares(width, len(system.x))
         return Problem(data, system, kernel, estimator, choices, notes)
 
     def device_for(
@@ -226,6 +228,14 @@ class KernelMethod(Method):
             return fits * fit + trials * trial
 
         return choose_device(self.device, time_on)
+
+    def _require_least_squares(self, features: int, points: int) -> None:
+        if features < points and not self.solver.has_spectrum:
+            raise InputError(
+                f"The kernel has {features:,} features, so no function fits all {points:,} "
+                f"distinct inputs, and solver={self.solver.option} can only interpolate. "
+                "solver=auto gives least squares. A ridge or a spike would do too."
+            )
 
     def _choose_with_scales(self, system: System, data: Dataset) -> _Chosen:
         columns = Columns.of(data.units, system.x)

@@ -59,6 +59,12 @@ def test_ridge_regression_has_the_deviation_of_a_linear_model():
     assert result.tables["predictions"]["std"].mean() == pytest.approx(0.5, rel=0.1, abs=0)
 
 
+@pytest.mark.parametrize("solver", ["cg", "precise"])
+def test_a_solver_that_can_only_interpolate_is_refused_beyond_the_rank(solver):
+    with pytest.raises(InputError, match="2 features, so no function fits all 3"):
+        spikecli.run("kernel=linear", "n=3", "n_test=1", f"solver={solver}")
+
+
 def test_the_rise_to_the_peak_is_no_catastrophe():
     line = "dataset=gaussian d=3 n_test=50 kernel=random_features kernel.width=400 repeats=2"
     sizes = "experiment.sizes=[8,16,32,64]"

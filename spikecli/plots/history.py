@@ -26,6 +26,7 @@ def draw_history(ax: Axes, history: pd.DataFrame, colour: str = BLUE, name: str 
             low, high = by_epoch.quantile(0.025, axis=1), by_epoch.quantile(0.975, axis=1)
             ax.fill_between(mean.index, low, high, color=colour, **BAND)
     ax.set_xscale("symlog", linthresh=1, linscale=0.4)
+    last = max(1, history["epoch"].max())  # A run may have met its goal at the start.
     last = ax.dataLim.xmax  # Of all the methods that are drawn so far.
     ax.set(xlabel="epoch", ylabel="error" if has_classes else "RMSE", xlim=(0, last))
     ax.update_datalim([(0, 0)])

@@ -13,7 +13,7 @@ from spikecli.data import MultiIndex
 def test_a_multi_index_target_is_standardised_and_has_no_linear_part(link):
     x = torch.from_numpy(np.random.default_rng(0).standard_normal((400_000, 4)))
     y = MultiIndex(3, link, gain=2)(x / 2)
-    assert float(y.var()) == pytest.approx(1, rel=0.04)
+    assert float(y.var()) == pytest.approx(1, rel=0.04, abs=0)
     assert max(y.mean().abs(), (y @ x).abs().max() / len(x)) < 0.02
     assert torch.equal(y, MultiIndex(3, link)(x[:, :3]))
 
@@ -39,7 +39,9 @@ def test_mup_turns_the_first_layer_to_the_target_and_a_lazy_network_does_not(cli
     )
     run = cli(f"experiment=features {data} {network} {methods}")
     history = run.table("history")
-    assert list(history["alignment"][history["epoch"] == 0]) == pytest.approx([0.1, 0.1], rel=0.2)
+    assert list(history["alignment"][history["epoch"] == 0]) == pytest.approx(
+        [0.1, 0.1], rel=0.2, abs=0
+    )
     assert run.metrics["mup.alignment"] > 2 * run.metrics["lazy.alignment"]
     assert run.metrics["mup.excess_risk"] < run.metrics["lazy.excess_risk"]
 

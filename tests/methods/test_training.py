@@ -57,7 +57,7 @@ def test_networks_in_one_batch_each_stop_on_their_own():
     for data, fit in zip(datasets, together, strict=True):
         alone = method.fit(data)
         for name in ("epochs", "kernel_movement"):
-            assert fit.details[name] == pytest.approx(alone.details[name], rel=0.01)
+            assert fit.details[name] == pytest.approx(alone.details[name], rel=0.01, abs=0)
         assert (fit.fitted - alone.fitted).abs().max() < 1e-3
 
 
@@ -72,7 +72,9 @@ def test_movement_is_that_of_the_weights_and_the_kernel(depth):
     before, after = (empirical_kernel(network, data.x_train) for network in networks)
     expected = moves[0], moves.square().mean().sqrt(), (after - before).norm() / before.norm()
     for name, value in zip(("first_layer", "weight", "kernel"), expected, strict=True):
-        assert 0.01 < fit.details[f"{name}_movement"] == pytest.approx(float(value), rel=1e-4)
+        assert (
+            0.01 < fit.details[f"{name}_movement"] == pytest.approx(float(value), rel=1e-4, abs=0)
+        )
     frozen = method.replace(train="last").fit(data).details
     assert frozen["first_layer_movement"] == frozen["kernel_movement"] == 0
 
@@ -89,7 +91,7 @@ def test_adams_automatic_rate_does_not_fall_with_the_width_under_mup():
     data = Synthetic(Sphere(29), Linear(), GaussianNoise(), 4, 4).load(Draw())
     method = NetworkMethod(ReLU(), Adam(epochs=1), history=False, parametrization="mup")
     narrow, wide = (method.replace(width=m).fit(data).details["lr"] for m in (30, 270))
-    assert wide == pytest.approx(narrow, rel=0.3)
+    assert wide == pytest.approx(narrow, rel=0.3, abs=0)
     assert wide < 0.03
 
 

@@ -62,7 +62,7 @@ def admit_folders(folders: Sequence[Path]) -> None:
             )
         if not folder.is_dir():
             raise InputError(f"--config-dir {folder} is not a folder.")
-    for group in GROUPS:
+    for group in GROUPS if folders else ():  # It refuses a name that is taken.
         options(group, folders)
     # Appended, so that a stray file cannot shadow an installed package.
     sys.path.extend(str(path) for path in (*folders, Path.cwd()) if str(path) not in sys.path)

@@ -4,9 +4,10 @@ Composing takes longer than a small job does, and most jobs of a sweep or a note
 values alone. Those are set on a copy. tests/config/test_loader.py holds this against Hydra's own.
 """
 
-import copy
 import os
+import pickle
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
@@ -41,9 +42,12 @@ class Origin(NamedTuple):
 
 
 class _Composition(NamedTuple):
-    """A configuration, and the content of each file that it did or could have come from."""
+    """A configuration, and the content of each file that it did or could have come from.
 
-    config: DictConfig
+    It is kept pickled, since unpickling gives a copy in a fifth of the time that `deepcopy` takes.
+    """
+
+    pickled: bytes
     files: dict[Path, bytes | None]
 
     @property
@@ -84,7 +88,7 @@ class Loader(HydraLoader):
         """Hydra's modes do not matter here, as every override has one value."""
         parsed = {line: parse(line) for line in overrides}
         choices = tuple(line for line in overrides if self.selects_files(parsed[line]))
-        config = copy.deepcopy(self._composed(config_name, choices))
+        config = self._composed(config_name, choices)
         values = [parsed[line] for line in overrides if line not in choices]
         self.set_values(config, values)
         _describe_job(config.hydra, [parsed[line] for line in overrides])
@@ -96,10 +100,11 @@ class Loader(HydraLoader):
         return key == SEARCH_PATH or (is_group and not isinstance(override.value(), dict))
 
     def _composed(self, config_name: str | None, choices: tuple[str, ...]) -> DictConfig:
+        """A configuration of the caller's own."""
         identity = (repr(self.file), *choices)
         known = _COMPOSITIONS.get(identity)
         if known is not None and known.is_current:
-            return known.config
+            return pickle.loads(known.pickled)
         config, sought = self.compose_anew(config_name, choices)
         with open_dict(config.hydra):
             config.hydra[ORIGIN] = self._origin(config, choices, sought)._asdict()
@@ -108,7 +113,10 @@ class Loader(HydraLoader):
         if "${" not in repr([choices, *(found.defaults_list for found in own)]):
             names = [f"{name.removesuffix('.yaml')}.yaml" for name in sought]
             paths = [folder / name for folder in (BUILT_IN, *self.folders) for name in names]
-            _COMPOSITIONS[identity] = _Composition(config, {path: _content(path) for path in paths})
+            files = {path: _content(path) for path in paths}
+            # A plugin's schema may be a local class. Its configuration is then composed each time.
+            with suppress(pickle.PicklingError, AttributeError):
+                _COMPOSITIONS[identity] = _Composition(pickle.dumps(config), files)
         return config
 
     def _origin(self, config: DictConfig, choices: Sequence[str], sought: Sought) -> Origin:

@@ -119,7 +119,8 @@ def pairs_of(chosen):
     return set(combinations([(g, chosen[g]) for g in GROUPS if g in chosen], 2))
 
 
-def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path):
+def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("spikecli.analysis.perturbations._ASCENTS", 1)  # The others repeat it.
     rng = random.Random(0)
     rows = "".join(f"{rng.random()},{rng.random()},{row % 2}\n" for row in range(12))
     np.savez("images.npz", x=np.random.default_rng(0).random((12, 2, 2)), y=np.arange(12) % 2)

@@ -145,7 +145,9 @@ def _subsampled_rows(settings: Settings, source: Source, sizes: Sequence[int]) -
 def _on_same_rows(settings: Settings, source: Source) -> Source:
     """`source`, or its rows with the test subset and the noise that follow the settings' n."""
     own = source_of(settings)
-    return own.on_rows_of(source) if isinstance(source, Measured) and own != source else source
+    if isinstance(own, Measured) and isinstance(source, Measured) and own != source:
+        return own.on_rows_of(source)
+    return source
 
 
 def _subsample(data: Dataset, n: int) -> Dataset:

@@ -108,7 +108,8 @@ class Job:
         is_interpolated = isinstance(settings[key], str)
         value = OmegaConf.create(settings)[key] if is_interpolated else settings[key]
         if str(value).startswith("power:"):  # It follows n, which may be each method's own.
-            used = (own for name, own in self.metrics.items() if name.rpartition(".")[2] == key)
+            metrics: dict[str, Any] = self.metrics
+            used = (own for name, own in metrics.items() if name.rpartition(".")[2] == key)
             value = max(used, default=1)
         return int(value)
 

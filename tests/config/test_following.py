@@ -53,7 +53,7 @@ def test_a_run_is_that_of_the_numbers_and_records_those_that_it_read():
     plain = spikecli.run(
         *SMALL, "d=4", "kernel.bandwidth=2", "noise.variance=0.25", "rho=6"
     ).metrics
-    assert ruled["test_mse"] == pytest.approx(plain["test_mse"], rel=1e-12)
+    assert ruled["test_mse"] == pytest.approx(plain["test_mse"], rel=1e-12, abs=0)
     recorded = {key: ruled[key] for key in ruled.keys() - plain.keys()}
     assert recorded == {"d": 4, "kernel.bandwidth": 2, "noise.variance": 0.25}
 
@@ -199,7 +199,7 @@ def test_a_forecast_follows_too_and_reaches_a_high_dimension():
     rest = 1 - first - second - third
     # Degree 2 has n/2 harmonics. Its learned share L solves L/2 + rest·L/(2·third·(1 − L)) = 1.
     learned = min(np.roots([1, -(3 + rest / third), 2]))
-    assert row["variance"] == pytest.approx(0.25 / (2 / learned**2 - 1), rel=0.01)
+    assert row["variance"] == pytest.approx(0.25 / (2 / learned**2 - 1), rel=0.01, abs=0)
     assert (row["d"], row["kernel.bandwidth"]) == (5000, 2)
 
 

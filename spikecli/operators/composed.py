@@ -63,7 +63,7 @@ class Checked(Operator):
             self.summation = self._exact.summation
             return product
         sizes = product.abs()
-        if self.kernel.is_remainder:  # Summing all pairs again would be slow, and add no digit.
+        if self.kernel.is_remainder:  # Almost all its sums are near 0, and would be done again.
             point = self.request.z.values[:1]
             sizes = sizes.maximum(self.kernel(point, point).abs() * coefficients.abs().amax(dim=0))
         if (is_doubtful := ~(errors <= accuracy * sizes).all(dim=1)).any():

@@ -102,7 +102,7 @@ def test_what_a_series_misses_is_summed_over_the_layers():
 
 @pytest.mark.parametrize("layers", ["all", "last"])
 @pytest.mark.parametrize(
-    "activation", [SpikyReLU(3, 1e-16), SpikyReLU(), SpikyReLU(1, 2.0, "nngp"), Sine(1, 0.5)]
+    "activation", [SpikyReLU(3, 1e-16), SpikyReLU(), SpikyReLU(1, 3.0, "nngp"), Sine(1, 0.5)]
 )
 def test_float64_keeps_its_digits_between_points_closer_than_the_spike(activation, layers):
     width = math.sqrt(activation.gamma)

@@ -57,12 +57,16 @@ def _draw_risk(table: pd.DataFrame) -> Figure:
     widths, methods = sorted(table["width"].unique()), table.groupby("method", sort=False)
     step = (widths[-1] / widths[0]) ** 0.25
     for index, ((method, rows), colour) in enumerate(zip(methods, cycle(COLOURS))):
-        _curve(ax, rows, "excess_risk", colour, plain(method))
-        widest, end = rows.iloc[-1], widths[-1] * step ** (1 + 0.4 * (index / len(methods) - 0.5))
-        limit, low, high = (widest[f"limit_excess_risk{own}"] for own in ("", "_low", "_high"))
-        ax.plot([widths[-1], end], [widest["excess_risk"], limit], ":", color=colour)
-        ax.plot([end, end], [low, high], color=colour, linewidth=0.7)
-        ax.plot(end, limit, "o", color=colour, markersize=3)
+        # The methods stand a little apart, so that each one's 95% intervals can be seen.
+        shift = step ** (0.4 * ((index + 0.5) / len(methods) - 0.5))
+        x = [shift * width for width in (*rows["width"], widths[-1] * step)]
+        means, low, high = (
+            [*rows[f"excess_risk{end}"], rows[f"limit_excess_risk{end}"].iloc[-1]]
+            for end in ("", "_low", "_high")
+        )
+        ax.plot(x[:-1], means[:-1], "o-", color=colour, markersize=2, label=plain(method))
+        ax.plot(x[-2:], means[-2:], "o:", color=colour, markersize=2)
+        ax.vlines(x, low, high, color=colour, linewidth=0.5)
     ax.set(xscale="log", xlabel="width", ylabel="excess risk", ylim=(0, None))
     ax.set_xticks([*widths, widths[-1] * step], [*(f"{width:,}" for width in widths), "∞"])
     ax.tick_params(which="minor", bottom=False, labelbottom=False)

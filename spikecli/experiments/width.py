@@ -79,7 +79,7 @@ class WidthExperiment(Experiment):
         ]
         repeats = pd.DataFrame(rows)
         risks = _RISK_INTERVALS if repeats["limit_excess_risk"].notna().all() else {}
-        summary = intervals_by(repeats, ["method", "width"], _INTERVALS | risks)
+        summary = intervals_by(repeats, ["method", "width"], {**_INTERVALS, **risks})
         verdicts = {
             str(label): self._verdict(own, summary[summary["method"] == label])
             for label, own in repeats.groupby("method", sort=False)

@@ -24,7 +24,7 @@ def draw_forecast(result: Result) -> dict[str, Figure]:
             risk.plot(curve["n"], curve["predicted_median"], color=colour, **_MEDIAN)
         parts.plot(curve["n"], curve["variance"], color=colour, **_DOTS)
         parts.plot(curve["n"], curve["bias_squared"], color=colour, **_HOLLOW)
-    risk.set(xscale="log", xlabel="n", ylabel="excess risk, predicted from the spectrum")
+    risk.set(xscale="log", xlabel="n", ylabel="predicted excess risk")
     parts.set(xlabel="n", ylabel="its parts")
     for ax, names in ((risk, ["predicted_risk"]), (parts, ["variance", "bias_squared"])):
         if (table[names].astype(float) > 0).any(axis=None):

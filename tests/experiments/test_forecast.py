@@ -31,6 +31,7 @@ def forecast(line, sizes):
 def test_the_tail_is_what_a_longer_quadrature_finds_and_completes_the_trace(kernel):
     spread, longer = kernel_spread(kernel, 2), OperatorSpectrum.of(kernel, 2, 901)
     masses = longer.values * longer.multiplicities
+    assert masses[900:].all()
     assert spread.masses[900:902] == pytest.approx(masses[900:], rel=2e-3, abs=0)
     assert spread.masses.sum() + spread.rest == pytest.approx(longer.trace, rel=1e-4, abs=0)
 

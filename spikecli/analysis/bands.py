@@ -109,7 +109,8 @@ def bands_of(d: int) -> Bands:
 def kernel_spread(kernel: Kernel, d: int) -> Spread:
     """The trace of a kernel that depends on the angle alone."""
     terms = [(weight, _term_spread(part, d)) for weight, part, _ in kernel.terms()]
-    return Spread(*(sum(weight * own[field] for weight, own in terms) for field in range(4)))
+    masses, *numbers = (sum(weight * own[field] for weight, own in terms) for field in range(4))
+    return Spread(np.asarray(masses), *map(float, numbers))
 
 
 def target_spread(target: Target, d: int) -> Spread:

@@ -69,10 +69,9 @@ class Eigenlearning(NamedTuple):
 
         trace = float(self.kernel.masses.sum()) + self.kernel.rest
         # As in a fit's own search, the ridges reach from 1e-7 to 100·n times the trace.
-        ends = (self._kappa(n, share * trace) for share in (1e-7, 100 * n))
-        logs = np.linspace(
-            *(math.log(np.fmax(end, 2 * self._floor(n))) for end in ends), _RIDGES_SCANNED
-        )
+        ends = [self._kappa(n, share * trace) for share in (1e-7, 100 * n)]
+        first, last = np.log(np.fmax(ends, 2 * self._floor(n)))
+        logs = np.linspace(first, last, _RIDGES_SCANNED)
         best = int(np.argmin([risk_at(log) for log in logs]))
         around = logs[max(best - 1, 0)], logs[min(best + 1, len(logs) - 1)]
         return ridge_at(scipy.optimize.minimize_scalar(risk_at, bounds=around).x)

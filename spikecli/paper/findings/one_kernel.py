@@ -27,7 +27,8 @@ def claims() -> Iterator[Claim]:
         # The spectrum gives σ²/variance = ln n − ln ln n + c. A level would have the slope 0.
         text = f"{subject} the slope of σ²/variance in ln n, over the upper half of the sizes"
         yield Claim("one_kernel", text, near(1, 0.25), partial(_late_slope, method=method))
-        # Under 1/log n the exponent is −1/ln n, and so shrinks by 0.6. A power law would keep it.
+        # Under σ²/ln n the exponent is −1/ln n, and so shrinks to 0.6 of itself. A power law would
+        # keep it. On the sphere this fails: at these sizes the lower terms are still too large.
         text = f"{subject} the variance's exponent, upper half of the sizes over lower half"
         yield Claim("one_kernel", text, below(0.85), partial(_exponent_ratio, method=method))
         # Within 10% is what a verdict asks of a law that fits.

@@ -210,9 +210,10 @@ def test_help_fits_one_screen_and_names_the_options(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) <= 32
     assert max(map(len, lines)) <= 88
-    words = set(" ".join(lines).split())
     for group in set(GROUPS) - {"figure", "preset", "launcher"}:
-        assert {group, *options(group)} <= words
+        # Under its own group, since a dataset and a kernel may share a name.
+        listed = " ".join(lines).split(f"  {group}  ")[1].split()
+        assert set(listed[: len(options(group))]) == set(options(group))
 
 
 def test_the_version_is_ours(capsys):

@@ -106,26 +106,34 @@ def looks_like_rule(value: object) -> bool:
     return isinstance(value, str) and value.startswith(_PREFIX)
 
 
-def rules_in(settings: dict[str, Any], annotations: Mapping[str, Any]) -> dict[str, Power]:
+def rules_in(
+    settings: dict[str, Any], annotations: Mapping[str, Any], resolved: Callable[[str], Any]
+) -> dict[str, Power]:
     """The rules in settings as they are written, by dotted key. This imports their classes.
 
-    `annotations` are those of the top-level keys.
+    `annotations` are those of the top-level keys. `resolved` gives a key's value with its
+    interpolations filled in, for a rule such as `power:-1/${d}`.
     """
     if isinstance(theory := settings.get("theory"), dict):
         settings = settings | {"theory": {"_target_": "spikecli.solvers.Theory", **theory}}
-    return {rule.key: rule for rule in _rules_within(settings, "", annotations.get)}
+    rules = (
+        Power.of(key, resolved(key) if "${" in text else text, annotation)
+        for key, text, annotation in _texts_within(settings, "", annotations.get)
+    )
+    return {rule.key: rule for rule in rules if rule}
 
 
-def _rules_within(
+def _texts_within(
     node: dict[str, Any], prefix: str, annotation_of: Callable[[str], Any]
-) -> Iterator[Power]:
+) -> Iterator[tuple[str, str, Any]]:
+    """The key, the text and the annotation of each value that starts as a rule does."""
     for name, value in node.items():
         if looks_like_rule(value):
             key, annotation = f"{prefix}{name}", annotation_of(name)
             if isinstance(value, dict):
-                yield from _rules_within(value, f"{key}.", _annotations_in(value, annotation))
-            elif rule := Power.of(key, value, annotation):
-                yield rule
+                yield from _texts_within(value, f"{key}.", _annotations_in(value, annotation))
+            else:
+                yield key, value, annotation
 
 
 def _annotations_in(node: dict[str, Any], annotation: Any) -> Callable[[str], Any]:

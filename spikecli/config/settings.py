@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
 
@@ -193,7 +193,8 @@ class Settings:
     @cached_property
     def rules(self) -> dict[str, Power]:
         """The keys that are written as `power:c:a`, whether or not the run reads them."""
-        return rules_in(self.as_written(), {name: key.annotation for name, key in KEYS.items()})
+        annotations = {name: key.annotation for name, key in KEYS.items()}
+        return rules_in(self.as_written(), annotations, partial(_select, self._config))
 
     @cached_property
     def size(self) -> int:

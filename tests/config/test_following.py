@@ -66,6 +66,14 @@ def test_keys_follow_a_variants_own_n_and_interpolations_get_the_rounded_value()
     assert (settings.d, settings.as_written()["d"]) == (7, "power:0.5")
 
 
+def test_a_rule_may_hold_another_keys_number():
+    settings = Settings.compose("n=64", "d=2", "kernel.bandwidth=power:-1/${d}", "rho=power:${d}:1")
+    assert (method_of(settings).smooth.bandwidth, settings.rho) == (1 / 8, 128)
+    curves = ("experiment.sizes=[16,64]", "experiment.dimensions=[1,2]")
+    metrics = spikecli.run(*CURVE, *curves, "kernel.bandwidth=power:8:-1/${d}").metrics
+    assert (metrics["d1.kernel.bandwidth"], metrics["d2.kernel.bandwidth"]) == (1 / 8, 1)
+
+
 def test_networks_and_the_theory_follow_too():
     rules = ("estimator.width=power:2:1", "schedule.epochs=power:1/2", "gamma=power:-1")
     method = method_of(Settings.compose(*SMALL, "activation=spiky_relu", *rules))

@@ -26,18 +26,21 @@ _INCOMPLETE, _CLAIM_FAILS, _INTERRUPTED = 1, 3, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The status is 1 if a run failed or a claim is not measured, and else 3 if a claim fails."""
+    """The status is 1 if a run failed or a claim is not measured, and else 3 if a claim fails.
+
+    A call with names shows its claims, but its status is that of its runs alone.
+    """
     escape_unprintable()
     flags = _parser().parse_intermixed_args(arguments)
     if flags.findings and (flags.names or flags.quick):
         _parser().error("--findings makes all findings at full size: leave out names and --quick")
     folder = flags.folder or Path("outputs", "paper-quick" if flags.quick else "paper")
-    processes = Processes(flags.processes)
+    processes, findings = Processes(flags.processes), set[str]()
     try:
         names = finding_names() if flags.findings else with_controls(flags.names)
         outcomes = _make_all(entries(names, flags.quick), folder, processes)
         if flags.names:
-            findings = _show_all(judge_some(outcomes, flags.quick))
+            _show_all(judge_some(outcomes, flags.quick))
         else:
             report = FINDINGS if flags.findings else PAPER
             findings = _report(report, outcomes, folder, flags.quick, processes)
@@ -58,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Make the paper's figures and theorem experiments that are missing or stale, "
         "or the findings, and judge their claims.",
         epilog="The exit status is 0 if every judged claim holds, 3 if one fails, and 1 if a run "
-        "failed or a claim is not measured.",
+        "failed or a claim is not measured. With names, it is 1 if a run failed, and else 0.",
     )
     parser.add_argument("names", nargs="*", help="figures or presets; none means the whole report")
     parser.add_argument("--quick", action="store_true", help="reduced sizes, and fewer claims")
@@ -106,14 +109,12 @@ def _make(folder: Path, entry: Entry, cores: int) -> tuple[Outcome, list[str], f
     return outcome, [str(each.message) for each in noted], time.perf_counter() - start
 
 
-def _show_all(claims: pd.DataFrame) -> set[str]:
-    """Show the claims of some runs, and return the findings."""
+def _show_all(claims: pd.DataFrame) -> None:
     if claims.empty:
-        return set()
+        return
     shown = claims[["claim", "expected", "measured", "interval", "finding", "note"]]
     terminal.show_table(shown.loc[:, (shown != "").any()])
     terminal.say(tally(claims))
-    return set(claims["finding"])
 
 
 def _report(

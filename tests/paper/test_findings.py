@@ -80,11 +80,11 @@ def test_the_findings_have_their_own_report_and_share_their_runs(tmp_path, capsy
     assert not (tmp_path / "index.html").exists()
     capsys.readouterr()
 
-    assert paper.main(["tiny", "--folder", str(tmp_path)]) == 3
+    assert paper.main(["tiny", "--folder", str(tmp_path)]) == 0
     said = " ".join(capsys.readouterr().out.split())
     assert all(words in said for words in ("up to date", "Below 10", "1 of 2 claims hold"))
     topic.pop()
-    assert paper.main(["tiny", "--folder", str(tmp_path)]) == 0
+    assert paper.main(["--findings", "--folder", str(tmp_path)]) == 0
 
     gallery.shrink(tmp_path, tmp_path / "images", ["tiny"])
     assert [path.name for path in (tmp_path / "images").iterdir()] == ["picture.png"]

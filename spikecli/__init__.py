@@ -21,6 +21,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "nn":  # As `torch.nn` does, it needs no import of its own.
+        return import_module("spikecli.nn")
     if name not in _HOMES:
         raise AttributeError(f"module 'spikecli' has no attribute '{name}'")
     return getattr(import_module(_HOMES[name]), name)

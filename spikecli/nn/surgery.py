@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from torch import nn
+from torch import fx, jit, nn
 
 from spikecli.core.checks import conform
 from spikecli.core.errors import InputError
 from spikecli.nn.layers import Spiky, SpikyReLU
 
 Network = TypeVar("Network", bound=nn.Module)
+_GRAPHS = (fx.GraphModule, jit.ScriptModule)
 
 
 def replace_relu(network: Network, layer: nn.Module | None = None) -> Network:
@@ -48,12 +49,21 @@ def set_spike(network: Network, spike: bool) -> Network:
     Returns:
         The network.
 
+    Raises:
+        InputError: if it was scripted, traced or exported, which leaves no layer to switch.
+
     Example:
         >>> set_spike(nn.Sequential(nn.Linear(2, 8), SpikyReLU()), False)[1].spike
         False
     """
     spike = conform("spike", spike, bool)
-    for layer in spiky_layers(network):
+    layers = spiky_layers(network)
+    if not layers and any(isinstance(own, _GRAPHS) for own in network.modules()):
+        raise InputError(
+            "A network that was scripted, traced or exported has no layer left to switch. Set the "
+            "spike before that."
+        )
+    for layer in layers:
         layer.spike = spike
     return network
 

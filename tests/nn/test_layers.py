@@ -8,6 +8,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+import spikecli
 from spikecli import activations
 from spikecli.core.errors import InputError, SettingError
 from spikecli.nn import ConvNet, SpikyReLU, replace_relu, set_spike, signal_only
@@ -129,3 +130,14 @@ def test_the_import_needs_nothing_but_torch():
     )
     found = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert set(found.stdout.split()) - sys.stdlib_module_names == {"spikecli"}
+
+
+def test_a_traced_network_is_not_taken_for_its_own_signal():
+    traced = torch.fx.symbolic_trace(nn.Sequential(nn.Linear(2, 2), SpikyReLU()))
+    with pytest.raises(InputError, match="no layer left to switch"), signal_only(traced):
+        pass
+
+
+def test_the_package_alone_reaches_the_layer(monkeypatch):
+    monkeypatch.delattr(spikecli, "nn")  # As before anything has imported it.
+    assert spikecli.nn.SpikyReLU is SpikyReLU

@@ -22,6 +22,7 @@ from spikecli.core.storage import class_name, imported
 
 _COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "size": torch.Size}
 _MAPPINGS: dict[str, Any] = {"dict": dict, "ordered": OrderedDict}
+_ARRAY_TYPES = ("bool", "uint8", "int32", "int64", "float32", "float64")
 _ELEMENTWISE = ("relu", "tanh", "sigmoid", "gelu", "silu", "elu", "selu", "mish", "softplus")
 # All that a file can name beside classes of layers and of parts.
 _CONSTANTS = {
@@ -97,6 +98,11 @@ class _Writer:
                 self.tensors.append(value)
             role = "parameter" if kind is nn.Parameter else "tensor"
             return [role, self._places[id(value)], value.requires_grad]
+        if kind is np.ndarray and value.dtype.name in _ARRAY_TYPES:
+            self.tensors.append(torch.from_numpy(value.astype(value.dtype.name, order="C")))
+            return ["array", len(self.tensors) - 1]
+        if kind is torch.device and value.type == "cpu":
+            return ["cpu"]
         if tag := _name_of(kind, _COLLECTIONS):
             return [tag, *map(self.code, value)]
         if tag := _name_of(kind, _MAPPINGS):
@@ -154,6 +160,10 @@ class _Reader:
             case ["parameter", place, is_trained]:
                 parameter = nn.Parameter(self._blueprint.tensors[place], is_trained)
                 return self._parameters.setdefault(place, parameter)
+            case ["array", place]:
+                return self._blueprint.tensors[place].cpu().numpy()
+            case ["cpu"]:
+                return torch.device("cpu")
             case ["fields", fields]:
                 return SimpleNamespace(**self._value(fields))
             case ["constant", name]:

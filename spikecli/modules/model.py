@@ -94,7 +94,9 @@ class ModuleModel(Model):
         """The outputs (m, k) at rows (m, D) that are `like` the module, in its present mode."""
         values, shape = self.module(self.layout(rows)), (len(rows), self.outputs or 1)
         is_tensor = isinstance(values, Tensor)
-        if not is_tensor or shape not in (values.shape, (*values.shape, 1)):
+        # `squeeze()` drops the axis of one output, and that of a lone row too.
+        squeezed = tuple(size for size in shape if size != 1)
+        if not is_tensor or values.shape not in (shape, squeezed, shape[: 1 + (shape[1] > 1)]):
             found = f"the shape {tuple(values.shape)}" if is_tensor else type(values).__name__
             raise InputError(
                 f"For {shape[0]} inputs it must return a tensor of shape {shape}, with a column "

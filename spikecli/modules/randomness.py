@@ -1,5 +1,6 @@
 """Torch's layers draw from global generators and read global flags. These are lent and put back."""
 
+import random
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,18 +14,26 @@ _GENERATORS = threading.RLock()
 
 @contextmanager
 def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
-    """Within this context, torch's random numbers on the CPU and on `device` follow from `rng`."""
+    """Within this context, torch's random numbers on the CPU and on `device` follow from `rng`.
+
+    So do those of `numpy.random` and `random`, from which a user's layer may draw as well.
+    """
     seed, is_card = int(rng.integers(2**63)), device.type == "cuda"
     with _GENERATORS:
         of_cpu = torch.get_rng_state()
         of_card = torch.cuda.get_rng_state(device) if is_card else None
+        of_numpy, of_python = np.random.get_state(), random.getstate()
         try:
+            np.random.seed(seed % 2**32)
+            random.seed(seed)
             torch.default_generator.manual_seed(seed)  # torch.manual_seed would seed every card.
             if is_card:
                 with torch.cuda.device(device):
                     torch.cuda.manual_seed(seed)
             yield
         finally:
+            np.random.set_state(of_numpy)
+            random.setstate(of_python)
             torch.set_rng_state(of_cpu)
             if of_card is not None:
                 torch.cuda.set_rng_state(of_card, device)

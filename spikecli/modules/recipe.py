@@ -77,6 +77,8 @@ class Recipe:
             raise InputError(f"{self.name} has no parameters to train.")
         if self.activation is not None:
             self._give_activation(model, self.activation)
+        with seeded(draw.rng("trial step"), CPU):
+            self._try_gradient(model)
         return model
 
     @cached_property
@@ -103,6 +105,14 @@ class Recipe:
         except ValueError as error:
             raise InputError(f"{self.name} is no Python function that builds a module.") from error
 
+    @property
+    def _takes_layer(self) -> bool:
+        """Whether the run's layer is passed as `activation`. A default like "relu" wants text."""
+        argument = self._signature.parameters.get("activation")
+        return not (
+            argument is None or "activation" in self.options or isinstance(argument.default, str)
+        )
+
     def _arguments(self, layout: Layout, outputs: int) -> dict[str, Any]:
         shape, takes = layout.shape, self._signature.parameters
         inputs = math.prod(shape)
@@ -114,7 +124,7 @@ class Recipe:
             default = takes["activation"].default
             if default is inspect.Parameter.empty:
                 given["activation"] = layer
-            elif self.activation is None:
+            elif self.activation is None or not self._takes_layer:
                 del given["activation"]
             else:  # `activation=nn.ReLU` shows that it is to be called for each layer.
                 given["activation"] = (
@@ -166,9 +176,20 @@ class Recipe:
                 "in evaluation mode. Batch norm, for one, needs track_running_stats=True."
             )
 
+    def _try_gradient(self, model: ModuleModel) -> None:
+        trial = model.replace(module=copy_of(model.module))  # Batch norm's statistics would move.
+        trial.module.train()
+        try:
+            with torch.enable_grad():
+                trial.forward(trial.example().to(trial.like)).sum().backward()
+        except Exception as error:
+            raise InputError(
+                f"{self.name} gives no gradient in training mode. {_described(error)}"
+            ) from error
+
     def _give_activation(self, model: ModuleModel, activation: Activation) -> None:
         module, layer = model.module, layer_of(activation)
-        if "activation" in self._signature.parameters.keys() - self.options.keys():
+        if self._takes_layer:
             names = places_of(module, type(layer))
         else:
             names = places_of(module, SpikyReLU) or places_of(module, nn.ReLU)

@@ -28,6 +28,7 @@ class Varied(nn.Module):
         super().__init__()
         Varied.built += 1
         self.config, self.sizes, self.gate = Config(3.0), {"rows": (np.int64(2), 4)}, torch.tanh
+        self.order, self.device = np.arange(8)[::-1], torch.device("cpu")
         self.for_building = lambda: None
         self.memory = nn.LSTM(4, 4, batch_first=True)
         self.attend = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
@@ -39,6 +40,7 @@ class Varied(nn.Module):
     def forward(self, x):
         h = self.attend(self.memory(x.view(-1, *self.sizes["rows"]))[0]).flatten(1)
         h = self.tied(self.gate(self.first(h))) + self.shift
+        h = h[:, self.order.tolist()].to(self.device)
         return self.config.scale * (h + self.rest(h))
 
 

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import random
 import sys
 from pathlib import Path
 
@@ -65,6 +66,15 @@ class Backwards(nn.Module):
         return self.late(self.kept)[:, 0]
 
 
+class Ending(nn.Linear):
+    def __init__(self, end):
+        super().__init__(3, 1)
+        self.end = end
+
+    def forward(self, x):
+        return self.end(super().forward(x))
+
+
 def trained(module, activation=None, schedule=None, data=None, **more):
     method = ModuleMethod(module, activation, schedule or Adam(epochs=2), **more)
     return method.fit(data or sphere()).model.model.module
@@ -116,6 +126,26 @@ def test_the_seed_alone_decides_and_the_global_generator_is_left_alone():
     assert not fitted(other).equal(fitted(data))
 
 
+def test_the_seed_decides_the_draws_of_numpy_and_python_too():
+    def drawn():
+        layer = nn.Linear(3, 1)
+        layer.weight.data = torch.tensor([[np.random.rand(), random.random(), 0.0]])
+        return layer
+
+    def states():
+        return np.random.get_state()[2], random.getstate()
+
+    first, _, before = trained(drawn).weight, drawn(), states()
+    assert trained(drawn).weight.equal(first)
+    assert states() == before
+
+
+def test_a_module_may_squeeze_a_lone_row():
+    ends = (torch.squeeze, torch.clone)
+    squeezed, plain = (trained(Ending, None, SGD(epochs=1), options={"end": end}) for end in ends)
+    assert squeezed.weight.equal(plain.weight)
+
+
 def test_dropout_acts_in_training():
     module = nn.Sequential(nn.Linear(3, 4), nn.Dropout(1.0), nn.Linear(4, 1)).eval()
     moved = trained(module)
@@ -152,6 +182,7 @@ class Scaled(Encoder):
         (lambda: deep(SpikyReLU), activations.ReLU(), "all", [nn.ReLU, nn.ReLU]),
         (lambda activation: deep(second=lambda: activation), SPIKY, "all", [nn.ReLU, SpikyReLU]),
         (lambda activation=nn.Tanh: deep(activation), SPIKY, "all", [SpikyReLU, nn.ReLU]),
+        (lambda activation="ReLU": deep(getattr(nn, activation)), SPIKY, "all", [SpikyReLU] * 2),
         (lambda activation=nn.Tanh: deep(activation), None, "all", [nn.ReLU]),
     ],
 )
@@ -200,6 +231,7 @@ def test_images_reach_the_module_in_torchs_layout(tmp_path, shape, axes):
         (nn.Linear(3, 2), {}, r"shape \(3, 1\).* not the shape \(3, 2\)"),
         (nn.AdaptiveAvgPool1d(1), {}, "no parameters"),
         (Functional, {"activation": SPIKY}, "no place for the run's activation"),
+        (Ending(torch.detach), {}, "no gradient in training mode"),
         (Functional(dropout=0.5), {}, "training=self.training"),
         (lambda: deep(lambda: nn.BatchNorm1d(4, track_running_stats=False)), {}, "others in its"),
         (Backwards(True), {"activation": SPIKY, "spike_layers": "last"}, "`late` 2 times"),

@@ -188,6 +188,12 @@ def test_each_size_of_a_curve_is_the_run_with_that_sizes_numbers():
     assert ruled.metrics["d"] == 3
 
 
+def test_a_rule_that_changes_no_problem_keeps_the_theory():
+    rules = ("n_test=power:1", "d=power:2:0", "experiment.sizes=[16,36]")
+    metrics = spikecli.run(*CURVE, *rules).metrics
+    assert (metrics["theory_exponent"], metrics["n_test"], "follows" in metrics) == (0, 36, False)
+
+
 def test_a_figure_has_a_line_for_each_rule_of_d(cli):
     sweep = cli(f"-m {' '.join(CURVE)} experiment.sizes=[16,36] d=power:1/3,power:1/2:1/2")
     roles = "experiment.x=n experiment.y=d_used experiment.hue=d"

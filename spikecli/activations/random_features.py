@@ -58,6 +58,9 @@ class RandomFeatures(RandomKernel):
         layer = HiddenLayer(activation, gain * normal[:, 1:], self.bias * normal[:, 0])
         return layer, {**self.activation.details(), **activation.details(), "gain": gain}
 
+    def feature_count(self, x: Tensor) -> int:
+        return self.width
+
 
 @dataclass(frozen=True, eq=False)
 class HiddenLayer(FeatureKernel):

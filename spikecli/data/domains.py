@@ -45,6 +45,11 @@ class Domain(Part, ABC):
     is_bounded: ClassVar[bool] = True
 
     @property
+    def has_repeats(self) -> bool:
+        """Whether two inputs may be equal."""
+        return False
+
+    @property
     def is_regular(self) -> bool:
         """Whether the inputs have a density between two positive bounds, as the theorems assume."""
         return self.is_bounded

@@ -84,6 +84,10 @@ class Hypercube(Domain):
     solid: bool = False
 
     @property
+    def has_repeats(self) -> bool:
+        return not self.solid
+
+    @property
     def is_regular(self) -> bool:
         return self.solid
 

@@ -20,6 +20,7 @@ from spikecli.core.result import Scalar
 from spikecli.core.seeds import Draw
 from spikecli.kernels.base import Kernel, Term
 from spikecli.kernels.evaluation import require_values
+from spikecli.kernels.spectral import Spectral
 from spikecli.kernels.structure import leaves
 from spikecli.kernels.transforms import Transformed
 
@@ -136,6 +137,10 @@ class RandomKernel(Kernel):
     def drawn(self, x: Tensor, draw: Draw) -> tuple[Kernel, dict[str, Scalar]]:
         """The kernel for the training inputs x (n, D), and facts about it for a run's metrics."""
 
+    def feature_count(self, x: Tensor) -> int | None:
+        """That of every draw for points like the rows of x (m, D), if it is known beforehand."""
+        return None
+
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
         raise InputError(
             f"{type(self).__name__} has no values before it is drawn, as it is for each fit of a "
@@ -209,6 +214,16 @@ class FeatureMap(NamedTuple):
     def _parts(self, x: Tensor) -> list[tuple[float, FeatureKernel, Tensor]]:
         """For each term, the root of its weight, its kernel, and the points as that sees them."""
         return [(math.sqrt(w), _inner(part), _seen(part, x)) for w, part, _ in self.terms]
+
+
+def feature_count(kernel: Kernel, x: Tensor) -> int | None:
+    """A bound on the kernel's rank on points like the rows of x (m, D), if one is known."""
+    if features := FeatureMap.of(kernel):
+        return features.width(x)
+    inner: Kernel = _inner(kernel)
+    if isinstance(inner, RandomKernel):
+        return inner.feature_count(_seen(kernel, x))
+    return inner.rank if type(inner) is Spectral else None
 
 
 def has_features(kernel: Kernel) -> bool:

@@ -74,6 +74,14 @@ class Spectral(Zonal):
             return None
         return Decay(self.d, self.eigenvalues, self.exponent or _DEFAULT_EXPONENT)
 
+    @property
+    def rank(self) -> int | None:
+        """The number of harmonics that a list gives a positive eigenvalue. A law has no end."""
+        if self.decay:
+            return None
+        counts = multiplicities(self.d, len(self.eigenvalues) - 1)
+        return sum(map(int, counts[np.array(self.eigenvalues) > 0]))
+
     def by_degree(self, degree: int) -> np.ndarray:
         """μ_0 … μ_degree."""
         if decay := self.decay:

@@ -12,7 +12,7 @@ from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError
 from spikecli.data import Dataset, Predictor, Source, Synthetic
 from spikecli.kernels import Kernel, Modulated, Spectral, Spike, Transformed
-from spikecli.kernels.features import FeatureMap, drawn
+from spikecli.kernels.features import drawn, feature_count
 from spikecli.methods.base import Fit, Method, Scalar, no_deviation, warn_of_offset
 from spikecli.methods.scales import Columns, Scales
 from spikecli.methods.workloads import solving_time, summing_time
@@ -44,6 +44,8 @@ _Chosen = tuple[Kernel, float | None, dict[str, Scalar]]
 
 # About how many fits the search for a ridge is worth, and how many bandwidths a search tries.
 _FITS_PER_RIDGE, _BANDWIDTHS_TRIED = 2, 4
+# A table holds no larger count as a number.
+_MOST_FEATURES_NOTED = 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,8 +170,11 @@ class KernelMethod(Method):
     def check(self, source: Source) -> None:
         some_n, points = 2, source.n if isinstance(source, Synthetic) else 1
         self.solver.check_problem(self._parts, points)
-        if isinstance(self.smooth, Spectral) and isinstance(source, Synthetic):
-            self.smooth.details(len(source.domain.centre))
+        if isinstance(source, Synthetic):
+            if isinstance(self.smooth, Spectral):
+                self.smooth.details(len(source.domain.centre))
+            if self._needs_full_rank and not source.domain.has_repeats:
+                self._require_rank(source.domain.centre[None], points)
         if self.uses_rho and self.rho == "theory":
             self.theory.rho(some_n, self.smooth, source.dimension)
         if self.spike is not None and has_bandwidth(self.spike) and self.gamma == "theory":
@@ -191,6 +196,8 @@ class KernelMethod(Method):
         warn_of_offset(data)
         system = System.of(data, self.device_for(data))
         self.solver.check_problem(self._parts, len(system.x))
+        if self._needs_full_rank:
+            self._require_rank(system.x, len(system.x))
         own, notes = drawn(self.smooth, system.x, data.draw)
         method = self if own is self.smooth else self.replace(smooth=own)
         is_scaled = self.scales is not None
@@ -200,10 +207,8 @@ class KernelMethod(Method):
         estimator = self.estimator.replace(ridge=rho) if self.rho_is_ridge else self.estimator
         choices = {"rho": rho, "gamma": gamma, "ridge": estimator.ridge, **chosen}
         kernel = _with_weighted_spike(spiky_smooth(smooth, self.spike, rho, gamma), system)
-        if features := FeatureMap.of(smooth):
-            notes["features"] = width = features.width(system.x)
-            if kernel is smooth and not estimator.ridge:
-                self._require_least_squares(width, len(system.x))
+        if 0 < (features := feature_count(smooth, system.x) or 0) <= _MOST_FEATURES_NOTED:
+            notes["features"] = features
         return Problem(data, system, kernel, estimator, choices, notes)
 
     def device_for(
@@ -229,8 +234,15 @@ class KernelMethod(Method):
 
         return choose_device(self.device, time_on)
 
-    def _require_least_squares(self, features: int, points: int) -> None:
-        if features < points and not self.solver.has_spectrum:
+    @property
+    def _needs_full_rank(self) -> bool:
+        """Whether the smooth kernel stands alone, before a solver that has no least squares."""
+        has_diagonal = self.estimator.ridge or (self.uses_rho and self.rho != 0)
+        return not (has_diagonal or self.solver.has_spectrum)
+
+    def _require_rank(self, x: torch.Tensor, points: int) -> None:
+        """Refuse more distinct inputs, like the rows of x, than the kernel has features."""
+        if (features := feature_count(self.smooth, x)) and features < points:
             raise InputError(
                 f"The kernel has {features:,} features, so no function fits all {points:,} "
                 f"distinct inputs, and solver={self.solver.option} can only interpolate. "

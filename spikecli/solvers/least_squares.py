@@ -18,7 +18,7 @@ from spikecli.core.progress import task
 from spikecli.core.scales import column_norms
 from spikecli.kernels import Kernel
 from spikecli.kernels.features import FeatureMap
-from spikecli.solvers.base import REMEDIES, Factor
+from spikecli.solvers.base import Factor
 from spikecli.solvers.filters import Filter
 from spikecli.solvers.machine import FeatureMachine, KernelMachine
 from spikecli.solvers.rank import FEATURES_PER_POINT, LEAST_GAP, feature_rank, singular_cutoff
@@ -180,7 +180,8 @@ class FeatureFactor(Factor):
         warn(
             f"The kernel's features are too ill-conditioned for float64 to solve to {self.tol:g}. "
             f"This fit is the pseudo-inverse's, with {dropped} singular values dropped, being "
-            f"below {cutoff:.3g}. {REMEDIES}",
+            f"below {cutoff:.3g}. A ridge, a spike, or features of more equal sizes would make "
+            "it solvable.",
             PseudoInverseWarning,
         )
         details = {"substitute": True, "cutoff": cutoff**2, "dropped_eigenvalues": dropped}

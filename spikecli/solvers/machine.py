@@ -5,6 +5,7 @@ from functools import cached_property
 
 from torch import Tensor
 
+from spikecli.core.errors import InputError
 from spikecli.core.model import Model, Split
 from spikecli.core.scales import units_of
 from spikecli.geometry.points import Points
@@ -96,3 +97,9 @@ class FeatureMachine(KernelMachine):
         assert features is not None
         signal, spike = features.split(x.to(self.weights), self.weights)
         return Split(signal.to(x.device), spike.to(x.device))
+
+    def _no_deviation(self) -> InputError:
+        return InputError(
+            "This fit is solved from the kernel's features, since its matrix is singular or nearly "
+            "so, and has no predictive deviation. That needs a spike, or a larger ridge."
+        )

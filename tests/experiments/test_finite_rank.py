@@ -8,7 +8,8 @@ import spikecli
 from spikecli.activations import ReLU, SpikyReLU
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, SpikeWarning
+from spikecli.experiments.job import check_job
 from spikecli.methods import NetworkMethod
 
 FEATURES = "dataset=gaussian d=4 n=30 n_test=20 kernel=random_features"
@@ -59,16 +60,52 @@ def test_ridge_regression_has_the_deviation_of_a_linear_model():
     assert result.tables["predictions"]["std"].mean() == pytest.approx(0.5, rel=0.1, abs=0)
 
 
-@pytest.mark.parametrize("solver", ["cg", "precise"])
-def test_a_solver_that_can_only_interpolate_is_refused_beyond_the_rank(solver):
-    with pytest.raises(InputError, match="2 features, so no function fits all 3"):
-        spikecli.run("kernel=linear", "n=3", "n_test=1", f"solver={solver}")
+def test_too_small_a_ridge_for_a_deviation_is_named():
+    line = "dataset=gaussian d=3 n=50 n_test=5 kernel=linear estimator=ridge rho=1e-10 std=true"
+    with pytest.warns(SpikeWarning, match="a larger ridge"):
+        spikecli.run(*line.split())
 
 
-def test_the_rise_to_the_peak_is_no_catastrophe():
-    line = "dataset=gaussian d=3 n_test=50 kernel=random_features kernel.width=400 repeats=2"
-    sizes = "experiment.sizes=[8,16,32,64]"
-    metrics = spikecli.run(*line.split(), "experiment=scaling", sizes).metrics
+@pytest.mark.parametrize(
+    ("line", "rank"),
+    [
+        ("kernel=linear solver=cg", 2),
+        ("kernel=polynomial dataset=gaussian d=3 solver=precise", 10),
+        ("kernel=random_features kernel.width=7 solver=cg spike=laplace rho=0", 7),
+        ("kernel=spectral d=2 kernel.eigenvalues=[1,0,1] solver=precise", 6),
+    ],
+)
+def test_a_solver_that_can_only_interpolate_is_refused_early_beyond_the_rank(line, rank):
+    settings = Settings.compose(*line.split())
+    check_job(settings.vary(f"n={rank}"))
+    check_job(settings.vary(f"n={rank + 1} spike=laplace rho=1"))
+    with pytest.raises(InputError, match=f"{rank} features, so no function fits all {rank + 1}"):
+        check_job(settings.vary(f"n={rank + 1}"))
+
+
+def test_corners_that_repeat_count_once_against_the_rank():
+    line = "dataset=hypercube d=2 n=40 n_test=1 noise.variance=0 solver=cg"
+    assert spikecli.run(*line.split(), "kernel=polynomial").metrics["interpolates"]
+    with pytest.raises(InputError, match="2 features, so no function fits all 4 distinct"):
+        spikecli.run(*line.split(), "kernel=linear")
+
+
+def test_a_count_of_features_that_no_table_holds_is_left_out():
+    line = "dataset=gaussian d=300 n=4 n_test=1 kernel=polynomial kernel.gain=1e-3"
+    assert spikecli.run(*line.split()).metrics["features"] == 301 * 302 // 2
+    assert "features" not in spikecli.run(*line.split(), "kernel.degree=30").metrics
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "dataset=gaussian d=3 kernel=random_features kernel.width=400",
+        f"d=2 kernel=spectral kernel.eigenvalues=[{','.join(20 * '1')}]",
+    ],
+)
+def test_the_rise_to_the_peak_is_no_catastrophe(kernel):
+    line = f"{kernel} n_test=50 repeats=2 experiment=scaling experiment.sizes=[8,16,32,64]"
+    metrics = spikecli.run(*line.split()).metrics
     assert (metrics["verdict"], metrics["theory_exponent"]) == ("undecided", None)
     assert "400 features" in metrics["evidence"]
 

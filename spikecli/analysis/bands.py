@@ -146,8 +146,6 @@ def _term_spread(term: Kernel, d: int) -> Spread:
         rounding = np.zeros_like(values)
     last = int(np.flatnonzero(values > 100 * rounding).max(initial=1))
     head, factors = (values * bands.counts[: len(values)])[: last + 1], np.ones(2)
-    if type(term) in (LinearKernel, Polynomial) and last == term.arguments().get("degree", 1):
-        return Spread.by_degree(head, len(bands.low))
     ends = np.array([last - 1, last])
     if tail is None and last > 4 and (order := term.sobolev_order(d) or _usual_order(spectrum)):
         # Only the power is known. Even and odd degrees get their own factors, as ReLU kernels need.

@@ -38,7 +38,7 @@ from spikecli.solvers import KernelMachine, System
 from spikecli.solvers.variances import Prior
 
 _QUANTILES = 2048
-# With fewer corners for each training point, they repeat too often to pass for independent ones.
+# With fewer corners for each training point, test points meet its spike, which is then no ridge.
 _CORNERS_PER_POINT = 100
 
 
@@ -98,19 +98,20 @@ def linear_problem(source: Synthetic) -> Eigenlearning:
     return Eigenlearning(np.ones(len(values)), kernel, target, source.noise_variance or 0.0)
 
 
-def linear_model_risks(source: Synthetic, n: int, ridge: float) -> dict[str, float]:
+def linear_model_risks(source: Synthetic, n: int, ridge: float, spike: float) -> dict[str, float]:
     """`predicted_risk`, its `bias_squared` and `variance`, and `predicted_median`, or NaN.
 
     They are exact where the law above holds. Elsewhere the mean is that of `linear_problem`.
+    `spike` is the height of a thin one, which adds to the ridge.
     """
     problem, domain, d = linear_problem(source), source.domain, source.dimension
     signal, noise = float(problem.target.masses.sum()), problem.noise_variance
-    parts, median = Parts(), math.nan
+    parts, median, ridge = Parts(), math.nan, ridge + spike
     if type(domain) is Normal and not ridge and (n >= d or np.ptp(domain.eigenvalues) == 0):
         parts = Parts(least_squares_mean(n, d, signal, 0), least_squares_mean(n, d, 0, noise))
         if type(source.noise) is GaussianNoise:
             median = least_squares_median(n, d, signal, noise)
-    elif type(domain) is Normal or domain.is_regular or 2**d >= _CORNERS_PER_POINT * n:
+    elif not (spike and domain.has_repeats and 2**d < _CORNERS_PER_POINT * n):
         parts = problem.parts(n, ridge)
     return {"predicted_risk": parts.risk, **parts._asdict(), "predicted_median": median}
 
@@ -120,14 +121,14 @@ def predictions_for(source: Synthetic, data: Dataset, fit: Fit) -> dict[str, flo
 
     A thin spike counts as a ridge, and a wide one has no prediction.
     """
-    machine, ridge = fit.model.model, float(fit.details["ridge"] or 0)
+    machine, ridge, spike = fit.model.model, float(fit.details["ridge"] or 0), 0.0
     assert isinstance(machine, KernelMachine)
     if machine.kernel.spike_part() is not None:
         prior = Prior(System.of(data, machine.centres.device), machine.kernel, ridge)
         if prior.function.spike_part() is not None:
             return {}
-        ridge = float(prior.noise(machine.centres[:1]))
-    risks = linear_model_risks(source, len(data.train), ridge)
+        spike = float(prior.noise(machine.centres[:1])) - ridge
+    risks = linear_model_risks(source, len(data.train), ridge, spike)
     return {name: risks[name] for name in ("predicted_risk", "predicted_median")}
 
 

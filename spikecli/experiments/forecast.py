@@ -70,7 +70,7 @@ class ForecastExperiment(Experiment):
             table = pd.DataFrame([{"method": label, **row} for row in _rows(curve, self.sizes)])
             table["exponent"] = _exponents(table["n"], table["predicted_risk"])
             tables.append(table)
-            _warn_of_gaps(prefix, table)
+            _warn_of_gaps(prefix, table, is_linear_model(*_problem(curve, self.sizes[-1])))
             found = _summary(curve, table, self.sizes[-1])
             metrics |= {prefix + name: value for name, value in found.items()}
         return Result(metrics, {"forecast": pd.concat(tables, ignore_index=True)})
@@ -94,8 +94,8 @@ class ForecastExperiment(Experiment):
 
 
 def _at_size(settings: Settings, n: int) -> Settings:
-    """The keys follow this n. The source itself is tiny, since no rows are needed."""
-    return settings.vary("n=16 n_test=1").following(n)
+    """The keys follow this n. No rows are needed and nothing is solved, so neither is checked."""
+    return settings.vary("n=16 n_test=1 solver=auto").following(n)
 
 
 def _problem(settings: Settings, n: int) -> tuple[Synthetic, KernelMethod]:
@@ -144,13 +144,13 @@ def _rows(settings: Settings, sizes: Sequence[int]) -> Iterator[dict[str, float 
     for n in sizes:
         source, method = _problem(settings, n)
         if is_linear_model(source, method):
-            yield _linear_row(source, method, n)
-            continue
-        if (name := repr([source.domain, source.target.arguments()])) not in targets:
-            source.load(Draw())  # It checks the target and the noise of a user.
-            targets[name] = target_spread(source.target, source.dimension)
+            row = _linear_row(source, method, n)
+        else:
+            if (name := repr([source.domain, source.target.arguments()])) not in targets:
+                source.load(Draw())  # It checks the target and the noise of a user.
+                targets[name] = target_spread(source.target, source.dimension)
+            row = _row(source, method, targets[name], n)
         followed = followed_by(_at_size(settings, n)) if settings.rules else {}
-        row = _row(source, method, targets[name], n)
         yield row | {key: own.value for key, own in followed.items()}
 
 
@@ -185,7 +185,7 @@ def _linear_row(source: Synthetic, method: KernelMethod, n: int) -> dict[str, fl
     elif rho == "auto":
         rho = linear_problem(source).best_ridge(n)
     ridge = (rho or 0.0) if method.rho_is_ridge else method.estimator.ridge
-    risks = linear_model_risks(source, n, ridge + (0.0 if method.rho_is_ridge else rho or 0.0))
+    risks = linear_model_risks(source, n, ridge, 0.0 if method.rho_is_ridge else rho or 0.0)
     finite = {name: risk if risk < math.inf else math.nan for name, risk in risks.items()}
     return {"d": d, "n": float(n), **finite, "rho": rho, "gamma": None, "ridge": ridge}
 
@@ -209,13 +209,16 @@ def _summary(settings: Settings, table: pd.DataFrame, n: int) -> dict[str, Scala
     return {name: None if pd.isna(value) else value for name, value in found.items()}
 
 
-def _warn_of_gaps(prefix: str, table: pd.DataFrame) -> None:
+def _warn_of_gaps(prefix: str, table: pd.DataFrame, is_linear: bool) -> None:
     subject, has_variance = f"{prefix[:-1]}: " if prefix else "", table["variance"].notna()
     if not has_variance.all():
-        warn(
-            f"{subject}The prediction is left empty at n={table['n'][~has_variance].min():.4g}, "
-            "and wherever else it needs eigenvalues that float64 does not resolve, or is infinite."
+        cause = (
+            "the mean is infinite, as at n = d, or a spike meets a hypercube's repeated corners"
+            if is_linear
+            else "it needs eigenvalues that float64 does not resolve, or is infinite"
         )
+        first = table["n"][~has_variance].min()
+        warn(f"{subject}The prediction is left empty at n={first:.4g}, and wherever else {cause}.")
     if (lacks_bias := has_variance & table["bias_squared"].isna()).any():
         warn(
             f"{subject}From n={table['n'][lacks_bias].min():.4g} on only the variance is "

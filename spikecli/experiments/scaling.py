@@ -133,7 +133,7 @@ class ScalingExperiment(Experiment):
             warn(
                 f"{subject}The predicted risk is left empty where float64 does not resolve the "
                 "operator's spectrum, or the kernel does not depend on the angle alone. For a "
-                "linear model, the spike must be thin, and a hypercube's corners must not repeat."
+                "linear model, a spike must be thin, and a hypercube's corners must not meet it."
             )
 
 

@@ -55,6 +55,15 @@ def test_a_forecast_has_the_closed_form_and_the_best_ridge():
     np.testing.assert_allclose(spiky["rho"], 100, rtol=1e-3)  # σ²·d/‖β‖², at every n.
 
 
+def test_corners_that_repeat_matter_only_to_a_spike():
+    line = "dataset=hypercube kernel=linear d=8 n_test=100 repeats=4 experiment.sizes=[100,400]"
+    found = curves(line)
+    np.testing.assert_allclose(found["predicted_risk"], 0.25 * 8 / (found["n"] - 8), rtol=1e-9)
+    np.testing.assert_allclose(found["risk"], found["predicted_risk"], rtol=0.1)
+    with pytest.warns(SpikeWarning, match="a spike meets a hypercube's repeated corners"):
+        spikecli.run(*line.split()[:3], "predict=true", "spike=laplace")
+
+
 def test_a_wide_spike_has_no_prediction():
     line = "dataset=gaussian kernel=linear d=3 spike=laplace rho=1 gamma=5 n_test=5 repeats=1"
     with pytest.warns(SpikeWarning, match="left empty"):

@@ -126,6 +126,17 @@ def test_a_linear_model_gets_its_closed_form_at_each_dimension_that_follows_n():
     assert table["variance"].tolist() == pytest.approx([5 / 4, 50 / 49])
 
 
+def test_a_linear_model_s_table_has_the_keys_that_follow_n():
+    line = "dataset=gaussian kernel=linear d=3 noise.variance=power:1"
+    assert forecast(line, "[10,20]").tables["forecast"]["noise.variance"].tolist() == [10, 20]
+
+
+def test_the_solver_takes_no_part():
+    with pytest.warns(SpikeWarning, match="solver=cg has no effect"):
+        metrics = forecast("kernel=linear solver=cg", "[102]").metrics
+    assert metrics["variance"] == pytest.approx(0.25 * 2 / 100)
+
+
 def test_it_predicts_the_multiscale_interpolant():
     line = ["experiment=scaling", "kernel=multiscale", "d=2", "n_test=500", "repeats=2"]
     measured = spikecli.run(*line, "experiment.sizes=[8,256]").metrics["variance"]

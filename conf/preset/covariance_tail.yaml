@@ -5,7 +5,7 @@ defaults:
   - override /dataset: gaussian
   - override /kernel: linear
 
-d: power:4:1.5 # It stands in for an infinite dimension.
+d: power:4:1.5 # Far above n, as the theorem's infinite dimension is.
 n_test: 200
 experiment:
   sizes: [16, 32, 64, 128, 256, 512]

@@ -147,6 +147,13 @@ def test_wide_random_features_have_the_relu_kernel_and_the_spike():
     assert not recipe.drawn(4 * x, Draw(repeat=1))[0].weights.equal(layer.weights)
 
 
+def test_a_bias_is_a_further_coordinate():
+    x = normal(6, 3) / 4
+    layer, _ = RandomFeatures(width=100_000, gain=2.0, bias=0.7).drawn(x, Draw())
+    longer = torch.cat([2 * x, x.new_full((6, 1), 0.7)], dim=1)
+    torch.testing.assert_close(layer(x, x), 0.5 * ReluNNGP(2)(longer, longer), rtol=0.05, atol=0)
+
+
 @pytest.mark.parametrize("n", [10, 40])
 def test_the_signal_of_spiky_features_is_relu_with_the_same_weights(n):
     x, y, z = normal(n, 3), normal(n, seed=1), normal(5, 3, seed=2)

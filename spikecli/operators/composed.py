@@ -1,12 +1,15 @@
 """Operators that are made of others: a weighted sum, and an approximation that checks itself."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from torch import Tensor
 
+from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
 from spikecli.operators.base import Operator, Request
+from spikecli.operators.blocks import Blocks
 
 
 class WeightedSum(Operator):
@@ -64,8 +67,7 @@ class Checked(Operator):
             return product
         sizes = product.abs()
         if self.kernel.is_remainder:  # Almost all its sums are near 0, and would be done again.
-            point = self.request.z.values[:1]
-            sizes = sizes.maximum(self.kernel(point, point).abs() * coefficients.abs().amax(dim=0))
+            sizes = sizes.maximum(self._size_at_centres(coefficients))
         if (is_doubtful := ~(errors <= accuracy * sizes).all(dim=1)).any():
             product[is_doubtful] = self._stricter(is_doubtful).matmul(coefficients)
         return product
@@ -75,6 +77,15 @@ class Checked(Operator):
 
     def add_rows(self, index: slice | Tensor, weight: float, matrix: Tensor) -> None:
         self.inner.add_rows(index, weight, matrix)
+
+    def _size_at_centres(self, coefficients: Tensor) -> Tensor:
+        """Each column's largest |k(z, z)·C| (k,), among the z that have a largest coefficient.
+
+        Those coefficients times the peak would not do: where they cancel, they are far larger.
+        """
+        centres = self.request.z.values[coefficients.abs().argmax(dim=0).unique()]
+        exact = Blocks(self.kernel, replace(self.request, x=Points(centres)))
+        return exact.matmul(coefficients).abs().amax(dim=0)
 
     @cached_property
     def _exact(self) -> Operator:

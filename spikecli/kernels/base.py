@@ -72,8 +72,13 @@ class Kernel(Part, ABC):
 
     @property
     def is_remainder(self) -> bool:
-        """Whether k is one kernel less another, so that only its peak sets its sums' accuracy."""
+        """Whether k is one kernel less another, so that a sum near 0 has no digits to keep."""
         return False
+
+    @property
+    def torch_passes(self) -> float:
+        """How many times its usual work a call takes, for a kernel that is a long recursion."""
+        return 1.0
 
     def terms(self) -> list[Term]:
         """The summands, with sums, weights and products multiplied out."""

@@ -23,6 +23,8 @@ _ORDERS = [2**power for power in range(6, 17)]
 _NEGLIGIBLE_MASS = 1e-6
 # A later layer's longest pre-activation is sought from this many lengths of the input.
 _LENGTHS = 9
+# The work of an inner layer for one pair, where a value of the Laplace kernel takes 1.
+_RELU_LAYER, _OTHER_LAYER = 6, 30
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,12 @@ class LimitKernel(Kernel):
     @property
     def is_remainder(self) -> bool:
         return self.part == "spike"
+
+    @property
+    def torch_passes(self) -> float:
+        inner = self._forms(is_inner=True)
+        is_relu = isinstance(inner, Closed) and inner.sine is None
+        return 1 + (self.depth - 2) * (_RELU_LAYER if is_relu else _OTHER_LAYER)
 
     def dropped_mass(self, x: Tensor) -> float:
         """The shares of an expectation that the series misses, summed over the hidden layers.

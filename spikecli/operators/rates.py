@@ -62,7 +62,8 @@ def torch_time(term: Kernel, request: Request) -> float:
     """The time that plain torch takes for all the entries."""
     rates, coordinates = rates_for(request), request.coordinates
     differences = 1 + min(coordinates, FEW_COORDINATES) / 16
-    each = rates.torch_value * effort(term) * differences + 2 * rates.dot * coordinates
+    each = rates.torch_value * effort(term) * term.torch_passes * differences
+    each += 2 * rates.dot * coordinates
     if isinstance(term, FeatureKernel) and type(term).__call__ is FeatureKernel.__call__:
         width = term.feature_count(request.z.values)
         each += width * (2 * rates.dot + rates.torch_value / _PAIRS_PER_FEATURE)

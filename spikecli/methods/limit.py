@@ -102,8 +102,10 @@ class NetworkLimit(Method):
         if not kernel.has_closed_form:
             dropped = kernel.dropped_mass(data.x_train)
             notes |= {"limit_order": kernel.order, "limit_dropped_mass": dropped}
+        problem = method.pose(data)
+        choices = {name: notes.pop(name, value) for name, value in problem.choices.items()}
         # Weights on a network's loss leave its kernel as it is, with the spike.
-        return dataclasses.replace(method.pose(data), kernel=kernel, notes=notes)
+        return dataclasses.replace(problem, kernel=kernel, choices=choices, notes=notes)
 
     def require_deviation(self) -> None:
         self.solver.require_deviation()

@@ -16,7 +16,9 @@ from spikecli.kernels import Gaussian, ReluNNGP, ReluNTK, Spike
 from spikecli.kernels.balls import Pairs, working_bits
 from spikecli.methods import NetworkLimit, NetworkMethod
 from spikecli.networks import LimitKernel, Network, Scaling, empirical_kernel
-from spikecli.operators import Request, choice, operator_for, sphere
+from spikecli.operators import Request, choice, offer_for, operator_for, sphere
+from spikecli.operators.blocks import Blocks
+from spikecli.operators.composed import Checked
 from tests.networks.test_limit_kernel import CIRCLE, PLANE, Disguised, Erf
 
 OFF_ORIGIN = PLANE[PLANE.norm(dim=1) > 0]
@@ -127,6 +129,39 @@ def test_a_deep_spike_is_summed_by_harmonics_also_where_it_is_almost_zero(monkey
     expected = spike(x[:20], z) @ columns
     atol = 1e-11 * float(expected.abs().max())
     torch.testing.assert_close(found[:20], expected, rtol=0, atol=atol)
+
+
+def test_a_spike_whose_coefficients_cancel_is_held_to_the_size_of_its_sums():
+    z = Sphere(1).sample(40, np.random.default_rng(0))
+    spike = LimitKernel.of(SpikyReLU(1, 0.1), z).terms()[1].kernel
+    columns = torch.linalg.solve(spike(z, z), z[:, :1].sign())
+    request = Request(Points(z + 1e-3), Points(z))
+    exact = Blocks(spike, request)
+    expected = exact.matmul(columns)
+    assert columns.abs().max() > 100 * expected.abs().max()
+
+    class Rough(Blocks):
+        def matmul(self, coefficients):
+            return super().matmul(coefficients) + self.error(coefficients)
+
+        def error(self, coefficients):
+            return 2e-7 * (spike(z, z) @ coefficients).abs().amax(dim=0)
+
+    found = Checked(Rough(spike, request), request, lambda _: exact).matmul(columns)
+    torch.testing.assert_close(found, expected, rtol=1e-7, atol=0)
+
+
+def test_a_deep_limit_is_tabulated_from_fewer_points_than_a_shallow_one():
+    x = Points(Sphere(4).sample(600, np.random.default_rng(0)))
+    shallow, deep = (LimitKernel.of(ReLU(), x.values, depth=depth) for depth in (2, 4))
+    assert offer_for(shallow, Request(x, x)).name == "blocks"
+    assert offer_for(deep, Request(x, x)).name == "fused"
+
+
+def test_a_spectrum_reports_the_spike_of_the_activation():
+    overrides = "experiment=spectrum rho=2 gamma=0.01 n_test=48"
+    metrics = spikecli.run(*f"{DEEP} {overrides}".split()).metrics
+    assert (metrics["rho"], metrics["gamma"]) == (2, 0.01)
 
 
 def test_a_deep_limit_is_saved_has_a_deviation_and_can_be_solved_precisely(cli):

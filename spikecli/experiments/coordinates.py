@@ -11,7 +11,7 @@ from spikecli.analysis.intervals import positive_mean_interval
 from spikecli.analysis.rates import exponent_interval
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count, at_most
-from spikecli.core.errors import SettingError
+from spikecli.core.errors import SettingError, warn
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Dataset
@@ -24,6 +24,8 @@ from spikecli.networks import Adam, Network
 from spikecli.networks.movement import probe_rows
 
 _NAME = "experiment=coordinates"
+# Weights are of size 1, so a step below one rounding unit leaves them as they are.
+_LEAST_ROUNDING_UNITS = 10
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,12 @@ class CoordinateExperiment(Experiment):
         for label, variant in varied.items():
             if "width" in variant.peek("estimator"):
                 varied[label] = variant.vary(ours)
-            if network_of(varied[label], _NAME).train != "all":
+            method = network_of(varied[label], _NAME)
+            if method.train != "all":
                 raise SettingError("estimator.train", "last", f"all for {_NAME}")
+            if (goal := method.schedule.until_train_mse) is not None:
+                allowed = f"null for {_NAME}, which takes the same steps at every width"
+                raise SettingError("schedule.until_train_mse", goal, allowed)
         return varied
 
     def _measure(self, settings: Settings) -> Iterator[dict[str, Scalar]]:
@@ -88,6 +94,12 @@ class CoordinateExperiment(Experiment):
         for width in track(sorted(set(self.widths)), "Widths"):
             scores = watched(settings, method.replace(width=width), _changes)
             for draw, (metrics, _) in zip(settings.draws(), scores, strict=True):
+                if metrics["is_rounded"]:
+                    warn(
+                        f"At the width {width:,} a layer's change is near the weights' rounding "
+                        "error or below it, so its slope is wrong or missing. Raise schedule.lr "
+                        "or experiment.epochs, or lower experiment.widths."
+                    )
                 shared = {name: metrics[name] for name in ("lr", "interpolates", "substitute")}
                 for layer in range(1, method.depth):
                     row = {"layer": layer, "width": width, "repeat": draw.repeat}
@@ -106,7 +118,9 @@ def theoretical_slope(method: NetworkMethod) -> float | None:
 def _changes(data: Dataset, initial: Network, now: Network) -> dict[str, float]:
     x = probe_rows(data.x_train).to(initial.weights[0])[None]
     pairs = zip(initial.forward(x).outputs[:-1], now.forward(x).outputs, strict=False)
-    return {
+    changes = {
         f"change_{layer}": float((after - before).square().mean().sqrt())
         for layer, (before, after) in enumerate(pairs, start=1)
     }
+    least = _LEAST_ROUNDING_UNITS * torch.finfo(x.dtype).eps
+    return changes | {"is_rounded": min(changes.values()) < least}

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import spikecli
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.data import MultiIndex
 
 
@@ -30,6 +30,12 @@ def test_the_coordinate_test(cli):
     assert (slopes["slope"] - slopes["theoretical_slope"]).abs().max() < 0.15
 
 
+def test_a_change_that_rounding_swamps_gets_a_warning():
+    overrides = "experiment=coordinates activation=relu d=20 n=8 n_test=8 schedule=gd"
+    with pytest.warns(SpikeWarning, match="near the weights' rounding error"):
+        spikecli.run(*overrides.split(), "experiment.widths=[16,32]", "schedule.lr=1e-7")
+
+
 def test_mup_turns_the_first_layer_to_the_target_and_a_lazy_network_does_not(cli):
     data = "dataset=gaussian d=20 target=multi_index n=300 n_test=200 noise.variance=0"
     network = "activation=relu estimator.width=64 schedule=gd schedule.epochs=200"
@@ -51,6 +57,7 @@ def test_mup_turns_the_first_layer_to_the_target_and_a_lazy_network_does_not(cli
     [
         ("experiment=features", "trains networks"),
         ("experiment=coordinates activation=relu estimator.train=last", "train=last"),
+        ("experiment=coordinates activation=relu schedule.until_train_mse=1", "the same steps"),
         ("target=multi_index target.directions=3", "needs 3 coordinates"),
     ],
 )

@@ -84,7 +84,7 @@ class Schedule(Part, ABC):
         """1 − lr·λ: what one step's weight decay leaves of a parameter."""
         if lr * self.weight_decay >= 1:
             allowed = f"below 1/lr = {1 / lr:g}, at which one step erases the weights"
-            raise SettingError("weight_decay", self.weight_decay, allowed)
+            raise SettingError("schedule.weight_decay", self.weight_decay, allowed)
         return 1 - lr * self.weight_decay
 
     def optimizer(self, parameters: Iterable[Tensor], lr: float) -> torch.optim.Optimizer:

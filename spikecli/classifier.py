@@ -18,10 +18,12 @@ from spikecli.scikit import SpikeEstimator, UnmaskedScore
 
 
 class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
-    """One-hot targets under the squared loss, where the largest score wins.
+    """Fits one-hot targets, and predicts the class with the largest score.
 
-    By default it interpolates them with a spiky Laplace kernel of the median bandwidth. The scores
-    are not probabilities; `CalibratedClassifierCV` makes those from them.
+    By default it interpolates them with a spiky Laplace kernel of the median bandwidth. The loss is
+    the squared one, whose scores are not probabilities; `CalibratedClassifierCV` makes those from
+    them. A network also takes the override "schedule.loss=cross_entropy", and its scores are then
+    the softmax of its outputs.
 
     Args:
         kernel, bandwidth, spike, rho, gamma, activation, estimator, seed, device, overrides,

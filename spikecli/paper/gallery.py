@@ -10,7 +10,7 @@ from spikecli.core.errors import InputError
 from spikecli.paper import findings
 from spikecli.paper.catalogue import Entry, entries, finding_names, with_controls
 
-_COLOURS = 128
+_COLOURS = 256
 
 
 def shrink(folder: Path, images: Path, names: Sequence[str] = ()) -> None:
@@ -22,7 +22,8 @@ def shrink(folder: Path, images: Path, names: Sequence[str] = ()) -> None:
     images.mkdir(parents=True, exist_ok=True)
     for name, plot in _pictures(folder, chosen):
         with Image.open(plot) as image:
-            reduced = image.convert("RGB").quantize(_COLOURS, Image.Quantize.MAXCOVERAGE)
+            # Without k-means, the pale band of one curve can take the colour of another's.
+            reduced = image.convert("RGB").quantize(_COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=1)
         reduced.save(images / f"{name}.png", optimize=True)
 
 

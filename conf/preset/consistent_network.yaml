@@ -1,5 +1,5 @@
 # @package _global_
-# A trained spiky network whose width grows with n fits the noise, and its risk still falls.
+# A trained spiky network whose width grows with n nearly fits the noise, and its risk falls.
 defaults:
   - override /activation: spiky_relu
   - override /experiment: scaling
@@ -15,7 +15,7 @@ experiment:
   sizes: [16, 32, 64, 128, 256, 512]
   exact_points: 0
   methods:
-    # The width must outgrow n/(rho·gamma), which here is n^2.06·log n.
+    # This keeps pace with n/(rho·gamma), which here is n^2.06·log n.
     growing: estimator.width=power:0.25:2.25 +estimator.history=false
     fixed: estimator.width=256 +estimator.history=false
     limit: estimator=network_limit

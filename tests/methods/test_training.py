@@ -140,7 +140,7 @@ def test_settings_that_cannot_work_are_named():
         NetworkMethod(ReLU(), SGD(loss="cross_entropy")).check(source)
     with pytest.raises(InputError, match="below 1/lr = 10,"):
         SGD(0.1, weight_decay=10)
-    with pytest.raises(InputError, match="^schedule.weight_decay=30.* below 1/lr = 25,"):
+    with pytest.raises(InputError, match=r"^schedule.weight_decay=30.* below 1/lr = 25,"):
         NetworkMethod(ReLU(), SGD(weight_decay=30), 20).fit(circle())
     with pytest.warns(SpikeWarning, match="decay is inexact or absent"):
         NetworkMethod(ReLU(), SGD(epochs=1, weight_decay=1e-7), 20).fit(circle())

@@ -7,9 +7,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from spikecli.activations import SpikyReLU
+from spikecli.activations import ReLU, SpikyReLU
 from spikecli.core.seeds import Draw
-from spikecli.networks import GD, SGD, Adam, Job, Network, Scaling, empirical_kernel
+from spikecli.networks import GD, SGD, Adam, Job, Network, Scaling, empirical_kernel, train
 from spikecli.networks.fused import FusedTrainer
 from spikecli.networks.general import GeneralTrainer
 from spikecli.networks.tangent import first_output_kernel
@@ -141,3 +141,22 @@ def test_a_plain_networks_units_add_up_to_it():
     units, whole = job.network.unit_outputs(job.x, range(30)), job.network.split(job.x)
     for each, total in zip(units, whole, strict=True):
         assert (each.sum(dim=1) - total).abs().max() < 1e-4 * total.abs().max()
+
+
+def test_adam_under_mup_moves_alike_at_any_width_where_epsilon_damps_its_steps():
+    x, changes = torch.eye(3, dtype=torch.float64), []
+    for width in (100, 10_000):
+        form = {"draw": Draw(), "parametrization": "mup"}
+        start = Network.initial(ReLU(), Scaling.of(ReLU(), x), [3, width], **form).to(torch.float64)
+        (outcome,) = train([Job(start, x, 1e-8 * x.sum(dim=1), 1e-8, Draw())], Adam(epochs=1))
+        changes.append(float((outcome.network.weights[0] - start.weights[0]).abs().mean()))
+    assert 0.05 < changes[0] / 1e-8 < 0.3  # Undamped, half the weights would move by the rate.
+    assert changes[1] == pytest.approx(changes[0], rel=0.2, abs=0)
+
+
+def test_the_rate_for_cross_entropy_follows_its_largest_curvature():
+    schedule, y = GD(loss="cross_entropy"), torch.tensor([[1.0, 0.0]])
+    hessian = torch.autograd.functional.hessian(lambda f: schedule.objective(f[None], y), 0 * y[0])
+    over_squared = float(torch.linalg.eigvalsh(hessian)[-1]) / 2
+    expected = GD().safe_rate(1e-3) / over_squared
+    assert schedule.safe_rate(1e-3) == pytest.approx(expected, rel=1e-6, abs=0)

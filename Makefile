@@ -4,7 +4,7 @@ SPIKECLI := $(BIN)/spikecli
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slurm"
 INSTALLED := .venv/.installed
 
-.PHONY: run test install lint test-wheel test-slurm test-processors test-lowest bench
+.PHONY: run test install lint test-wheel test-slurm test-processors test-lowest bench docs
 
 run: $(INSTALLED)
 	$(SPIKECLI) kernel=spiky_laplace rho=1e-3
@@ -31,6 +31,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The Python reference, which the tests hold against the docstrings.
+docs: $(INSTALLED)
+	$(BIN)/python docs/python/generate.py
 
 test-wheel: $(INSTALLED)
 	bash tests/wheel.sh

@@ -11,13 +11,19 @@ from spikecli.core.parts import Part
 
 
 class Split(NamedTuple):
-    """A prediction as the sum of its two parts, each of shape (m,)."""
+    """A prediction as the sum of its two parts, each of shape (m,), or (m, k) for k targets.
+
+    Args:
+        signal: the part of the smooth kernel or activation, which is what generalises.
+        spike: the rest, which absorbs the noise. It is zero for a model without a spike.
+    """
 
     signal: Tensor
     spike: Tensor
 
     @property
     def whole(self) -> Tensor:
+        """The prediction itself."""
         return self.signal + self.spike
 
     def mapped(
@@ -50,8 +56,9 @@ class SplitWithSum(Split):
 class Model(Part, ABC):
     """A fitted function f = signal + spike. Where there is no spike, that part is zero.
 
-    Inputs are float64 of shape (m, D), on any device. Outputs are float64 of shape (m,), on the
-    inputs' device. Memory stays bounded however large m is.
+    Inputs are float64 of shape (m, D), on any device. Outputs are float64 of shape (m,), or (m, k)
+    for k targets, on the inputs' device. Memory stays bounded however large m is. A run's model is
+    a `Predictor`, which also takes arrays and DataFrames in the user's units.
     """
 
     @abstractmethod

@@ -44,14 +44,17 @@ class Dataset:
 
     @cached_property
     def x_train(self) -> Tensor:
+        """The training inputs (n, D), in the model's units."""
         return self.units.encoder(self.train.inputs)
 
     @cached_property
     def y_train(self) -> Tensor:
+        """The training targets (n,) or (n, k), in the model's units."""
         return self.units.encode_target(self.train.y)
 
     @cached_property
     def x_test(self) -> Tensor:
+        """The test inputs (m, D), in the model's units."""
         return self.units.encoder(self.test.inputs)
 
     def errors(self, fitted: Tensor, predictions: Tensor) -> Errors:

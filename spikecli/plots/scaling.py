@@ -3,11 +3,13 @@
 import re
 import textwrap
 from itertools import cycle
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -125,7 +127,7 @@ def _by_dimension(rates: pd.DataFrame, measure: str) -> Figure:
         ):
             _draw_band(ax, own["d"], own, name, colour, plain(method))
             if own[other].notna().any():
-                ax.plot(own["d"], own[other].astype(float), color=colour, **_MARKS[mark])
+                ax.plot(own["d"], own[other].astype(float), color=_darker(colour), **_MARKS[mark])
                 marks.add(mark)
         if "predicted_limit" in own and own["predicted_limit"].notna().any():
             marks.add(mark := "predicted limit")
@@ -151,9 +153,14 @@ def _draw_curve(
         lines["slope in theory"] = (used["n"], used["risk"].iloc[0] * powers)
     drawn = {name for name, (_, y) in lines.items() if y.notna().any()}
     for name in sorted(drawn):
-        ax.plot(*lines[name], color=colour, **_MARKS[name])
+        ax.plot(*lines[name], color=_darker(colour), **_MARKS[name])
     mark_points(ax, curve["n"], curve["risk"], shares(curve), colour)
     return drawn | {name for share, name in _LEFT_OUT.items() if share in set(shares(curve))}
+
+
+def _darker(colour: Any) -> tuple[float, ...]:
+    """For a prediction, which must stay visible where it lies on the measured curve."""
+    return tuple(part / 2 for part in to_rgb(colour))
 
 
 def _draw_laws(ax: Axes, laws: pd.DataFrame) -> None:
@@ -214,11 +221,10 @@ def _log_where_positive(ax: Axes, values: pd.DataFrame) -> None:
 
 def _tick_at(ax: Axes, values: pd.Series) -> None:
     ticks = sorted(values.unique())
-    room, spread = (ticks[-1] / ticks[0]) ** (1 / 12), ticks[:1]
+    room, spread = (ticks[-1] / ticks[0]) ** (1 / 7), ticks[:1]
     for tick in ticks[:: 1 + len(ticks) // 8][1:]:  # Sizes may crowd around a peak.
         spread += [tick] * bool(tick >= room * spread[-1])
-    ticks = spread
-    ax.set_xticks(ticks, [f"{tick:,.0f}" for tick in ticks])
+    ax.set_xticks(spread, [f"{tick:,.0f}" for tick in spread])
     ax.set_xticks([], minor=True)
 
 

@@ -13,7 +13,7 @@ LINE = 100
 
 # The packages whose `__all__` is public, and the public names of those that have none. These
 # import nothing on their own, so that a mistyped value is refused before torch loads.
-EXPORTING = ("data", "kernels", "activations", "methods", "solvers", "networks", "nn", "operators")
+EXPORTING = "data kernels activations methods solvers networks nn modules operators"
 LISTED = {
     "core": """model.Model model.Split result.Result parts.Part seeds.Draw errors.SpikeError
         errors.InputError errors.SettingError errors.NumericalError errors.CapacityError
@@ -25,7 +25,7 @@ LISTED = {
 
 def public_names() -> dict[str, list[str]]:
     """For each page, the dotted names that it covers, as they are imported."""
-    exporting = [PACKAGE, *(PACKAGE[name] for name in EXPORTING)]
+    exporting = [PACKAGE, *(PACKAGE[name] for name in EXPORTING.split())]
     exported = {each.name: [f"{each.path}.{name}" for name in each.exports] for each in exporting}
     return exported | {
         page: [f"spikecli.{page}.{name}" for name in names.split()]

@@ -123,9 +123,15 @@ def require_different(varied: dict[str, Settings]) -> None:
     """Refuse two labels for the same method on the same data."""
     for (first, one), (second, other) in combinations(varied.items(), 2):
         if all(part(one) == part(other) for part in (method_of, source_of, Settings.draws)):
+            remedy = "If the kernel has no spike, add spike=laplace"
+            if (one.peek("activation") or {}).get("_target_"):
+                remedy = (
+                    "An activation loses its spike at rho=0, so write "
+                    "experiment.methods.ridge=null \"experiment.methods.plain='rho=0'\""
+                )
             raise InputError(
-                f"The methods {first} and {second} are the same here. If the kernel has no "
-                f"spike, add spike=laplace; or drop one with experiment.methods.{second}=null."
+                f"The methods {first} and {second} are the same here. {remedy}; or drop one with "
+                f"experiment.methods.{second}=null."
             )
 
 

@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import spikecli
 from spikecli import SpikeClassifier, SpikeRegressor
 from spikecli.core.errors import InputError, SpikeWarning
+from spikecli.experiments.activation import ActivationExperiment
 from spikecli.kernels import Gaussian, Laplace
 
 RNG = np.random.default_rng(0)
@@ -102,7 +103,7 @@ def test_the_regressor_refuses_slips(arguments, cause):
         SpikeRegressor(**arguments).fit(X, Y)
 
 
-def test_warnings_obey_the_callers_filters_and_are_recorded_all_the_same(tmp_path):
+def test_warnings_obey_the_callers_filters_and_are_recorded_all_the_same(tmp_path, monkeypatch):
     idle = ("kernel=laplace", "gamma=0.1", "n=9", "n_test=9", "plots=false")
     with warnings.catch_warnings(record=True, action="ignore") as shown:
         spikecli.run(*idle, directory=tmp_path / "run")
@@ -111,6 +112,8 @@ def test_warnings_obey_the_callers_filters_and_are_recorded_all_the_same(tmp_pat
     with warnings.catch_warnings(action="error"), pytest.raises(SpikeWarning, match="gamma"):
         spikecli.run(*idle, directory=tmp_path / "strict")
     assert not (tmp_path / "strict").exists()  # It came before the work.
+    # A key that the work might still read is known to be idle only afterwards.
+    monkeypatch.setattr(ActivationExperiment, "unchecked_keys", ("seed",))
     late = ("experiment=activation", "activation=relu", "seed=1", "plots=false")
     with warnings.catch_warnings(action="error"), pytest.raises(SpikeWarning, match="seed"):
         spikecli.run(*late, directory=tmp_path / "late")

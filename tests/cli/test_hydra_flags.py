@@ -47,7 +47,7 @@ def test_info_knows_the_users_file_and_leaves_logging_alone(shown):
         ("n_t", "n_test="),
         ("rho=1,2 -m noise.", "noise._target_= noise.variance="),
         ("dataset.path=a.csv dataset.latl", "dataset.latlon="),
-        ("--config-dir mine target=li", "target=line target=linear"),
+        ("--config-dir mine target=li", "target=line target=linear target=linear_mix"),
         ("kernel=laplce n_t", ""),
     ],
 )

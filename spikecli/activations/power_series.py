@@ -9,11 +9,26 @@ from scipy import special
 
 from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
-from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, Matern, Product, ReluNNGP, ReluNTK
+from spikecli.kernels import (
+    Dirac,
+    Gaussian,
+    Kernel,
+    Laplace,
+    Matern,
+    Multiscale,
+    Product,
+    ReluNNGP,
+    ReluNTK,
+    Spectral,
+)
 
 HIGHEST_ORDER = 2**22
 _SLOW_TAIL_ORDERS = [2**power for power in range(5, 17)]
 _NEGLIGIBLE_MASS = 1e-9
+_WHY_NO_SERIES: dict[type[Kernel], str] = {
+    Multiscale: "whose series converges too slowly: its tail falls like 1/log(order)",
+    Spectral: "which is defined on one sphere, while a Hermite series holds on all",
+}
 
 
 def power_series(kernel: Kernel, order: int) -> np.ndarray:
@@ -31,6 +46,11 @@ def power_series(kernel: Kernel, order: int) -> np.ndarray:
         return np.convolve(*factors)[: order + 1]
     if type(kernel) is Dirac:
         return np.zeros(order + 1)
+    if reason := _WHY_NO_SERIES.get(type(kernel)):
+        raise InputError(
+            f"activation=hermite cannot expand {kernel}, {reason}. "
+            "Choose another kernel, such as kernel=spiky_gaussian."
+        )
     return _continued_series(kernel, order)
 
 

@@ -11,7 +11,18 @@ from spikecli.activations.hermite import HermiteSum
 from spikecli.activations.power_series import power_series
 from spikecli.activations.quadrature import expand
 from spikecli.core.errors import InputError, NumericalError, SpikeWarning
-from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, Matern, ReluNNGP, ReluNTK, Spike
+from spikecli.kernels import (
+    Dirac,
+    Gaussian,
+    Kernel,
+    Laplace,
+    Matern,
+    Multiscale,
+    ReluNNGP,
+    ReluNTK,
+    Spectral,
+    Spike,
+)
 
 Z = torch.linspace(-4, 4, 41, dtype=torch.float64)
 ONE = torch.ones(1, dtype=torch.float64)
@@ -136,6 +147,8 @@ def test_dropped_mass_of_laplace_follows_its_tail():
         (Cubic(-1.0), "auto", "cannot expand"),
         (FirstCoordinate(), "auto", "cannot expand"),
         (OwnLaplace(), "auto", "cannot expand"),
+        (Multiscale(), "auto", "too slowly.*kernel=spiky_gaussian"),
+        (Spectral(d=2), "auto", "on one sphere.*kernel=spiky_gaussian"),
     ],
 )
 def test_refusals(kernel, order, message):

@@ -28,8 +28,8 @@ from spikecli.experiments.job import check_job
 
 GROUPS = ["experiment", "estimator", "activation", "dataset", "kernel", "spike"]
 GROUPS += ["solver", "schedule", "target", "noise", "task"]
-# These three take a finished run in place of the other groups.
-ON_A_SOURCE = {"predict", "rerun", "report"}
+# These take a finished run in place of the other groups.
+ON_A_SOURCE = {"plot", "predict", "rerun", "report"}
 CHOICES = {group: sorted(set(options(group)) - ON_A_SOURCE) for group in GROUPS}
 # These decide which of the other groups a run uses.
 DECIDING = {"experiment", "estimator", "activation", "dataset"}
@@ -51,7 +51,6 @@ SMALL = {
         "points": 3,
         "exact_points": 5,
         "degree": 16,
-        "noise_variance": 0.25,
     },
     "dataset": {"path": "data.csv", "target": "y", "n_train": 8, "n_test": 2},
 }
@@ -90,6 +89,8 @@ def covered(chosen):
     """The pairs that a run with these options tried, or None for a refusal."""
     row = completed(chosen)
     nodes = {group: option(group, name) for group, name in row.items()}
+    if (row["experiment"], row["dataset"], row["task"]) == ("path", "file", "regress"):
+        nodes["experiment"] = nodes["experiment"] | {"noise_variance": 0.25}
     try:
         with warnings.catch_warnings(action="ignore", category=SpikeWarning):
             settings = Settings(OmegaConf.create(top_level() | nodes), [f"{g}=" for g in row])
@@ -112,6 +113,7 @@ def covered(chosen):
             if not {first[0], second[0]} & idle or first[0] in DECIDING - idle
         }
     assert len(reason.split()) > 5, row
+    assert "of your own must" not in reason, row
     return None
 
 

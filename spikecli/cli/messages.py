@@ -31,4 +31,6 @@ def warnings_in_terminal() -> Iterator[None]:
 
     with warnings.catch_warnings(action="always", category=SpikeWarning):
         warnings.showwarning = show
+        # joblib replaces a worker that has grown, between two jobs. One that dies raises an error.
+        warnings.filterwarnings("ignore", "A worker stopped while", module="joblib")
         yield

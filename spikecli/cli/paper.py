@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from spikecli.cli.messages import message_for
+from spikecli.cli.messages import message_for, warnings_in_terminal
 from spikecli.core.errors import SpikeWarning
 from spikecli.core.portable import escape_unprintable
 from spikecli.core.progress import task
@@ -38,7 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     processes, findings = Processes(flags.processes), set[str]()
     try:
         names = finding_names() if flags.findings else with_controls(flags.names)
-        outcomes = _make_all(entries(names, flags.quick), folder, processes)
+        with warnings_in_terminal():
+            outcomes = _make_all(entries(names, flags.quick), folder, processes)
         if flags.names:
             _show_all(judge_some(outcomes, flags.quick))
         else:

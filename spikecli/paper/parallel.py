@@ -52,8 +52,8 @@ class Processes:
 
     @property
     def others_bytes(self) -> int:
-        """The sum of the other processes' peaks."""
-        return sum(self._peaks.values())
+        """The sum of the highest peaks, of as many other processes as can run at once."""
+        return sum(sorted(self._peaks.values())[-self._count :])
 
 
 def _groups(entries: list[Entry]) -> list[list[Entry]]:

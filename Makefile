@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SPIKECLI := $(BIN)/spikecli
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slurm"
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 INSTALLED := .venv/.installed
 
 .PHONY: run test install lint test-wheel test-slurm test-processors test-lowest bench docs

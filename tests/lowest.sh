@@ -12,4 +12,4 @@ pins=$(floors | sed -E "s/>=/==/; ${TORCH:+s/^torch==.*/torch==$TORCH/}")
 rm -rf "$env/run"
 "$env/bin/spikecli" kernel=spiky_laplace rho=1e-3 hydra.run.dir="$env/run"
 test -s "$env/run/plots/fit.png"
-"$env/bin/pytest" -q -m "not slurm" "$@"
+"$env/bin/pytest" -q "$@"

@@ -1,8 +1,8 @@
 import os
 
 from joblib import Parallel, delayed
-from joblib.externals.loky import get_reusable_executor
 
+from spikecli.cli.launch import _retire_joblib_workers
 from spikecli.cli.messages import warnings_in_terminal
 
 
@@ -14,9 +14,9 @@ def test_a_worker_that_is_replaced_between_jobs_raises_no_alarm(capsys):
         process_executor._MAX_MEMORY_LEAK_SIZE = -float("inf")
         return os.getpid()
 
-    get_reusable_executor(reuse=True).shutdown()
+    _retire_joblib_workers()
     with warnings_in_terminal():
         workers = Parallel(2, "loky", batch_size=1)(delayed(job)() for _ in range(8))
-    get_reusable_executor(reuse=True).shutdown()
+    _retire_joblib_workers()
     assert len(set(workers)) > 2
     assert "worker" not in capsys.readouterr().err

@@ -81,3 +81,43 @@ def test_a_stored_sweep_is_extended_without_redoing_its_jobs(cli, stored):
     assert sorted(run.table("summary")["rho"]) == [0.1, 1, 10]
     assert len(list(sweep.glob("*/metrics.json"))) == len(then) + 1 == 3
     assert {path: path.read_bytes() for path in then} == then
+
+
+@pytest.fixture
+def stored_data(tmp_path):
+    """The runs on tables and images, in the working directory. `<run>.csv` has its predictions."""
+    return Path(shutil.copytree(FORMAT1.with_name("format1_data"), tmp_path, dirs_exist_ok=True))
+
+
+@pytest.mark.filterwarnings("ignore::spikecli.core.errors.SpikeWarning")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("classes", ""),
+        ("categories_and_dates", ""),
+        ("imputed", ""),
+        ("latlon", ""),
+        ("images", "dataset=images dataset.path=new_images.npz"),
+        ("learned_scales", ""),
+        ("deviation", "dataset.path=new_fields.csv std=true"),
+        ("precise", ""),
+    ],
+)
+def test_a_stored_model_reads_new_rows_as_it_did(cli, stored_data, name, options):
+    run = cli(f"experiment=predict source={name} {options or 'dataset.path=new_fields.csv'}")
+    assert run.status == 0, run.err
+    then, now = (pd.read_csv(path) for path in (f"{name}.csv", run.path / "predictions.csv"))
+    pd.testing.assert_frame_equal(now[list(then)], then, rtol=1e-9, atol=1e-10)
+    assert cli(f"experiment=report source={name}", plots=True).status == 0
+
+
+@pytest.mark.filterwarnings("ignore::spikecli.core.errors.SpikeWarning")
+@pytest.mark.parametrize(
+    ("name", "options"), [("unfinished_sweep", ""), ("search", "hydra.sweeper.n_trials=4")]
+)
+def test_a_stored_sweep_goes_on_where_it_stopped(cli, stored_data, name, options):
+    then = {path: path.read_bytes() for path in Path(name).glob("*/metrics.json")}
+    run = cli(f"resume={name} {options}")
+    assert run.status == 0, run.err
+    assert len(list(Path(name).glob("*/metrics.json"))) == len(then) + 2 == 4
+    assert {path: path.read_bytes() for path in then} == then

@@ -4,12 +4,15 @@ SPIKECLI := $(BIN)/spikecli
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 INSTALLED := .venv/.installed
 
-.PHONY: run test install lint test-wheel test-slurm test-processors test-lowest bench docs
+.PHONY: run test test-all install lint test-wheel test-slurm test-processors test-lowest bench docs
 
 run: $(INSTALLED)
 	$(SPIKECLI) kernel=spiky_laplace rho=1e-3
 
 test: $(INSTALLED)
+	$(PYTEST) -m 'not slow and not slurm' $(TESTS)
+
+test-all: $(INSTALLED)
 	$(PYTEST) $(TESTS)
 
 # The suite with the code of lesser x86 processors, which round differently. TESTS narrows it.

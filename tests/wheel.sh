@@ -6,6 +6,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 .venv/bin/python -m build --outdir "$work" . > "$work/build.log" 2>&1 || { cat "$work/build.log"; exit 1; }
+if grep "is absent from the" "$work/build.log"; then exit 1; fi
 cd "$work"
 # The new environment borrows the dependencies. A plain path skips the editable install's hook.
 "$root/.venv/bin/python" -m venv --without-pip env

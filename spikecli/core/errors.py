@@ -1,5 +1,6 @@
 """The errors and warnings that are meant for users, and so are shown without a traceback."""
 
+import logging
 import warnings
 
 
@@ -47,6 +48,11 @@ class SpikeWarning(UserWarning):
 
 class PseudoInverseWarning(SpikeWarning):
     """Float64 could not solve a system, so the fit is the pseudo-inverse's."""
+
+
+def note(message: str) -> None:
+    """Say what was done. The command line prints it, and records it in run.json."""
+    logging.getLogger("spikecli.notes").info("%s", message)
 
 
 def warn(message: str, category: type[SpikeWarning] = SpikeWarning) -> None:

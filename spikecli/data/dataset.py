@@ -8,7 +8,7 @@ from torch import Tensor
 
 from spikecli.core.parts import Part
 from spikecli.core.seeds import Draw
-from spikecli.data.sample import Sample
+from spikecli.data.sample import Rows, Sample
 from spikecli.data.tasks import Errors, Task
 from spikecli.data.units import Units
 
@@ -23,6 +23,7 @@ class Dataset:
         units: the task, and the map from the user's units to the model's.
         draw: the seed and the repeat, for whatever else is random in a fit.
         dimension: the domain's own dimension d, where it is known.
+        unlabelled: rows to predict that have no answers, in place of test points.
 
     Example:
         >>> import torch
@@ -37,6 +38,7 @@ class Dataset:
     units: Units
     draw: Draw = field(default_factory=Draw)
     dimension: int | None = None
+    unlabelled: Rows | None = None
 
     @property
     def task(self) -> Task:

@@ -16,13 +16,16 @@ class Rows:
     """Inputs (m, columns), their answers if there are any, and where each row came from.
 
     `origins` is named for what it counts: a file's `line` from 1, or an array's `index` from 0.
-    `cells` is as in a `Sample`. Rows unpack as `inputs, y, origins`.
+    The other fields are as in a `Sample`. Rows unpack as `inputs, y, origins`.
     """
 
     inputs: Tensor
     y: Answers | None
     origins: pd.Index
     cells: pd.DataFrame | None = None
+    identifiers: pd.DataFrame | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     def __getitem__(self, index: int) -> Any:
         return (self.inputs, self.y, self.origins)[index]
@@ -31,6 +34,11 @@ class Rows:
     def lines(self) -> np.ndarray:
         """The origins (m,) as an array."""
         return self.origins.to_numpy()
+
+    def labelled(self, y: Tensor, labels: np.ndarray | None = None) -> "Sample":
+        """These rows with their answers coded as `y`."""
+        shared = {field.name: getattr(self, field.name) for field in fields(Rows)}
+        return Sample(**shared | {"y": y, "labels": labels})
 
     def take(self, rows: np.ndarray) -> "Rows":
         """The rows at these positions."""
@@ -53,6 +61,11 @@ class Sample:
         weights: positive, of shape (m,). A row of weight w counts as w equal rows, and the spike
             at an input has the height rho over its rows' mean weight.
         cells: a file's input columns as they were written, if the inputs are coded or imputed.
+        identifiers: a file's columns that name its rows, as text. They are no inputs.
+        groups: a number (m,) for each row. Rows with one number are copies, or of one subject, and
+            validation leaves them out together. None: each row is left out alone, even where
+            other rows have its inputs.
+        times: each row's time (m,), if validation must hold out the latest rows.
 
     Example:
         >>> import torch
@@ -70,6 +83,9 @@ class Sample:
     origins: pd.Index | None = None
     weights: Tensor | None = None
     cells: pd.DataFrame | None = None
+    identifiers: pd.DataFrame | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -84,7 +100,8 @@ class Sample:
         """These points as the user gave them: with labels for classes, and each with a number."""
         origins = pd.RangeIndex(len(self), name="index") if self.origins is None else self.origins
         answers = self.y if self.labels is None else self.labels
-        return Rows(self.inputs, answers, origins, self.cells)
+        carried = (self.cells, self.identifiers, self.groups, self.times)
+        return Rows(self.inputs, answers, origins, *carried)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
         """The rows at these positions."""

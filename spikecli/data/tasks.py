@@ -119,7 +119,7 @@ class Regression(Task):
 
     def sample(self, rows: Rows) -> Sample:
         assert isinstance(rows.y, Tensor)
-        return Sample(rows.inputs, rows.y, origins=rows.origins, cells=rows.cells)
+        return rows.labelled(rows.y)
 
     def error(self, predictions: Tensor, sample: Sample) -> float | None:
         return mean_square_error(predictions, sample.y)
@@ -222,7 +222,7 @@ class Classification(Task):
                 f"No training row has the class {listed(in_order(unseen))}, so {len(unseen):,} of "
                 f"the {len(y):,} test rows count as errors whatever is predicted."
             )
-        return Sample(rows.inputs, y, labels=rows.y, origins=rows.origins, cells=rows.cells)
+        return rows.labelled(y, rows.y)
 
     def error(self, predictions: Tensor, sample: Sample) -> float | None:
         return float((1 - _at_winner(sample.y, predictions)).mean()) if len(sample) else None

@@ -25,6 +25,10 @@ class Points:
         self.values = values
         self._derived: dict[Hashable, Any] = {}
 
+    @staticmethod
+    def of(points: "Tensor | Points") -> "Points":
+        return points if isinstance(points, Points) else Points(points)
+
     def __len__(self) -> int:
         return len(self.values)
 

@@ -89,17 +89,49 @@ def offer_for(kernel: Kernel, request: Request) -> Offer:
     )
 
 
-def matrix_of(kernel: Kernel, x: Points, z: Points) -> Tensor:
-    """k(x, z), of shape (m, n), for m points x and n points z."""
-    return operator_for(kernel, Request(x, z, columns=0)).dense()
+def matrix_of(kernel: Kernel, x: Tensor | Points, z: Tensor | Points) -> Tensor:
+    """k(x, z), by the quickest way, and with no temporary of its size.
 
+    Args:
+        kernel: k.
+        x: points of shape (m, D), in float64.
+        z: points of shape (n, D). If this is x itself, each pair may be computed only once.
 
-def product_of(kernel: Kernel, x: Tensor, z: Points, coefficients: Tensor) -> Tensor:
-    """k(x, z)·C, from points x (m, D) and coefficients (n,) or (n, k) to (m,) or (m, k).
+    Returns:
+        The matrix, of shape (m, n), on the points' device.
 
-    z keeps its share of the set-up for the next call.
+    Example:
+        >>> import torch
+        >>> from spikecli.kernels import Dirac
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> matrix_of(2 * Dirac(), x, x).tolist()
+        [[2.0, 0.0], [0.0, 2.0]]
     """
-    columns = as_columns(coefficients)
+    columns = Points.of(z)
+    rows = columns if x is z else Points.of(x)
+    return operator_for(kernel, Request(rows, columns, columns=0)).dense()
+
+
+def product_of(kernel: Kernel, x: Tensor, z: Tensor | Points, coefficients: Tensor) -> Tensor:
+    """k(x, z)·C, by the quickest way, and without the matrix.
+
+    Args:
+        kernel: k.
+        x: points of shape (m, D), in float64.
+        z: points of shape (n, D). `Points` keep their share of the set-up for the next call.
+        coefficients: C, of shape (n,) or (n, k).
+
+    Returns:
+        The product, of shape (m,) or (m, k).
+
+    Example:
+        >>> import torch
+        >>> from spikecli.kernels import Dirac
+        >>> z = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> product_of(Dirac(), z[1:], z, z.new_tensor([[1, 2], [3, 4]])).tolist()
+        [[3.0, 4.0]]
+    """
+    z, columns = Points.of(z), as_columns(coefficients)
     product = x.new_zeros(len(x), columns.shape[1])
     for rows in slices(len(x) if len(z) else 0, _ROWS_AT_ONCE):
         request = Request(Points(x[rows]), z, columns.shape[1])

@@ -75,8 +75,9 @@ def excess(system: System, bandwidth: float, rho: float, searched: str) -> float
 def measure(data: Dataset) -> bool:
     verdicts = []
     for searched, most in MOST_FITS.items():
-        rule = {"adapt_bandwidth" if searched == "rho" else "tune_bandwidth": True}
-        method = KernelMethod(Laplace(), Laplace(), **rule)
+        method = KernelMethod(
+            Laplace(), Laplace(), bandwidth="adaptive" if searched == "rho" else "auto"
+        )
         if not verdicts:
             method.fit(data)  # Compilation stays out of the times.
         tuned = timed(partial(method.fit, data), repeats=3, patience=1)

@@ -1,9 +1,9 @@
 """What every learning method offers, so that an experiment is written once for all of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 import pandas as pd
 import torch
@@ -11,11 +11,14 @@ from torch import Tensor
 
 from spikecli.core.columns import as_columns
 from spikecli.core.errors import InputError, warn
+from spikecli.core.model import Model
 from spikecli.core.parts import Part
 from spikecli.core.progress import track
 from spikecli.core.result import Scalar
 from spikecli.core.scales import units_of
 from spikecli.data import Classification, Dataset, Predictor, Source
+from spikecli.kernels import Kernel
+from spikecli.solvers import Filter, System
 
 # A fit misses an offset by a share of it. From this many standard deviations on, that shows.
 _LARGE_OFFSET, _LEAST_ROWS = 100, 3
@@ -50,6 +53,22 @@ class Fit:
     history: pd.DataFrame | None = None
 
 
+class LinearFit(NamedTuple):
+    """A fit f(x) = w(x)·y that is linear in the labels, with what `auto` chose held fixed.
+
+    Args:
+        fit: the fit to the training labels.
+        system: the m distinct training inputs, in the model's units.
+        weights: w, from inputs (q, D) to (m, q).
+        refit: the model for other targets (m,) or (m, k), in the model's units.
+    """
+
+    fit: Fit
+    system: System
+    weights: Callable[[Tensor], Tensor]
+    refit: Callable[[Tensor], Model]
+
+
 class Method(Part, ABC):
     """A way to learn from a `Dataset`. A subclass defines `fit`.
 
@@ -68,6 +87,47 @@ class Method(Part, ABC):
 
     #: Whether `fit` heeds the training rows' `weights`.
     takes_weights: ClassVar[bool] = False
+    #: Whether it has `fit_linear`.
+    is_linear: ClassVar[bool] = False
+    #: Whether it has a `limit`.
+    has_limit: ClassVar[bool] = False
+
+    @property
+    def filter(self) -> Filter | None:
+        """The filter of a kernel matrix's spectrum that this method is, if it is one."""
+        return None
+
+    @property
+    def fixed_kernel(self) -> Kernel | None:
+        """The smooth kernel, if there is one that is not fitted to the labels or rescaled."""
+        return None
+
+    def with_history(self, history: bool) -> Self:
+        """This method with or without a `Fit.history`, if it can record one."""
+        return self.replace(history=history) if "history" in self.arguments() else self
+
+    def holding(self, details: Mapping[str, Scalar]) -> Self:
+        """This method with the defaults that jump with n held at those in a fit's details."""
+        return self
+
+    def limit(self) -> "Method":
+        """The method that this one tends to as its width and its training time grow."""
+        raise InputError(f"{type(self).__name__} has no infinite-width limit.")
+
+    def risk_exponent(self, d: int) -> float | None:
+        """The excess risk's exponent in n on a d-dimensional domain, where a theorem gives one.
+
+        Theorem G.5's is an upper bound on the risk, and the 0 of Theorems 1, 4 and 6 a lower bound.
+        """
+        return None
+
+    def factorises(self, n: int) -> bool:
+        """Whether `fit_linear` gives the weights for n training rows at about a fit's cost."""
+        return self.is_linear
+
+    def fit_linear(self, data: Dataset, dense: bool = True) -> LinearFit:
+        """`fit`, with its linear map. Without `dense`, an iterative solver stays iterative."""
+        raise InputError(f"{type(self).__name__}'s fit is not linear in the labels.")
 
     def check(self, source: Source) -> None:
         """Refuse, before any work, what the settings alone show to be wrong."""

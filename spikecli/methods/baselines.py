@@ -1,19 +1,45 @@
 """The local interpolating rules, as methods."""
 
 import time
+from abc import abstractmethod
 from dataclasses import dataclass
 
 from spikecli.core.checks import Positive
 from spikecli.core.devices import CPU, Device, choose_device
-from spikecli.core.model import Model
 from spikecli.data import Dataset, Predictor
-from spikecli.methods.base import Fit, Method, Scalar
+from spikecli.methods.base import Fit, LinearFit, Method, Scalar
 from spikecli.methods.workloads import averaging_time
 from spikecli.solvers import NearestNeighbour, SingularAverage, System
+from spikecli.solvers.baselines import LocalAverage
+
+
+class LocalRule(Method):
+    """An average of the labels, with weights that depend on the inputs alone."""
+
+    takes_weights = is_linear = True
+
+    @abstractmethod
+    def _average(self, data: Dataset) -> tuple[System, LocalAverage, dict[str, Scalar]]:
+        """The merged training rows, the model and the fit's details."""
+
+    def fit(self, data: Dataset) -> Fit:
+        return self.fit_linear(data).fit
+
+    def fit_linear(self, data: Dataset, dense: bool = True) -> LinearFit:
+        start = time.perf_counter()
+        system, model, details = self._average(data)
+        fitted = data.units.decode_target(system.y[system.rows].cpu())
+        fit = Fit(Predictor(model, data.units), fitted, time.perf_counter() - start, details)
+        return LinearFit(
+            fit,
+            system,
+            lambda x: model.weights(x.to(system.x)).T,
+            lambda y: model.replace(targets=y),
+        )
 
 
 @dataclass(frozen=True)
-class Nearest(Method):
+class Nearest(LocalRule):
     """The 1-nearest-neighbour rule. Its excess risk tends to σ².
 
     Example:
@@ -24,16 +50,16 @@ class Nearest(Method):
         True
     """
 
-    takes_weights = True
+    def risk_exponent(self, d: int) -> float:
+        return 0.0
 
-    def fit(self, data: Dataset) -> Fit:
-        start = time.perf_counter()
+    def _average(self, data: Dataset) -> tuple[System, LocalAverage, dict[str, Scalar]]:
         system = System.of(data)
-        return _local_fit(NearestNeighbour(system.x, system.y), system, data, start, {})
+        return system, NearestNeighbour(system.x, system.y), {}
 
 
 @dataclass(frozen=True)
-class Singular(Method):
+class Singular(LocalRule):
     """The average of the targets, weighted by r^(−β).
 
     Args:
@@ -45,20 +71,9 @@ class Singular(Method):
     beta: Positive | None = None
     device: Device = CPU
 
-    takes_weights = True
-
-    def fit(self, data: Dataset) -> Fit:
-        start = time.perf_counter()
+    def _average(self, data: Dataset) -> tuple[System, LocalAverage, dict[str, Scalar]]:
         x, rows = data.x_train, len(data.test)
         device = choose_device(self.device, lambda device: averaging_time(x.to(device), rows))
         system = System.of(data, device)
         beta = self.beta or float(data.dimension or system.x.shape[1])
-        model = SingularAverage(system.x, system.y, system.counts, beta)
-        return _local_fit(model, system, data, start, {"beta": beta})
-
-
-def _local_fit(
-    model: Model, system: System, data: Dataset, start: float, details: dict[str, Scalar]
-) -> Fit:
-    fitted = data.units.decode_target(system.y[system.rows].cpu())
-    return Fit(Predictor(model, data.units), fitted, time.perf_counter() - start, details)
+        return system, SingularAverage(system.x, system.y, system.counts, beta), {"beta": beta}

@@ -1,30 +1,27 @@
 """Kernel regression, from settings such as `rho=auto` to a fitted machine."""
 
-import math
-import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Self
 
 import torch
 
-from spikecli.core.checks import Height, Width
+from spikecli.core.checks import BandwidthRule, Height, Positive, Width
 from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError
-from spikecli.data import Dataset, Predictor, Source, Synthetic
+from spikecli.data import Classification, Dataset, Source, Synthetic
 from spikecli.kernels import Kernel, Modulated, Spectral, Spike, Transformed
 from spikecli.kernels.features import drawn, feature_count
-from spikecli.methods.base import Fit, Method, Scalar, no_deviation, warn_of_offset
+from spikecli.methods.base import Scalar, warn_of_offset
+from spikecli.methods.problem import DenseFactor, KernelEstimator, Problem
 from spikecli.methods.scales import Columns, Scales
 from spikecli.methods.workloads import solving_time, summing_time
 from spikecli.solvers import (
     AutoSolver,
     DenseSolver,
     Filter,
-    GaussianProcess,
-    KernelMachine,
     PreciseSolver,
     Ridge,
-    Solution,
     Solver,
     System,
     Theory,
@@ -38,55 +35,18 @@ from spikecli.solvers.bandwidths import (
 from spikecli.solvers.scales import learn_scales
 from spikecli.solvers.tuning import tune
 
-DenseFactor = Literal["cholesky", "spectrum"]
 # The smooth kernel, rho, and the choices behind them by the names of their metrics.
 _Chosen = tuple[Kernel, float | None, dict[str, Scalar]]
 
+_FLAGS = {"tune_bandwidth": "auto", "median_bandwidth": "median", "adapt_bandwidth": "adaptive"}
 # About how many fits the search for a ridge is worth, and how many bandwidths a search tries.
 _FITS_PER_RIDGE, _BANDWIDTHS_TRIED = 2, 4
 # A table holds no larger count as a number.
 _MOST_FEATURES_NOTED = 2**53
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """A kernel method made definite for one data set: every `auto` and `theory` is a number.
-
-    `choices` are those numbers, and `notes` are further details of the fit.
-    """
-
-    data: Dataset
-    system: System
-    kernel: Kernel
-    estimator: Filter
-    choices: dict[str, Scalar]
-    notes: dict[str, Scalar] = field(default_factory=dict)
-
-    def finish(self, solution: Solution, seconds: float) -> Fit:
-        """The fit that a solution of this problem amounts to."""
-        units = self.data.units
-        machine = solution.model(self.kernel, self.system.x)
-        is_solved = (
-            self.estimator.is_inverse and not {"substitute", "rank"} & solution.details.keys()
-        )
-        if is_solved and type(machine) is KernelMachine:
-            is_dense = solution.solver == "cholesky"
-            machine = GaussianProcess.of(machine, self.system, self.estimator.ridge, is_dense)
-        norm = math.hypot(*(units.target_scale * solution.rkhs_norms.cpu()).tolist())
-        details: dict[str, Scalar] = {
-            "rkhs_norm": None if math.isnan(norm) else norm,
-            **self.choices,
-            "solver": solution.solver,
-            "residual": solution.residual,
-            **solution.details,
-            **self.notes,
-        }
-        fitted = units.decode_target(solution.fitted[self.system.rows].cpu())
-        return Fit(Predictor(machine, units), fitted, seconds, details)
-
-
 @dataclass(frozen=True)
-class KernelMethod(Method):
+class KernelMethod(KernelEstimator):
     """A filter of the kernel `smooth + rho * spike`, where the spike has the bandwidth `gamma`.
 
     `rho` is what lands on the diagonal: the spike's height or, with `rho_is_ridge`, the
@@ -99,12 +59,12 @@ class KernelMethod(Method):
         gamma: a number, "theory", or "auto" for a spike too thin to join two training inputs.
         estimator: the filter.
         rho_is_ridge: whether rho is the estimator's ridge.
-        tune_bandwidth: whether to search for the smooth kernel's bandwidth, along with rho.
+        bandwidth: the smooth kernel's, or None for the one that it has. "auto" is searched for
+            along with rho, and "median" is the median rule's. "adaptive" is that for classes, and
+            where the kernel's is too narrow.
         solver: the way to solve.
         theory: the constants behind "theory".
         device: where to compute, or "auto" for wherever each fit should be quicker.
-        median_bandwidth: whether the smooth kernel takes the median rule's bandwidth.
-        adapt_bandwidth: whether it does so only where its own bandwidth is too narrow.
         scales: what the smooth kernel divides each column by: numbers, "auto" to learn them, or
             None. The spike sees the columns as they are.
 
@@ -124,15 +84,14 @@ class KernelMethod(Method):
     gamma: Width = "auto"
     estimator: Filter = field(default_factory=Ridge)
     rho_is_ridge: bool = False
-    tune_bandwidth: bool = False
+    bandwidth: Positive | BandwidthRule | None = None
     solver: Solver = field(default_factory=AutoSolver)
     theory: Theory = field(default_factory=Theory)
     device: Device = CPU
+    scales: Scales = None
+    tune_bandwidth: bool = False
     median_bandwidth: bool = False
     adapt_bandwidth: bool = False
-    scales: Scales = None
-
-    takes_weights = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,21 +101,55 @@ class KernelMethod(Method):
                 "and as the ridge. Choose a kernel without a spike, such as kernel=laplace, or "
                 "give the ridge a number of its own as estimator.ridge."
             )
-        if (rule := self.bandwidth_rule) and not has_bandwidth(self.smooth):
-            raise SettingError("kernel.bandwidth", rule, "left out: this kernel has none")
+        for flag, rule in _FLAGS.items():
+            if getattr(self, flag):
+                object.__setattr__(self, "bandwidth", rule)
+        if self.bandwidth and not has_bandwidth(self.smooth):
+            raise SettingError("kernel.bandwidth", self.bandwidth, "left out: this kernel has none")
+        if isinstance(self.bandwidth, int | float):
+            object.__setattr__(self, "smooth", self.smooth.replace(bandwidth=self.bandwidth))
         self.solver.check(self.estimator)
 
     @property
     def bandwidth_rule(self) -> str | None:
         """The word for `kernel.bandwidth`, if the data decide it."""
-        if self.tune_bandwidth:
-            return "auto"
-        return "median" if self.median_bandwidth else "adaptive" if self.adapt_bandwidth else None
+        return self.bandwidth if isinstance(self.bandwidth, str) else None
+
+    @property
+    def filter(self) -> Filter:
+        return self.estimator
+
+    @property
+    def fixed_kernel(self) -> Kernel | None:
+        return self.smooth if self.bandwidth != "auto" and self.scales is None else None
+
+    def risk_exponent(self, d: int) -> float | None:
+        theory, order = self.theory, self.smooth.sobolev_order(d)
+        is_plain = isinstance(self.estimator, Ridge) and not self.estimator.ridge
+        if order is None or self.bandwidth == "auto" or not is_plain:
+            return None
+        if not self.uses_rho or self.rho == 0:
+            return 0.0
+        if self.rho != "theory":
+            return None
+        if theory.exponent is not None:
+            return 0.0 if self.rho_is_ridge and theory.exponent >= 2 * order / d else None
+        return theory.risk_exponent(self.smooth, d) if self.gamma in ("auto", "theory") else None
+
+    def holding(self, details: Mapping[str, Scalar]) -> Self:
+        held = details.get("bandwidth") if self.bandwidth == "adaptive" else None
+        return self.replace(bandwidth=held) if held else self
+
+    def replace(self, **changes):  # type: ignore[no-untyped-def]
+        if "bandwidth" in changes:
+            changes |= dict.fromkeys(_FLAGS, False)
+        elif changes.keys() & _FLAGS:
+            changes["bandwidth"] = None
+        return super().replace(**changes)
 
     def with_smooth(self, smooth: Kernel) -> Self:
         """This method with a smooth part that is taken as it is."""
-        rules = dict.fromkeys(("tune_bandwidth", "median_bandwidth", "adapt_bandwidth"), False)
-        return self.replace(smooth=smooth, scales=None, **rules)
+        return self.replace(smooth=smooth, scales=None, bandwidth=None)
 
     @property
     def uses_rho(self) -> bool:
@@ -180,17 +173,6 @@ class KernelMethod(Method):
         if self.spike is not None and has_bandwidth(self.spike) and self.gamma == "theory":
             self.theory.gamma(some_n, self.spike, source.dimension)
 
-    def require_deviation(self) -> None:
-        if not self.estimator.is_inverse:
-            raise no_deviation(type(self.estimator).__name__)
-        self.solver.require_deviation()
-
-    def fit(self, data: Dataset) -> Fit:
-        start = time.perf_counter()
-        problem = self.pose(data)
-        solution = self.solver.solve(problem.system, problem.kernel, problem.estimator)
-        return problem.finish(solution, time.perf_counter() - start)
-
     def pose(self, data: Dataset) -> Problem:
         """Settle rho, gamma and the bandwidth for these data."""
         warn_of_offset(data)
@@ -198,8 +180,10 @@ class KernelMethod(Method):
         self.solver.check_problem(self._parts, len(system.x))
         if self._needs_full_rank:
             self._require_rank(system.x, len(system.x))
-        own, notes = drawn(self.smooth, system.x, data.draw)
-        method = self if own is self.smooth else self.replace(smooth=own)
+        smooth, notes = drawn(self.smooth, system.x, data.draw)
+        method = self if smooth is self.smooth else self.replace(smooth=smooth)
+        if self.bandwidth == "adaptive" and isinstance(data.task, Classification):
+            method = method.replace(bandwidth="median")
         is_scaled = self.scales is not None
         choose = method._choose_with_scales if is_scaled else method._choose_smooth_and_rho
         smooth, rho, chosen = choose(system, data)
@@ -218,7 +202,7 @@ class KernelMethod(Method):
         solver = DenseSolver() if factor == "cholesky" else self.solver
         needs_spectrum = factor == "spectrum" or not isinstance(self.estimator, Ridge)
         trials = _FITS_PER_RIDGE if self.uses_rho and self.rho == "auto" else 1
-        trials *= _BANDWIDTHS_TRIED if self.tune_bandwidth else 1
+        trials *= _BANDWIDTHS_TRIED if self.bandwidth == "auto" else 1
 
         def time_on(device: torch.device) -> float:
             if isinstance(self.solver, PreciseSolver):  # Balls are computed on the CPU.
@@ -254,9 +238,11 @@ class KernelMethod(Method):
         method, chosen = self, dict[str, Scalar]()
         if self.scales == "auto":
             # The scales take over the bandwidth's work, unless that is to be tuned after them.
-            chosen |= self._bandwidth_from_inputs(system) if self.median_bandwidth else {}
+            chosen |= self._bandwidth_from_inputs(system) if self.bandwidth == "median" else {}
             smooth = self.smooth.replace(**chosen)
-            method = self.with_smooth(smooth).replace(tune_bandwidth=self.tune_bandwidth)
+            method = self.with_smooth(smooth).replace(
+                bandwidth="auto" if self.bandwidth == "auto" else None
+            )
             scales = learn_scales(system, smooth, columns.owners)
         else:
             scales = list(self.scales or ())
@@ -267,11 +253,11 @@ class KernelMethod(Method):
         return Transformed(smooth, transform), rho, tuning | chosen
 
     def _bandwidth_from_inputs(self, system: System) -> dict[str, Scalar]:
-        if self.median_bandwidth:
+        if self.bandwidth == "median":
             return {"bandwidth": median_bandwidth(self.smooth, system.x)}
-        if self.adapt_bandwidth:
+        if self.bandwidth == "adaptive":
             return {"bandwidth": adaptive_bandwidth(self.smooth, system.points)}
-        if has_bandwidth(self.smooth) and not self.tune_bandwidth:
+        if has_bandwidth(self.smooth) and self.bandwidth != "auto":
             warn_if_too_narrow(self.smooth, system.points)
         return {}
 
@@ -283,13 +269,13 @@ class KernelMethod(Method):
         rho = self.rho if self.uses_rho else None
         if rho == "theory":
             rho = self.theory.rho(system.n, smooth, data.dimension)
-        if rho != "auto" and not self.tune_bandwidth:
+        if rho != "auto" and self.bandwidth != "auto":
             return smooth, rho, chosen
         own_ridge = 0.0 if self.rho_is_ridge else self.estimator.ridge
         diagonal = None if rho == "auto" else (rho or 0.0) + own_ridge
-        tuned = tune(system, smooth, diagonal, self.tune_bandwidth)
+        tuned = tune(system, smooth, diagonal, self.bandwidth == "auto")
         chosen["tuning"] = tuned.method
-        if self.tune_bandwidth:
+        if self.bandwidth == "auto":
             chosen["bandwidth"] = tuned.kernel.arguments()["bandwidth"]
         return tuned.kernel, tuned.ridge if rho == "auto" else rho, chosen
 

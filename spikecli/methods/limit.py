@@ -1,7 +1,6 @@
 """Regression with the kernel of an infinitely wide network."""
 
 import dataclasses
-import time
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -15,8 +14,8 @@ from spikecli.core.errors import warn
 from spikecli.data import Dataset, Source
 from spikecli.geometry.neighbours import nearest
 from spikecli.geometry.points import Points
-from spikecli.methods.base import Fit, Method
-from spikecli.methods.kernel import DenseFactor, KernelMethod, Problem
+from spikecli.methods.kernel import KernelMethod
+from spikecli.methods.problem import DenseFactor, KernelEstimator, Problem
 from spikecli.methods.theory import check_theory, settled
 from spikecli.networks import LimitKernel
 from spikecli.networks.model import Layers, is_unit
@@ -28,7 +27,7 @@ _SLOW_SERIES = 2e9
 
 
 @dataclass(frozen=True)
-class NetworkLimit(Method):
+class NetworkLimit(KernelEstimator):
     """What a network tends to as its width and its training time grow.
 
     That is kernel regression with its `LimitKernel`, for targets (n,) or (n, k).
@@ -60,7 +59,9 @@ class NetworkLimit(Method):
     depth: Depth = 2
     spike_layers: Layers = "all"
 
-    takes_weights = True
+    @property
+    def filter(self) -> Ridge:
+        return Ridge(self.ridge)
 
     def check(self, source: Source) -> None:
         check_theory(self.activation, source, self.depth, self.spike_layers)
@@ -107,18 +108,8 @@ class NetworkLimit(Method):
         # Weights on a network's loss leave its kernel as it is, with the spike.
         return dataclasses.replace(problem, kernel=kernel, choices=choices, notes=notes)
 
-    def require_deviation(self) -> None:
-        self.solver.require_deviation()
-
-    def fit(self, data: Dataset) -> Fit:
-        start = time.perf_counter()
-        problem = self.pose(data)
-        solution = self.solver.solve(problem.system, problem.kernel, problem.estimator)
-        return problem.finish(solution, time.perf_counter() - start)
-
     def _with_kernel(self, kernel: LimitKernel) -> KernelMethod:
-        estimator = Ridge(self.ridge)
-        return KernelMethod(kernel, estimator=estimator, solver=self.solver, device=self.device)
+        return KernelMethod(kernel, estimator=self.filter, solver=self.solver, device=self.device)
 
     def _warn_of_close_inputs(self, activation: Activation, x: Tensor, gain: float) -> None:
         details = activation.details()

@@ -83,6 +83,8 @@ class NetworkMethod(Method):
     parametrization: Parametrization = "ntk"
     twin: bool = True
 
+    has_limit = True
+
     @property
     def units(self) -> int:
         """The width that is really used."""

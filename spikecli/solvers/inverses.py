@@ -108,6 +108,11 @@ class Spectrum:
             gains = gains.where(self.values > 0, 0.0)
         return SpectralInverse(self.vectors, gains)
 
+    def ridge_path(self, targets: Tensor, ridges: Tensor) -> Tensor:
+        """(W^½ K W^½ + ridge·I)⁻¹·targets (m, k) for each of the ridges (q,), as (k, m, q)."""
+        shares = (targets.T @ self.vectors)[..., None]
+        return self.vectors @ (shares / (self.values[:, None] + ridges))
+
     def dropped(self, estimator: Filter) -> int:
         """How many eigenvalues this filter loses to rounding, as the pseudo-inverse does."""
         if self.rank is not None or not isinstance(estimator, Ridge):

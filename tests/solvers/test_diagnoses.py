@@ -153,7 +153,7 @@ def test_it_is_named_by_the_search_for_a_bandwidth():
             return torch.exp(-(r**4) / self.bandwidth)
 
     with pytest.raises(InputError, match="Flat is not positive definite"):
-        KernelMethod(Flat(1.0), Laplace(), 100.0, tune_bandwidth=True).fit(sphere())
+        KernelMethod(Flat(1.0), Laplace(), 100.0, bandwidth="auto").fit(sphere())
 
 
 def test_it_is_named_by_filters_paths_and_grids():

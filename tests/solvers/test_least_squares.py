@@ -102,7 +102,7 @@ def test_a_rank_that_rounding_lowers_makes_a_substitute(kernel, x):
 
 
 @pytest.mark.parametrize("estimator", [Ridge(0.3), GradientFlow(0.3, 5), GradientDescent(0.3)])
-def test_the_factor_is_that_of_the_kernel_matrix(estimator):
+def test_the_factor_is_that_of_the_matrix_of(estimator):
     x, kernel = normal(50, 2), Polynomial()
     x[:5] = x[-1]
     system, z = System.merge(x, normal(50, 2, seed=1)), normal(4, 2, seed=2)

@@ -1,0 +1,124 @@
+"""What the methods that solve a kernel system share: they pose a `Problem`, and solve it."""
+
+import math
+import time
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from spikecli.data import Dataset, Predictor
+from spikecli.kernels import Kernel
+from spikecli.methods.base import Fit, LinearFit, Method, Scalar, no_deviation
+from spikecli.solvers import (
+    DenseSolver,
+    Filter,
+    GaussianProcess,
+    KernelMachine,
+    Ridge,
+    Solution,
+    Solver,
+    System,
+)
+
+DenseFactor = Literal["cholesky", "spectrum"]
+
+# Up to this many rows, a dense factor costs little more than the solver that `auto` would take.
+DENSE_UP_TO = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A kernel method made definite for one data set: every `auto` and `theory` is a number.
+
+    `choices` are those numbers, and `notes` are further details of the fit.
+    """
+
+    data: Dataset
+    system: System
+    kernel: Kernel
+    estimator: Filter
+    choices: dict[str, Scalar]
+    notes: dict[str, Scalar] = field(default_factory=dict)
+
+    def finish(self, solution: Solution, seconds: float) -> Fit:
+        """The fit that a solution of this problem amounts to."""
+        units = self.data.units
+        machine = solution.model(self.kernel, self.system.x)
+        is_solved = (
+            self.estimator.is_inverse and not {"substitute", "rank"} & solution.details.keys()
+        )
+        if is_solved and type(machine) is KernelMachine:
+            is_dense = solution.solver == "cholesky"
+            machine = GaussianProcess.of(machine, self.system, self.estimator.ridge, is_dense)
+        norm = math.hypot(*(units.target_scale * solution.rkhs_norms.cpu()).tolist())
+        details: dict[str, Scalar] = {
+            "rkhs_norm": None if math.isnan(norm) else norm,
+            **self.choices,
+            "solver": solution.solver,
+            "residual": solution.residual,
+            **solution.details,
+            **self.notes,
+        }
+        fitted = units.decode_target(solution.fitted[self.system.rows].cpu())
+        return Fit(Predictor(machine, units), fitted, seconds, details)
+
+
+class KernelEstimator(Method):
+    """A filter of a kernel matrix. A subclass has a `solver`, and defines `pose`."""
+
+    solver: Solver
+    takes_weights = is_linear = True
+
+    @property
+    @abstractmethod
+    def filter(self) -> Filter:
+        """The filter, before any ridge is chosen."""
+
+    @abstractmethod
+    def pose(self, data: Dataset) -> Problem:
+        """The system, the kernel and the filter for these data."""
+
+    @abstractmethod
+    def device_for(self, data: Dataset, factor: DenseFactor | None = None) -> torch.device:
+        """Where to fit these data, by `factor` if not by the method's solver."""
+
+    def require_deviation(self) -> None:
+        if not self.filter.is_inverse:
+            raise no_deviation(type(self.filter).__name__)
+        self.solver.require_deviation()
+
+    def factorises(self, n: int) -> bool:
+        if self.solver.factorises == "where quicker":
+            return not isinstance(self.filter, Ridge) or n <= DENSE_UP_TO
+        return self.solver.factorises == "always"
+
+    def fit(self, data: Dataset) -> Fit:
+        start = time.perf_counter()
+        problem = self.pose(data)
+        solution = self.solver.solve(problem.system, problem.kernel, problem.estimator)
+        return problem.finish(solution, time.perf_counter() - start)
+
+    def fit_linear(self, data: Dataset, dense: bool = True) -> LinearFit:
+        start, method, solver = time.perf_counter(), self, self.solver
+        if dense:
+            method = self.replace(device=self.device_for(data, "cholesky"))
+            solver = solver if solver.factorises == "always" else DenseSolver(solver.tol)
+        problem = method.pose(data)
+        system, kernel, estimator = problem.system, problem.kernel, problem.estimator
+        factor = cache(partial(solver.factorize, system, kernel, estimator))
+
+        def solve(targets: Tensor) -> Solution:
+            if dense:
+                return factor().solution(targets)
+            return solver.solve(system.with_targets(targets), kernel, estimator)
+
+        return LinearFit(
+            problem.finish(solve(system.y), time.perf_counter() - start),
+            system,
+            lambda x: factor().weights(kernel, system.x, x),
+            lambda targets: solve(targets).model(kernel, system.x),
+        )

@@ -1,6 +1,7 @@
 """Uncertainty of a mean over independent repeats."""
 
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,28 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 CONFIDENCE = 0.95
+
+# The values that a quantity can take, by the last words of its name. The first match counts.
+_RANGES = {
+    r"(train|test|excess|baseline|bayes)_error|auc|coverage(_\d+)?|alignment|substitute": (0, 1),
+    r"r2": (-math.inf, 1),
+    r"risk|r?mse|mae|loss|brier|variance(_se)?|bias_squared|bound|norm(_ratio)?|random|worst|"
+    r"at_(train|test)|near_(train|test)|limit|distance|gap|movement|change|share|residual|"
+    r"condition_number|seconds|epochs|iterations|lr|rho|gamma|ridge|bandwidth|width": (0, math.inf),
+}
+
+
+def range_of(name: str) -> tuple[float, float]:
+    """The least and the largest value of a metric or column. One that is not known has no bounds.
+
+    Example:
+        >>> range_of("spiky.excess_risk_median"), range_of("test_error"), range_of("exponent")
+        ((0, inf), (0, 1), (-inf, inf))
+    """
+    for words, ends in _RANGES.items():
+        if re.fullmatch(rf"(.*[._])?({words})(_(median|used|low|high))*", name):
+            return ends
+    return -math.inf, math.inf
 
 
 class Interval(NamedTuple):
@@ -17,7 +40,14 @@ class Interval(NamedTuple):
 
     def named(self, name: str) -> dict[str, float]:
         """The three columns of a table: name, name_low and name_high."""
-        return {name: self.estimate, f"{name}_low": self.low, f"{name}_high": self.high}
+        estimate, low, high = self.within(*range_of(name))
+        return {name: estimate, f"{name}_low": low, f"{name}_high": high}
+
+    def within(self, least: float, most: float) -> "Interval":
+        """Cut to the range of the true value, which leaves the coverage as it is."""
+        if not least <= self.estimate <= most:
+            return self
+        return Interval(self.estimate, *np.clip([self.low, self.high], least, most).tolist())
 
 
 def mean_interval(values: ArrayLike) -> Interval:

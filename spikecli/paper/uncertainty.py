@@ -12,7 +12,7 @@ def paired_ratio(top: pd.Series, bottom: pd.Series) -> Interval:
     """R = mean(top)/mean(bottom) on the same draws, with the error of mean(top − R·bottom)."""
     ratio = float(top.mean()) / float(bottom.mean())
     _, low, high = mean_interval((top - ratio * bottom) / bottom.mean())
-    return Interval(ratio, ratio + low, ratio + high)
+    return Interval(ratio, ratio + low, ratio + high).within(0, math.inf)
 
 
 def unpaired_ratio(top: ArrayLike, bottom: ArrayLike) -> Interval:

@@ -24,8 +24,7 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     ax.plot(draws[~marked], places[~marked] + 0.22, "|", color=GREY, markersize=3, label="one draw")
     mark_points(ax, draws, places + 0.22, marked * Share.ALL, GREY)
     means, rows = summary[measure], range(len(methods))
-    margin = (summary[f"{measure}_high"] - means).fillna(0)
-    ax.errorbar(means, rows, xerr=margin, fmt="none", color=BLUE)
+    ax.hlines(rows, summary[f"{measure}_low"], summary[f"{measure}_high"], BLUE)
     style = {"marker": "o", "linestyle": "", "markersize": 3, "color": BLUE}
     draw_points(ax, means, rows, share, label="mean, with its 95% interval", **style)
     has_classes = measure in Classification.measures
@@ -63,7 +62,6 @@ def _draw_signal(ax: Axes, summary: pd.DataFrame, measure: str) -> None:
     own = summary[summary[name] != summary[measure]]
     if len(own):
         means, rows = own[name], own.index - 0.22
-        margin = (own[f"{name}_high"] - means).fillna(0)
-        ax.errorbar(means, rows, xerr=margin, fmt="none", color=ORANGE)
+        ax.hlines(rows, own[f"{name}_low"], own[f"{name}_high"], ORANGE)
         style = {"marker": "s", "linestyle": "", "markersize": 3, "color": ORANGE}
         draw_points(ax, means, rows, shares(own), label="its signal part", **style)

@@ -73,10 +73,9 @@ def _lines(
             else _labels(table[key])[rows.index].map(levels.index)
         )
         rows, x = rows.loc[x.sort_values().index], x.sort_values()
-        margin = (rows[f"{measure}_high"] - rows[measure]).fillna(0)
         line = ("-", "--", ":", "-.")[index // 8 % 4] if is_numeric and joins else ""
         colour = f"C{index}"
-        ax.errorbar(x, rows[measure], margin, fmt="none", color=colour)
+        ax.vlines(x, rows[f"{measure}_low"], rows[f"{measure}_high"], colour)
         style = {"color": colour, "marker": "o", "markersize": 2.5, "linestyle": line}
         draw_points(ax, x, rows[measure], rows[_SHARE], label=label, **style)
     if not is_numeric:

@@ -35,8 +35,9 @@ def solved(fits):
     return own
 
 
-def student(values):
-    return [np.mean(values), *stats.ttest_1samp(values, 0).confidence_interval()]
+def student(values, least=0):
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    return [np.mean(values), max(low, least), high]
 
 
 def interval(row, name="excess_risk"):
@@ -86,7 +87,7 @@ def test_a_comparison_pairs_only_the_draws_that_both_means_take():
     assert list(rows["substitutes"]) == [0, 0, 6 - len(own)]
     assert interval(rows.loc["plain"]) == pytest.approx(student(own))
     gaps = own - fits.loc[fits["method"] == "ridge", "excess_risk"][own.index]
-    assert interval(rows.loc["plain"], "difference") == pytest.approx(student(gaps))
+    assert interval(rows.loc["plain"], "difference") == pytest.approx(student(gaps, -np.inf))
     (ax,) = figures["compare"].axes
     assert len(marked(ax, "x")) == 6 - len(own)
     assert marked(ax, "o") == [pytest.approx((own.mean(), 2))]

@@ -4,8 +4,9 @@ import math
 
 import pandas as pd
 
+from spikecli.analysis.intervals import range_of
 from spikecli.analysis.laws import Comparison, Law
-from spikecli.analysis.rates import risk_interval, upper_half
+from spikecli.analysis.rates import risk_interval
 from spikecli.analysis.substitutes import is_substitute, of_one_kind
 from spikecli.analysis.trends import law_sizes
 from spikecli.analysis.verdicts import Curve, judge
@@ -28,7 +29,9 @@ def learning_curve(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
                 "n": n,
                 **risk_interval(own[measure].to_numpy(float)).named(measure),
                 f"{measure}_median": own[measure].astype(float).median(),
-                **risk_interval(own["risk"].to_numpy(float)).named("risk"),
+                **risk_interval(own["risk"].to_numpy(float))
+                .within(*range_of(measure))
+                .named("risk"),
                 "exact": bool(own["exact"].all()),
                 **{name: own[name].astype(float).mean(skipna=False) for name in averaged},
                 "interpolates": bool(every["interpolates"].all()),
@@ -43,7 +46,7 @@ def learning_curve(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
 
 
 def trend(
-    fits: pd.DataFrame, measure: str, doubt: str = ""
+    fits: pd.DataFrame, measure: str, doubt: str = "", thinning: float | None = 0.0
 ) -> tuple[dict[str, Scalar], pd.DataFrame]:
     """The verdict, the exponent and the limit behind it, the sizes that it rests on, and why.
 
@@ -53,17 +56,19 @@ def trend(
         fits: a row for each n and repeat.
         measure: the column of the risk.
         doubt: a reason, known beforehand, for which these fits can have no verdict.
+        thinning: the exponent of gamma at which the spikes' total volume stays level, or None
+            where inputs do not crowd as n grows.
     """
     curve, first_substitute = _solved(fits, measure)
-    verdict, evidence, found, overfits = judge(curve, doubt)
-    sizes = curve.sizes[upper_half(len(curve.sizes))].tolist()
+    verdict, evidence, found, overfits = judge(curve, doubt, thinning)
+    sizes = curve.sizes[law_sizes(len(curve.sizes))].tolist()
     return {
         "verdict": verdict,
         "evidence": evidence,
         "trend": found.direction,
         "overfits": overfits,
         **curve.exponent("risk").named("exponent"),
-        **found.limit.named("limit"),
+        **found.limit.within(*range_of(measure)).named("limit"),
         "laws": " ".join(found.laws.names) if found.laws and found.laws.names else None,
         "fitted_from": min(sizes, default=None),
         "fitted_to": max(sizes, default=None),

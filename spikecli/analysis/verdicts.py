@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spikecli.analysis.intervals import Interval
-from spikecli.analysis.rates import LEVEL, Verdict, exponent_interval, upper_half
+from spikecli.analysis.rates import LEVEL, Verdict, exponent_interval
 from spikecli.analysis.trends import SLOW_FALL, Trend, law_sizes, trend_of
 from spikecli.data.tasks import Regression, measures_with
 
@@ -26,6 +26,7 @@ _NOT_BEGUN = "the risk has not begun to fall"
 _BEYOND_PEAK = 16
 # Points per feature that grow by less than this factor, as rounding makes them, count as constant.
 _SAME_RATIO = 1.1
+_ROUNDING = 1e-9
 
 
 class Curve(NamedTuple):
@@ -52,10 +53,10 @@ class Curve(NamedTuple):
         return float(self.values(name)[:, -1].mean())
 
     def exponent(self, name: str) -> Interval:
-        """A column's exponent, over the upper half of the sizes at which it is known."""
+        """A column's exponent, over the `law_sizes` of those at which it is known."""
         values = self.values(name)
         known = np.flatnonzero(~np.isnan(values).any(axis=0))
-        used = known[upper_half(len(known))]
+        used = known[law_sizes(len(known))]
         return exponent_interval(self.sizes[used], values[:, used])
 
     def trend(self) -> Trend:
@@ -73,10 +74,12 @@ class Judgement(NamedTuple):
     overfits: bool | None
 
 
-def judge(curve: Curve, doubt: str) -> Judgement:
-    """The verdict on a curve. `doubt` is a reason, known beforehand, for which it has none."""
+def judge(curve: Curve, doubt: str, thinning: float | None) -> Judgement:
+    """The verdict on a curve. The other arguments are those of `curves.trend`."""
     found, measure, doubt = curve.trend(), curve.measure, doubt or _peak(curve)
     overfits, objection = _overfitting(curve, found)
+    if found.direction == "vanishes":
+        doubt = doubt or _wide_spike(curve, thinning)
     found = found.turning(doubt) if doubt else _lasting(curve, found, overfits)
     if measure != measures_with(measure).excess and found.laws and found.direction != "grows":
         found = found._replace(direction="undecided", reason=_unknown_floor(measure))
@@ -96,6 +99,22 @@ def _peak(curve: Curve) -> str:
     return (
         f"n gains on the kernel's {curve.last('features'):,.0f} features: a plain fit's risk peaks "
         "at their rank, and any fit's ends at what they cannot express"
+    )
+
+
+def _wide_spike(curve: Curve, thinning: float | None) -> str:
+    """Why a fall must end, if the spike keeps its width or thins more slowly than points crowd."""
+    gammas = curve.values("gamma")
+    # A gamma that differs between draws was chosen from their inputs, to be thin enough.
+    if thinning is None or curve.last("rho") == 0 or not (gammas == gammas[0]).all():
+        return ""
+    exponent = curve.exponent("gamma").estimate
+    if not exponent > thinning - _ROUNDING:
+        return ""
+    cause = "is fixed" if abs(exponent) < _ROUNDING else f"goes as n^{exponent:.2f}"
+    return (
+        f"gamma {cause}, so the fall ends once points are closer than the spike is wide: "
+        "gamma=theory or auto thins it quickly enough"
     )
 
 
@@ -179,5 +198,3 @@ def _caveats(curve: Curve, found: Trend) -> Iterator[str]:
     drift = max(exponent.low, -exponent.high)
     if found.direction == "levels off" and fits_power and drift > _DRIFT:
         yield f"a power law as slow as n^{exponent.estimate:.2f} fits too"
-    if found.direction == "vanishes" and curve.fits["gamma"].nunique() == 1:
-        yield "gamma is fixed, so the fall ends once points are closer than the spike is wide"

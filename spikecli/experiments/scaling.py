@@ -15,12 +15,14 @@ from spikecli.core.checks import Dimension, Index, TwoOrMore, at_most
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
-from spikecli.data import Synthetic
+from spikecli.data import Source, Synthetic
 from spikecli.data.tasks import measures_with
 from spikecli.experiments import joint_limits
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.sizes import at_size, fit_sizes, is_predictable
 from spikecli.experiments.trials import check_deviation, check_trials, measures_of, variants
+from spikecli.kernels import Gaussian
+from spikecli.methods import Method
 
 _LAST_VALUES = ("interpolates", "bias_squared", "variance", "variance_se", "predicted_risk")
 _MOST_PROBES = 1024
@@ -144,7 +146,9 @@ def _summary(
     source, changes = source_of(settings), joint_limits.changes_of(settings)
     doubts = list(source.doubts) if isinstance(source, Synthetic) else []
     doubts += joint_limits.doubts_of(changes, fits["n"].max(), source.dimension)
-    found, laws = trend(fits, measure, "; ".join(doubts))
+    found, laws = trend(
+        fits, measure, "; ".join(doubts), _thinning(source, method_of(settings), changes)
+    )
     if changes:
         found["follows"] = joint_limits.in_words(changes)
         if found["verdict"] == "benign":
@@ -163,6 +167,16 @@ def _summary(
     found |= {"theory_exponent": expected, "noise_variance": noise}
     found |= {name: last[0].get(name) for name in names}
     return {name: None if pd.isna(value) else value for name, value in found.items()}, laws
+
+
+def _thinning(source: Source, method: Method, changes: dict) -> float | None:
+    """The exponent of gamma at which n spikes keep their total volume, if the inputs crowd."""
+    is_growing = "d" in changes and changes["d"].exponent > 0
+    if is_growing or not isinstance(source, Synthetic) or source.domain.has_repeats:
+        return None
+    spike = method.arguments().get("spike")
+    # The gamma of a Gaussian spike, and so of an activation's, is a squared width.
+    return -(2 if spike is None or isinstance(spike, Gaussian) else 1) / source.dimension
 
 
 def _stack(tables: dict[tuple[str, int | None], pd.DataFrame]) -> pd.DataFrame:

@@ -70,6 +70,7 @@ def test_a_fall_under_a_spike_of_fixed_width_is_said_to_end():
     fixed, shrinking = (
         fits_of(lambda n: 1 / n, gamma=g) for g in (lambda n: 1e-6, lambda n: 1 / n)
     )
+    assert trend(fixed, "excess_risk")["verdict"] == "undecided"
     assert "gamma is fixed" in trend(fixed, "excess_risk")["evidence"]
     assert "gamma" not in trend(shrinking, "excess_risk")["evidence"]
 

@@ -226,3 +226,31 @@ def test_the_presets_with_a_sequence_meet_their_hypotheses():
     assert 0 < method.theory.exponent < 1 / 4
     method, d, s, _ = parts_of("theoremG5")
     assert s > max(method.theory.target_smoothness, d / 2)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("gamma=0.001", "gamma is fixed"),
+        ("gamma=power:0.001:-0.4", "gamma goes as n^-0.40"),
+        ("spike=gaussian gamma=power:1e-6:-0.9", "gamma goes as n^-0.90"),
+        ("activation=spiky_relu estimator=network_limit gamma=1e-6", "gamma is fixed"),
+        ("gamma=power:0.001:-0.6", "finite n only"),
+        ("spike=dirac", "finite n only"),
+    ],
+)
+def test_a_spike_that_thins_more_slowly_than_points_crowd_is_never_benign(overrides, words):
+    common = ("experiment.sizes=[32,64,128,256]", "d=2", "n_test=200", "rho=power:0.3:0.5")
+    metrics = spikecli.run(SMALL[0], *common, *overrides.split()).metrics
+    assert metrics["exponent_high"] < -0.15
+    assert words in metrics["evidence"]
+    assert (metrics["verdict"] == "benign") == (words == "finite n only")
+
+
+@pytest.mark.filterwarnings("ignore::spikecli.core.errors.SpikeWarning")
+def test_the_verdict_and_the_exponent_rest_on_the_same_sizes():
+    overrides = "d=3 kernel=gaussian solver.tol=1e-3 repeats=4 n_test=500"
+    result = spikecli.run(SMALL[0], "experiment.sizes=[50,100,200,400]", *overrides.split())
+    metrics, laws = result.metrics, result.tables["laws"]
+    assert (metrics["verdict"], metrics["fitted_from"]) == ("catastrophic", laws["from_n"][0])
+    assert metrics["exponent_low"] > 0.15

@@ -9,6 +9,7 @@ import pandas as pd
 from spikecli.analysis.suspects import rival_scores, suspicion, training_signal
 from spikecli.data import Classification, Pixels
 from spikecli.data.labels import in_order
+from spikecli.experiments.tables import columns_of, renamed_apart
 from spikecli.experiments.trials import Trial
 
 _SHOWN_IMAGES, _LONGEST_SIDE = 32, 64
@@ -38,9 +39,14 @@ def suspect_tables(trial: Trial, task: Classification) -> dict[str, pd.DataFrame
     )
     if train.clean_labels is not None:
         table = table.assign(clean_label=train.clean_labels, flipped=train.is_flipped)
+    pixels = data.units.encoder
+    encoder = pixels if isinstance(pixels, Pixels) and len(pixels.shape) > 1 else None
+    ours = [*table.columns, "height", "width", "pixels"] if encoder else table.columns
+    identifiers = renamed_apart(columns_of(train.identifiers), ours)
+    table = pd.concat([pd.DataFrame(identifiers, table.index), table], axis=1)
     table = table.sort_values("suspicion", ascending=False, kind="stable")
     tables = {"suspects": table.reset_index(drop=True)}
-    if isinstance(encoder := data.units.encoder, Pixels) and len(encoder.shape) > 1:
+    if encoder:
         shown = table.head(_SHOWN_IMAGES)
         images = data.x_train[shown.index.to_list()].reshape(-1, *encoder.shape).numpy()
         thumbnails = _thumbnails(images, encoder)

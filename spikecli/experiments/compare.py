@@ -16,6 +16,7 @@ from spikecli.experiments.trials import (
     each_trial,
     measures_of,
     require_different,
+    require_test_rows,
     variants,
     with_deviation,
 )
@@ -41,6 +42,7 @@ class CompareExperiment(Experiment):
         for label, variant in varied.items():
             scores = []
             for trial in each_trial(variant):
+                require_test_rows(trial.data, "A comparison")
                 require_squarable(trial.data.train.y)
                 scores.append(with_deviation(trial, variant)[0].scores)
             each[label] = trial_tables(scores)

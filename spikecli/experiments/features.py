@@ -19,6 +19,7 @@ from spikecli.experiments.trials import (
     draw_groups,
     measures_of,
     require_different,
+    require_test_rows,
     variants,
 )
 from spikecli.methods import NetworkMethod
@@ -93,7 +94,8 @@ def _followed(settings: Settings) -> Iterator[Scores]:
     source = source_of(settings)
     target = source.target if isinstance(source, Synthetic) else None
 
-    def first_layer(_: Dataset, initial: Network, now: Network) -> dict[str, float]:
+    def first_layer(data: Dataset, initial: Network, now: Network) -> dict[str, float]:
+        require_test_rows(data, "experiment=features")
         found = {"first_layer_movement": relative_change(initial.weights[0], now.weights[0]) or 0.0}
         if isinstance(target, MultiIndex):
             found["alignment"] = target.alignment(now.weights[0])

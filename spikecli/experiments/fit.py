@@ -8,17 +8,19 @@ import pandas as pd
 from torch import Tensor
 
 from spikecli.analysis.charts import MOST_TRAINING_POINTS, chart_of, curve_table, shown_rows, survey
+from spikecli.analysis.deviation import deviation_of
 from spikecli.analysis.risk import warn_unless_better
 from spikecli.analysis.summaries import medians, over_repeats
 from spikecli.config.parts import source_of
 from spikecli.config.settings import Settings
+from spikecli.core.errors import NumericalError
 from spikecli.core.model import Split
 from spikecli.core.result import Result
 from spikecli.data import Classification, Dataset, Regression, Source, Synthetic
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.classes import confusion_table, suspect_tables
 from spikecli.experiments.tables import column_tables, prediction_table, trial_tables
-from spikecli.experiments.trials import check_deviation, each_trial, with_deviation
+from spikecli.experiments.trials import Trial, check_deviation, each_trial, with_deviation
 from spikecli.methods import Fit
 
 
@@ -36,8 +38,7 @@ class FitExperiment(Experiment):
         data, fit, _, predictions = first
         scores = [first.scores, *(trial.scores for trial, _ in trials)]
         task, labels = data.task, {"target": data.units.target_name}
-        is_numbered = task != Regression() and data.test.origins is not None
-        listed = prediction_table(data.units, data.test.rows, predictions, is_numbered, std)
+        listed = _predictions(first, std, settings.std)
         tables = {"predictions": listed} | column_tables(data.units)
         if picture := _picture(source_of(settings), data, fit, predictions, std):
             tables["fit"], labels = picture[0], labels | picture[1]
@@ -56,6 +57,18 @@ class FitExperiment(Experiment):
         from spikecli.plots.fit import draw_fit
 
         return draw_fit(result)
+
+
+def _predictions(trial: Trial, std: Tensor | None, with_std: bool) -> pd.DataFrame:
+    """At the test rows, or at the rows without answers that stand in their place."""
+    data, model, is_plain = trial.data, trial.fit.model, trial.data.task == Regression()
+    if (rows := data.unlabelled) is None:
+        return prediction_table(data.units, data.test, trial.predictions, std, is_plain)
+    parts = model.split(rows.inputs)
+    if not parts.whole.isfinite().all():
+        raise NumericalError("The fitted model predicts NaN or infinity.")
+    std = deviation_of(model, rows.inputs, parts.whole, None).std if with_std else None
+    return prediction_table(data.units, rows, parts, std, is_plain)
 
 
 def _picture(

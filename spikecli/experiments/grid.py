@@ -19,7 +19,7 @@ from spikecli.core.result import Result, Scalar
 from spikecli.data import Source
 from spikecli.data.tasks import require_squarable
 from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.trials import check_trials, measures_of, variants
+from spikecli.experiments.trials import check_trials, measures_of, require_test_rows, variants
 from spikecli.methods import Method
 
 
@@ -107,8 +107,7 @@ def score_sources(settings: Settings, axes: Axes, sources: Sequence[Source]) -> 
     rows: list[list[dict[str, Scalar]]] = [[] for _ in sources]
     for draw in track(settings.draws(), "Draws"):
         datasets = [source.load(draw) for source in sources]
-        if not len(datasets[0].test):
-            raise InputError("A grid needs test rows: raise dataset.test_fraction above 0.")
+        require_test_rows(datasets[0], "A grid")
         require_squarable(datasets[0].train.y)
         for own, scored in zip(rows, score_grid(methods, axes, datasets), strict=True):
             own += [{"repeat": draw.repeat, **row} for row in scored]

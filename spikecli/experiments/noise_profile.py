@@ -18,7 +18,13 @@ from spikecli.data import Classification, FlipNoise
 from spikecli.data.noise import Rate
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.tables import intervals_by
-from spikecli.experiments.trials import check_trials, require_different, trials_on, variants
+from spikecli.experiments.trials import (
+    check_trials,
+    require_different,
+    require_test_rows,
+    trials_on,
+    variants,
+)
 from spikecli.methods import ModuleMethod, NetworkMethod
 
 _MEASURES = Classification.measures
@@ -88,10 +94,7 @@ class NoiseProfileExperiment(Experiment):
         cases = list(product(sorted(set(self.rates)), settings.draws()))
         for rate, draw in track(cases, "Rates and repeats"):
             data = FlipNoise(rate).apply(source.load(draw))
-            if not len(data.test):
-                raise InputError(
-                    "A noise profile needs test rows: raise dataset.test_fraction above 0."
-                )
+            require_test_rows(data, "A noise profile")
             yield {"rate": rate, "repeat": draw.repeat, **trials_on([data], method)[0].metrics}
 
 

@@ -72,7 +72,7 @@ class PredictExperiment(Experiment):
             y = None if test is None else test.y
             std, calibration = deviation_of(model, rows.inputs, parts.whole, y)
             metrics |= calibration
-        tables = {"predictions": prediction_table(model.units, rows, parts, True, std)}
+        tables = {"predictions": prediction_table(model.units, rows, parts, std)}
         if isinstance(task, Classification):
             tables |= confusion_table(tables["predictions"], task)
         elif len(model.units.target_names) > 1:

@@ -16,14 +16,21 @@ from spikecli.analysis.harmonics import is_zonal, target_energies
 from spikecli.analysis.known_risks import is_linear_model, predictions_for
 from spikecli.config.parts import method_of, source_of, task_of
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
+from spikecli.core.errors import PseudoInverseWarning, SettingError, warn
 from spikecli.core.progress import track
 from spikecli.data import Dataset, Regression, Source, Sphere, Synthetic
 from spikecli.data.measured import Measured
 from spikecli.data.splitting import random_order
 from spikecli.data.tasks import mean_square_error
 from spikecli.experiments.joint_limits import changes_target
-from spikecli.experiments.trials import Trial, draw_groups, each_trial, trials_on, with_deviation
+from spikecli.experiments.trials import (
+    Trial,
+    draw_groups,
+    each_trial,
+    require_test_rows,
+    trials_on,
+    with_deviation,
+)
 from spikecli.methods import KernelMethod, Method, NetworkLimit
 from spikecli.solvers import KernelMachine, Ridge
 
@@ -109,10 +116,11 @@ def _factorises(method: KernelEstimator, n: int) -> bool:
 
 
 def _subsampled_rows(settings: Settings, source: Source, sizes: Sequence[int]) -> list[dict]:
-    counts = [(len(data.train), len(data.test)) for data in map(source.load, settings.draws())]
-    if not all(test for _, test in counts):
-        raise InputError("Scaling needs test rows: raise dataset.test_fraction above 0.")
-    available = min(train for train, _ in counts)
+    counts = []
+    for data in map(source.load, settings.draws()):
+        require_test_rows(data, "Scaling")
+        counts.append(len(data.train))
+    available = min(counts)
     if sizes[0] >= available:
         allowed = f"a list that starts below the {available:,} training rows"
         raise SettingError("experiment.sizes", list(sizes), allowed)

@@ -8,7 +8,7 @@ from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.progress import track
-from spikecli.experiments.trials import check_trials
+from spikecli.experiments.trials import check_trials, require_test_rows
 
 
 def kernel_estimator_of(settings: Settings, experiment: str) -> KernelEstimator:
@@ -32,10 +32,7 @@ def modes_of(settings: Settings, experiment: str) -> Iterator[Modes]:
     source, method = source_of(settings), kernel_estimator_of(settings, experiment)
     for draw in track(settings.draws(), "Repeats"):
         data = source.load(draw)
-        if not len(data.test):
-            raise InputError(
-                f"experiment={experiment} needs test rows: raise dataset.test_fraction above 0."
-            )
+        require_test_rows(data, f"experiment={experiment}")
         modes = Modes.of(method, data)
         if not modes.spectrum.values.any():
             raise InputError("The kernel is 0 on all training inputs, so it has no spectrum.")

@@ -1,6 +1,6 @@
 """Tables and metrics that several experiments make."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,37 +10,53 @@ from spikecli.analysis.intervals import Interval
 from spikecli.analysis.substitutes import counts_of, of_one_kind
 from spikecli.core.model import Split
 from spikecli.data import Pixels, Regression, Units
-from spikecli.data.sample import Rows
+from spikecli.data.sample import Rows, Sample
 from spikecli.experiments.trials import Scores, Trial
 
 _MOST_COPIED_INPUTS = 100
 
 
 def prediction_table(
-    units: Units, rows: Rows, parts: Split, numbered: bool, std: Tensor | None = None
+    units: Units,
+    rows: Rows | Sample,
+    parts: Split,
+    std: Tensor | None = None,
+    keeps_inputs: bool = False,
 ) -> pd.DataFrame:
-    """predictions.csv: the inputs unless they are wide, the task's columns, and the rows' origins.
+    """predictions.csv: any identifiers, the inputs unless they are wide, and the task's columns.
 
-    The origins come with `numbered`, and wherever the inputs are left out. An input that has the
-    name of an output is renamed `input_<name>`.
+    Last comes each row's `line` or `index`, unless it is a drawn point that its inputs name. With
+    `keeps_inputs` a column of that name keeps it, and the row's number becomes `row_<name>`.
     """
-    outputs, input_names = units.task.columns(rows.y, parts, std), units.input_names
-    columns: Iterable[np.ndarray] = rows.inputs.numpy().T
-    if rows.cells is not None:  # As the file has them, and not as they were coded.
-        input_names = tuple(rows.cells.columns)
-        columns = (cells.to_numpy() for _, cells in rows.cells.items())
-    is_wide = len(input_names) > _MOST_COPIED_INPUTS and units.task != Regression()
-    if is_wide or isinstance(units.encoder, Pixels):
-        input_names = ()
-    if numbered or not input_names:
-        outputs[str(rows.origins.name)] = rows.origins.to_numpy()
-    inputs = {}
-    for original, column in zip(input_names, columns, strict=False):
+    is_drawn, rows = rows.origins is None, rows.rows if isinstance(rows, Sample) else rows
+    outputs, inputs = units.task.columns(rows.y, parts, std), rows.cells
+    is_wide = len(units.input_names if inputs is None else inputs.columns) > _MOST_COPIED_INPUTS
+    if isinstance(units.encoder, Pixels) or (is_wide and units.task != Regression()):
+        inputs = pd.DataFrame()
+    elif inputs is None:  # Cells are as the file has them, and not as they were coded.
+        inputs = pd.DataFrame(rows.inputs.numpy(), columns=list(units.input_names))
+    copied = columns_of(rows.identifiers) | columns_of(inputs)
+    if not (is_drawn and copied):
+        name = str(rows.origins.name)
+        while keeps_inputs and name in copied:
+            name = f"row_{name}"
+        outputs[name] = rows.lines
+    return pd.DataFrame(renamed_apart(copied, outputs) | outputs)
+
+
+def columns_of(table: pd.DataFrame | None) -> dict[str, np.ndarray]:
+    return {} if table is None else {str(name): cells.to_numpy() for name, cells in table.items()}
+
+
+def renamed_apart(copied: dict[str, np.ndarray], ours: Collection[str]) -> dict[str, np.ndarray]:
+    """The user's columns, with `input_` before each name that one of ours has."""
+    renamed = {}
+    for original, column in copied.items():
         name = original
-        while name in outputs or (name != original and name in input_names):
+        while name in ours or (name != original and name in copied):
             name = f"input_{name}"
-        inputs[name] = column
-    return pd.DataFrame(inputs | outputs)
+        renamed[name] = column
+    return renamed
 
 
 def column_tables(units: Units) -> dict[str, pd.DataFrame]:

@@ -119,6 +119,17 @@ def measures_of(varied: dict[str, Settings]) -> Measures:
     return first
 
 
+def require_test_rows(data: Dataset, who: str) -> None:
+    """Refuse data on which no test error can be measured."""
+    if data.unlabelled is not None:
+        raise InputError(
+            f"{who} measures test errors, and the rows of dataset.test_path have no target. Leave "
+            "that key out to test on held-out rows, or use experiment=fit to predict for them."
+        )
+    if not len(data.test):
+        raise InputError(f"{who} needs test rows: raise dataset.test_fraction above 0.")
+
+
 def require_different(varied: dict[str, Settings]) -> None:
     """Refuse two labels for the same method on the same data."""
     for (first, one), (second, other) in combinations(varied.items(), 2):

@@ -25,6 +25,7 @@ from spikecli.experiments.trials import (
     check_trials,
     draw_groups,
     require_one_target,
+    require_test_rows,
     trials_on,
     variants,
 )
@@ -150,6 +151,7 @@ class _References:
     """What the networks of one draw are held against: their two limits, and ridge regression."""
 
     def __init__(self, network: NetworkMethod, data: Dataset) -> None:
+        require_test_rows(data, "experiment=width")
         limit = network.limit()
         self._data, self._schedule, self._kernel = data, network.schedule, limit.kernel(data)
         converged = limit.fit(data)

@@ -2,8 +2,10 @@
 
 import ast
 import hashlib
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import caching
 from numpy import ndarray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,19 +36,46 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     """
 
     def decorate(function: Function) -> Function:
-        settings = {"nogil": True, "error_model": "numpy"} | options
-        try:
-            dispatcher = numba.njit(cache=True, **settings)(function)
-        except RuntimeError:  # numba finds no folder to write to.
-            return numba.njit(**settings)(function)
-        if not numba.config.DISABLE_JIT:
-            # numba stamps the cache with the function's own file alone, and would miss an edit to
-            # an inlined helper or constant. It has no public way to extend the stamp.
-            index = dispatcher._cache._cache_file
-            index._source_stamp = index._source_stamp, _imports_digest(function.__module__)
+        dispatcher = numba.njit(**{"nogil": True, "error_model": "numpy"} | options)(function)
+        with suppress(RuntimeError):  # numba finds no folder to write to.
+            dispatcher._cache = _Cache(function)
         return dispatcher
 
     return decorate
+
+
+class _Cache(caching.FunctionCache):
+    """numba's cache, in which a full disk costs only the time to compile again."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba stamps the function's own file alone, and would miss an edit to an inlined helper.
+        stamp = numba.__version__, _imports_digest(function.__module__)
+        self._cache_file = _CacheFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
+class _CacheFiles(caching.IndexDataCacheFile):
+    """One file for each signature, which holds its own stamp and is replaced atomically.
+
+    numba numbers the files in an index, so two processes that compile at once can swap their code.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name_of(key), (self._source_stamp, self._dump((key, data))))
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            stamp, entry = self._load_data(self._name_of(key))
+            if stamp == self._source_stamp and (found := pickle.loads(entry))[0] == key:
+                return found[1]
+        return None
+
+    def _name_of(self, key: Any) -> str:
+        return self._data_name(int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:8]))
 
 
 @cache

@@ -1,3 +1,4 @@
+import errno
 import sys
 from importlib import import_module
 
@@ -34,13 +35,13 @@ def package(tmp_path, monkeypatch):
     return tmp_path / "cached"
 
 
-def in_a_fresh_import():
-    """f(10), and whether its machine code came from the disk."""
+def in_a_fresh_import(x=10):
+    """f(x), and whether its machine code came from the disk."""
     jit._imports_digest.cache_clear()
     jit._read_module.cache_clear()
     try:
         f = import_module("cached.outer").f
-        return f(10), bool(f.stats.cache_hits)
+        return f(x), bool(f.stats.cache_hits)
     finally:
         for name in [name for name in sys.modules if name.partition(".")[0] == "cached"]:
             del sys.modules[name]
@@ -54,3 +55,36 @@ def test_the_cache_notices_an_edit_to_what_is_inlined_and_no_other(package):
     assert in_a_fresh_import() == (13, False)
     (package / "constants.py").write_text("FACTOR = 3")
     assert in_a_fresh_import() == (14, False)
+
+
+@pytest.mark.parametrize("failing", ["os.replace", "tempfile.TemporaryFile"])
+def test_a_full_disk_loses_no_result_and_leaves_no_stale_code(package, monkeypatch, failing):
+    def refuse(*args, **kwargs):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    assert in_a_fresh_import() == (21, False)
+    (package / "constants.py").write_text("FACTOR = 3")
+    with monkeypatch.context() as patch:
+        patch.setattr(failing, refuse)
+        assert in_a_fresh_import() == (31, False)
+    assert in_a_fresh_import() == (31, False)
+    assert in_a_fresh_import() == (31, True)
+
+
+def test_a_damaged_cache_is_compiled_again(package):
+    in_a_fresh_import()
+    for path in package.rglob("*.nbc"):
+        path.write_bytes(path.read_bytes()[:50])
+    assert in_a_fresh_import() == (21, False)
+
+
+def test_processes_that_compile_at_once_keep_each_others_code(package):
+    """Each of the two sees an empty cache, and their files are then put together."""
+    in_a_fresh_import(10)
+    first = {path: path.read_bytes() for path in package.rglob("*.nb?")}
+    for path in first:
+        path.unlink()
+    in_a_fresh_import(0.25)
+    for path, content in first.items():
+        path.write_bytes(content)
+    assert [in_a_fresh_import(10), in_a_fresh_import(0.25)] == [(21, True), (1.5, True)]

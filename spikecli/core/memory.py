@@ -38,7 +38,19 @@ def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    return int(min(psutil.virtual_memory().available, cgroups.free_memory()))
+    return int(min(psutil.virtual_memory().available, cgroups.free_memory(), _free_address_space()))
+
+
+def _free_address_space() -> float:
+    """The bytes that `ulimit -v` and `ulimit -d` leave, on the systems that enforce them."""
+    process = psutil.Process()
+    if not hasattr(process, "rlimit"):
+        return math.inf
+    used, free = process.memory_info(), math.inf
+    for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+        if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, max(0, limit - taken))
+    return free
 
 
 def require_bytes(needed: float, device: torch.device, what: str, advice: str) -> None:

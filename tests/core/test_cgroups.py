@@ -172,3 +172,16 @@ def test_only_auto_yields_to_omp_num_threads(cli, monkeypatch):
     monkeypatch.setattr("spikecli.experiments.job.usable_cores", lambda: 8)
     runs = [cli(f"n=9 n_test=9 estimator=nearest threads={threads}") for threads in ("auto", 2)]
     assert [run.json("run.json")["threads"] for run in runs] == [1, 2]
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="Other systems do not enforce these limits.")
+@pytest.mark.parametrize(("name", "field"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
+def test_a_ulimit_bounds_the_free_memory(name, field):
+    process, resource = psutil.Process(), getattr(psutil, name)
+    before = process.rlimit(resource)
+    process.rlimit(resource, (getattr(process.memory_info(), field) + 200 * MB, before[1]))
+    try:
+        free = free_bytes(CPU)
+    finally:
+        process.rlimit(resource, before)
+    assert 150 * MB < free < 250 * MB

@@ -97,4 +97,10 @@ def evenly_spaced(x: Tensor, count: int) -> Tensor:
 
 
 def _from_differences(x: Tensor, z: Tensor) -> Tensor:
-    return torch.cdist(x, z, compute_mode="donot_use_mm_for_euclid_dist")
+    if x.is_cpu:
+        return torch.cdist(x, z, compute_mode="donot_use_mm_for_euclid_dist")
+    # On CUDA that call launches a block of threads for each pair.
+    batch = math.prod(torch.broadcast_shapes(x.shape[:-2], z.shape[:-2]))
+    blocks = list(row_blocks(x.shape[-2], batch * math.prod(z.shape[-2:]), x.device)) or [slice(0)]
+    strips = [(x[..., rows, None, :] - z[..., None, :, :]).norm(dim=-1) for rows in blocks]
+    return torch.cat(strips, dim=-2) if len(strips) > 1 else strips[0]

@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist, pdist
 
+from spikecli.core import memory
 from spikecli.core.memory import block_entries
 from spikecli.geometry import neighbours
 from spikecli.geometry.distances import distances, norms_and_angles
@@ -141,3 +142,19 @@ def test_the_order_starts_with_spread_points():
     assert torch.equal(order.sort().values, torch.arange(2000))
     # The best 50 points on the sphere are 0.51 apart, and 50 random ones about 0.05.
     assert torch.pdist(x[order[:50]]).min() > 0.2
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((9, 3), (7, 3)), ((2, 9, 3), (2, 7, 3)), ((9, 40), (2, 7, 40)), ((0, 3), (7, 3))],
+)
+def test_a_gpu_takes_differences_without_cdist(monkeypatch, left, right):
+    rng = np.random.default_rng(0)
+    x, z = (torch.from_numpy(1e6 + rng.normal(size=shape)) for shape in (left, right))
+    expected = distances(x, z)
+    monkeypatch.delattr(torch, "cdist")
+    monkeypatch.setitem(memory._BLOCK_ENTRIES, "cuda", 100)
+    torch.testing.assert_close(distances(x.cuda(), z.cuda()).cpu(), expected, rtol=1e-14, atol=0)
+    same = z.cuda().requires_grad_()
+    assert torch.autograd.grad(distances(same, same).sum(), same)[0].isfinite().all()

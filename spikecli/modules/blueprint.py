@@ -10,7 +10,7 @@ import pkgutil
 from collections import OrderedDict
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 import torch
@@ -31,6 +31,13 @@ _CONSTANTS = {
     for name in (*_ELEMENTWISE, "leaky_relu", "sin", "cos", "float32", "float64")
     if hasattr(home, name)
 }
+# Torch's other modules, such as those of `fx` and `jit`, read files or compile their attributes.
+_TORCH_LAYERS = (
+    "torch.nn.modules.",
+    "torch.nn.parallel.data_parallel",
+    "torch.ao.nn.",
+    "torch.ao.quantization.stubs",
+)
 _OF_EVERY_LAYER = set(vars(nn.Module())) - {"training"}
 _NEEDED = {"_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks"}
 
@@ -119,6 +126,8 @@ class _Writer:
         kind, attributes = type(layer), dict[str, Any]()
         if not _is_importable(kind):
             raise InputError(f"the class {kind.__qualname__} cannot be imported by its name")
+        if not is_layer_class(kind):
+            raise InputError(f"{kind.__qualname__} is none of torch's plain layers")
         self._places[id(layer)] = len(self.layers)
         self.layers.append({"class": class_name(kind), "attributes": attributes})
         for name, value in vars(layer).items():
@@ -173,10 +182,19 @@ class _Reader:
         return _COLLECTIONS[code[0]](list(map(self._value, code[1:])))
 
 
-def _empty_layer(name: str) -> nn.Module:
-    kind = imported(name)
+def is_layer_class(kind: object) -> TypeGuard[type[nn.Module]]:
+    """Whether this is a subclass of `torch.nn.Module` and, if it is torch's, a plain layer."""
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        raise InputError(f"The saved module names {name} as a layer, which is no torch.nn.Module.")
+        return False
+    return kind.__module__.partition(".")[0] != "torch" or kind.__module__.startswith(_TORCH_LAYERS)
+
+
+def _empty_layer(name: str) -> nn.Module:
+    if not is_layer_class(kind := imported(name)):
+        raise InputError(
+            f"The saved module names {name} as a layer, which is no torch.nn.Module that may be "
+            "loaded: of torch's classes, only the plain layers are."
+        )
     layer = object.__new__(kind)
     nn.Module.__init__(layer)
     return layer

@@ -103,6 +103,9 @@ def test_what_is_no_plain_data_keeps_its_weights_and_says_why(tmp_path, make, re
     [
         ("torch.nn.LSTM", "builtins.print", "no torch.nn.Module"),
         ("torch.nn.LSTM", "collections.Counter", "no torch.nn.Module"),
+        ("torch.nn.LSTM", "torch.fx.GraphModule", "only the plain layers"),
+        ("torch.nn.LSTM", "torch.jit.ScriptModule", "only the plain layers"),
+        ("torch.tanh", "torch.load", "damaged"),
         ("torch.tanh", "builtins.print", "damaged"),
         ("torch.nn.LSTM", "gone.Net", "--config-dir"),
     ],

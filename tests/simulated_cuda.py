@@ -2,8 +2,8 @@
 
 A tensor on such a device is a CPU tensor whose storage bears a mark, which its views therefore
 share. A torch function mode reports the mark as the tensor's device, passes it on to results, and
-raises where CUDA would. Triton's programs can run in its interpreter. This shows nothing of a real
-card's rounding, speed or use of memory.
+raises where CUDA would. Triton's programs can run in its interpreter. TF32 is simulated, and
+otherwise this shows nothing of a real card's rounding, speed or use of memory.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -41,6 +41,11 @@ _INDEXING = {"__getitem__", "__setitem__"}
 # Beside the operators and the pointwise functions, these take a CPU tensor of shape () as a number.
 _TAKING_NUMBERS = {"fill_", "full", "full_like", "new_full", "masked_fill_", "linspace", "arange"}
 _PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "mv", "dot"}
+_RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
+# The switch that allows TF32 in a function, and the places of the arguments that it multiplies.
+_TF32 = dict.fromkeys(["matmul", "__matmul__", "mm", "bmm", "linear"], ("matmul", (0, 1)))
+_TF32 |= dict.fromkeys(["addmm", "baddbmm", "baddbmm_"], ("matmul", (1, 2)))
+_TF32 |= dict.fromkeys(["conv1d", "conv2d", "conv3d"], ("conv", (0, 1)))
 
 
 class SimulatedCuda(TorchFunctionMode):
@@ -70,7 +75,10 @@ class SimulatedCuda(TorchFunctionMode):
             device, kwargs = self._indexed(kwargs["device"]), kwargs | {"device": CPU}
         if device != CPU:
             _require_an_implementation(name, inputs, kwargs)
+            args = _rounded_to_tf32(name, args)
         result = function(*args, **kwargs)
+        if device != CPU and name in _RECURRENT:
+            _refuse_a_gradient_in_evaluation_mode(args, result)
         if name in _COPYING_FACTORIES and device_of(result) != device:
             result = result.clone()
         if device != CPU:
@@ -191,6 +199,29 @@ def _require_an_implementation(name, inputs, kwargs):
         raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
     if name in _PRODUCTS and not (inputs[0].is_floating_point() or inputs[0].is_complex()):
         raise NotImplementedError(f"{name} is not implemented for {inputs[0].dtype} on CUDA")
+
+
+def _rounded_to_tf32(name, args):
+    switch, places = _TF32.get(name, (None, ()))
+    owner = torch.backends.cudnn.conv if switch == "conv" else torch.backends.cuda.matmul
+    if not switch or owner.fp32_precision != "tf32" or args[0].dtype != torch.float32:
+        return args
+
+    def rounded(tensor):
+        kept = (tensor.detach().view(torch.int32) + 2**12 & -(2**13)).view(torch.float32)
+        return tensor + (kept - tensor.detach())
+
+    return [rounded(value) if place in places else value for place, value in enumerate(args)]
+
+
+def _refuse_a_gradient_in_evaluation_mode(args, outputs):
+    def refuse(gradient):
+        raise RuntimeError("cudnn RNN backward can only be called in training mode")
+
+    is_packed = isinstance(args[4], bool)
+    if torch.backends.cudnn.enabled and not args[7 if is_packed else 6]:
+        for output in (output for output in outputs if output.requires_grad):
+            output.register_hook(refuse)
 
 
 @contextmanager

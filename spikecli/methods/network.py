@@ -188,6 +188,6 @@ class NetworkMethod(Method):
         details = {**self.activation.details(), **final.activation.details(), "width": self.units}
         if self.history:
             x = probe_rows(job.x)
-            before, after = (first_output_kernel(own, x, self.train) for own in (initial, final))
-            details |= movement(initial.weights, final.weights, (before, after))
+            kernels = (first_output_kernel(network, x, self.train) for network in (initial, final))
+            details |= movement(initial.weights, final.weights, kernels)
         return training.fit(job, outcome, details)

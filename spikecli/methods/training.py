@@ -13,6 +13,7 @@ from spikecli.core.model import Model
 from spikecli.data import Classification, Dataset, Predictor, Source, Task
 from spikecli.methods.base import Fit, Scalar, warn_of_offset
 from spikecli.networks import Job, Schedule, Trained
+from spikecli.networks.movement import optional
 from spikecli.networks.trainer import M
 
 # SGD on pure noise can end somewhat above its starting error, but not this many times.
@@ -115,8 +116,11 @@ class Training:
             f = x.new_zeros(len(x), *data.y_train.shape[1:]) if is_zero else network.predict(x)
             return data.units.decode_target(self.schedule.objective.scores(f))
 
-        errors = data.errors(predict(data.x_train), predict(data.x_test))
-        if data.test.truth is None:
-            del errors[data.task.measures.excess]
-        known = {name: math.nan if error is None else error for name, error in errors.items()}
-        self._rows.append({"epoch": epoch, **known, **(self.probe(network) if self.probe else {})})
+        row: dict[str, float] = {"epoch": epoch}
+        with optional(f"The history at epoch {epoch:,}"):
+            errors = data.errors(predict(data.x_train), predict(data.x_test))
+            if data.test.truth is None:
+                del errors[data.task.measures.excess]
+            row |= {name: math.nan if error is None else error for name, error in errors.items()}
+            row |= self.probe(network) if self.probe else {}
+        self._rows.append(row)

@@ -14,9 +14,9 @@ from spikecli.core.checks import Count, conform
 from spikecli.core.errors import InputError, NumericalError, warn
 from spikecli.core.model import Model, Split, SplitWithSum
 from spikecli.core.parts import Part
+from spikecli.core.precision import full_precision
 from spikecli.geometry.tiles import slices
 from spikecli.modules.blueprint import Blueprint
-from spikecli.modules.randomness import exact_convolutions
 from spikecli.nn.surgery import set_spike, spiky_layers
 
 # The rows of one pass, which bound the memory of a prediction.
@@ -109,7 +109,7 @@ class ModuleModel(Model):
         """f at x (m, D): float64 of shape (m,), or (m, k) where `outputs` is k."""
         like, values = self.like, x.new_empty(len(x), self.outputs or 1, dtype=torch.float64)
         self.module.eval()
-        with exact_convolutions(like.device):
+        with full_precision():
             for rows in slices(len(x), _BLOCK_ROWS):
                 # A copy, since a layer may work in place.
                 values[rows] = self.forward(x[rows].to(like, copy=True)).to(values)
@@ -169,8 +169,8 @@ class ModuleModel(Model):
         return Blueprint.of(alone)
 
     def _is_rebuilt_by(self, blueprint: Blueprint) -> bool:
-        expected = self.predict(self.example())
         try:
+            expected = self.predict(self.example())
             found = self.replace(module=blueprint).predict(self.example())
         except Exception:  # A user's forward can fail in any way for want of an attribute.
             return False

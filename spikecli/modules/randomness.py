@@ -1,9 +1,9 @@
-"""Torch's layers draw from global generators and read global flags. These are lent and put back."""
+"""Torch's layers draw from global generators, which are seeded for a while and put back."""
 
 import random
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -37,11 +37,3 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
             torch.set_rng_state(of_cpu)
             if of_card is not None:
                 torch.cuda.set_rng_state(of_card, device)
-
-
-def exact_convolutions(device: torch.device) -> AbstractContextManager[object]:
-    """Keep cuDNN from rounding to TF32, whose 11 bits blur a fast sine, and from varying by run."""
-    if device.type != "cuda":
-        return nullcontext()
-    cudnn = torch.backends.cudnn
-    return cudnn.flags(enabled=cudnn.enabled, benchmark=False, deterministic=True, allow_tf32=False)

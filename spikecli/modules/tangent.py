@@ -3,16 +3,18 @@
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import CapacityError, warn
 from spikecli.core.memory import require_bytes
+from spikecli.core.precision import full_precision, switched
 from spikecli.core.seeds import Draw
 from spikecli.modules.model import ModuleModel, copy_of
-from spikecli.modules.randomness import exact_convolutions, seeded
+from spikecli.modules.randomness import seeded
 from spikecli.modules.trainer import trained_parameters
 from spikecli.networks import Adam, Job, Schedule
 from spikecli.networks.movement import movement, probe_rows
+from spikecli.networks.tangent import largest_eigenvalue
 
 
+@full_precision()
 def tangent_kernel(model: ModuleModel, x: Tensor, columns: int) -> Tensor:
     """⟨∇f_a(xᵢ), ∇f_b(xⱼ)⟩ for the first outputs, as (n, columns, n, columns), in any mode."""
     like, parameters = model.like, trained_parameters(model.module)
@@ -21,7 +23,8 @@ def tangent_kernel(model: ModuleModel, x: Tensor, columns: int) -> Tensor:
     advice = "Train fewer, or give schedule.lr a number."
     require_bytes(n * columns * size * like.itemsize, like.device, what, advice)
     jacobian = like.new_empty(n * columns, size)
-    with torch.enable_grad(), exact_convolutions(like.device):
+    # cuDNN's recurrent layers give no gradient in evaluation mode.
+    with torch.enable_grad(), switched(torch.backends.cudnn, "enabled", False):
         outputs = model.forward(x.to(like, copy=True))[:, :columns].flatten()
         for row, output in zip(jacobian, outputs, strict=True):
             slopes = torch.autograd.grad(
@@ -44,10 +47,11 @@ def automatic_rate(model: ModuleModel, x: Tensor, schedule: Schedule, draw: Draw
     model.module.train()  # Batch norm's running statistics say nothing yet.
     with seeded(draw.rng("curvature"), model.like.device):
         kernel = tangent_kernel(model, rows, model.outputs or 1)
-    single = torch.linalg.eigvalsh(kernel.diagonal(dim1=0, dim2=2).movedim(-1, 0)).max()
-    full = torch.linalg.eigvalsh(kernel.flatten(2).flatten(0, 1))[-1] / len(rows)
+    single = largest_eigenvalue(kernel.diagonal(dim1=0, dim2=2).movedim(-1, 0))
+    full = largest_eigenvalue(kernel.flatten(2).flatten(0, 1)) / len(rows)
     share = (n - batch) / (batch * (n - 1)) if batch < n else 0.0
-    limit = float(1 / (share * single + (1 - share) * full))
+    curvature = share * single + (1 - share) * full
+    limit = 1 / curvature if curvature > 0 else torch.inf
     return float(f"{schedule.safe_rate(limit):.2g}")
 
 
@@ -57,10 +61,9 @@ def module_movement(job: Job[ModuleModel], trained: ModuleModel) -> dict[str, fl
         [own.detach() for own in trained_parameters(model.module) if own.ndim > 1]
         for model in (job.network, trained)
     )
-    rows = probe_rows(job.x)
-    try:
-        first, last = (tangent_kernel(model, rows, 1) for model in (job.network, trained))
-    except CapacityError:
-        warn("kernel_movement is left empty: the gradients behind it do not fit in memory.")
-        first = last = torch.zeros(())
-    return movement(before, after, (first, last))
+
+    def kernel_of(model: ModuleModel) -> Tensor:
+        with seeded(job.draw.rng("movement"), model.like.device):
+            return tangent_kernel(model, probe_rows(job.x), 1)
+
+    return movement(before, after, map(kernel_of, (job.network, trained)))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from spikecli.core.columns import as_columns
 from spikecli.core.errors import InputError
 from spikecli.modules.model import ModuleModel, copy_of
-from spikecli.modules.randomness import exact_convolutions, seeded
+from spikecli.modules.randomness import seeded
 from spikecli.networks import Job, Schedule
 from spikecli.networks.trainer import Trainer
 
@@ -31,7 +31,7 @@ class ModuleTrainer(Trainer[ModuleModel]):
         device, peak = self._x.device, self._y.new_zeros(())
         for order in torch.from_numpy(orders[0]).to(device):
             # A seed for each epoch, because the clock decides how many of them one call takes.
-            with seeded(self._rng, device), exact_convolutions(device), torch.enable_grad():
+            with seeded(self._rng, device), torch.enable_grad():
                 for rows in order.split(self._sizes):
                     peak = peak.maximum(self._step(self._x[rows], self._y[rows]))
         return [float(peak)]

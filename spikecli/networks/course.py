@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from spikecli.core.errors import NumericalError
+from spikecli.core.precision import full_precision
 from spikecli.core.progress import Advance
 from spikecli.networks.schedules import Schedule
 from spikecli.networks.trainer import Job, M, Trainer
@@ -63,6 +64,7 @@ class Course(Generic[M]):
     automatic_rate: Callable[[Job[M]], float] | None = None
     abandoned: threading.Event = field(default_factory=threading.Event)
 
+    @full_precision()
     def run(self, trainer: Trainer[M], jobs: Sequence[Job[M]]) -> list[Trained[M]]:
         """Train the jobs that the trainer holds. Each ends as it would if it were alone.
 

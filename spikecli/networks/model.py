@@ -16,6 +16,7 @@ from spikecli.core.errors import InputError, NumericalError
 from spikecli.core.memory import row_blocks
 from spikecli.core.model import Model, Split
 from spikecli.core.parts import Part
+from spikecli.core.precision import full_precision
 from spikecli.core.seeds import Draw
 from spikecli.geometry.tiles import slices
 from spikecli.networks.parametrizations import LayerRates, Parametrization, layer_rates
@@ -274,6 +275,7 @@ class Network(Model):
         return Pass([], [gap], self.twin).f
 
     @torch.no_grad()
+    @full_precision()
     def _evaluate(self, x: Tensor, share: Literal["whole", "spike"]) -> Tensor:
         inputs = x.to(self.weights[0])
         if self.is_fusable:

@@ -8,9 +8,13 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+import scipy  # Its subpackages load on first use.
 import torch
 from torch import Tensor
 
+from spikecli.core.precision import full_precision
+from spikecli.core.seeds import Draw
 from spikecli.geometry.tiles import slices
 from spikecli.networks.model import Layers, Network
 
@@ -47,6 +51,7 @@ def linearise(
     return f.detach(), factors_of
 
 
+@full_precision()
 def empirical_kernel(network: Network, x: Tensor, trained: Layers = "all") -> Tensor:
     """The tangent kernel ⟨∇f(xᵢ), ∇f(xⱼ)⟩ of a finite network.
 
@@ -64,7 +69,6 @@ def empirical_kernel(network: Network, x: Tensor, trained: Layers = "all") -> Te
 
     Example:
         >>> from spikecli.activations import ReLU
-        >>> from spikecli.core.seeds import Draw
         >>> from spikecli.networks import Scaling
         >>> x = torch.eye(2)
         >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [2, 20_000], Draw())
@@ -81,6 +85,7 @@ def empirical_kernel(network: Network, x: Tensor, trained: Layers = "all") -> Te
     return total.view(n, n) if network.outputs is None else total
 
 
+@full_precision()
 def first_output_kernel(network: Network, x: Tensor, trained: Layers) -> Tensor:
     """`empirical_kernel` (n, n) of the first output, in little memory however wide the network."""
     if len(network.weights) > 2:
@@ -107,6 +112,7 @@ def first_output_kernel(network: Network, x: Tensor, trained: Layers) -> Tensor:
     return kernel.to(x.device)
 
 
+@full_precision()
 def stability_limit(network: Network, x: Tensor, batch_size: int, trained: Layers) -> float:
     """The rate beyond which gradient steps on the linearised network grow, as an estimate.
 
@@ -125,7 +131,6 @@ def stability_limit(network: Network, x: Tensor, batch_size: int, trained: Layer
 
     Example:
         >>> from spikecli.activations import ReLU
-        >>> from spikecli.core.seeds import Draw
         >>> from spikecli.networks import Scaling
         >>> x = torch.eye(2)
         >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [2, 20_000], Draw())
@@ -140,7 +145,7 @@ def stability_limit(network: Network, x: Tensor, batch_size: int, trained: Layer
     if share < 1:
         sample = x[:: -(-n // max(1, min(_CURVATURE_ROWS, _CURVATURE_ORDER // k)))]
         kernel = empirical_kernel(network, sample, trained).view(len(sample) * k, -1)
-        full = float(torch.linalg.eigvalsh(kernel)[-1]) / len(sample)
+        full = largest_eigenvalue(kernel) / len(sample)
     curvature = share * single + (1 - share) * full
     return 1 / curvature if curvature > 0 else torch.inf
 
@@ -153,7 +158,21 @@ def _largest_on_diagonal(network: Network, x: Tensor, trained: Layers) -> float:
         of_deltas = delta.square().sum(dim=3, keepdim=True) if is_lone else delta @ delta.mT
         of_inputs = h.square().sum(dim=2) + of_bias
         shares.append(of_deltas * of_inputs[..., None, None])
-    return float(torch.linalg.eigvalsh(torch.cat(shares).sum(dim=0)).max())
+    return largest_eigenvalue(torch.cat(shares).sum(dim=0))
+
+
+def largest_eigenvalue(matrices: Tensor) -> float:
+    """That of any of the positive semi-definite matrices (…, m, m).
+
+    Large ones go to Lanczos's method, since torch's eigensolvers crash from an order of 25,000.
+    """
+    order = matrices.shape[-1]
+    stack = matrices.numpy(force=True).reshape(-1, order, order)
+    if order <= _CURVATURE_ORDER:
+        return float(np.linalg.eigvalsh(stack).max())
+    start = Draw().rng("lanczos").normal(size=order)
+    found = (scipy.sparse.linalg.eigsh(m, 1, v0=start, tol=1e-6)[0] for m in stack if m.any())
+    return float(max((value for (value,) in found), default=0))
 
 
 def _scaled_factors(

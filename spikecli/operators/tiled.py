@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spikecli.core.precision import full_precision
 from spikecli.core.progress import task
 from spikecli.geometry.distances import evenly_spaced
 from spikecli.geometry.tiles import Outcome, Tile, map_tiles, square_tiles, tile_size
@@ -55,6 +56,7 @@ class Tiled(Operator):
             return coefficients.new_full(coefficients.shape[1:], share)
         return share * coefficients.norm(dim=0)
 
+    @full_precision()
     def matmul(self, coefficients: Tensor) -> Tensor:
         scales = column_scales(coefficients)
         dtype = torch.float32 if self.is_single else torch.float64
@@ -118,7 +120,7 @@ class Tiled(Operator):
     def _rounding(self) -> float:
         """Float32's, in an entry and in a tile's sums. No entry exceeds the largest k(z, z)."""
         peak = kernel_diagonal(self.kernel, evenly_spaced(self.request.z.values, 509)).max()
-        # A GPU may be set to multiply float32 with no more digits than float16 has.
+        # A GPU's tiles are far wider, and the order of cuBLAS's sums is unknown.
         return 4 * torch.finfo(torch.float32 if peak.is_cpu else torch.float16).eps * float(peak)
 
 

@@ -2,6 +2,7 @@ import copy
 import pickle
 import random
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,11 @@ import spikecli
 from spikecli import SpikeClassifier, activations
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError, NumericalError
+from spikecli.core.errors import InputError, NumericalError, SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Encoder, GaussianNoise, Images, Linear, Sphere, Synthetic
 from spikecli.methods import ModuleMethod
+from spikecli.modules.recipe import require_trusted
 from spikecli.networks import GD, SGD, Adam
 from spikecli.nn import SpikyReLU, replace_relu, set_spike
 from spikecli.plots.compare import draw_comparison
@@ -219,6 +221,13 @@ def test_images_reach_the_module_in_torchs_layout(tmp_path, shape, axes):
     [
         ("resnet", {}, "estimator.module=resnet is not allowed"),
         ("nowhere.Net", {}, "cannot be imported"),
+        ("os.mkdir", {"options": {"path": "made"}}, "is not allowed"),
+        ("subprocess.run", {}, "is not allowed"),
+        ("torch.load", {"options": {"f": "weights.pt"}}, "is not allowed"),
+        ("torch.hub.load", {}, "is not allowed"),
+        ("torch.fx.GraphModule", {}, "is not allowed"),
+        ("spikecli.core.storage.pkgutil.resolve_name", {}, "is not allowed"),
+        ("spikecli.run", {}, "is not allowed"),
         ("pathlib.Path", {}, "is not allowed"),
         (lambda: 3, {}, "must return a torch.nn.Module, not int"),
         (lambda depth: deep(), {}, "missing a required argument: 'depth'"),
@@ -318,3 +327,48 @@ def test_the_preset_draws_the_signal_part_beside_each_spiky_network():
     (signal,) = (line for line in lines if line.get_label() == "its signal part")
     expected = result.tables["compare"].set_index("method")["signal_test_error"]["all"]
     assert signal.get_xydata().tolist() == [[expected, 1 - 0.22]]
+
+
+class Recurrent(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.memory, self.last = kind(1, 4, batch_first=True), nn.Linear(4, 1)
+
+    def forward(self, x):
+        return self.last(self.memory(x[..., None])[0][:, -1])
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
+def test_a_recurrent_module_has_its_movement_on_a_gpu(kind):
+    module, card = Recurrent(kind), torch.device("cuda")
+    with pytest.raises(RuntimeError, match="only be called in training mode"):
+        copy.deepcopy(module).to(card).eval()(torch.ones(2, 3, device=card)).sum().backward()
+    on_cpu, on_gpu = (
+        ModuleMethod(module, schedule=GD(epochs=3), device=device).fit(sphere()).details
+        for device in (torch.device("cpu"), card)
+    )
+    assert on_gpu["kernel_movement"] == pytest.approx(on_cpu["kernel_movement"], rel=1e-2, abs=0)
+    assert torch.backends.cudnn.enabled
+
+
+def test_a_failed_diagnostic_does_not_cost_the_trained_model():
+    class Frozen(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) if self.training else super().forward(x).detach()
+
+    with pytest.warns(SpikeWarning, match="kernel_movement is left empty.*RuntimeError"):
+        fit = ModuleMethod(Frozen, schedule=Adam(epochs=2)).fit(sphere())
+    assert fit.details["kernel_movement"] is None
+    assert fit.details["weight_movement"] > 0
+
+
+def test_a_stored_run_may_name_no_function_of_a_library(tmp_path, monkeypatch):
+    (tmp_path / "my_builders.py").write_text("def build(): ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    import_module("my_builders")
+    for name in ("auto", "cnn", "torch.nn.Linear", "my_builders.build"):
+        require_trusted(name)
+    for name in ("pandas.read_pickle", "numpy.load", "os.system", "torch.load"):
+        with pytest.raises(InputError, match=name):
+            require_trusted(name)

@@ -4,8 +4,11 @@ import pytest
 import torch
 
 from spikecli.activations import Hermite, ReLU, SpikyReLU, Tabulated
+from spikecli.core.errors import SpikeWarning
 from spikecli.core.seeds import Draw
+from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
 from spikecli.kernels import Gaussian, Spike
+from spikecli.methods import NetworkMethod
 from spikecli.networks import GD, Adam, Network, Scaling, empirical_kernel, stability_limit
 
 X = torch.from_numpy(Draw().rng("inputs").normal(size=(9, 2)) / 2)
@@ -118,3 +121,18 @@ def test_many_points_of_the_circle_meet_few_units(activation, outputs, monkeypat
         exact = network.to(torch.float64).split(points)
         torch.testing.assert_close(found, exact.whole, rtol=0, atol=5e-6)
         torch.testing.assert_close(network.split(points).spike, exact.spike, rtol=0, atol=5e-6)
+
+
+def test_failed_diagnostics_do_not_cost_the_trained_network(monkeypatch):
+    def fail(*args):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    data = Synthetic(Sphere(20), Linear(), GaussianNoise(), n=5, n_test=9).load(Draw())
+    method = NetworkMethod(ReLU(), GD(epochs=2), width=8)
+    expected = method.fit(data)
+    monkeypatch.setattr("spikecli.methods.network.first_output_kernel", fail)
+    with pytest.warns(SpikeWarning, match="(kernel_movement|history at epoch .) is left empty"):
+        (fit,) = method.fit_all([data], watcher=fail)
+    assert fit.fitted.equal(expected.fitted)
+    assert fit.history.equals(expected.history)
+    assert fit.details["kernel_movement"] is None

@@ -11,6 +11,7 @@ from spikecli.kernels import Gaussian, Spike
 from spikecli.networks import GD, SGD, Adam, Job, Network, Scaling
 from spikecli.networks.fused import FusedTrainer
 from spikecli.networks.general import GeneralTrainer
+from spikecli.networks.tangent import largest_eigenvalue
 
 SPIKY = SpikyReLU(gamma=0.01)
 ORDERS = np.stack([np.random.default_rng(epoch).permutation(7) for epoch in range(4)])[None]
@@ -145,3 +146,12 @@ def test_the_fused_table_is_constant_beyond_its_reach_like_the_plain_one():
     network = job.network.replace(weights=[job.network.weights[0], torch.eye(2, 50)[:, None]])
     x = 100 * job.x
     assert (network.predict(x) - network.to(torch.float64).predict(x)).abs().max() < 1e-4
+
+
+@pytest.mark.parametrize("order", [5, 600])
+def test_the_largest_eigenvalue_needs_none_of_torchs_eigensolvers(monkeypatch, order):
+    roots = torch.from_numpy(np.random.default_rng(0).normal(size=(3, order, 4)))
+    roots[0] = 0
+    expected = float(torch.linalg.matrix_norm(roots, 2).max()) ** 2
+    monkeypatch.delattr(torch.linalg, "eigvalsh")
+    assert largest_eigenvalue(roots @ roots.mT) == pytest.approx(expected, rel=1e-9, abs=0)

@@ -1,16 +1,19 @@
 """Whole learning methods: a data set goes in, and a fitted model in the user's units comes out."""
 
-from spikecli.methods.base import Fit, Method, Scalar
+from spikecli.methods.base import Fit, LinearFit, Method, Scalar
 from spikecli.methods.baselines import Nearest, Singular
 from spikecli.methods.kernel import KernelMethod
 from spikecli.methods.limit import NetworkLimit
 from spikecli.methods.module import ModuleMethod
 from spikecli.methods.network import NetworkMethod
+from spikecli.methods.problem import KernelEstimator
 from spikecli.methods.theory import TheoryActivation, settled
 
 __all__ = [
     "Fit",
+    "KernelEstimator",
     "KernelMethod",
+    "LinearFit",
     "Method",
     "ModuleMethod",
     "Nearest",

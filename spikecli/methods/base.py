@@ -61,6 +61,14 @@ class LinearFit(NamedTuple):
         system: the m distinct training inputs, in the model's units.
         weights: w, from inputs (q, D) to (m, q).
         refit: the model for other targets (m,) or (m, k), in the model's units.
+
+    Example:
+        >>> from spikecli.core.seeds import Draw
+        >>> from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
+        >>> from spikecli.methods import Nearest
+        >>> data = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=2, n_test=9).load(Draw())
+        >>> Nearest().fit_linear(data).weights(data.x_train).tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
     """
 
     fit: Fit

@@ -14,9 +14,10 @@ from spikecli.core.errors import warn
 from spikecli.data import Dataset, Source
 from spikecli.geometry.neighbours import nearest
 from spikecli.geometry.points import Points
+from spikecli.kernels import ReluNTK
 from spikecli.methods.kernel import KernelMethod
 from spikecli.methods.problem import DenseFactor, KernelEstimator, Problem
-from spikecli.methods.theory import check_theory, settled
+from spikecli.methods.theory import TheoryActivation, check_theory, settled
 from spikecli.networks import LimitKernel
 from spikecli.networks.model import Layers, is_unit
 from spikecli.solvers import AutoSolver, Ridge, Solver
@@ -62,6 +63,16 @@ class NetworkLimit(KernelEstimator):
     @property
     def filter(self) -> Ridge:
         return Ridge(self.ridge)
+
+    def risk_exponent(self, d: int) -> float | None:
+        """Theorem G.5's, for the NTK of a ReLU network whose sine follows the theorem."""
+        rule = self.activation
+        if not isinstance(rule, TheoryActivation) or set(rule.keys) != {"rho", "gamma"}:
+            return None
+        smooth = rule.smooth(self.depth)
+        is_covered = isinstance(smooth, ReluNTK) and self.train == "all" and not self.ridge
+        is_covered &= rule.theory.exponent is None
+        return rule.theory.risk_exponent(smooth, d) if is_covered else None
 
     def check(self, source: Source) -> None:
         check_theory(self.activation, source, self.depth, self.spike_layers)

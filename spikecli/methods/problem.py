@@ -68,7 +68,14 @@ class Problem:
 
 
 class KernelEstimator(Method):
-    """A filter of a kernel matrix. A subclass has a `solver`, and defines `pose`."""
+    """A filter of a kernel matrix. A subclass has a `solver`, and defines `pose`.
+
+    Example:
+        >>> from spikecli.kernels import Laplace
+        >>> from spikecli.methods import KernelMethod
+        >>> KernelMethod(Laplace()).filter
+        Ridge(ridge=0.0)
+    """
 
     solver: Solver
     takes_weights = is_linear = True

@@ -9,7 +9,8 @@ from torch import Tensor
 from spikecli.core.checks import Rule
 from spikecli.core.errors import InputError, NumericalError, warn
 from spikecli.core.parts import Part
-from spikecli.kernels import Kernel, kernel_matrix
+from spikecli.kernels import Kernel
+from spikecli.operators import matrix_of
 from spikecli.solvers.filters import Filter
 from spikecli.solvers.system import Solution, System
 
@@ -74,7 +75,7 @@ class Factor(ABC):
 
         `kernel` and `centres` (m, D) are the factor's own k and X.
         """
-        return self.apply(kernel_matrix(kernel, x.to(centres), centres).T)
+        return self.apply(matrix_of(kernel, x.to(centres), centres).T)
 
     def inverse_diagonal(self) -> Tensor:
         """The diagonal (m,) of A⁻¹."""

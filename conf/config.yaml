@@ -34,6 +34,7 @@ theory:
   dimension: null
   exponent: null
 std: false
+measures: []
 device: auto
 threads: auto
 plots: true

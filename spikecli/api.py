@@ -5,22 +5,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spikecli.config.groups import admit_saved_folders
-from spikecli.config.overrides import quote, spell
+import pandas as pd
+
+from spikecli.config.groups import admit_folders
+from spikecli.config.hydra_adapter import escaped
+from spikecli.config.overrides import key_of, quote, spell
 from spikecli.config.settings import Settings
 from spikecli.core.devices import parse_device
+from spikecli.core.errors import InputError
 from spikecli.core.result import Result
 from spikecli.experiments.job import run_job
 from spikecli.runs.directory import MODEL, RunDirectory
 from spikecli.runs.sweep import SweepDirectory
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
 
 def run(
     *overrides: str,
+    data: pd.DataFrame | None = None,
     directory: str | Path | None = None,
     config_dirs: Sequence[str | Path] = (),
     config_name: str | None = None,
@@ -29,6 +33,7 @@ def run(
 
     Args:
         *overrides: the command line's words, one `key=value` each.
+        data: a table to use in place of the file `dataset.path`. A saved run holds only its hash.
         directory: a new or empty folder to save the run in. Without one, nothing is written.
         config_dirs: folders of your own options, as for `--config-dir`.
         config_name: an experiment in a YAML file, as for `--config-name`.
@@ -44,7 +49,10 @@ def run(
         >>> result.metrics["interpolates"], result.tables["predictions"].shape
         (True, (50, 6))
     """
+    if data is not None:
+        overrides = _for_frame(data, overrides)
     settings = Settings.compose(*overrides, folders=_folders(config_dirs), config_name=config_name)
+    settings.frame = data
     if directory is None:
         return run_job(settings, None)
     path = Path(directory).expanduser()
@@ -60,7 +68,8 @@ def load(
     Args:
         directory: the folder of the run or the sweep.
         device: where the model is put: "auto", "cpu" or "cuda".
-        config_dirs: needed only if the model's own classes have moved since the run.
+        config_dirs: the folders of the model's own classes, unless you have imported them. The
+            run alone gets nothing imported from outside spikecli and torch.
 
     Returns:
         What `run` returned. The model takes inputs (m, columns) in the data's units. For a sweep,
@@ -80,13 +89,13 @@ def load(
     saved = RunDirectory.finished(path)
     if not (path / MODEL).exists():
         return saved.result()
-    admit_saved_folders(saved.record()["config_dirs"], _folders(config_dirs))
-    return replace(saved.result(), model=saved.model(parse_device(device)))
+    admit_folders(folders := _folders(config_dirs))
+    return replace(saved.result(), model=saved.model(parse_device(device), folders))
 
 
 def plot(
     *sources: str | Path, directory: str | Path | None = None, **keys: str | bool | None
-) -> tuple["Figure", "pd.DataFrame"]:
+) -> tuple["Figure", pd.DataFrame]:
     """Draw sweeps or runs, as `experiment=plot` does.
 
     Args:
@@ -108,7 +117,7 @@ def plot(
     from spikecli.plots.style import styled
 
     overrides = [
-        f"experiment.{key}={quote(value) if isinstance(value, str) else spell(value)}"
+        f"experiment.{key}={quote(escaped(value)) if isinstance(value, str) else spell(value)}"
         for key, value in keys.items()
     ]
     listed = f"source=[{','.join(map(quote, sources))}]"
@@ -117,6 +126,18 @@ def plot(
         figure = draw_plot(result)
         figure.draw_without_rendering()  # Ticks are made late, and would miss the style.
     return figure, result.tables["plot"]
+
+
+def _for_frame(data: object, overrides: Sequence[str]) -> tuple[str, ...]:
+    """The overrides, with the choice of `dataset=file`, which reads a frame as it does a file."""
+    if not isinstance(data, pd.DataFrame):
+        raise InputError(f"data must be a pandas DataFrame, not a {type(data).__name__}.")
+    for item in map(str, overrides):
+        if key_of(item) in ("dataset", "dataset.path") and item != "dataset=file":
+            raise InputError(f"data= gives the rows, so leave out {item}.")
+        if key_of(item) == "target":
+            raise InputError("target= chooses a synthetic f*. A column is dataset.target=.")
+    return ("dataset=file", *(item for item in overrides if item != "dataset=file"))
 
 
 def _folders(names: Sequence[str | Path]) -> list[Path]:

@@ -11,8 +11,9 @@ from spikecli.cli.search import Search
 from spikecli.config.added_keys import known_labels
 from spikecli.config.compose import compose
 from spikecli.config.hydra_adapter import context_of
-from spikecli.config.loader import Loader
+from spikecli.config.loader import RESUMED, Loader
 from spikecli.config.outside import fix_run_directory
+from spikecli.config.overrides import key_of
 from spikecli.config.settings import Settings
 from spikecli.config.sweepers import is_search
 from spikecli.core.errors import warn
@@ -57,9 +58,8 @@ def run_sweep(overrides: list[str], folders: list[Path]) -> int:
         is_first, named = not jobs, {job.name: job for job in more}
         jobs.update(named)
         labels = known_labels(plan.newer_keys)
-        sweep.enrol(
-            [*jobs.values(), *plan.earlier], plan.swept, plan.overrides, plan.folders, labels
-        )
+        command = [item for item in plan.overrides if key_of(item) != RESUMED]
+        sweep.enrol([*jobs.values(), *plan.earlier], plan.swept, command, plan.folders, labels)
         if is_first:
             sweep.set_aside_unusable()
         return [plan.overrides_of(job) for job in named.values() if sweep.is_waiting(job.name)]
@@ -96,7 +96,7 @@ def _sum_up(plan: Plan, sweep: SweepDirectory) -> Result:
     sweep.write(summary)
     if plan.wants_plots:
         save_plots(lambda: _draw(summary), plan.directory / "plots")
-    _show_summary(summary, plan.directory)
+    _show_summary(summary, plan.directory, plan.folders)
     return summary
 
 
@@ -106,7 +106,7 @@ def _draw(summary: Result) -> Figures:
     return draw_sweep(summary)
 
 
-def _show_summary(summary: Result, directory: Path) -> None:
+def _show_summary(summary: Result, directory: Path, folders: list[Path]) -> None:
     table = _shown_table(summary)
     terminal.show_table(table.head(_MOST_SHOWN_JOBS))
     if len(table) > _MOST_SHOWN_JOBS:
@@ -116,7 +116,7 @@ def _show_summary(summary: Result, directory: Path) -> None:
     counts = ", ".join(f"{count} {name}" for name, count in summary.metrics.items() if count)
     terminal.say(f"{counts}. The summary is {directory / 'summary.csv'}")
     if summary.metrics[FINISHED] != summary.metrics["jobs"]:
-        terminal.say(f"To continue: {command_line([f'resume={directory}'], [])}")
+        terminal.say(f"To continue: {command_line([f'resume={directory}'], folders)}")
 
 
 def _shown_table(summary: Result) -> pd.DataFrame:

@@ -1,9 +1,10 @@
 """From the flags to the work. Nothing imports torch until a job's settings look right."""
 
 import argparse
+import sys
 
 from spikecli.cli import show, without_collections
-from spikecli.cli.messages import message_for, warnings_in_terminal
+from spikecli.cli.messages import message_for, shown_notes, warnings_in_terminal
 from spikecli.cli.request import Request, read_request, with_params
 from spikecli.config.compose import compose
 from spikecli.config.early import check_early
@@ -16,11 +17,13 @@ from spikecli.runs import terminal
 
 def dispatch(flags: argparse.Namespace) -> int:
     """Carry out a command line, and return its exit status."""
+    shown_notes.clear()
     try:
         with warnings_in_terminal():
             return _carry_out(flags)
     except Exception as error:
         if (message := message_for(error)) is None:
+            sys.excepthook = terminal.show_traceback
             raise
         terminal.show_error(message)
         return 1

@@ -15,10 +15,13 @@ from omegaconf import DictConfig
 
 from spikecli.cli import tasks
 from spikecli.config.compose import compose
-from spikecli.config.hydra_adapter import context_of
+from spikecli.config.hydra_adapter import context_of, escaped
 from spikecli.config.loader import Loader
 from spikecli.config.overrides import MOST_JOBS, key_of, quote
 from spikecli.core.result import Result, Scalar
+
+# Slurm's default MaxArraySize is 1,001.
+_MOST_IN_ARRAY = 1000
 
 
 def launch_run(config: DictConfig, context: HydraContext) -> Result:
@@ -47,7 +50,7 @@ class SweepLauncher:
 
     def __init__(self, overrides: Sequence[str], directory: Path, folders: list[Path]) -> None:
         shared = [override for override in overrides if key_of(override) != "hydra.sweep.dir"]
-        self.config = compose([*shared, f"hydra.sweep.dir={quote(directory)}"], folders)
+        self.config = compose([*shared, f"hydra.sweep.dir={quote(escaped(directory))}"], folders)
         self.loader = Loader(folders, shared)
         self.context = context_of(self.loader, self.config)
         self._launcher = Plugins.instance().instantiate_launcher(
@@ -66,12 +69,22 @@ class SweepLauncher:
         callbacks.on_multirun_end(config=self.config, config_name=hydra.job.config_name)
 
     def launch(self, jobs: Sequence[Sequence[str]]) -> None:
-        """Run jobs, each given by its overrides, and wait for them."""
-        own = [[item for item in job if not key_of(item).startswith("hydra")] for job in jobs]
-        size = self.config.hydra.sweeper.get("max_batch_size") or MOST_JOBS
-        for batch in (own[first : first + size] for first in range(0, len(own), size)):
-            self._launcher.launch(batch, initial_job_idx=self._launched)
+        """Run jobs, each given by its overrides, and wait for them.
+
+        A batch that fails, as when Slurm kills one of its jobs, does not hold back the later ones.
+        """
+        hydra, errors = self.config.hydra, []
+        is_slurm = hydra.launcher["_target_"].endswith(".SlurmLauncher")
+        size = hydra.sweeper.get("max_batch_size") or (_MOST_IN_ARRAY if is_slurm else MOST_JOBS)
+        lines = [[item for item in job if not key_of(item).startswith("hydra")] for job in jobs]
+        for batch in (lines[first : first + size] for first in range(0, len(lines), size)):
+            try:
+                self._launcher.launch(batch, initial_job_idx=self._launched)
+            except Exception as error:
+                errors.append(error)
             self._launched += len(batch)
+        if errors:
+            raise errors[0]
 
 
 def _retire_joblib_workers() -> None:

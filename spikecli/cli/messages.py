@@ -8,6 +8,10 @@ from typing import Any
 
 from spikecli.core.errors import SpikeError, SpikeWarning
 from spikecli.runs import terminal
+from spikecli.runs.notes import hearing_notes
+
+# The notes that this command has shown. The jobs of a sweep mostly repeat them.
+shown_notes: set[str] = set()
 
 
 def message_for(error: BaseException) -> str | None:
@@ -20,6 +24,19 @@ def message_for(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         return f"A file could not be read or written: {error}"
     return None
+
+
+@contextmanager
+def notes_in_terminal() -> Iterator[None]:
+    """Show each note as one line, unless the command has shown it before."""
+
+    def show(message: str) -> None:
+        if message not in shown_notes:
+            shown_notes.add(message)
+            terminal.show_note(message)
+
+    with hearing_notes(show):
+        yield
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A sweep's jobs, all composed before the first one starts."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import filterfalse, product
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from spikecli.cli.request import how_to_run, with_params
+from spikecli.cli.stored import resumed_overrides
 from spikecli.config.added_keys import (
     Added,
     added_since,
@@ -20,13 +22,14 @@ from spikecli.config.compose import compose
 from spikecli.config.experiment_file import CONFIG_NAME
 from spikecli.config.grid import first_job, grid, is_setting, swept_keys
 from spikecli.config.groups import GROUPS, job_name, job_settings
-from spikecli.config.loader import Loader
+from spikecli.config.loader import RESUMED, Loader
 from spikecli.config.outside import reads_outside, resolve_outside, resolved
 from spikecli.config.overrides import PATH_KEYS, key_of, parse, paths_in, spell
 from spikecli.config.settings import Settings, require_known_keys
 from spikecli.config.sweepers import is_search, require_usable_sweeper
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.progress import track
+from spikecli.core.trust import stored_names
 from spikecli.experiments.job import check_job
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
@@ -83,12 +86,17 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
         raise InputError(f"resume={resume} is not a sweep's directory: it has no sweep.json.")
     manifest = sweep.manifest()
     started_in = Path(manifest["working_directory"])
-    folders = folders or [_moved(Path(folder), started_in) for folder in manifest["config_dirs"]]
+    sweep.require_self_contained()
+    resumed = resumed_overrides(manifest, overrides, folders, sweep.path)
     try:
-        plan = _plan(_overlay(manifest["overrides"], overrides), folders, added_since(manifest))
+        plan = _plan([*resumed, f"+{RESUMED}=true"], folders, added_since(manifest), sweep.path)
     except InputError as error:
         stored = " ".join(filter(is_setting, manifest["overrides"]))
-        raise InputError(f"{error} The sweep has stored {stored}; '~key' drops one.") from error
+        advice = f"The sweep has stored {stored}; '~key' drops one."
+        if manifest["config_dirs"] and not folders:
+            given = " ".join(f"--config-dir={folder}" for folder in manifest["config_dirs"])
+            advice = f"The sweep was started with {given}. If you trust that, give it again."
+        raise InputError(f"{error} {advice}") from error
     if "hydra.sweep.dir" in map(key_of, overrides) and plan.directory != sweep.path:
         raise InputError(f"resume continues in {sweep.path}, so leave out hydra.sweep.dir.")
     if "threads" in map(key_of, overrides) and not any(
@@ -118,14 +126,6 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
     plan = replace(plan, swept=[*plan.swept, *sorted(changed)])
     _require_same_place(jobs.values(), started_in)
     return replace(plan, directory=sweep.path, jobs=list(jobs.values()), earlier=earlier)
-
-
-def _moved(folder: Path, started_in: Path) -> Path:
-    """A config folder's place today, if it lay in a project that has been moved here."""
-    if folder.is_dir() or not folder.is_relative_to(started_in):
-        return folder
-    here = Path.cwd() / folder.relative_to(started_in)
-    return here if here.is_dir() else folder
 
 
 def _recomposed(
@@ -170,7 +170,12 @@ def _differences(then: dict[str, Any], now: dict[str, Any]) -> set[str]:
     return {key for key in keys if "." not in key or key.partition(".")[0] not in keys}
 
 
-def _plan(overrides: list[str], folders: list[Path], newer_keys: Sequence[Added] = ()) -> Plan:
+def _plan(
+    overrides: list[str],
+    folders: list[Path],
+    newer_keys: Sequence[Added] = (),
+    stored_in: Path | None = None,
+) -> Plan:
     listed, shared = with_params(overrides, folders), how_to_run(overrides, folders)
     points = [first_job(listed, folders)] if is_search(shared) else grid(listed, folders)
     if is_search(shared) and not (swept_keys(listed) or shared.sweeper.custom_search_space):
@@ -205,7 +210,8 @@ def _plan(overrides: list[str], folders: list[Path], newer_keys: Sequence[Added]
         list(from_outside),
     )
     if not is_search(shared):  # One job says nothing of the others.
-        _check_jobs(plan, first.hydra.launcher["_target_"].endswith("SlurmLauncher"))
+        with stored_names(stored_in, folders) if stored_in else nullcontext():
+            _check_jobs(plan, first.hydra.launcher["_target_"].endswith("SlurmLauncher"))
     return plan
 
 
@@ -258,20 +264,6 @@ def _as_before(
             job = [*job, f"{added.key}={spell(added.option or added.old)}"]
             config = compose(job, folders, loader)
     return job, config
-
-
-def _overlay(stored: list[str], typed: list[str]) -> list[str]:
-    """The stored overrides, each replaced by a typed one of its key, and then the new ones.
-
-    `~key` drops the stored override of that key.
-    """
-    if any(key_of(item) in ("launcher", "hydra/launcher") for item in typed):
-        # Another launcher takes other keys.
-        of_launcher = ("launcher", "hydra/launcher", "hydra.launcher")
-        stored = [item for item in stored if not key_of(item).startswith(of_launcher)]
-    dropped = {f"~{key_of(item)}" for item in stored if not item.startswith("~")}
-    merged = {key_of(item): item for item in (*stored, *typed)}
-    return [item for item in merged.values() if item not in dropped]
 
 
 def _require_same_place(jobs: Iterable[PlannedJob], started_in: Path) -> None:

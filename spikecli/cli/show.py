@@ -18,6 +18,7 @@ from spikecli.config.loader import Loader
 from spikecli.config.outside import fix_run_directory, resolve_outside, resolved
 from spikecli.core.checks import one_of
 from spikecli.core.errors import InputError, warn
+from spikecli.runs.terminal import printable
 
 _ACTIONS, _SHELLS = ["install", "uninstall", "query"], ["bash", "zsh", "fish"]
 _ABSENT = object()
@@ -40,7 +41,7 @@ def show_config(request: Request, part: str, package: str | None, resolves: bool
             if not isinstance(shown, dict) or (shown := shown.get(name, _ABSENT)) is _ABSENT:
                 raise InputError(f"--package {package} is not in the output of --cfg {part}.")
         if not isinstance(shown, dict | list):
-            print("null" if shown is None else shown)
+            print("null" if shown is None else printable(str(shown)))
             return
         print(f"# @package {package}")
     print(OmegaConf.to_yaml(shown), end="")
@@ -50,7 +51,7 @@ def show_info(request: Request, topic: str) -> None:
     overrides = _one_job(request)
     compose(overrides, request.folders)  # For its messages.
     loader = Loader(request.folders, overrides)
-    print_info(loader, topic, loader.file.name, loader.with_folders(overrides))
+    print_info(loader, topic, loader.file.name, overrides)
 
 
 def complete(words: list[str]) -> None:
@@ -82,10 +83,6 @@ class _LineLoader(Loader):
     def __init__(self, request: Request) -> None:
         super().__init__(request.folders, request.overrides)
         self._job = first_job(request.overrides, request.folders)
-
-    def get_group_options(self, *arguments: Any, **named: Any) -> list[str]:
-        named["overrides"] = self.with_folders([])
-        return super().get_group_options(*arguments, **named)
 
     def load_configuration(self, *arguments: Any, **named: Any) -> DictConfig:
         return compose(self._job, self.folders)

@@ -5,13 +5,13 @@ import logging
 import sys
 import traceback
 from collections.abc import Sequence
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from spikecli.cli.messages import message_for, warnings_in_terminal
+from spikecli.cli.messages import message_for, notes_in_terminal, warnings_in_terminal
 from spikecli.config.added_keys import Added, added_since
 from spikecli.config.experiment_file import BUILT_IN_NAME, CONFIG_NAME
 from spikecli.config.loader import Origin
@@ -21,6 +21,7 @@ from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeError
 from spikecli.core.hardware import usable_cores
 from spikecli.core.result import Result, Scalar
+from spikecli.core.trust import stored_names
 from spikecli.experiments.job import run_job
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
@@ -64,9 +65,10 @@ def run_here(
     folders = [Path(entry.removeprefix("file://")) for entry in hydra.searchpath]
     name = hydra.job.config_name
     named = [f"{CONFIG_NAME}={spell(name)}"] * (name != BUILT_IN_NAME)
+    trust = stored_names(directory.parent, folders) if hydra.get("resumed") else nullcontext()
     try:
         # Whatever hydra.job.chdir says, a relative path starts where the command was typed.
-        with chdir(hydra.runtime.cwd), terminal.showing_progress():
+        with chdir(hydra.runtime.cwd), terminal.showing_progress(), notes_in_terminal(), trust:
             overrides = [*named, *overrides_in(hydra)]
             settings = Settings(config, overrides, folders, newer_keys, Origin.noted_in(hydra))
             return run_job(settings, directory, cores)

@@ -24,7 +24,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from spikecli.core.checks import whole_as_int
+from spikecli.core.checks import flattened, whole_as_int
 
 
 class Added(NamedTuple):
@@ -104,6 +104,7 @@ ADDED: list[Added] = [
     Added("estimator.spike_layers", "all", owners=("spikecli.methods.NetworkLimit",)),
     Added("estimator.parametrization", "ntk", owners=("spikecli.methods.NetworkMethod",)),
     Added("estimator.twin", True, owners=("spikecli.methods.NetworkMethod",)),
+    Added("measures", []),
 ]
 
 
@@ -149,12 +150,3 @@ def without_old_values(settings: dict[str, Any]) -> dict[str, Any]:
         if (holder := added.holder(settings)) and added.is_old_in(settings):
             del holder[added.name]
     return settings
-
-
-def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by dotted key."""
-    values: dict[str, Any] = {}
-    for name, value in settings.items():
-        key = f"{prefix}{name}"
-        values |= flattened(value, f"{key}.") if isinstance(value, dict) else {key: value}
-    return values

@@ -35,6 +35,8 @@ def build(
         allowed = f"a subclass of {base.__module__.rpartition('.')[0]}.{base.__name__}"
         raise SettingError(f"{group}._target_", node["_target_"], allowed)
     takes = parameters(kind)
+    if group == "dataset" and "frame" in takes and not node.get("path"):
+        supplies["frame"] = lambda: settings.frame
     arguments = {}
     for name, value in node.items():
         if name in takes:

@@ -10,9 +10,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException, ValidationError
 
 from spikecli.config.experiment_file import CONFIG_NAME
-from spikecli.config.groups import GROUPS, admit_folders, is_own_group, option_file
+from spikecli.config.groups import GROUPS, admit_folders, is_own_group, option_contents, option_file
 from spikecli.config.loader import SEARCH_PATH, Loader
 from spikecli.config.overrides import key_of, parse
+from spikecli.core.checks import one_of
 from spikecli.core.errors import InputError
 
 _ABSENT = object()
@@ -63,8 +64,15 @@ def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:
         )
     if groups == ["estimator", "options"]:
         return InputError(f"{key} is a new key, so it needs a plus: +{key}=<value>.")
-    guesses = difflib.get_close_matches(name, known, n=1)
-    guess = f" Did you mean {guesses[0]}?" if guesses else ""
+    homes = [
+        f"{group}.{name}"
+        for group in GROUPS
+        if group not in (*groups, "figure", "preset", "launcher")
+        and any(f"{group}.{name}" in keys for keys in option_contents(group).values())
+    ]
+    close = difflib.get_close_matches(name, known, n=1)
+    guesses = (close or homes) if groups else (homes or close)
+    guess = f" Did you mean {one_of(guesses)}?" if guesses else ""
     takes = ", ".join(known) or "no keys"
     return InputError(f"{key} is not a key.{guess} {owner} takes {takes}.")
 

@@ -1,8 +1,8 @@
 """The option files of conf/ and of the user's own folders, and the defaults that depend on them."""
 
 import hashlib
-import sys
 from collections.abc import Sequence
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from spikecli.config.added_keys import canonical, without_old_values
 from spikecli.config.outside import as_written
-from spikecli.core.checks import one_of
+from spikecli.core.checks import flattened, one_of
 from spikecli.core.errors import InputError, SettingError
+from spikecli.core.trust import extend_path
 
 BUILT_IN = Path(str(resources.files("spikecli.conf")))
 GROUPS = tuple(
-    sorted({path.parent.name for path in BUILT_IN.glob("*/*.yaml")} - {"hydra"}),
+    sorted({path.parent.name for path in BUILT_IN.glob("*/*.yaml")} - {"hydra", "measure"}),
 )
 _NOT_OF_THE_JOB = ("resume", "plots", "objective")
 
@@ -64,15 +65,46 @@ def admit_folders(folders: Sequence[Path]) -> None:
             raise InputError(f"--config-dir {folder} is not a folder.")
     for group in GROUPS if folders else ():  # It refuses a name that is taken.
         options(group, folders)
-    # Appended, so that a stray file cannot shadow an installed package.
-    sys.path.extend(str(path) for path in (*folders, Path.cwd()) if str(path) not in sys.path)
+    if folders:
+        extend_path(*folders, Path.cwd())
 
 
-def admit_saved_folders(saved: Sequence[str], given: Sequence[Path]) -> list[Path]:
-    """Admit the folders that hold a run's own classes: the given ones, or else where they lay."""
-    folders = list(given) or [Path(folder) for folder in saved if Path(folder).is_dir()]
-    admit_folders(folders)
-    return folders
+def admit_saved_folders(saved: Sequence[str], given: Sequence[Path]) -> None:
+    admit_folders(given)
+
+
+def options_like(settings: dict[str, Any]) -> dict[str, str | None]:
+    """The built-in option that each group of these settings is most like, or else its class.
+
+    Args:
+        settings: a run's settings by dotted key. They hold no option's name.
+    """
+    names = {}
+    for group in set(GROUPS) - {"figure", "preset", "launcher"}:
+        keys = {key: value for key, value in settings.items() if key.partition(".")[0] == group}
+        likeness = {
+            name: sum(keys.get(key) == value for key, value in content.items())
+            for name, content in option_contents(group).items()
+            if _classes(content) == _classes(keys)
+        }
+        names[group] = max(
+            likeness, key=likeness.__getitem__, default=keys.get(f"{group}._target_")
+        )
+    return names
+
+
+@cache
+def option_contents(group: str) -> dict[str, dict[str, Any]]:
+    """What each built-in option of a group sets within it, by dotted key."""
+    contents = {}
+    for name, path in options(group).items():
+        content: Any = OmegaConf.to_container(OmegaConf.load(path))
+        contents[name] = flattened({group: content.get(group, content)})
+    return contents
+
+
+def _classes(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key.endswith("._target_")}
 
 
 def estimator_for(activation: str | None, kernel: str | None = None) -> str:

@@ -5,16 +5,23 @@ of `hydra._internal` anywhere else.
 """
 
 import logging
+import os
+import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from hydra import version
+from hydra._internal import config_loader_impl
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
+from hydra.conf import ConfigSourceInfo
+from hydra.core import utils
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -25,9 +32,29 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from spikecli.core.errors import InputError
+from spikecli.core.trust import extend_path
 
 # Each file that Hydra looked for, by its name in conf/. An optional one not found has None.
 Sought = dict[str, ConfigResult | None]
+
+
+def escaped(text: object) -> str:
+    """`text` as OmegaConf must be given it, if `${` in it is to start no interpolation."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))
+
+
+def _store_paths_as_text() -> None:
+    """Hydra puts three kinds of path into a configuration as they are, and then fails on a `${`."""
+    absolute = os.path.abspath
+    paths = SimpleNamespace(**vars(os.path) | {"abspath": lambda path: escaped(absolute(path))})
+    vars(utils)["os"] = SimpleNamespace(**vars(os) | {"path": paths})
+    vars(config_loader_impl).update(
+        os=SimpleNamespace(**vars(os) | {"getcwd": lambda: escaped(Path.cwd())}),
+        ConfigSourceInfo=lambda path, **more: ConfigSourceInfo(escaped(path), **more),
+    )
+
+
+_store_paths_as_text()
 
 
 class _Repository(ConfigRepository):
@@ -56,13 +83,21 @@ class HydraLoader(ConfigLoaderImpl):
 
     Args:
         held: the contents of further top-level files, by name.
+        folders: the user's config folders, which are searched after conf/.
     """
 
-    def __init__(self, held: Mapping[str, dict[str, Any]] | None = None) -> None:
+    def __init__(
+        self, held: Mapping[str, dict[str, Any]] | None = None, folders: Sequence[Path] = ()
+    ) -> None:
         version.setbase("1.3")
         setup_globals()
         JobRuntime.instance().set("name", "spikecli")
-        super().__init__(create_config_search_path("pkg://spikecli.conf"))
+        search_path: Any = create_config_search_path("pkg://spikecli.conf")
+        schema = search_path.get_path().pop()  # It must stay the last.
+        for folder in folders:
+            search_path.append("--config-dir", f"file://{folder}")
+        search_path.get_path().append(schema)
+        super().__init__(search_path)
         repository = _Repository(self.config_search_path)
         repository.held, self.repository = held or {}, repository
         self._sought: Sought = {}
@@ -106,6 +141,8 @@ def grammar_functions(parser: OverridesParser) -> dict[str, Callable[..., Any]]:
 
 def context_of(loader: HydraLoader, config: DictConfig) -> HydraContext:
     """What Hydra's launchers and `run_job` take: the loader, and the config's callbacks."""
+    if config.hydra.callbacks:
+        extend_path(Path.cwd())
     try:
         return HydraContext(loader, Callbacks(config))
     except InstantiationException as error:

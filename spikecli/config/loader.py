@@ -18,10 +18,12 @@ from omegaconf import DictConfig, open_dict
 
 from spikecli.config.experiment_file import ExperimentFile
 from spikecli.config.groups import BUILT_IN, GROUPS, admit_folders, is_own_group
-from spikecli.config.hydra_adapter import HydraLoader, Sought, override_dirname
-from spikecli.config.overrides import key_of, parse, quote
+from spikecli.config.hydra_adapter import HydraLoader, Sought, escaped, override_dirname
+from spikecli.config.overrides import key_of, parse
 
 SEARCH_PATH, ORIGIN = "hydra.searchpath", "origin"
+# Set for the jobs of a stored sweep, whose names may be a stranger's.
+RESUMED = "hydra.resumed"
 
 
 class Origin(NamedTuple):
@@ -66,7 +68,7 @@ class Loader(HydraLoader):
 
     def __init__(self, folders: Sequence[Path] = (), overrides: Sequence[str] = ()) -> None:
         self.folders, self.file = list(folders), ExperimentFile.named_by(overrides, folders)
-        super().__init__(self.file.contents)
+        super().__init__(self.file.contents, folders)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A worker unpickles the user's callbacks next, so their modules must be importable."""
@@ -75,12 +77,7 @@ class Loader(HydraLoader):
 
     def load(self, overrides: Sequence[str]) -> DictConfig:
         """One job's configuration, from which the job can tell the user's folders."""
-        return self.load_configuration(self.file.name, self.with_folders(overrides))
-
-    def with_folders(self, overrides: Sequence[str]) -> list[str]:
-        """The overrides, and one that puts the user's folders on Hydra's search path."""
-        entries = ",".join(quote(f"file://{folder}") for folder in self.folders)
-        return [*overrides, f"{SEARCH_PATH}=[{entries}]"] if entries else list(overrides)
+        return self.load_configuration(self.file.name, list(overrides))
 
     def load_configuration(
         self, config_name: str | None, overrides: list[str], *modes: Any, **named_modes: Any
@@ -91,17 +88,18 @@ class Loader(HydraLoader):
         config = self._composed(config_name, choices)
         values = [parsed[line] for line in overrides if line not in choices]
         self.set_values(config, values)
+        config.hydra.searchpath = [escaped(f"file://{folder}") for folder in self.folders]
         _describe_job(config.hydra, [parsed[line] for line in overrides])
         return config
 
     def selects_files(self, override: Override) -> bool:
         key = override.key_or_group
         is_group = key in GROUPS or self.has_group(key) or is_own_group(key, self.folders)
-        return key == SEARCH_PATH or (is_group and not isinstance(override.value(), dict))
+        return is_group and not isinstance(override.value(), dict)
 
     def _composed(self, config_name: str | None, choices: tuple[str, ...]) -> DictConfig:
         """A configuration of the caller's own."""
-        identity = (repr(self.file), *choices)
+        identity = (repr(self.file), repr(self.folders), *choices)
         known = _COMPOSITIONS.get(identity)
         if known is not None and known.is_current:
             return pickle.loads(known.pickled)
@@ -136,7 +134,7 @@ def _describe_job(hydra: DictConfig, overrides: list[Override]) -> None:
     own = [override for override in overrides if not override.is_hydra_override()]
     hydra.overrides.task = [override.input_line for override in own]
     hydra.overrides.hydra = [item.input_line for item in overrides if item.is_hydra_override()]
-    hydra.runtime.cwd = str(Path.cwd())
+    hydra.runtime.cwd = escaped(Path.cwd())
     hydra.job.override_dirname = override_dirname(hydra, own)
     with open_dict(hydra):
         hydra.job.env_set.update({name: os.environ[name] for name in hydra.job.env_copy})

@@ -15,12 +15,17 @@ from hydra.core.utils import env_override
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from spikecli.config.added_keys import flattened
+from spikecli.config.hydra_adapter import escaped
 from spikecli.config.overrides import parse, prepare
+from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError
+from spikecli.core.trust import stored_origin
 
 _OUTSIDE = re.compile(r"(?<!\\)\$\{\s*(hydra\.|(?!spikecli\.)[\w.]+\s*:)")
 _VARIABLE = re.compile(r"\$\{oc\.env:[^{}]*\}")
+# What follows `${`, up to the colon of a resolver or to an interpolation that would give its name.
+_RESOLVER = re.compile(r"\$\{\s*([^:{}]*?)\s*[:{]")
+_HARMLESS_RESOLVER = re.compile(r"spikecli\.\w+|hydra|now|oc\.select")
 
 
 def as_written(config: DictConfig) -> dict[str, Any]:
@@ -42,21 +47,42 @@ def reads_outside(written: object) -> bool:
     return bool(_OUTSIDE.search(str(written)))
 
 
+def calls_resolver(written: object) -> bool:
+    """Whether resolving a value could read a variable or run code, as `${oc.env:NAME}` does."""
+    if isinstance(written, dict | list):
+        return any(map(calls_resolver, written.values() if isinstance(written, dict) else written))
+    unescaped = str(written).replace("\\\\", "_").replace("\\${", "_")
+    return not all(map(_HARMLESS_RESOLVER.fullmatch, _RESOLVER.findall(unescaped)))
+
+
+def literal(value: Any) -> Any:
+    """A value as it must be put into a configuration, so that it is not resolved a second time."""
+    if isinstance(value, dict):
+        return {name: literal(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(literal, value))
+    return escaped(value) if isinstance(value, str) else value
+
+
 def resolve_outside(config: DictConfig) -> dict[str, Any]:
     """Replace each setting that reads from outside by its value, and return those by dotted key."""
     values = {}
     for key, written in flattened(as_written(config)).items():
+        if stored_origin() and calls_resolver(written):
+            raise InputError(
+                f"{stored_origin()} has {key}={written}. A stored run may read no variable."
+            )
         if reads_outside(written):
             _require_known_to_hydra(config, key, str(written))
-            values[key] = _as_typed(key, written, resolved(config, key))
+            values[key] = literal(_as_typed(key, written, resolved(config, key)))
             OmegaConf.update(config, key, values[key], merge=False)
     return values
 
 
 def fix_run_directory(config: DictConfig) -> None:
     """Resolve a single run's directory, which settings may read as `hydra.runtime.output_dir`."""
-    config.hydra.run.dir = str(resolved(config, "hydra.run.dir"))
-    config.hydra.runtime.output_dir = str(Path(config.hydra.run.dir).absolute())
+    config.hydra.run.dir = escaped(resolved(config, "hydra.run.dir"))
+    config.hydra.runtime.output_dir = escaped(Path(config.hydra.run.dir).absolute())
 
 
 def resolved(config: DictConfig, key: str) -> Any:
@@ -88,7 +114,7 @@ def _as_typed(key: str, written: Any, value: Any) -> Any:
     if isinstance(value, str) and _VARIABLE.fullmatch(str(written)):
         with suppress(InputError):
             override = parse(prepare([f"{key}={value}"])[-1])
-            return value if override.is_sweep_override() else override.value()
+            return value if override.is_sweep_override() or "${" in value else override.value()
     return value
 
 

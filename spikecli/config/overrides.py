@@ -19,8 +19,10 @@ from hydra.core.override_parser.types import (
     ValueType,
 )
 from hydra.errors import HydraException
+from omegaconf import grammar_parser
+from omegaconf.errors import GrammarParseError
 
-from spikecli.config.hydra_adapter import grammar_functions
+from spikecli.config.hydra_adapter import escaped, grammar_functions
 from spikecli.core.errors import InputError, SettingError
 
 # Every job of a sweep is composed and listed before the first one starts.
@@ -44,7 +46,7 @@ def prepare(
 
     `present` lists those of the `IMPLIED` keys that the settings to be changed have already.
     """
-    prepared = _with_forecast([_prepare_one(override, is_sweep) for override in typed])
+    prepared = _with_forecast([_as_text(_prepare_one(item, is_sweep)) for item in typed])
     keys = [key_of(override) for override in prepared]
     repeated = [key for key in keys if keys.count(key) > 1]
     if is_sweep and repeated:  # Hydra would sweep over the last one alone.
@@ -61,6 +63,14 @@ def prepare(
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+def values_of(override: str) -> list[Any]:
+    """The value of an override, or those that it lists. A range, which has numbers, gives none."""
+    parsed = parse(override)
+    if parsed.is_choice_sweep() and isinstance(parsed.value(), ChoiceSweep):
+        return [parse(f"key={text}").value() for text in parsed.sweep_string_iterator()]
+    return [] if parsed.is_sweep_override() else [parsed.value()]
 
 
 def paths_in(value: object) -> list[Path]:
@@ -90,8 +100,15 @@ def parse(override: str) -> Override:
     try:
         return _parser().parse_override(override)
     except HydraException as error:
-        if "while evaluating" in str(error) or "Unknown function" in str(error):
-            raise InputError(f"Cannot read {override!r}: {' '.join(str(error).split())}") from error
+        if unknown := re.search(r"Unknown function '(\w+)'", str(error)):
+            raise InputError(
+                f"Cannot read {override!r}: a value is no formula, so {unknown[1]}(...) means "
+                "nothing here. A group such as target takes the name of an option (--help lists "
+                "them), or your own class (docs/tutorial.md). Text needs inner quotes."
+            ) from error
+        if "while evaluating" in str(error):
+            reason = " ".join(str(error).rpartition("': ")[2].split())
+            raise InputError(f"Cannot read {override!r}: {reason}") from error
         raise InputError(
             f"Cannot read {override!r}: an override has the form key=value. Text with special "
             "characters needs inner quotes, as in \"key='a, b'\" or \"key=['a (m)','b']\"."
@@ -170,6 +187,29 @@ def _prepare_one(override: str, is_sweep: bool) -> str:
         allowed = f"written with a decimal point, as in {value.replace(',', '.')}"
         raise SettingError(key, value, f"{allowed}, since a comma separates a sweep's values")
     return override
+
+
+def _as_text(override: str) -> str:
+    """Escape a `${` that belongs to a path or to a column's name."""
+    if "${" not in override or key_of(override) not in _TEXT_KEYS:
+        return override
+    values = values_of(override)
+    if (texts := _literal(values)) == values:
+        return override
+    return f"{override.partition('=')[0]}={','.join(map(spell, texts))}"
+
+
+def _literal(value: Any) -> Any:
+    """A `${` is text within a path that exists, and wherever it starts no valid interpolation."""
+    if not isinstance(value, str):
+        return list(map(_literal, value)) if isinstance(value, list) else value
+    ends = [len(value), *(found.start() for found in re.finditer(r"[/\\]", value))]
+    end = max((end for end in ends if os.path.lexists(Path(value[:end]).expanduser())), default=0)
+    try:
+        grammar_parser.parse(text := escaped(value[:end]) + value[end:])
+    except GrammarParseError:
+        return escaped(value)
+    return text
 
 
 def _require_distinct_labels(mappings: str) -> None:

@@ -1,6 +1,7 @@
 """One job's checked settings. They note what is read, to find the overrides that do nothing."""
 
 import copy
+import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,14 +14,9 @@ from spikecli.config.added_keys import Added, added_since, completed, flattened
 from spikecli.config.compose import compose, unknown_key
 from spikecli.config.experiment_file import choose_file, present_keys
 from spikecli.config.following import Followed, Power, looks_like_rule, rules_in
-from spikecli.config.groups import (
-    GROUPS,
-    admit_folders,
-    admit_saved_folders,
-    is_own_group,
-)
+from spikecli.config.groups import GROUPS, admit_folders, is_own_group
 from spikecli.config.loader import Origin
-from spikecli.config.outside import as_written, resolve_outside
+from spikecli.config.outside import as_written, calls_resolver, literal, resolve_outside
 from spikecli.config.overrides import key_of, paths_in, prepare
 from spikecli.config.variants import Defaults, varied
 from spikecli.core.checks import Count, Dimension, Height, Index, Width, at_most, conform
@@ -28,6 +24,7 @@ from spikecli.core.errors import InputError, warn
 from spikecli.core.seeds import Draw
 
 if TYPE_CHECKING:
+    import pandas as pd
     import torch
 
     from spikecli.core.devices import Device
@@ -79,6 +76,7 @@ class Settings:
 
     Attributes:
         followed: each key that follows n and has been read here, with its rule and its value.
+        frame: the table that stands in for `dataset.path`, if `spikecli.run` was given one.
     """
 
     n = Key[int](Count)
@@ -92,6 +90,7 @@ class Settings:
     device = _DeviceKey(str, _device)
     threads = Key[int | Literal["auto"]](Annotated[Count, at_most(1024)] | Literal["auto"])
     std = Key[bool](bool)
+    measures = Key[tuple[Any, ...]](tuple[str | dict[str, Any], ...])
     plots = Key[bool](bool)
     source = Key(str | tuple[str, ...] | None, _one_or_more)
     resume = Key[str | None](str | None)
@@ -123,6 +122,7 @@ class Settings:
         self.file_keys = list(origin.file_keys)
         self.overrides, self.folders = list(overrides), list(folders)
         self.newer_keys = list(newer_keys)
+        self.frame: pd.DataFrame | None = None
         self._read: set[str] = set()
         self._varied: tuple[str, ...] = ()
         self.followed: dict[str, Followed] = {}
@@ -160,13 +160,19 @@ class Settings:
         """The settings in a run.json, with some values changed by their dotted keys.
 
         A key that the run lacks gets the value that `spikecli.config.added_keys` declares for it.
+        One that would read a variable is left out.
         """
-        config = OmegaConf.create(completed(record["settings"]))
-        for key, value in changes.items():
-            OmegaConf.update(config, key, value)
-        folders = admit_saved_folders(record["config_dirs"], folders)
+        stored = _without_resolvers(completed(record["settings"]))
+        try:
+            config = OmegaConf.create(as_written(compose([])) | stored)
+            for key, value in changes.items():
+                OmegaConf.update(config, key, literal(value))
+        except OmegaConfBaseException as error:
+            raise InputError(str(error).splitlines()[0]) from error
         settings = cls(config, folders=folders, newer_keys=added_since(record))
-        settings.defaults = Defaults(**record.get("defaults", {"options": {}, "values": {}}))
+        defaults = record.get("defaults") or {}
+        values = _without_resolvers(defaults.get("values", {}))
+        settings.defaults = Defaults(defaults.get("options", {}), values)
         return settings
 
     def vary(self, overrides: str, label: str = "") -> Self:
@@ -218,14 +224,20 @@ class Settings:
 
     def read(self, key: str) -> Any:
         """The resolved value of a key, or a group as a dictionary."""
+        keys = _with_references(key, flattened(self.as_written()))
         for typed in (*map(key_of, self.overrides), *self.file_keys):
-            if _within(typed, key) and not any(_within(typed, name) for name in self._varied):
+            is_replaced = any(_within(typed, name) for name in self._varied)
+            if not is_replaced and any(_within(typed, name) for name in keys):
                 self._read.add(typed)
         value, followed = self._look_up(key)
         self.followed |= followed
         for name, own in followed.items():
             self._values_used.setdefault(self._prefix + name, set()).add(own.value)
         return value
+
+    def take(self, key: str) -> Any:
+        """A key's checked value, for a part that is built from it. The key is then not idle."""
+        return getattr(self, key) if key in KEYS else self.read(key)
 
     def peek(self, key: str) -> Any:
         """As `read`, for a look that does not affect the run."""
@@ -310,6 +322,26 @@ def _select(config: DictConfig, key: str) -> Any:
     except OmegaConfBaseException as error:
         raise InputError(f"{key} has no value: {str(error).splitlines()[0]}") from error
     return value
+
+
+def _without_resolvers(node: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _without_resolvers(value) if isinstance(value, dict) else value
+        for name, value in node.items()
+        if isinstance(value, dict) or not calls_resolver(value)
+    }
+
+
+def _with_references(key: str, written: dict[str, Any]) -> list[str]:
+    """A key, and all that its value interpolates, such as n for `${n}` and `${..n}`."""
+    keys = [key]
+    for outer in keys:
+        for name in (name for name in written if _within(name, outer)):
+            for dots, path in re.findall(r"\$\{\s*(\.*)([\w.]+)", str(written[name])):
+                start = name.split(".")[: -len(dots)] if dots else []
+                if (other := ".".join([*start, path])) not in keys:
+                    keys.append(other)
+    return keys
 
 
 def _within(key: str, group: str) -> bool:

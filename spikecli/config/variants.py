@@ -21,7 +21,7 @@ from spikecli.config.groups import (
     schedule_for,
     task_for,
 )
-from spikecli.config.outside import as_written, resolve_outside
+from spikecli.config.outside import as_written, literal, resolve_outside, resolved
 from spikecli.config.overrides import IMPLIED, parse, prepare
 from spikecli.core.errors import InputError
 from spikecli.core.parts import parameters
@@ -51,7 +51,7 @@ class Defaults(NamedTuple):
         written = flattened(as_written(config))
         values = {key: text for key, text in written.items() if is_derived(text)}
         for key in values:
-            OmegaConf.update(config, key, OmegaConf.select(config, key), merge=False)
+            OmegaConf.update(config, key, literal(resolved(config, key)), merge=False)
         return cls({group: options[group] for group in _FOLLOWERS if group in options}, values)
 
 

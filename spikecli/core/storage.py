@@ -1,9 +1,8 @@
 """Parts saved as .npz without pickle: a JSON description beside plain arrays."""
 
 import json
-import pkgutil
 import sys
-import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +12,7 @@ import torch
 from spikecli.core.errors import InputError
 from spikecli.core.hardware import CPU
 from spikecli.core.parts import Part
+from spikecli.core.trust import imported, stored_names
 
 FORMAT_VERSION = 1
 
@@ -39,13 +39,17 @@ def save_part(part: Part, path: Path) -> None:
         np.savez(file, description=np.array(json.dumps(description)), **arrays)
 
 
-def load_part(path: Path, kind: type[Kind], device: torch.device = CPU) -> Kind:
+def load_part(
+    path: Path, kind: type[Kind], device: torch.device = CPU, folders: Sequence[Path] = ()
+) -> Kind:
     """Read what `save_part` wrote, with its tensors on `device`.
 
     Args:
         path: the .npz file.
         kind: the class, or a base class, that the part must have.
         device: where its tensors go.
+        folders: where your own classes lie, unless they are imported already. The file alone
+            gets nothing imported from outside spikecli and torch.
 
     Raises:
         InputError: if the file holds no such part, or has a newer format.
@@ -54,10 +58,15 @@ def load_part(path: Path, kind: type[Kind], device: torch.device = CPU) -> Kind:
         with np.load(path, allow_pickle=False) as archive:
             arrays = dict(archive)
         description = json.loads(str(arrays["description"]))
-    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        require_known_format(description["format_version"], path)
+        with stored_names(path, folders):
+            part = _rebuild(description["part"], arrays, device)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # The archive, its JSON and each class fail in ways of their own.
+        if isinstance(error, InputError) and str(error).startswith(str(path)):
+            raise
         raise InputError(f"{path} is not a saved spikecli model: {error}") from error
-    require_known_format(description["format_version"], path)
-    part = _rebuild(description["part"], arrays, device)
     if not isinstance(part, kind):
         raise InputError(f"{path} holds a {type(part).__name__}, not a {kind.__name__}.")
     return part
@@ -69,17 +78,6 @@ def require_known_format(version: int, path: Path) -> None:
             f"{path} has format version {version}, and this spikecli reads versions up to "
             f"{FORMAT_VERSION}. Upgrade spikecli."
         )
-
-
-def imported(name: str) -> Any:
-    """Whatever has this dotted name. Its module is imported."""
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise InputError(
-            f"The class {name} cannot be imported: {error}. Its module must be installed, or lie "
-            "in the working directory or in a folder given with --config-dir."
-        ) from error
 
 
 def find_class(name: str) -> type[Part]:

@@ -5,7 +5,7 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,13 @@ from spikecli.core.devices import noting_devices
 from spikecli.core.errors import SpikeWarning, warn
 from spikecli.core.hardware import auto_threads, usable_cores, use_threads
 from spikecli.core.result import Result
+from spikecli.core.trust import stored_names
 from spikecli.experiments.base import Experiment, Figures, experiment_of
 from spikecli.experiments.inputs import input_paths, watching
+from spikecli.experiments.rerun import RerunExperiment
 from spikecli.runs import record
 from spikecli.runs.directory import RunDirectory
+from spikecli.runs.notes import hearing_notes
 
 log = logging.getLogger("spikecli")
 log.addHandler(logging.NullHandler())  # Or, in a notebook, logging would print each warning again.
@@ -36,7 +39,8 @@ def check_job(settings: Settings) -> list[str]:
     """
     with warnings.catch_warnings(action="ignore", category=SpikeWarning):
         experiment = experiment_of(settings)
-        experiment.check(experiment.settle(settings))
+        with _names_of(experiment, settings):
+            experiment.check(experiment.settle(settings))
     return settings.idle_overrides(_still_to_read(experiment, settings))
 
 
@@ -49,8 +53,22 @@ def _still_to_read(experiment: Experiment, settings: Settings) -> list[str]:
 
 def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -> Result:
     """Run the experiment and, given a directory, save it there. `cores` is what `auto` means."""
-    start = time.perf_counter()
     experiment = experiment_of(typed)
+    with _names_of(experiment, typed):
+        return _run(experiment, typed, directory, cores)
+
+
+def _names_of(experiment: Experiment, typed: Settings) -> AbstractContextManager[None]:
+    """A rerun's settings come from a stored run, so their names may be a stranger's."""
+    if isinstance(experiment, RerunExperiment) and experiment.source:
+        return stored_names(experiment.source, typed.folders)
+    return nullcontext()
+
+
+def _run(
+    experiment: Experiment, typed: Settings, directory: Path | None, cores: int | None
+) -> Result:
+    start = time.perf_counter()
     settings, wants_plots = experiment.settle(typed), typed.plots
     threads = (
         auto_threads(cores or usable_cores()) if settings.threads == "auto" else settings.threads
@@ -58,7 +76,9 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
     command = record.command_line(typed.overrides, typed.folders)
     log.info("%s, on %d threads", command, threads)
     run = None if directory is None else RunDirectory(directory)
+    notes: dict[str, None] = {}
     with ExitStack() as held:
+        held.enter_context(hearing_notes(notes.setdefault))
         with _noting_warnings() as noted, use_threads(threads):
             experiment.check(settings)
             for message in typed.idle_warnings(_still_to_read(experiment, typed)):
@@ -78,12 +98,14 @@ def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -
                 "defaults": settings.defaults._asdict(),
                 "added_keys": known_labels(settings.newer_keys),
                 **inputs,
+                "frame": None if settings.frame is None else record.frame_hash(settings.frame),
                 "versions": record.versions(),
                 **record.devices(used),
                 "processor": record.processor(),
                 "threads": threads,
                 "seconds": time.perf_counter() - start,
                 "warnings": [*noted, *idle],
+                "notes": list(notes),
             }
             run.write(result, facts)
             if wants_plots:

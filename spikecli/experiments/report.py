@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from omegaconf import OmegaConf
+import yaml
 
 from spikecli.analysis.substitutes import EXPLANATION, is_count, is_substitute
 from spikecli.config.added_keys import flattened
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result
+from spikecli.core.trust import stored_names
 from spikecli.experiments.base import Experiment, experiment_of
-from spikecli.runs.directory import RunDirectory
+from spikecli.experiments.rerun import restored
+from spikecli.runs.directory import RECORD, RunDirectory
 from spikecli.runs.record import command_line
 from spikecli.runs.sweep import SweepDirectory
 
@@ -66,10 +68,11 @@ def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
     # Where the experiment's own keys follow n, the data that would tell it may be gone.
     written = flattened({"experiment": record["settings"].get("experiment")})
     used = {key: result.metrics[key] for key in written.keys() & result.metrics.keys()}
-    saved = Settings.restore(record, {"device": "cpu", **used}, settings.folders)
+    with stored_names(run.path / RECORD, settings.folders):
+        experiment = experiment_of(restored(run, {"device": "cpu", **used}, settings.folders))
     try:
-        figures = experiment_of(saved).draw(result)
-    except (ValueError, LookupError) as error:
+        figures = experiment.draw(result)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
             f"The tables in {run.path} cannot be drawn ({error!r}). Were they edited? "
             "experiment=rerun makes them again."
@@ -78,12 +81,13 @@ def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
     return {
         "command": record["command"],
         "warnings": record["warnings"],
+        "notes": record.get("notes") or [],
         "result": result,
         "figures": figures,
         "most_rows": 20,
         "details": {
-            "Settings": OmegaConf.to_yaml(record["settings"]),
-            "Environment": OmegaConf.to_yaml(record["versions"] | machine),
+            "Settings": yaml.safe_dump(record["settings"], sort_keys=False, allow_unicode=True),
+            "Environment": yaml.safe_dump(record["versions"] | machine, sort_keys=False),
         },
     }
 
@@ -96,6 +100,11 @@ def _of_sweep(sweep: SweepDirectory) -> dict[str, Any]:
     return {
         "command": command_line(manifest["overrides"], manifest["config_dirs"], is_sweep=True),
         "warnings": audit.warnings(),
+        "notes": list(
+            dict.fromkeys(
+                note for job in audit.jobs.values() for note in job.record.get("notes") or []
+            )
+        ),
         "result": replace(summary, tables=dict(sorted(summary.tables.items()))),  # Means first.
         "figures": draw_sweep(summary),
         "most_rows": len(summary.tables["summary"]),

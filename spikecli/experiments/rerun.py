@@ -1,21 +1,25 @@
 """`experiment=rerun`: an earlier run again, from its saved settings."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 
+from spikecli.config.outside import calls_resolver
 from spikecli.config.overrides import INPUT_FILE_KEYS, PATH_KEYS, key_of, paths_in
 from spikecli.config.settings import Settings
+from spikecli.core.checks import flattened
 from spikecli.core.devices import noting_devices
 from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
 from spikecli.experiments.base import Experiment, experiment_of
 from spikecli.experiments.inputs import source_models
-from spikecli.runs.directory import RunDirectory
-from spikecli.runs.record import devices, file_hashes, processor, versions
+from spikecli.runs.directory import RECORD, RunDirectory
+from spikecli.runs.files import DamagedFileError
+from spikecli.runs.record import devices, file_hashes, frame_hash, processor, versions
 
 _OF_THE_COMMAND = {"experiment", "source", "dataset", "plots", "launcher"}
 
@@ -31,15 +35,25 @@ class RerunExperiment(Experiment):
     source: Path | None = None
 
     def settle(self, settings: Settings) -> Settings:
-        record = RunDirectory.finished(self.source).record()
+        run = RunDirectory.finished(self.source)
+        record = run.record()
+        _require_same_frame(record, settings.frame)
         changes: dict[str, Any] = {"device": _device_of(record), "threads": record["threads"]}
-        saved = Settings.restore(record, {"device": "cpu"}, settings.folders)
+        saved = restored(run, {"device": "cpu"}, settings.folders)
         for key in PATH_KEYS:
             if paths := [
                 str(record["working_directory"] / own) for own in paths_in(saved.peek(key))
             ]:
                 changes[key] = paths if len(paths) > 1 else paths[0]
         typed = {key for key in map(key_of, settings.overrides) if not key.startswith("hydra")}
+        for key, written in flattened(record["settings"]).items():
+            if calls_resolver(written):
+                if key not in typed:
+                    raise InputError(
+                        f"{run.path / RECORD} has {key}={written}, and a stored run may read no "
+                        f"variable. Give its value as {key}=<value>."
+                    )
+                changes[key] = None
         if fixed := sorted(typed - changes.keys() - _OF_THE_COMMAND):
             raise InputError(
                 f"A rerun keeps the saved settings, so {fixed[0]} cannot be changed. For another "
@@ -56,7 +70,9 @@ class RerunExperiment(Experiment):
                     f"If the original lies elsewhere, give it as {key}=<path>."
                 )
         _require_same_models(record, changes.get("source"))
-        return Settings.restore(record, changes, settings.folders)
+        saved = restored(run, changes, settings.folders)
+        saved.frame = settings.frame
+        return saved
 
     def check(self, settings: Settings) -> None:
         experiment_of(settings).check(settings)
@@ -81,6 +97,25 @@ class RerunExperiment(Experiment):
         return replace(result, metrics=result.metrics | verdict)
 
 
+def restored(run: RunDirectory, changes: dict[str, Any], folders: Sequence[Path]) -> Settings:
+    """A run's settings, with some changed by their dotted keys. A fault in them names the file."""
+    record = run.record()
+    try:
+        return Settings.restore(record, changes, folders)
+    except InputError as error:
+        raise DamagedFileError(run.path / RECORD, error) from error
+
+
+def _require_same_frame(record: dict[str, Any], frame: pd.DataFrame | None) -> None:
+    if record.get("frame") != (None if frame is None else frame_hash(frame)):
+        if not record.get("frame"):
+            raise InputError("That run was given no DataFrame, so leave out data=.")
+        raise InputError(
+            "That run was given a DataFrame, which it did not save. Repeat it in Python, with the "
+            'same one: spikecli.run("experiment=rerun", "source=<the run>", data=frame).'
+        )
+
+
 def _require_same_models(record: dict[str, Any], source: object) -> None:
     """A run of an earlier release has no hash of its source's model, and is let through."""
     then = record["input_files"]
@@ -93,7 +128,7 @@ def _device_of(record: dict[str, Any]) -> str:
     """What puts each fit where it was. Which card a run took counts only if the user named it."""
     if record.get("partly_on_cpu"):
         return "auto"
-    is_named = record["settings"]["device"] == record["device"]
+    is_named = record["settings"].get("device") == record["device"]
     return record["device"] if is_named else record["device"].partition(":")[0]
 
 

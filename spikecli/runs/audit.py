@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from spikecli.runs import earlier
 from spikecli.runs.directory import METRICS, RunDirectory
-from spikecli.runs.files import DamagedFileError
+from spikecli.runs.files import DamagedFileError, require_own_file
 from spikecli.runs.job import Job
 from spikecli.runs.record import CHANGED_MEANWHILE, file_hash
 
@@ -74,6 +74,7 @@ class Audit:
     def _read(self, name: str) -> None:
         run = RunDirectory(self._sweep / name)
         try:
+            require_own_file(run.path)
             if run.is_finished:
                 job = Job(run)
                 job.require_whole()

@@ -1,7 +1,7 @@
 """One run's directory. metrics.json is written last, so it alone marks a finished run."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -33,12 +33,19 @@ _LOG = "spikecli.log"
 _RECORD_FIELDS = {
     "command": str,
     "working_directory": str,
-    "config_dirs": list,
     "settings": dict,
-    "input_files": dict,
-    "warnings": list,
-    "tables": list,
-    "labels": dict,
+    "input_files": dict[str, str | None],
+    "input_names": dict[str, str] | None,
+    "defaults": dict[str, dict[str, str]] | None,
+    "versions": dict[str, str],
+    "device": str,
+    "device_name": str,
+    "threads": int,
+    "warnings": tuple[str, ...],
+    "notes": tuple[str, ...] | None,
+    "tables": tuple[str, ...],
+    "text_columns": dict[str, tuple[str, ...]] | None,
+    "labels": dict[str, str],
 }
 
 
@@ -109,10 +116,15 @@ class RunDirectory:
 
     def stored_metrics(self) -> dict[str, Scalar]:
         """As they were written. `metrics` also marks the substitutes of an earlier release."""
-        return files.read_json(self.path / METRICS, {"format_version": int})
+        metrics = files.read_json(self.path / METRICS, {"format_version": int})
+        if any(isinstance(value, list | dict) for value in metrics.values()):
+            raise files.DamagedFileError(self.path / METRICS, "a metric is no single value.")
+        return metrics
 
     def record(self) -> dict[str, Any]:
-        return files.read_json(self.path / RECORD, _RECORD_FIELDS)
+        record = files.read_json(self.path / RECORD, _RECORD_FIELDS)
+        files.require_plain_names(map(str, record["tables"]), self.path / RECORD)
+        return record
 
     def error(self) -> str | None:
         path = self.path / ERROR
@@ -128,7 +140,9 @@ class RunDirectory:
     def table(self, name: str) -> pd.DataFrame:
         """One table as it is stored, with its labels as text."""
         path, text = self.path / f"{name}.csv", self.record().get("text_columns")
-        return files.read_table(path, earlier.text_columns(path) if text is None else text[name])
+        return files.read_table(
+            path, earlier.text_columns(path) if text is None else text.get(name, ())
+        )
 
     def has_substitute_model(self) -> bool:
         """Whether the saved model, which is the first repeat's, is not the estimator asked for."""
@@ -137,13 +151,17 @@ class RunDirectory:
         has_repeats = "repeats" in self.record()["tables"]
         return not has_repeats or bool(is_substitute(self.table("repeats")).iloc[0])
 
-    def model(self, device: Device = CPU) -> Predictor:
-        """The saved model, for "auto" on the device where it should predict quicker."""
+    def model(self, device: Device = CPU, folders: Sequence[Path] = ()) -> Predictor:
+        """The saved model, for "auto" on the device where it should predict quicker.
+
+        Its classes may come from `folders`, which the user has given.
+        """
         if not (self.path / MODEL).exists():
             raise InputError(f"{self.path} has no {MODEL}: only experiment=fit saves a model.")
-        saved = load_part(self.path / MODEL, Predictor)
+        path = files.require_own_file(self.path / MODEL)
+        saved = load_part(path, Predictor, CPU, folders)
         chosen = choose_device(device, partial(predicting_time, saved.model))
-        return saved if chosen == CPU else load_part(self.path / MODEL, Predictor, chosen)
+        return saved if chosen == CPU else load_part(path, Predictor, chosen, folders)
 
     def write(self, result: Result, record: dict[str, Any]) -> None:
         """Write a finished run or, if that fails, take back what was written."""

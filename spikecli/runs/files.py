@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 from packaging.version import Version
 
-from spikecli.core.errors import InputError
+from spikecli.core.checks import conform
+from spikecli.core.errors import InputError, SettingError
 from spikecli.core.storage import require_known_format
 
 # A spreadsheet takes a cell that starts like this for a formula, unless an apostrophe comes first.
@@ -37,11 +38,38 @@ class DamagedFileError(InputError):
         return "Cannot read {}: {}".format(*self.args)
 
 
+def require_own_file(path: Path) -> Path:
+    """Refuse a stored file that is a link out of its directory, a device or a pipe."""
+    if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(path.parent)):
+        raise DamagedFileError(path, "it is a link that leads out of its directory.")
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise DamagedFileError(path, "it is no ordinary file.")
+    return path
+
+
+def require_plain_names(names: Iterable[str], listed_in: Path) -> None:
+    """Refuse a stored name of a table or a job that is a path."""
+    for name in names:
+        if name in ("", ".", "..") or re.search(r"[/\\\0]|^[A-Za-z]:", name):
+            raise DamagedFileError(listed_in, f"it lists {name!r}, which is no name within it.")
+
+
+def require_fields(content: Mapping[str, Any], fields: Mapping[str, Any], path: Path) -> None:
+    """Refuse a file's content unless it has these fields, each as its annotation says."""
+    for name, annotation in fields.items():
+        try:
+            conform(name, content.get(name), annotation)
+        except SettingError as error:
+            reason = f"{name} must be {error.allowed}." if name in content else f"it lacks {name}."
+            raise DamagedFileError(path, reason) from None
+
+
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which becomes `path` once it is written and on the disk."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        temporary.unlink(missing_ok=True)  # A link of that name would be written through.
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
@@ -65,19 +93,18 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     write_text(path, json.dumps(_strict(content), indent=2, allow_nan=False) + "\n")
 
 
-def read_json(path: Path, fields: Mapping[str, type] | None = None) -> dict[str, Any]:
+def read_json(path: Path, fields: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """A JSON object of a known format, which must have these fields, each of its type."""
+    require_own_file(path)
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise DamagedFileError(path, error) from error
     if not isinstance(content, dict):
         raise DamagedFileError(path, "it holds no JSON object.")
     if isinstance(version := content.get("format_version"), int):
         require_known_format(version, path)  # A later format may have other fields.
-    for name, kind in (fields or {}).items():
-        if not isinstance(content.get(name), kind):
-            raise DamagedFileError(path, f"it lacks {name}.")
+    require_fields(content, fields or {}, path)
     return content
 
 
@@ -96,6 +123,7 @@ def text_columns(table: pd.DataFrame) -> list[str]:
 def read_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
     """The inverse of `write_table`, given the table's `text_columns`."""
     kinds: dict[Any, Any] = dict.fromkeys(map(_as_text, text), str)
+    require_own_file(path)
     try:
         table = pd.read_csv(
             path, dtype=kinds, keep_default_na=False, na_values=[""], **_EXACT_FLOATS
@@ -107,6 +135,7 @@ def read_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
 
 def read_cells(path: Path, rows: int) -> dict[str, list[str]]:
     """A table's first rows as they are written, by column."""
+    require_own_file(path)
     try:
         with path.open(encoding="utf-8", newline="") as file:
             lines = list(islice(filter(None, csv.reader(file)), rows + 1))

@@ -1,14 +1,15 @@
 """A finished job as a source of values: one for each draw where it has them, and else its own."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
-from omegaconf import OmegaConf
 
 from spikecli.analysis.substitutes import count_for, is_substitute, of_one_kind
+from spikecli.core.checks import flattened
 from spikecli.runs import files
 from spikecli.runs.directory import MODEL, RECORD, RunDirectory
 
@@ -102,15 +103,18 @@ class Job:
         return self._columns[name]
 
     def _setting(self, key: str) -> int:
-        settings = self.record["settings"]
-        if key not in settings:
-            raise files.DamagedFileError(self.run.path / RECORD, f"its settings lack {key}.")
-        is_interpolated = isinstance(settings[key], str)
-        value = OmegaConf.create(settings)[key] if is_interpolated else settings[key]
+        settings = flattened(self.record["settings"])
+        value = settings.get(key)
+        for _ in settings:  # Follow `${key}`, and nothing else that an interpolation could do.
+            if not (reference := re.fullmatch(r"\$\{\s*\.?([\w.]+)\s*\}", str(value))):
+                break
+            value = settings.get(reference[1])
         if str(value).startswith("power:"):  # It follows n, which may be each method's own.
             metrics: dict[str, Any] = self.metrics
             used = (own for name, own in metrics.items() if name.rpartition(".")[2] == key)
             value = max(used, default=1)
+        if not isinstance(value, int | float):
+            raise files.DamagedFileError(self.run.path / RECORD, f"its settings lack {key}.")
         return int(value)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 
+import pandas as pd
 import torch
 
 from spikecli.core.devices import CPU
@@ -56,6 +57,12 @@ def command_line(overrides: Sequence[str], folders: Sequence[Path], is_sweep: bo
 def file_hashes(paths: Iterable[str | Path]) -> dict[str, str | None]:
     """The SHA-256 of each file or folder of images by its absolute path, or None if it is gone."""
     return {absolute(path): file_hash(Path(path).expanduser()) for path in paths}
+
+
+def frame_hash(frame: pd.DataFrame) -> str:
+    """The SHA-256 of a table's column names, types and cells, with its index."""
+    cells = pd.util.hash_pandas_object(frame).to_numpy().tobytes()
+    return hashlib.sha256(repr(list(frame.dtypes.items())).encode() + cells).hexdigest()
 
 
 def absolute(path: str | Path) -> str:

@@ -1,5 +1,6 @@
 """A sweep's directory: its manifest of jobs, and the summary gathered from their files."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ import pandas as pd
 
 from spikecli.analysis.substitutes import is_count
 from spikecli.core.checks import whole_as_int
-from spikecli.core.errors import warn
+from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
 from spikecli.core.storage import FORMAT_VERSION
 from spikecli.data.tasks import MEASURES
@@ -28,12 +29,13 @@ from spikecli.runs.lock import is_locked, locked
 WITH_SUBSTITUTES = "with substitutes"
 _MANIFEST_FIELDS = {
     "format_version": int,
-    "overrides": list,
-    "config_dirs": list,
+    "overrides": tuple[str, ...],
+    "config_dirs": tuple[str, ...],
     "working_directory": str,
-    "keys": list,
-    "jobs": dict,
+    "keys": tuple[str, ...],
+    "jobs": dict[str, dict],
 }
+_JOB_FIELDS = {"overrides": dict[str, str], "values": dict}
 
 
 class PlannedJob(NamedTuple):
@@ -53,7 +55,21 @@ class SweepDirectory:
         return (self.path / MANIFEST).exists()
 
     def manifest(self) -> dict[str, Any]:
-        return files.read_json(self.path / MANIFEST, _MANIFEST_FIELDS)
+        path = self.path / MANIFEST
+        manifest = files.read_json(path, _MANIFEST_FIELDS)
+        if not manifest["jobs"]:
+            raise files.DamagedFileError(path, "it lists no jobs.")
+        files.require_plain_names(manifest["jobs"], path)
+        for job in manifest["jobs"].values():
+            files.require_fields(job, _JOB_FIELDS, path)
+        return manifest
+
+    def require_self_contained(self) -> None:
+        """Refuse to write here while any link leads out: a log or a plot would go through it."""
+        root = os.path.realpath(self.path)
+        for path in filter(Path.is_symlink, self.path.rglob("*")):
+            if not Path(os.path.realpath(path)).is_relative_to(root):
+                raise InputError(f"{path} is a link that leads out of the sweep. Remove it.")
 
     @contextmanager
     def claimed(self, is_new: bool) -> Iterator[None]:

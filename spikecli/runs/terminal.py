@@ -1,9 +1,12 @@
 """The terminal: progress and messages on stderr, results on stdout. Nothing is read as markup."""
 
+import re
+import sys
 import time
+import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -20,18 +23,34 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 _SHOW_AFTER_SECONDS, _LOG_EVERY_SECONDS = 0.7, 15
+# Control characters but the line feed and the tab, and those that turn the direction of writing.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters as escapes, so that a file cannot drive the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(message: str) -> None:
-    out.print(message, soft_wrap=True)
+    out.print(printable(message), soft_wrap=True)
+
+
+def show_note(message: str) -> None:
+    err.print(Text.assemble(("note: ", "dim"), printable(message)), soft_wrap=True)
+
+
+def show_traceback(*exception: Any) -> None:
+    """A `sys.excepthook`. A fault's message may quote a file too."""
+    sys.stderr.write(printable("".join(traceback.format_exception(*exception))))
 
 
 def show_warning(message: str) -> None:
-    err.print(Text.assemble(("warning: ", "yellow"), message), soft_wrap=True)
+    err.print(Text.assemble(("warning: ", "yellow"), printable(message)), soft_wrap=True)
 
 
 def show_error(message: str) -> None:
-    err.print(Text.assemble(("error: ", "bold red"), message), soft_wrap=True)
+    err.print(Text.assemble(("error: ", "bold red"), printable(message)), soft_wrap=True)
 
 
 def show_metrics(metrics: Mapping[str, object]) -> None:
@@ -40,14 +59,14 @@ def show_metrics(metrics: Mapping[str, object]) -> None:
     table.add_column(overflow="fold")
     for name, value in metrics.items():
         if short(value):
-            table.add_row(name, short(value))
+            table.add_row(printable(name), short(value))
     out.print(table)
 
 
 def show_table(rows: "pd.DataFrame") -> None:
     table = Table(box=box.SIMPLE_HEAD)
     for name in rows:
-        table.add_column(str(name), overflow="fold")
+        table.add_column(printable(str(name)), overflow="fold")
     for row in rows.itertuples(index=False):
         table.add_row(*map(short, row))
     out.print(table)
@@ -59,7 +78,7 @@ def short(value: object, digits: int = 4) -> str:
         return ""
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+    return f"{value:.{digits}g}" if isinstance(value, float) else printable(str(value))
 
 
 @contextmanager
@@ -84,9 +103,9 @@ class _Bars(Progress):
 
     @contextmanager
     def open_task(self, title: str, total: float | None) -> Iterator[progress.Advance]:
-        task = self.add_task(title, total=total, note="")
+        task = self.add_task(printable(title), total=total, note="")
         try:
-            yield lambda steps=1, note="": self.update(task, advance=steps, note=note)
+            yield lambda steps=1, note="": self.update(task, advance=steps, note=printable(note))
         finally:
             self.remove_task(task)
 
@@ -104,6 +123,6 @@ def _logged_task(title: str, total: float | None) -> Iterator[progress.Advance]:
         if time.monotonic() - last_line > _LOG_EVERY_SECONDS:
             last_line = time.monotonic()
             share = f"{done / total:.0%}" if total else f"step {done:g}"
-            err.print(f"{title}: {share} {note}".strip(), soft_wrap=True)
+            err.print(printable(f"{title}: {share} {note}".strip()), soft_wrap=True)
 
     yield advance

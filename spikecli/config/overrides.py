@@ -102,9 +102,9 @@ def parse(override: str) -> Override:
     except HydraException as error:
         if unknown := re.search(r"Unknown function '(\w+)'", str(error)):
             raise InputError(
-                f"Cannot read {override!r}: a value is no formula, so {unknown[1]}(...) means "
-                "nothing here. A group such as target takes the name of an option (--help lists "
-                "them), or your own class (docs/tutorial.md). Text needs inner quotes."
+                f"Cannot read {override!r}: a value is no formula, and {unknown[1]} is none of a "
+                "sweep's functions, such as range. A group such as target takes the name of an "
+                "option, or of your own class (docs/tutorial.md). Text needs inner quotes."
             ) from error
         if "while evaluating" in str(error):
             reason = " ".join(str(error).rpartition("': ")[2].split())

@@ -82,7 +82,8 @@ def test_a_file_holds_a_whole_sweep_and_an_edit_mixes_nothing(cli, capsys, monke
     monkeypatch.setattr(tasks, "run_job", edit_and_run)
     assert main(["--config-name", "a.yaml"]) == 0
     assert spikecli.load("out").tables["summary"]["rho"].tolist() == [1, 1]
-    resumed = cli("resume=out seed=2")
+    assert "If you trust that, give it again" in cli("resume=out seed=2").err
+    resumed = cli("resume=out seed=2 --config-dir .")
     assert "now gives another rho" in resumed.err
     assert dict(resumed.table("aggregate")[["rho", "seeds"]].to_numpy()) == {1: 2, 2: 1}
     assert main(["-cn", "a", "--run", "hydra.run.dir=one"]) == 0
@@ -96,7 +97,7 @@ def test_a_sweep_finds_its_file_in_a_moved_project(cli, tmp_path, monkeypatch):
     assert main(["-m", "-cn", "mine/a", "hydra.sweep.dir=out"]) == 0
     monkeypatch.chdir(tmp_path)
     monkeypatch.chdir(Path("before").rename("after"))
-    assert "Running 1 of 2" in cli("resume=out seed=0,1").out
+    assert "Running 1 of 2" in cli("resume=out seed=0,1 --config-dir mine").out
 
 
 @pytest.mark.parametrize(

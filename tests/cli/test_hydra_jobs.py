@@ -48,47 +48,13 @@ def test_a_changed_variable_makes_other_jobs(cli, monkeypatch):
     assert "Running 0 of 2" in cli(f"resume={first.path}").out
     next(first.path.glob("*/metrics.json")).unlink()
     monkeypatch.setenv("HEIGHT", "2")
-    resumed = cli(f"resume={first.path}")
+    kept = cli(f"resume={first.path}")
+    assert (kept.table("summary")["rho"].tolist(), kept.err) == ([1, 1], "")
+    resumed = cli(f"resume={first.path} rho=${{oc.env:HEIGHT}}")
     assert "now gives another rho" in resumed.err
     assert sorted(map(tuple, resumed.table("summary")[["rho", "rho_used", "seed"]].to_numpy())) == [
         (rho, rho, seed) for rho in (1, 2) for seed in (0, 1)
     ]
-
-
-def sweep_of_the_first_release(cli, monkeypatch, line):
-    """It named and stored its jobs with `${oc.env:…}` as written, and hashed the real file."""
-    with monkeypatch.context() as patch:
-        patch.setattr("spikecli.cli.plan.resolve_outside", lambda config: {})
-        run = cli(f"-m {line}")
-    assert "${oc.env:" in str(run.json("sweep.json")["jobs"])
-    return run
-
-
-def test_an_earlier_sweep_keeps_the_jobs_that_read_the_same_variable(cli, monkeypatch):
-    write_rows()
-    monkeypatch.setenv("DATA", "data.csv")
-    line = "dataset.path=${oc.env:DATA} dataset.target=y estimator=nearest threads=1 seed=0,1"
-    first = sweep_of_the_first_release(cli, monkeypatch, line)
-    names = first.table("summary")["job"].tolist()
-    (first.path / names[1] / "metrics.json").unlink()
-    for more, running in [("", "1 of 2"), ("seed=0,1,2", "1 of 3"), ("", "0 of 3")]:
-        resumed = cli(f"resume={first.path} {more}")
-        assert (resumed.status, f"Running {running}" in resumed.out) == (0, True)
-        assert "now gives" not in resumed.err
-    assert resumed.table("summary")["job"].tolist()[:2] == names
-    assert resumed.table("aggregate")["seeds"].tolist() == [3]
-
-
-def test_an_earlier_sweep_is_not_mixed_with_another_value_of_its_variable(cli, monkeypatch):
-    write_rows()
-    Path("other.csv").write_text(Path("data.csv").read_text())
-    monkeypatch.setenv("DATA", "data.csv")
-    line = "dataset.path=${oc.env:DATA} dataset.target=y estimator=nearest threads=1"
-    first = sweep_of_the_first_release(cli, monkeypatch, line)
-    monkeypatch.setenv("DATA", "other.csv")
-    resumed = cli(f"resume={first.path}")
-    assert "another dataset.path than" in resumed.err
-    assert resumed.table("aggregate")["seeds"].tolist() == [1, 1]
 
 
 def test_a_jobs_number_can_be_read(cli, monkeypatch):

@@ -50,6 +50,9 @@ def test_a_reused_composition_is_what_hydra_composes(mine, monkeypatch, line):
     config = compose(overrides, [mine])
     with open_dict(config.hydra):
         del config.hydra[ORIGIN]
+    # Hydra is given the folder by an override, and the loader directly.
+    expected.hydra.overrides.hydra.remove(search_path)
+    expected.hydra.runtime.config_sources[2].provider = "--config-dir"
     assert OmegaConf.to_yaml(config) == OmegaConf.to_yaml(expected)
     assert OmegaConf.is_struct(config)
 

@@ -54,7 +54,7 @@ def test_a_glob_sees_the_users_options(tmp_path):
         ("rho=range(2,1)", "cannot be swept"),
         ("rho=range(0,inf)", "cannot be swept"),
         ("hydra.job.name=a,b", "cannot be swept"),
-        ("rho=rnge(1,2)", "Unknown function 'rnge'"),
+        ("rho=rnge(1,2)", "rnge is none of a sweep's functions"),
         ("seed=range(0,10000000)", "10,000,000 jobs, and the limit is 100,000"),
         ("seed=sort(shuffle(range(0,1000000000000)),reverse=true)", "the limit is 100,000"),
         ("seed=range(1000) n=range(1,101) rho=range(0,1,0.01)", "10,000,000 jobs"),

@@ -271,13 +271,15 @@ class KernelMethod(KernelEstimator):
             rho = self.theory.rho(system.n, smooth, data.dimension)
         if rho != "auto" and self.bandwidth != "auto":
             return smooth, rho, chosen
-        own_ridge = 0.0 if self.rho_is_ridge else self.estimator.ridge
-        diagonal = None if rho == "auto" else (rho or 0.0) + own_ridge
+        # The rows at an input share one spike, which stands for the noise of their mean.
+        share = 1.0 if self.rho_is_ridge else float(system.rows.bincount().double().pow(-1).mean())
+        fixed_ridge = 0.0 if self.rho_is_ridge else self.estimator.ridge
+        diagonal = None if rho == "auto" else (rho or 0.0) / share + fixed_ridge
         tuned = tune(system, smooth, diagonal, self.bandwidth == "auto")
         chosen["tuning"] = tuned.method
         if self.bandwidth == "auto":
             chosen["bandwidth"] = tuned.kernel.arguments()["bandwidth"]
-        return tuned.kernel, tuned.ridge if rho == "auto" else rho, chosen
+        return tuned.kernel, tuned.ridge * share if rho == "auto" else rho, chosen
 
     def _choose_gamma(self, system: System, d: int | None) -> float | None:
         if self.spike is None or not has_bandwidth(self.spike):

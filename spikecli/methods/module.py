@@ -17,7 +17,7 @@ from spikecli.core.progress import task
 from spikecli.data import Dataset, Pixels, Source
 from spikecli.methods.base import Fit, Method, Scalar
 from spikecli.methods.theory import check_theory, settled
-from spikecli.methods.training import Training, check_schedule
+from spikecli.methods.training import Training, check_schedule, fit_repeated
 from spikecli.methods.workloads import module_time
 from spikecli.modules import Layout, ModuleModel
 from spikecli.modules.recipe import Recipe, UnfitError
@@ -72,6 +72,8 @@ class ModuleMethod(Method):
     history: bool = True
     device: Device = CPU
 
+    takes_weights = True
+
     def check(self, source: Source) -> None:
         check_schedule(self.schedule, source)
         if self.activation is not None:
@@ -80,6 +82,8 @@ class ModuleMethod(Method):
             Recipe(self.module, self.options, self.activation, self.spike_layers).check()
 
     def fit(self, data: Dataset) -> Fit:
+        if data.train.weights is not None:
+            return fit_repeated(self, data)
         schedule, x = self.schedule, data.x_train
         activation = self.activation and settled(self.activation, data)
         training, initial = Training(data, schedule, self.history), self._initial(data, activation)

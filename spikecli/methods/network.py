@@ -19,7 +19,7 @@ from spikecli.data import Dataset, Source
 from spikecli.methods.base import Fit, Method
 from spikecli.methods.limit import NetworkLimit, warn_of_mismatch
 from spikecli.methods.theory import TheoryActivation, check_theory, fit_settled
-from spikecli.methods.training import Training, check_schedule
+from spikecli.methods.training import Training, check_schedule, fit_repeated
 from spikecli.methods.workloads import network_time
 from spikecli.networks import SGD, Job, Network, Scaling, Schedule, Trained, train
 from spikecli.networks.model import Layers, can_fuse, precision
@@ -83,7 +83,7 @@ class NetworkMethod(Method):
     parametrization: Parametrization = "ntk"
     twin: bool = True
 
-    has_limit = True
+    takes_weights = has_limit = True
 
     @property
     def units(self) -> int:
@@ -118,6 +118,13 @@ class NetworkMethod(Method):
         """One fit for each data set. What `watcher` measures goes into each one's history."""
         if not datasets:
             return []
+        if any(data.train.weights is not None for data in datasets):
+            return [
+                self.fit_all([data], watcher)[0]
+                if data.train.weights is None
+                else fit_repeated(self, data, watcher=watcher)
+                for data in datasets
+            ]
         if isinstance(self.activation, TheoryActivation):
             return fit_settled(self, datasets, self.depth, self.spike_layers, watcher=watcher)
         activation = self.activation.for_network()

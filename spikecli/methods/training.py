@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -11,13 +12,15 @@ from torch import Tensor
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.model import Model
 from spikecli.data import Classification, Dataset, Predictor, Source, Task
-from spikecli.methods.base import Fit, Scalar, warn_of_offset
+from spikecli.methods.base import Fit, Method, Scalar, warn_of_offset
 from spikecli.networks import Job, Schedule, Trained
 from spikecli.networks.movement import optional
 from spikecli.networks.trainer import M
 
 # SGD on pure noise can end somewhat above its starting error, but not this many times.
 _UNSETTLED = 10
+# Weights may make the training set at most this many times as long.
+_MOST_REPEATS = 100
 
 #: Further columns of a history, from the model at a recorded epoch.
 Probe = Callable[[Model], Mapping[str, float]]
@@ -33,6 +36,24 @@ def _require_suited(schedule: Schedule, task: Task) -> None:
     if schedule.loss == "cross_entropy" and not isinstance(task, Classification):
         allowed = "mse for a numeric target. Cross-entropy needs task=classify"
         raise SettingError("schedule.loss", schedule.loss, allowed)
+
+
+def fit_repeated(method: Method, data: Dataset, **options: object) -> Fit:
+    """The fit to weighted rows, each repeated in proportion to its weight."""
+    assert data.train.weights is not None
+    weights = data.train.weights.numpy()
+    is_whole = (weights == weights.round()).all() and weights.max() < 2**53
+    counts = weights / (np.gcd.reduce(weights.astype(np.int64)) if is_whole else weights.min())
+    if counts.mean() > _MOST_REPEATS or not np.allclose(counts, counts.round(), rtol=1e-6):
+        raise InputError(
+            f"{type(method).__name__} takes a sample_weight by repeating the row, so the weights "
+            f"must be whole multiples of one number, and {_MOST_REPEATS} times it at most on "
+            "average. The kernel estimators, network_limit, nearest and singular take any weights."
+        )
+    counts = counts.round().astype(np.int64)
+    train = replace(data.train.take(np.arange(len(counts)).repeat(counts)), weights=None)
+    (fit,) = method.fit_all([replace(data, train=train)], **options)
+    return replace(fit, fitted=fit.fitted[counts.cumsum() - 1])
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from spikecli.solvers import (
     System,
 )
 from spikecli.solvers.choice import FEWEST_ITERATIONS, costs
-from spikecli.solvers.inverses import CHOLESKY_COPIES, SPECTRUM_COPIES
+from spikecli.solvers.inverses import CHOLESKY_COPIES, largest_spectrum
 from spikecli.solvers.iterative import Gram
 from spikecli.solvers.precise import PreciseMachine
 
@@ -59,8 +59,9 @@ def solving_time(system: System, kernel: Kernel, solver: Solver, needs_spectrum:
     """One solve on the system's device, or ∞ if it cannot be done there."""
     n, device = len(system.x), system.x.device
     gram = Gram(system, kernel)
-    cost, copies = costs(gram), SPECTRUM_COPIES if needs_spectrum else CHOLESKY_COPIES
-    dense = cost.dense if n <= largest_order(copies, device) else math.inf
+    cost = costs(gram)
+    most = largest_spectrum(device) if needs_spectrum else largest_order(CHOLESKY_COPIES, device)
+    dense = cost.dense if n <= most else math.inf
     if needs_spectrum:
         return _SPECTRUM_SOLVES * dense
     if isinstance(solver, DenseSolver):

@@ -8,7 +8,7 @@ import scipy  # Its subpackages load on first use.
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError, warn
+from spikecli.core.errors import InputError, note, warn
 from spikecli.geometry.distances import evenly_spaced
 from spikecli.geometry.neighbours import least_distance, nearest
 from spikecli.geometry.points import Points
@@ -18,6 +18,11 @@ from spikecli.kernels.evaluation import evaluate, group_matrices
 from spikecli.kernels.structure import radial_profile
 
 THIN_LEVEL = 1e-6
+# The points' density is taken at so many of them, from so many neighbours.
+_DENSITY_SAMPLE, _DENSITY_NEIGHBOURS = 61, 32
+# Balls of the least distance around n random points cover about 2/n of the domain, and more than
+# this over n once in 20,000 draws.
+_BEYOND_CHANCE = 20
 _LOG_BANDWIDTHS = (-300.0, 300.0)
 # So many points' neighbours are sought, and the kernel is taken at so many of those pairs.
 _SAMPLE, _TYPICAL_PAIRS = 509, 5
@@ -30,10 +35,26 @@ _MISSES = "a typical point's nearest neighbour lies beyond the kernel's half-wid
 
 
 def thin_bandwidth(spike: Kernel, x: Points) -> float:
-    """`gamma=auto`: the spike falls to 1e-6 at the least distance between the distinct points x."""
-    if len(x) < 2:
+    """`gamma=auto`: spikes that join no two of the distinct points x, and that new points miss.
+
+    The spike falls to 1e-6 at the least distance between the points. For random points its total
+    volume then vanishes like 1/n, but on a grid it would stay a fixed share. There the spike falls
+    to 1/e within a radius that 1/(2n) of the new points come as near as.
+    """
+    if (n := len(x)) < 2:
         raise InputError("gamma=auto needs two distinct training inputs. Give a number.")
-    return bandwidth_where(spike, least_distance(x), THIN_LEVEL)
+    least = least_distance(x)
+    bandwidth = bandwidth_where(spike, least, THIN_LEVEL)
+    count = min(_DENSITY_NEIGHBOURS, n - 1)
+    gaps = nearest(evenly_spaced(x.values, _DENSITY_SAMPLE), x, count + 1)[0][:, 1:]
+    # Levina and Bickel's estimate of the dimension d. A ball then holds count·(r/gap)^d points.
+    spread = float((gaps[:, -1:] / gaps[:, :-1]).log().mean())
+    d = max(1, round(min(x.values.shape[1], 1 / spread))) if spread > 0 else x.values.shape[1]
+    within = count * float((least / gaps[:, -1]).pow(d).mean())
+    if not n * within > _BEYOND_CHANCE:
+        return bandwidth
+    radius = least * (2 * n * within) ** (-1 / d)
+    return min(bandwidth, bandwidth_where(spike, radius, math.exp(-1)))
 
 
 def median_bandwidth(kernel: Kernel, x: Tensor) -> float:
@@ -55,7 +76,7 @@ def adaptive_bandwidth(kernel: Kernel, x: Points) -> float:
     own = kernel.arguments()["bandwidth"]
     if not _misses_neighbours(kernel, x):
         return float(own)
-    warn(  # Without the value, which is a metric, so that all repeats share one warning.
+    note(  # Without the value, which is a metric, so that all repeats share one note.
         f"kernel.bandwidth follows the median rule, since at the usual {own:g} {_MISSES}. "
         "kernel.bandwidth=auto may do better still."
     )

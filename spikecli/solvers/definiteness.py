@@ -24,6 +24,8 @@ BEYOND_ROUNDING = 1e-9
 _SINGLE_ROUNDING = 1e-6
 #: The points in a sample, where the whole matrix is not at hand.
 SAMPLE_SIZE = 512
+# Not every library finds the eigenvalues of a larger matrix.
+_LARGEST_EIGENVALUES = 23_000
 
 
 def is_built_in(kernel: Kernel) -> bool:
@@ -66,6 +68,11 @@ def _require_part(part: Kernel, x: Points, build: Callable[[], Tensor]) -> None:
     torch.linalg.cholesky_ex(matrix.T, out=(matrix.T, failure))
     if failure:
         del matrix
+        # The leading rows up to the failure already have a negative eigenvalue.
+        if len(x) > _LARGEST_EIGENVALUES:
+            if (rows := int(failure)) > _LARGEST_EIGENVALUES:
+                raise indefinite(part, rows, "has no Cholesky factor")
+            x = Points(x.values[:_LARGEST_EIGENVALUES])
         values = torch.linalg.eigvalsh(matrix_of(part, x, x))
         if not BEYOND_ROUNDING < -values[0] / values[-1].abs() <= _SINGLE_ROUNDING:
             require_no_negative(values, part)

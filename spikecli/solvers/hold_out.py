@@ -17,6 +17,7 @@ from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
 from spikecli.operators import Operator, operator_for
 from spikecli.solvers.choice import costs
+from spikecli.solvers.folds import folds
 from spikecli.solvers.inverses import CHOLESKY_COPIES, cholesky
 from spikecli.solvers.iterative import Gram
 from spikecli.solvers.preconditioners import Preconditioner
@@ -27,12 +28,8 @@ from spikecli.solvers.validation import (
     PER_DECADE,
     Score,
     Validation,
-    part_of,
-    shuffled,
 )
 
-# A fifth is held out, and further fifths in turn until there are this many points to score.
-_FOLDS, _LEAST_HELD_OUT = 5, 800
 # The search moves on from a ridge whose residual is within this factor of the tolerance.
 _ROUGHLY = 10
 # The ridges on either side of the best may miss the tolerance by this factor.
@@ -45,7 +42,7 @@ Inverse = Callable[[Tensor], Tensor]
 
 
 class HoldOut(Validation):
-    """Fits on four fifths of the points, scored on the rest.
+    """Fits on about four fifths of the rows, scored on the rest.
 
     Products are the quickest, and preconditioners are those of cg, until a search finds that too
     coarse or too slow. The next kernels' searches start with what it found.
@@ -55,11 +52,7 @@ class HoldOut(Validation):
 
     def __init__(self, system: System) -> None:
         super().__init__(system)
-        fold = shuffled(system) % _FOLDS
-        count = min(_FOLDS, math.ceil(_LEAST_HELD_OUT * _FOLDS / len(fold)))
-        self.masks = [fold != k for k in range(count)]
-        # A part keeps its neighbours from one kernel to the next.
-        self.parts = [part_of(system, is_kept) for is_kept in self.masks]
+        self.folds = folds(system)  # They keep their neighbours from one kernel to the next.
         self.is_quick, self.is_dense = True, False
 
     def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
@@ -81,15 +74,15 @@ class _Search:
         system = validation.system
         self.gram, self.low = Gram(system, kernel), 0
         self.peak = float(kernel_diagonal(kernel, system.x).mean())
-        self.grams = [Gram(part, kernel) for part in validation.parts]
-        held_rows = sum(system.n - part.n for part in validation.parts)
+        self.grams = [Gram(fold.kept, kernel) for fold in validation.folds]
+        held_rows = sum(fold.held.n for fold in validation.folds)
         self.size = math.sqrt(held_rows * system.targets.shape[1])
         self._prepare()
 
     def run(self, advance: Advance) -> Score | None:
         """The best ridge from a new subspace, or None if the one at `at` cannot be solved for."""
         validation, gram, products = self.validation, self.gram, 0
-        self.spaces = [Subspace(gram.system, is_kept) for is_kept in validation.masks]
+        self.spaces = [Subspace(gram.system, fold) for fold in validation.folds]
         vars(self).pop("operator", None)
         self.operator = gram.quick if validation.is_quick else self._exact
         while products < _MOST_PRODUCTS:

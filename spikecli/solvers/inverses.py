@@ -7,7 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from spikecli.core.memory import require_matrices
+from spikecli.core.errors import CapacityError
+from spikecli.core.memory import largest_order, require_matrices
 from spikecli.core.progress import task
 from spikecli.kernels import Kernel
 from spikecli.solvers.definiteness import require_no_negative, require_symmetric
@@ -18,6 +19,9 @@ from spikecli.solvers.system import System
 # Matrices of shape (m, m) at the peak: K and its factor; K, U and LAPACK's workspace.
 CHOLESKY_COPIES = 2
 SPECTRUM_COPIES = 4
+# Whatever the memory, the workspace of a larger eigendecomposition overflows a 32-bit index. MKL
+# then crashes the process, and cuSOLVER fails.
+_LARGEST_EIGH = {"cpu": 32_000, "cuda": 23_000}
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +90,7 @@ class Spectrum:
     @classmethod
     def of_matrix(cls, matrix: Tensor) -> Self:
         """The spectrum of a matrix (m, m), which must be symmetric and positive semi-definite."""
+        _require_eigh(len(matrix), matrix.device)
         require_symmetric(matrix)
         with task("Eigendecomposition"):
             values, vectors = torch.linalg.eigh(matrix)
@@ -120,10 +125,25 @@ class Spectrum:
         return int((self.inverse(estimator, len(self.values)).gains == 0).sum())
 
 
+def largest_spectrum(device: torch.device) -> int:
+    """The largest matrix whose eigendecomposition this device can compute."""
+    return min(largest_order(SPECTRUM_COPIES, device), _LARGEST_EIGH[device.type])
+
+
+def _require_eigh(n: int, device: torch.device) -> None:
+    if n > (most := _LARGEST_EIGH[device.type]):
+        raise CapacityError(
+            f"This needs the kernel matrix's whole spectrum at n={n:,}, and the eigensolver on "
+            f"{device.type} takes n={most:,} at most. Use fewer points, or a ridge or a spike with "
+            "estimator=ridgeless or ridge."
+        )
+
+
 def require_spectrum(system: System) -> None:
-    """Refuse a system whose eigendecomposition does not fit in memory."""
+    """Refuse a system whose eigendecomposition is too large for the memory or the library."""
     what = "This needs the kernel matrix's whole spectrum, which"
     require_matrices(len(system.x), SPECTRUM_COPIES, system.x.device, what, "")
+    _require_eigh(len(system.x), system.x.device)
 
 
 def cholesky(matrix: Tensor, ridge: float) -> CholeskyInverse | None:

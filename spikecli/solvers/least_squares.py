@@ -26,6 +26,8 @@ from spikecli.solvers.system import Solution, System
 
 # Matrices of the features' shape at the peak: Φ, LAPACK's copy and workspace, and the vectors.
 _COPIES = 5
+# Beyond this, the workspace of the singular values overflows a 32-bit index.
+_LARGEST_SVD = 23_000
 # With a ridge, Cholesky is the quicker unless there are this many inputs for each feature.
 _POINTS_PER_FEATURE = 4
 # Coefficients alone make the model if they reproduce the fit to this share of the tolerance.
@@ -57,6 +59,7 @@ class Design:
             return None
         m, width = len(system.x), features.width(system.x)
         fits = 8 * _COPIES * m * width <= free_bytes(system.x.device)
+        fits &= min(m, width) <= _LARGEST_SVD
         return cls(system, features, width) if fits and width <= FEATURES_PER_POINT * m else None
 
     def is_best_for(self, estimator: Filter) -> bool:

@@ -1,6 +1,7 @@
 """A scale for each column of the inputs, from the marginal likelihood of a Gaussian process."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import scipy  # Its subpackages load on first use.
@@ -9,16 +10,15 @@ from torch import Tensor
 
 from spikecli.core.errors import InputError, warn
 from spikecli.core.progress import task
-from spikecli.core.scales import units_of
 from spikecli.geometry.distances import distances
 from spikecli.geometry.spacing import typical_distance
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import evaluate, kernel_diagonal, require_values
 from spikecli.kernels.structure import peak_of, probe, radial_profile
 from spikecli.solvers.definiteness import require_definite_on_samples
+from spikecli.solvers.folds import needs_folds, subsample
 from spikecli.solvers.inverses import cholesky
 from spikecli.solvers.system import System
-from spikecli.solvers.validation import subsample
 
 #: The scales are learned from this many distinct inputs at most.
 SAMPLE_SIZE = 1000
@@ -31,12 +31,15 @@ _MOST_STEPS, _SETTLED = 200, 1e-5
 _NUDGE = 1e-6
 # A kernel that is not radial is evaluated anew for each coordinate's slope.
 _MOST_COORDINATES = 32
+# Inputs of one group are copies if they are within this share of the typical distance.
+_NEAR_COPY = 1e-3
 
 
 def learn_scales(system: System, kernel: Kernel, columns: Tensor) -> list[float]:
     """The most probable s, if the targets are a Gaussian process in k(x/s, z/s), plus noise.
 
     The process's height and the noise are fitted along with s. Several targets share them all.
+    Rows of one group have a random effect in common, so that it is not taken for signal.
 
     Args:
         system: the inputs and the targets.
@@ -54,8 +57,9 @@ def learn_scales(system: System, kernel: Kernel, columns: Tensor) -> list[float]
             f"is not radial, and these inputs have {len(columns):,}. Try kernel=spiky_laplace."
         )
     require_definite_on_samples(kernel, system.points)
-    sample, count = subsample(system.with_usual_weights()[0], SAMPLE_SIZE), int(columns.max()) + 1
-    sample = sample.with_targets(sample.y / units_of(sample.y.ravel()))
+    sample, count = subsample(system.normalised()[0], SAMPLE_SIZE), int(columns.max()) + 1
+    sample, related = _within_groups(sample)
+    noises = 1 if related is None else 2
     spreads = sample.x.new_zeros(count).index_add_(0, columns, sample.x.var(dim=0)).sqrt()
     spreads = spreads / spreads.square().mean().sqrt()
     first = _common_scale(kernel, sample.x) * spreads.where(spreads > 0, 1.0)
@@ -65,25 +69,40 @@ def learn_scales(system: System, kernel: Kernel, columns: Tensor) -> list[float]
     with task("Learning the scales") as advance:
 
         def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
-            shifts = first.new_tensor(logs[:-1])
+            shifts = first.new_tensor(logs[:count])
             points = sample.x / (first * shifts.exp())[columns]
-            value, by_coordinate, by_noise = misfit(sample, kernel, points, math.exp(logs[-1]))
+            noise, *effect = np.exp(logs[count:]).tolist()
+            shared = None if related is None else effect[0] * related
+            value, by_coordinate, *by_noise = misfit(sample, kernel, points, noise, shared)
             value += float(shifts.square().sum()) / (2 * _PRIOR_DEVIATION**2)
             slopes = (shifts / _PRIOR_DEVIATION**2).index_add_(0, columns, by_coordinate)
             advance()
-            return value / size, np.append(slopes.numpy(force=True), by_noise) / size
+            return value / size, np.append(slopes.numpy(force=True), by_noise[:noises]) / size
 
         found = scipy.optimize.minimize(
             objective,
-            np.append(np.zeros(count), math.log(_FIRST_NOISE)),
+            np.append(np.zeros(count), [math.log(_FIRST_NOISE)] * noises),
             method="L-BFGS-B",
             jac=True,
-            bounds=[(-3 * _PRIOR_DEVIATION, 3 * _PRIOR_DEVIATION)] * count + [_LOG_NOISES],
+            bounds=[(-3 * _PRIOR_DEVIATION, 3 * _PRIOR_DEVIATION)] * count + [_LOG_NOISES] * noises,
             options={"maxiter": _MOST_STEPS, "ftol": _SETTLED},
         )
     if not found.success:
         warn(f"kernel.scales=auto stopped after {found.nit} steps, before the scales had settled.")
-    return (first * first.new_tensor(found.x[:-1]).exp()).tolist()
+    return (first * first.new_tensor(found.x[:count]).exp()).tolist()
+
+
+def _within_groups(system: System) -> tuple[System, Tensor | None]:
+    """The system without near copies, and which of its inputs (m, m) are then of one group."""
+    if system.groups is None or not needs_folds(replace(system, times=None)):
+        return system, None
+    groups = system.rows.new_zeros(len(system.x))
+    groups.scatter_reduce_(0, system.rows, system.groups, "amax")
+    related = groups[:, None] == groups
+    is_near = distances(system.x, system.x) < _NEAR_COPY * typical_distance(system.x)
+    is_kept = ~(related & is_near).tril(-1).any(dim=1)
+    related = related[is_kept][:, is_kept].double()
+    return system.take(is_kept[system.rows])[0], related if related.tril(-1).any() else None
 
 
 def _common_scale(kernel: Kernel, x: Tensor) -> float:
@@ -97,8 +116,8 @@ def _common_scale(kernel: Kernel, x: Tensor) -> float:
 
 
 def misfit(
-    system: System, kernel: Kernel, points: Tensor, noise: float
-) -> tuple[float, Tensor, float]:
+    system: System, kernel: Kernel, points: Tensor, noise: float, shared: Tensor | None = None
+) -> tuple[float, Tensor, float, float]:
     """The negative log likelihood at the best height, up to a constant, and its slopes.
 
     With A = W^½ K W^½ + noise·mean(diag K)·I, it is ½·k·(m·ln tr(YᵀA⁻¹Y) + ln det A).
@@ -108,10 +127,11 @@ def misfit(
         kernel: k.
         points: the scaled inputs, of shape (m, D).
         noise: the noise's share of the kernel's mean diagonal.
+        shared: the covariance (m, m) of the groups' effects, which is added to K.
 
     Returns:
-        The value, its slopes (D,) in the logarithm of each coordinate's scale, and its slope in
-        the logarithm of the noise.
+        The value, its slopes (D,) in the logarithm of each coordinate's scale, and its slopes in
+        the logarithms of the noise and of the size of `shared`.
     """
     (m, k), ridge = system.targets.shape, noise * float(kernel_diagonal(kernel, points).mean())
     if profile := radial_profile(kernel):
@@ -119,7 +139,9 @@ def misfit(
         matrix = require_values(kernel, profile(r), (m, m))
     else:
         matrix = evaluate(kernel, points, points)
-    if (factor := cholesky(system.weigh(matrix.clone()), ridge)) is None:
+    if (
+        factor := cholesky(system.weigh(matrix + (0 if shared is None else shared)), ridge)
+    ) is None:
         raise InputError(f"kernel.scales=auto found {kernel} not positive definite.")
     targets = system.root_counts[:, None] * system.targets
     coefficients = factor(targets)
@@ -129,13 +151,15 @@ def misfit(
     slopes = torch.cholesky_inverse(factor.lower)
     slopes.addmm_(coefficients, coefficients.T, beta=k / 2, alpha=-k * m / (2 * form))
     by_ridge = float(slopes.trace())
-    system.weigh(slopes).diagonal().add_(by_ridge * noise / m)
+    system.weigh(slopes)
+    by_shared = 0.0 if shared is None else float((slopes * shared).sum())
+    slopes.diagonal().add_(by_ridge * noise / m)
     if profile:  # Each pair pulls along its difference, by f′(r)/r.
         pulls = (profile(r * (1 + _NUDGE)) - matrix).div_(_NUDGE * r.square())
         pulls = pulls.nan_to_num_(0, 0, 0).mul_(slopes)
         points = points - points.mean(dim=0)
         gradient = 2 * (pulls.sum(dim=1, keepdim=True) * points - pulls @ points)
-        return value, -(gradient * points).sum(dim=0), by_ridge * ridge
+        return value, -(gradient * points).sum(dim=0), by_ridge * ridge, by_shared
     nudged = (points / (1 + _NUDGE * unit) for unit in torch.eye(points.shape[1]).to(points))
     changes = [((evaluate(kernel, z, z) - matrix) * slopes).sum() for z in nudged]
-    return value, torch.stack(changes) / _NUDGE, by_ridge * ridge
+    return value, torch.stack(changes) / _NUDGE, by_ridge * ridge, by_shared

@@ -8,6 +8,7 @@ neither do its predictions at the held-out points.
 import torch
 from torch import Tensor
 
+from spikecli.solvers.folds import Fold
 from spikecli.solvers.system import System
 
 
@@ -16,12 +17,12 @@ class Subspace:
 
     Args:
         system: all m points.
-        is_kept: which of them are fitted, of shape (m,). The others are held out.
+        fold: the rows that are fitted, and those that are held out.
     """
 
-    def __init__(self, system: System, is_kept: Tensor) -> None:
-        self._is_kept, self._roots = is_kept, system.root_counts[:, None]
-        self._targets, self._held_targets = self._sides(system.targets)
+    def __init__(self, system: System, fold: Fold) -> None:
+        self._fold, self._points = fold, len(system.x)
+        self._targets, self._held_targets = self._sides(fold.kept.targets, fold.held.targets)
         self._basis = self._images = self._targets[:, :0]
         self._held_images = self._held_targets[:, :0]
         self._values = self._shares = self._targets[..., :0]
@@ -36,13 +37,13 @@ class Subspace:
 
     def coefficients(self, vectors: Tensor) -> Tensor:
         """Vectors (k, 1, kept) as coefficients (m, k) of the kernel at all the points."""
-        columns = vectors.new_zeros(len(self._roots), len(vectors))
-        columns[self._is_kept] = vectors[:, 0].T
-        return self._roots * columns
+        columns = vectors.new_zeros(self._points, len(vectors))
+        columns[self._fold.kept_index] = (self._fold.kept.root_counts * vectors[:, 0]).T
+        return columns
 
     def extend(self, vectors: Tensor, product: Tensor) -> None:
         """Add `orthonormal` vectors, given K times their `coefficients`, (m, k)."""
-        kept, held = self._sides(product)
+        kept, held = self._sides(product[self._fold.kept_index], product[self._fold.held_index])
         self._basis = torch.cat([self._basis, vectors], dim=1)
         self._images = torch.cat([self._images, kept], dim=1)
         self._held_images = torch.cat([self._held_images, held], dim=1)
@@ -67,6 +68,6 @@ class Subspace:
     def _weights(self, ridges: Tensor) -> Tensor:
         return (self._shares / (self._values + ridges[:, None])).nan_to_num(0) @ self._vectors.mT
 
-    def _sides(self, columns: Tensor) -> tuple[Tensor, Tensor]:
-        weighted = self._roots * columns
-        return weighted[self._is_kept].T[:, None], weighted[~self._is_kept].T[:, None]
+    def _sides(self, kept: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:
+        kept_roots, held_roots = self._fold.kept.root_counts, self._fold.held.root_counts
+        return (kept_roots * kept.T)[:, None], (held_roots * held.T)[:, None]

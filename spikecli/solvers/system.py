@@ -1,7 +1,7 @@
 """The linear system behind a kernel estimator, and what a solver makes of it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -36,6 +36,8 @@ class System:
         rows: the row that each original row became, of shape (n,).
         unmerged: the original rows' targets, if any rows were merged.
         weights: the original rows' weights (n,), if they have any.
+        groups: each original row's group (n,), counted from 0, if validation leaves groups out.
+        times: the rank (n,) of each original row's time, if validation holds out the latest.
 
     Example:
         >>> x, y = torch.tensor([[5.0], [7.0], [5.0]]), torch.tensor([1.0, 0.0, 2.0])
@@ -50,15 +52,28 @@ class System:
     rows: Tensor
     unmerged: Tensor | None = None
     weights: Tensor | None = None
+    groups: Tensor | None = None
+    times: Tensor | None = None
 
     @classmethod
     def of(cls, data: Dataset, device: torch.device = CPU) -> Self:
         """The system of the training rows, in the model's units."""
-        return cls.merge(data.x_train.to(device), data.y_train.to(device), data.train.weights)
+        x, y, train = data.x_train.to(device), data.y_train.to(device), data.train
+        return cls.merge(x, y, train.weights, train.groups, train.times)
 
     @classmethod
-    def merge(cls, x: Tensor, y: Tensor, weights: Tensor | None = None) -> Self:
-        """The system of inputs (n, D), targets (n,) or (n, k) and weights (n,), on x's device."""
+    def merge(
+        cls,
+        x: Tensor,
+        y: Tensor,
+        weights: Tensor | None = None,
+        groups: np.ndarray | None = None,
+        times: np.ndarray | None = None,
+    ) -> Self:
+        """The system of inputs (n, D) and targets (n,) or (n, k), on x's device.
+
+        The weights, groups and times (n,) are those of a `Sample`.
+        """
         if x.ndim != 2 or y.ndim not in (1, 2) or len(y) != len(x) or not y.numel():
             raise InputError(
                 "Training needs inputs of shape (n, D) and targets of shape (n,) or (n, k) with "
@@ -67,15 +82,59 @@ class System:
         if not (x.isfinite().all() and y.isfinite().all()):
             raise InputError("The training data contain NaN or infinity.")
         first, rows = distinct_rows(x.cpu().numpy())
-        shares = np.ones(len(x)) if weights is None else weights.numpy(force=True)
-        counts = np.bincount(rows, shares)
-        shares = shares / shares[first][rows]  # So that a lone row keeps its target to the bit.
-        sums = [np.bincount(rows, shares * column) for column in as_columns(y).cpu().numpy().T]
-        means = np.stack(sums, axis=1) / np.bincount(rows, shares)[:, None]
-        targets, *merged = (torch.as_tensor(a, device=x.device) for a in (means, counts, rows))
-        unmerged = None if len(first) == len(x) else y.double()
-        means_like_y = shaped_like(targets, y)
-        return cls(x[first].double(), means_like_y, merged[0], merged[1], unmerged, weights)
+        index = torch.as_tensor(rows, device=x.device)
+        return cls._merged(x[first].double(), index, y, weights, groups, times)
+
+    @classmethod
+    def _merged(
+        cls,
+        x: Tensor,
+        rows: Tensor,
+        y: Tensor,
+        weights: Tensor | None,
+        groups: np.ndarray | None,
+        times: np.ndarray | None,
+    ) -> Self:
+        """`merge`, for rows whose inputs are x[rows]."""
+        counts, means = weighted_means(rows, as_columns(y), weights)
+        unmerged = None if len(x) == len(rows) else y.double()
+        group_ranks, time_ranks = (
+            None if keys is None else rows.new_tensor(np.unique(keys, return_inverse=True)[1])
+            for keys in (groups, times)
+        )
+        if time_ranks is not None and not time_ranks.any():  # No row is later than another.
+            time_ranks = None
+        merged = x, shaped_like(means, y), counts, rows
+        return cls(*merged, unmerged, weights, group_ranks, time_ranks)
+
+    def take(self, is_kept: Tensor) -> tuple[Self, Tensor]:
+        """The system of the original rows that a mask (n,) picks, and its inputs' places in x."""
+        index, rows = self.rows[is_kept].unique(return_inverse=True)
+        y = shaped_like(self.row_targets[is_kept], self.y)
+        groups, times = (
+            None if keys is None else keys[is_kept].numpy(force=True)
+            for keys in (self.groups, self.times)
+        )
+        part = self._merged(self.x[index], rows, y, self.row_weights[is_kept], groups, times)
+        return part, index
+
+    @property
+    def row_targets(self) -> Tensor:
+        """The original rows' targets (n, k)."""
+        return self.targets[self.rows] if self.unmerged is None else as_columns(self.unmerged)
+
+    @property
+    def row_weights(self) -> Tensor:
+        """The original rows' weights (n,)."""
+        if self.weights is not None:
+            return self.weights.to(self.counts)
+        return (self.counts / self.rows.bincount())[self.rows]
+
+    @property
+    def row_groups(self) -> Tensor:
+        """`groups`, or else each row's own number (n,)."""
+        alone = torch.arange(len(self.rows), device=self.rows.device)
+        return alone if self.groups is None else self.groups
 
     @cached_property
     def n(self) -> float:
@@ -102,15 +161,23 @@ class System:
         vars(other)["points"] = self.points
         return other
 
-    def with_usual_weights(self) -> tuple[Self, float]:
-        """This system with weights of about 1, and the power of ten that they were divided by.
+    def normalised(self) -> tuple[Self, float, float]:
+        """This system with targets of about 1, and with the weight 1 at an input on average.
 
-        A ridge r there is the ridge r times that unit here.
+        Returns:
+            That system, and what the targets and the weights were divided by. A ridge r there is
+            the ridge r times the weights' unit here.
         """
-        unit = 1.0 if self.weights is None else 10.0 ** round(math.log10(self.n / len(self.x)))
-        return self if unit == 1 else type(self)(
-            self.x, self.y, self.counts / unit, self.rows
-        ), unit
+        size, weight = float(units_of(self.y.ravel())), self.n / len(self.x)
+        other = replace(
+            self,
+            y=self.y / size,
+            counts=self.counts / weight,
+            unmerged=None if self.unmerged is None else self.unmerged / size,
+            weights=None if self.weights is None else self.weights / weight,
+        )
+        vars(other)["points"] = self.points
+        return other, size, weight
 
     def norms(self, columns: Tensor) -> Tensor:
         """‖W^½v‖ (k,) for each column v of (m, k)."""
@@ -148,6 +215,22 @@ class System:
         residual = fitted + ridge * coefficients / self.counts[:, None] - targets
         sizes = self.norms(targets)
         return self.norms(residual) / sizes.where(sizes > 0, 1.0)
+
+
+def weighted_means(index: Tensor, y: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The total weight (m,) and the mean (m, k) of the rows of y (n, k) with each `index` (n,).
+
+    The sums are NumPy's, since on a GPU their order would differ from run to run.
+    """
+    rows = index.numpy(force=True)
+    shares = np.ones(len(rows)) if weights is None else weights.numpy(force=True)
+    totals = np.bincount(rows, shares)
+    largest = np.zeros_like(totals)
+    np.maximum.at(largest, rows, shares)
+    shares = shares / largest[rows]  # So that a lone row keeps its target to the bit.
+    sums = [np.bincount(rows, shares * column) for column in y.numpy(force=True).T]
+    means = np.stack(sums, axis=1) / np.bincount(rows, shares)[:, None]
+    return torch.as_tensor(totals, device=index.device), torch.as_tensor(means, device=index.device)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError, NumericalError, warn
+from spikecli.core.errors import InputError, NumericalError, note
 from spikecli.core.memory import largest_order
 from spikecli.core.progress import task
-from spikecli.core.scales import units_of
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
 from spikecli.solvers.bandwidths import bandwidth_family
+from spikecli.solvers.folds import needs_folds, subsample
 from spikecli.solvers.hold_out import HoldOut
 from spikecli.solvers.inverses import Spectrum
 from spikecli.solvers.system import System
@@ -23,8 +23,8 @@ from spikecli.solvers.validation import (
     LeaveOneOut,
     Score,
     Validation,
+    hold_out_errors,
     leave_one_out_errors,
-    subsample,
 )
 
 __all__ = ["Tuned", "leave_one_out_errors", "tune"]
@@ -53,7 +53,6 @@ class Tuned(NamedTuple):
     ridge: float
     error: float
     method: str
-    ridge_is_at_edge: bool
 
 
 def tune(system: System, smooth: Kernel, ridge: float | None, tune_bandwidth: bool) -> Tuned:
@@ -70,20 +69,16 @@ def tune(system: System, smooth: Kernel, ridge: float | None, tune_bandwidth: bo
     """
     if len(system.x) < 2:
         raise InputError("'auto' needs two distinct training inputs to validate on. Give a number.")
-    unit = float(units_of(system.y.ravel()))  # The errors are squares, which must stay in range.
-    system, weight = system.with_usual_weights()
-    search = _RidgeSearch(system.with_targets(system.y / unit), ridge and ridge / weight)
+    if not system.row_groups.any() and system.times is None:
+        raise InputError("'auto' needs two groups of training rows to validate on. Give a number.")
+    system, unit, weight = system.normalised()  # The errors are squares, which must stay in range.
+    search = _RidgeSearch(system, ridge and ridge / weight)
     best = (_best_bandwidth if tune_bandwidth else _best_ridge)(search, smooth)
     best = best._replace(ridge=best.ridge * weight)
     if not math.isfinite(best.error):
         raise NumericalError(
             "'auto' could solve none of the systems that it tried: the kernel matrix is too "
             "ill-conditioned for float64. Give a number."
-        )
-    if best.ridge_is_at_edge:
-        warn(
-            f"rho=auto chose {best.ridge:.3g}, at the edge of its search. At the lower edge the "
-            "labels look noiseless, and at the upper edge like pure noise."
         )
     return best._replace(error=best.error * unit * unit)
 
@@ -115,9 +110,9 @@ def descend(error: Callable[[float], float], start: int, points: range) -> float
 
 
 def validation_for(system: System) -> Validation:
-    """Leave-one-out where its inverse is affordable, and else hold-out."""
+    """Leave-one-out where the rows allow it and its inverse is affordable, and else hold-out."""
     most = min(LEAVE_ONE_OUT_UP_TO, largest_order(_INVERSE_COPIES, system.x.device))
-    return LeaveOneOut(system) if len(system.x) <= most else HoldOut(system)
+    return HoldOut(system) if len(system.x) > most or needs_folds(system) else LeaveOneOut(system)
 
 
 class _Scan(NamedTuple):
@@ -149,12 +144,16 @@ class _RidgeSearch:
     def scan(self, kernel: Kernel) -> _Scan:
         """Score every ridge, from one eigendecomposition."""
         ridges = self._ridges(kernel)
-        errors = leave_one_out_errors(self.system, Spectrum.of(self.system, kernel), ridges)
+        if needs_folds(self.system):
+            errors, method = hold_out_errors(self.system, kernel, ridges), HoldOut.method
+        else:
+            spectrum, method = Spectrum.of(self.system, kernel), LeaveOneOut.method
+            errors = leave_one_out_errors(self.system, spectrum, ridges)
         errors = errors.nan_to_num(math.inf, math.inf)
         best = int(errors.argmin())
         # Far out the error is flat, and a walk from there would not know which way to go.
         knee = int((errors <= (1 + _SMALL_GAIN) * errors[best]).nonzero().max())
-        tuned = self._tuned(kernel, ridges, best, float(errors[best]), Validation.method)
+        tuned = self._tuned(kernel, ridges, best, float(errors[best]), method)
         start = max(best, knee - PER_DECADE // 2)
         return _Scan(tuned, min(start, PER_DECADE * (_LAST_START - _LEAST_DECADE)))
 
@@ -176,8 +175,7 @@ class _RidgeSearch:
         return unit * 10 ** torch.arange(*grid, dtype=torch.float64, device=system.y.device)
 
     def _tuned(self, kernel: Kernel, ridges: Tensor, at: int, error: float, method: str) -> Tuned:
-        is_at_edge = self.ridge is None and at in (0, len(ridges) - 1)
-        return Tuned(kernel, float(ridges[at]), error, method, is_at_edge)
+        return Tuned(kernel, float(ridges[at]), error, method)
 
 
 def _best_ridge(search: _RidgeSearch, kernel: Kernel) -> Tuned:
@@ -209,8 +207,7 @@ def _best_bandwidth(search: _RidgeSearch, kernel: Kernel) -> Tuned:
             ties = [at for at in powers[::2] if error(at) <= (1 + _SMALL_GAIN) * error(power)]
             power, best = _refine(search, scan, min(ties, key=abs))
     if power in (powers[0], powers[-1]):
-        bandwidth = best.kernel.arguments()["bandwidth"]
-        warn(f"kernel.bandwidth=auto chose {bandwidth:.3g}, at the edge of its search.")
+        note("kernel.bandwidth=auto chose the narrowest or the widest bandwidth that it tries.")
     return best
 
 

@@ -1,7 +1,7 @@
 """How well ridge regression with one kernel predicts targets that it has not seen.
 
-Each error is a mean square over the original rows. Equal inputs are left out together, since a
-test input has no twin among the training rows. `hold_out.py` has the way for many points.
+Each error is a mean square over the original rows, which are left out as `folds.py` says.
+`hold_out.py` has the way for many points.
 """
 
 import math
@@ -11,8 +11,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from spikecli.core.seeds import Draw
+from spikecli.core.memory import row_blocks
 from spikecli.kernels import Kernel
+from spikecli.operators import matrix_of
+from spikecli.solvers.folds import Replicates, folds
 from spikecli.solvers.inverses import Spectrum, cholesky
 from spikecli.solvers.system import System
 
@@ -62,7 +64,7 @@ class Validation(ABC):
 
 
 def leave_one_out_errors(system: System, spectrum: Spectrum, ridges: Tensor) -> Tensor:
-    """The mean squared leave-one-out residual cᵢ/[(K + ridge·I)⁻¹]ᵢᵢ, over rows and targets.
+    """The mean squared leave-one-out residual, over rows and targets.
 
     Args:
         system: the inputs and the targets.
@@ -74,9 +76,25 @@ def leave_one_out_errors(system: System, spectrum: Spectrum, ridges: Tensor) -> 
     """
     gains = 1 / (spectrum.values[:, None] + ridges)
     diagonals, errors = spectrum.vectors.square() @ gains, torch.zeros_like(ridges)
-    for projected in (system.root_counts * system.targets.T) @ spectrum.vectors:
-        errors += (spectrum.vectors @ (gains * projected[:, None]) / diagonals).square().sum(dim=0)
+    replicates = Replicates.of(system)
+    for j, targets in enumerate((system.root_counts[:, None] * system.targets).split(1, dim=1)):
+        (path,) = spectrum.ridge_path(targets, ridges)
+        for some in row_blocks(len(ridges), len(replicates.index), ridges.device):
+            columns = path[:, some], diagonals[:, some], ridges[some]
+            errors[some] += replicates.residuals(*columns, slice(j, j + 1)).square().sum(dim=0)
     return errors / (system.n * system.targets.shape[1])
+
+
+def hold_out_errors(system: System, kernel: Kernel, ridges: Tensor) -> Tensor:
+    """The mean squared residual (q,) at the rows that the `folds` hold out, for ridges (q,)."""
+    errors, rows = torch.zeros_like(ridges), 0.0
+    for kept, _, held, *_ in folds(system):
+        spectrum, rows = Spectrum.of(kept, kernel), rows + held.n
+        cross = matrix_of(kernel, held.points, kept.points) * kept.root_counts
+        for known, unknown in zip(kept.targets.T, held.targets.T, strict=True):
+            (path,) = spectrum.ridge_path((kept.root_counts * known)[:, None], ridges)
+            errors += held.counts @ (unknown[:, None] - cross @ path).square()
+    return errors / (rows * system.targets.shape[1])
 
 
 class _Tangent(NamedTuple):
@@ -106,8 +124,9 @@ class LeaveOneOut(Validation):
     def __init__(self, system: System) -> None:
         super().__init__(system)
         self._is_single = True
-        size = math.sqrt(system.n * system.targets.shape[1])
-        self._targets = system.root_counts[:, None] * system.targets / size
+        self._size = math.sqrt(system.n * system.targets.shape[1])
+        self._targets = system.root_counts[:, None] * system.targets
+        self._replicates = Replicates.of(system)
 
     def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
         matrix, exact = self.system.matrix(kernel), Score(start, None)
@@ -138,7 +157,7 @@ class LeaveOneOut(Validation):
         return self._from_inverse(matrix, ridge)
 
     def _from_inverse(self, matrix: Tensor, ridge: float) -> _Tangent | None:
-        """From B = (matrix + ridge·I)⁻¹: r = By/diag(B), and dB/dρ = −B²."""
+        """From B = (matrix + ridge·I)⁻¹: the `Replicates`' residuals, and dB/dρ = −B²."""
         unit, targets = float(matrix.diagonal().mean()) + ridge or 1.0, self._targets
         scaled = (matrix / unit).float().add_(_LEAST_ENTRY) if self._is_single else matrix / unit
         if (factor := cholesky(scaled, ridge / unit)) is None:
@@ -148,11 +167,12 @@ class LeaveOneOut(Validation):
         inverse = torch.cholesky_inverse(factor.lower)
         diagonal = inverse.diagonal().double()[:, None] / unit
         squares = (inverse.norm(dim=1).double()[:, None] / unit).square()
-        residuals = coefficients / diagonal
+        rho = diagonal.new_tensor(ridge)
+        residuals = self._replicates.residuals(coefficients, diagonal, rho)
         if self._is_single:
             misfit = matrix @ coefficients + ridge * coefficients - targets
             # What the rounding of the matrix does to the diagonal of its inverse.
-            doubt = torch.finfo(torch.float32).eps * unit * residuals * squares / diagonal
+            doubt = torch.finfo(torch.float32).eps * unit * coefficients * squares / diagonal**2
             if (
                 not misfit.norm() + _DOUBT_WEIGHT * doubt.norm()
                 <= COARSE_TOLERANCE * residuals.norm()
@@ -165,23 +185,6 @@ class LeaveOneOut(Validation):
         twice = solve(coefficients)
         change = coefficients - ridge * twice
         power = 1 - 2 * ridge * (change * solve(change)).sum() / change.square().sum()
-        slopes = ridge * (residuals * squares - twice) / diagonal
+        slopes = self._replicates.slopes(residuals, diagonal, rho, twice, squares) / self._size
+        residuals = residuals / self._size
         return _Tangent(residuals, slopes, float(power.nan_to_num().clamp(-1, 1)) or _NEARLY_LOG)
-
-
-def subsample(system: System, size: int) -> System:
-    """A fixed random choice of `size` distinct inputs, or all of them."""
-    return part_of(system, shuffled(system) < size)
-
-
-def shuffled(system: System) -> Tensor:
-    """Each distinct input's place (m,) in a fixed random order."""
-    ranks = Draw().rng("validation").permutation(len(system.x))
-    return torch.as_tensor(ranks, device=system.x.device)
-
-
-def part_of(system: System, is_kept: Tensor) -> System:
-    """The distinct inputs that a mask (m,) picks."""
-    counts = system.counts[is_kept]
-    rows = torch.arange(len(counts), device=counts.device)
-    return System(system.x[is_kept], system.y[is_kept], counts, rows)

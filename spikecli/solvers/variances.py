@@ -6,7 +6,7 @@ it is too large is measured at a few points, with conjugate gradients on the who
 
 import operator
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import torch
@@ -24,6 +24,7 @@ from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
 from spikecli.operators import matrix_of, product_of
 from spikecli.solvers.dense import DenseSolver
 from spikecli.solvers.filters import Ridge
+from spikecli.solvers.folds import folds
 from spikecli.solvers.inverses import cholesky
 from spikecli.solvers.iterative import ConjugateGradients
 from spikecli.solvers.system import System
@@ -49,11 +50,15 @@ _CHECK_TOL = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """A label is f + noise, for the matrix A = K + ridge·W⁻¹ of this system."""
+    """A label is f + noise, for the matrix A = K + ridge·W⁻¹ of this system.
+
+    A new label has the weight `mean_weight`.
+    """
 
     system: System
     kernel: Kernel
     ridge: float
+    mean_weight: float = 1.0
 
     @cached_property
     def function(self) -> Kernel:
@@ -73,6 +78,12 @@ class Prior:
         """The noise's variance (q,) in new labels of weight 1 at x (q, D)."""
         ridges = x.new_full((len(x),), self.ridge)
         return ridges if self._nugget is None else ridges + kernel_diagonal(self._nugget, x)
+
+    def on(self, system: System) -> "Prior":
+        """The same process, with other training rows."""
+        other = replace(self, system=system)
+        vars(other)["_nugget"] = self._nugget
+        return other
 
     def peaks(self, x: Tensor) -> Tensor:
         """The variance (q,) of f at x (q, D), before any label is seen."""
@@ -101,10 +112,25 @@ class Variances(ABC):
         self.prior = prior
 
     def at(self, x: Tensor) -> Tensor:
-        """Those (q,) of new labels at x (q, D)."""
+        """Those (q,) of f at x (q, D)."""
         blocks = track(x.split(_ROWS_AT_ONCE), "Predictive deviation")
         unknown, peaks = torch.cat(list(map(self._unknown, blocks))), self.prior.peaks(x)
-        return unknown.where(unknown > ROUNDING * peaks, 0.0) + self.prior.noise(x)
+        return unknown.where(unknown > ROUNDING * peaks, 0.0)
+
+    def held_out(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The inputs (p,) that the `folds` hold out, f's variance (p,) and the residuals (p, k)."""
+        found, prior = [], self.prior
+        for kept, kept_index, held, held_index, _ in folds(prior.system):
+            variances = type(self)(prior.on(kept))
+            c = variances._solve(targets[kept_index])
+            residuals = targets[held_index] - product_of(prior.function, held.x, kept.points, c)
+            found.append((held_index, variances.at(held.x), residuals))
+        index, unknown, residuals = map(torch.cat, zip(*found, strict=True))
+        return index, unknown, residuals
+
+    @abstractmethod
+    def _solve(self, targets: Tensor) -> Tensor:
+        """A⁻¹·targets (m, k)."""
 
     @abstractmethod
     def left_out(self) -> tuple[Tensor, Tensor]:
@@ -124,6 +150,10 @@ class ExactVariances(Variances):
         if (inverse := cholesky(matrix, prior.ridge)) is None:
             raise NumericalError(UNRESOLVED)
         self._inverse = inverse
+
+    def _solve(self, targets: Tensor) -> Tensor:
+        roots = self.prior.system.root_counts[:, None]
+        return roots * self._inverse(roots * targets)
 
     def left_out(self) -> tuple[Tensor, Tensor]:
         counts = self.prior.system.counts
@@ -169,6 +199,9 @@ class LocalVariances(Variances):
         blocks = track(self.prior.system.x[sample].split(_ROWS_AT_ONCE), "Leave-one-out")
         unknown = torch.cat([self._local(x, skip=1)[0] for x in blocks])
         return sample, self._exact_share * unknown.clamp(min=0)
+
+    def _solve(self, targets: Tensor) -> Tensor:
+        return self._factor.solve(targets)
 
     def error_at(self, x: Tensor) -> float | None:
         """The largest share by which the deviation is too large, at a few of the points x (q, D).
@@ -237,7 +270,7 @@ class LocalVariances(Variances):
         return (c * (2 * columns - images)).sum(dim=0)
 
     def _error(self, x: Tensor, local: Tensor, exact: Tensor) -> float:
-        floor = self.prior.noise(x) + ROUNDING * self.prior.peaks(x)
+        floor = self.prior.noise(x) / self.prior.mean_weight + ROUNDING * self.prior.peaks(x)
         ratios = (local.clamp(min=0) + floor) / (exact.clamp(min=0) + floor)
         return float((ratios.nan_to_num(1.0).sqrt() - 1).abs().max())
 

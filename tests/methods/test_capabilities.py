@@ -1,5 +1,7 @@
 """What a method says that it can do."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -8,7 +10,15 @@ from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, GaussianNoise, Linear, Sphere, Synthetic
 from spikecli.kernels import Laplace
-from spikecli.methods import KernelMethod, Nearest, NetworkLimit, NetworkMethod, Singular
+from spikecli.methods import (
+    KernelMethod,
+    ModuleMethod,
+    Nearest,
+    NetworkLimit,
+    NetworkMethod,
+    Singular,
+)
+from spikecli.networks import GD
 
 SOURCE = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=20, n_test=5)
 
@@ -32,6 +42,24 @@ def test_a_method_refuses_what_it_cannot_do():
         Nearest().limit()
     assert Nearest().with_history(False) == Nearest()
     assert not NetworkMethod(ReLU()).with_history(False).history
+
+
+@pytest.mark.parametrize("unit", [1.0, 1 / 300])
+@pytest.mark.parametrize(
+    "method", [NetworkMethod(ReLU(), GD(epochs=5), 8), ModuleMethod("mlp", schedule=GD(epochs=5))]
+)
+def test_training_repeats_a_row_as_often_as_its_weight_says(method, unit):
+    data, counts = SOURCE.load(Draw()), 1 + torch.arange(20) % 3
+
+    def fit(train):
+        return method.fit(replace(data, train=train))
+
+    weighted = fit(replace(data.train, weights=unit * counts.double()))
+    repeated = fit(data.train.take(torch.repeat_interleave(counts).numpy()))
+    assert weighted.fitted.repeat_interleave(counts).float().allclose(repeated.fitted.float())
+    assert not torch.allclose(weighted.fitted, fit(data.train).fitted)
+    with pytest.raises(InputError, match="whole multiples"):
+        fit(replace(data.train, weights=counts.double().sqrt()))
 
 
 def test_the_bandwidth_is_a_number_or_a_rule():

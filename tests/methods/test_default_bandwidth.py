@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,17 +23,17 @@ def file_of(tmp_path, columns):
     return f"dataset.path={tmp_path / 'table.csv'}", "dataset.target=y", "rho=0.01"
 
 
-def test_a_wide_file_takes_the_median_rule_and_says_so(tmp_path):
+def test_a_wide_file_takes_the_median_rule_and_says_so(tmp_path, caplog):
     wide = file_of(tmp_path, 30)
-    with pytest.warns(SpikeWarning, match="kernel.bandwidth follows the median rule"):
+    with caplog.at_level("INFO", "spikecli.notes"):
         metrics = run(*wide).metrics
+    assert "kernel.bandwidth follows the median rule" in caplog.text
     assert metrics["test_mse"] == run(*wide, "kernel.bandwidth=median").metrics["test_mse"] < 0.5
 
 
-@pytest.mark.parametrize("override", ["kernel.bandwidth=1", "adapt_bandwidth=false"])
-def test_a_bandwidth_of_1_stays_with_a_warning(tmp_path, override):
+def test_a_bandwidth_of_1_stays_with_a_warning(tmp_path):
     with pytest.warns(SpikeWarning, match=r"kernel.bandwidth=1.0 is too narrow"):
-        result = run(*file_of(tmp_path, 30), override)
+        result = run(*file_of(tmp_path, 30), "kernel.bandwidth=1")
     assert result.model.model.kernel.smooth_part() == Laplace(1.0)
 
 
@@ -46,36 +44,30 @@ def test_a_narrow_file_keeps_1(tmp_path):
 @pytest.mark.parametrize(("gap", "is_median"), [(0.69, False), (0.70, True)])
 def test_the_median_rule_begins_at_the_half_width(gap, is_median):
     x = gap * np.arange(20.0)[:, None]  # The Laplace kernel halves at log 2 = 0.693.
-    with pytest.warns(SpikeWarning, match="median rule") if is_median else nullcontext():
-        details = SpikeRegressor(rho=1, standardize=False).fit(x, np.sin(x[:, 0])).details_
+    details = SpikeRegressor(rho=1, standardize=False).fit(x, np.sin(x[:, 0])).details_
     assert details["bandwidth"] == pytest.approx(6 * gap if is_median else 1)
 
 
 def test_a_learning_curve_keeps_the_bandwidth_of_its_largest_size(tmp_path):
     scaling = ("experiment=scaling", "experiment.sizes=[15,60,240]", "repeats=2")
     narrow = file_of(tmp_path, 3)
-    with pytest.warns(SpikeWarning, match="median rule"):
-        run(*narrow, "dataset.n_train=15")
+    assert run(*narrow, "dataset.n_train=15").metrics["bandwidth"] > 1
     with pytest.warns(SpikeWarning, match="too narrow"):  # At the smallest size.
         found, at_1 = (run(*narrow, *scaling, *own).tables for own in ([], ["kernel.bandwidth=1"]))
     assert found["scaling"]["test_mse"].tolist() == at_1["scaling"]["test_mse"].tolist()
-    with pytest.warns(SpikeWarning, match="median rule") as caught:
-        fits = run(*file_of(tmp_path, 30), *scaling).tables["scaling"]
-    assert len(caught) == 1
+    fits = run(*file_of(tmp_path, 30), *scaling).tables["scaling"]
     assert fits["bandwidth"].min() > 7
     assert fits.groupby("repeat")["bandwidth"].nunique().tolist() == [1, 1]
 
 
 def test_a_grid_takes_the_median_rule_too(tmp_path):
-    with pytest.warns(SpikeWarning, match="median rule"):
-        result = run(*file_of(tmp_path, 30), "experiment=grid", "gamma=0.001")
+    result = run(*file_of(tmp_path, 30), "experiment=grid", "gamma=0.001")
     assert result.tables["repeats"]["bandwidth"].item() > 7
 
 
 def test_the_regressor_takes_the_median_rule_unless_it_has_a_bandwidth():
     x, y = table(30, rows=60)
-    with pytest.warns(SpikeWarning, match="median rule"):
-        details = SpikeRegressor(rho=1, standardize=False).fit(x, y).details_
+    details = SpikeRegressor(rho=1, standardize=False).fit(x, y).details_
     assert details["bandwidth"] == pytest.approx(np.median(pdist(x)))
     for regressor in (SpikeRegressor(rho=1, bandwidth=1), SpikeRegressor(Laplace(1.0))):
         with pytest.warns(SpikeWarning, match="too narrow"):

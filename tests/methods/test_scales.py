@@ -57,7 +57,7 @@ def test_the_likelihood_and_its_slopes_are_those_of_scipy(kernel):
         return -multivariate_normal(cov=height * matrix).logpdf(y.T).sum()
 
     logs = np.array([0, 0, np.log(0.3)])
-    value, by_coordinate, by_noise = misfit(system, kernel, x, 0.3)
+    value, by_coordinate, by_noise, _ = misfit(system, kernel, x, 0.3)
     slopes = [(by_scipy(logs + step) - by_scipy(logs - step)) / 2e-4 for step in 1e-4 * np.eye(3)]
     assert [*by_coordinate.tolist(), by_noise] == pytest.approx(slopes, rel=1e-3, abs=0)
     change = by_scipy(np.zeros(3)) - by_scipy(logs)

@@ -10,8 +10,9 @@ from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 
 from spikecli import SpikeRegressor
 from spikecli.core.errors import InputError, SpikeWarning
-from spikecli.data import Standardize
+from spikecli.data import Dataset, Sample, Standardize, Units
 from spikecli.kernels import Laplace, Transformed
+from spikecli.methods import KernelMethod
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.uniform(-1, 1, (24, 2)), RNG.uniform(-2, 2, (30, 2))
@@ -61,15 +62,19 @@ def test_the_deviation_is_that_of_the_same_gaussian_process(arguments, kernel):
     np.testing.assert_allclose(std, expected * their_scale(kernel, X, Y), rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("arguments", [{}, {"kernel": "laplace", "estimator": "ridge"}])
-def test_repeated_inputs_are_left_out_together_and_weights_lower_the_noise(arguments):
+@pytest.mark.parametrize("arguments", [{"spike": Laplace()}, {"rho_is_ridge": True}])
+def test_copies_are_left_out_together_and_weights_lower_the_noise(arguments):
     rows = np.r_[np.arange(20), 0, 0, 1, 2]
     x, weights = X[rows], np.exp(X[rows, 1])
-    std = ours(rho=0.3, **arguments).fit(x, Y, weights).predict(NEW, return_std=True)[1]
+    train = Sample(torch.tensor(x), torch.tensor(Y), weights=torch.tensor(weights), groups=rows)
+    data = Dataset(train, train, Units(("a", "b")))
+    std = KernelMethod(Laplace(), rho=0.3, **arguments).fit(data).model.deviation(NEW)
     # Equal rows share one spike, and so do not average its noise out as they do a ridge's.
-    sharing = 1 if arguments else np.bincount(rows)[rows]
+    sharing = 1 if "rho_is_ridge" in arguments else np.bincount(rows)[rows]
     unknown = their_std(LAPLACE, x, Y, NEW, sharing * 0.3 / weights)[1] ** 2
-    expected = np.sqrt(unknown + 0.3) * their_scale(LAPLACE, x, Y, 0.3, weights, sharing)
+    expected = np.sqrt(unknown + 0.3 / weights.mean()) * their_scale(
+        LAPLACE, x, Y, 0.3, weights, sharing
+    )
     np.testing.assert_allclose(std, expected, rtol=1e-6, atol=0)
 
 

@@ -1,12 +1,14 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from spikecli.core.errors import InputError, NumericalError, SpikeWarning
+from spikecli.core.errors import InputError, NumericalError
 from spikecli.kernels import Gaussian, Laplace
-from spikecli.solvers import Spectrum, System, hold_out, tuning, validation
+from spikecli.solvers import Spectrum, System, hold_out, tuning
+from spikecli.solvers.folds import Fold, folds
 from spikecli.solvers.hold_out import HoldOut
 from spikecli.solvers.subspace import Subspace
 from spikecli.solvers.tuning import descend, leave_one_out_errors, tune
@@ -31,6 +33,10 @@ def refit_error(x, y, groups, kernel, ridge):
     return total / len(x)
 
 
+def fold_numbers(system):
+    return sum(k * fold.is_held for k, fold in enumerate(folds(system)))
+
+
 def exact_error(system, tuned):
     spectrum = Spectrum.of(system, tuned.kernel)
     return float(leave_one_out_errors(system, spectrum, system.y.new_tensor([tuned.ridge])))
@@ -46,11 +52,12 @@ def treat_as_large(monkeypatch, method):
 @pytest.mark.parametrize("ridge", [0.0, 0.05, 3.0])
 def test_leave_one_out_equals_literal_refits(ridge, repeated):
     system = System.merge(*sample(30, repeated=repeated))
-    x, y, kernel = system.x[system.rows], system.y[system.rows], Laplace()
-    # Repeats are given their mean target: the spread around it is the same for every ridge.
-    expected = refit_error(x, y, system.rows, kernel, ridge + 1e-13)
+    (x, y), kernel = sample(30, repeated=repeated), Laplace()
+    expected = refit_error(x, y, torch.arange(30), kernel, ridge + 1e-9 * bool(repeated))
     found = leave_one_out_errors(system, Spectrum.of(system, kernel), y.new_tensor([ridge]))
-    assert float(found) == pytest.approx(expected, rel=1e-8, abs=0)
+    assert float(found) == pytest.approx(
+        expected, rel=1e-6 if repeated and not ridge else 1e-8, abs=0
+    )
     in_float32 = LeaveOneOut(system).error(kernel, ridge)
     assert in_float32 == pytest.approx(expected, rel=1e-4, abs=0)
 
@@ -66,10 +73,11 @@ def test_leave_one_out_takes_float64_where_float32_is_too_coarse():
 def test_a_walk_from_afar_ends_within_a_percent_of_the_best_ridge(kind, start):
     x, y = sample(150, repeated=10)
     system, kernel = System.merge(x, torch.stack([y, x[:, 1], 0 * y], dim=1)), Laplace()
-    x, y, ridges = system.x[system.rows], system.y[system.rows], torch.logspace(-4, 3, 113).double()
+    system = replace(system, unmerged=None, groups=system.rows)
+    y, ridges = system.row_targets, torch.logspace(-4, 3, 113).double()
     if kind is HoldOut:
-        folds = (validation.shuffled(system) % 5)[system.rows]
-        errors = torch.tensor([refit_error(x, y, folds, kernel, r) / 3 for r in ridges[::2]])
+        numbers = fold_numbers(system)
+        errors = torch.tensor([refit_error(x, y, numbers, kernel, r) / 3 for r in ridges[::2]])
         errors = errors.repeat_interleave(2)
     else:
         errors = leave_one_out_errors(system, Spectrum.of(system, kernel), ridges)
@@ -81,14 +89,17 @@ def test_a_walk_from_afar_ends_within_a_percent_of_the_best_ridge(kind, start):
 def test_hold_out_solves_what_float32_and_a_first_preconditioner_cannot(monkeypatch):
     monkeypatch.setattr(hold_out, "_LONG", 1)
     system, kernel = System.merge(*sample(200, noise=1e-3)), Gaussian(0.5)
-    expected = refit_error(system.x, system.y, validation.shuffled(system) % 5, kernel, 1e-7)
+    expected = refit_error(system.x, system.y, fold_numbers(system), kernel, 1e-7)
     assert HoldOut(system).error(kernel, 1e-7) == pytest.approx(expected, rel=0.01, abs=0)
 
 
 def test_a_subspace_of_full_size_solves_every_ridge():
     system, kernel = System.merge(*sample(14, repeated=2)), Laplace()
-    is_kept, ridges = torch.arange(12) < 9, torch.tensor([0.01, 3.0]).double()
-    space, matrix = Subspace(system, is_kept), kernel(system.x, system.x)
+    is_held, ridges = system.rows >= 9, torch.tensor([0.01, 3.0]).double()
+    space, matrix = (
+        Subspace(system, Fold(*system.take(~is_held), *system.take(is_held), is_held)),
+        kernel(system.x, system.x),
+    )
     for _ in range(9):
         vectors = space.orthonormal(space.misfits(ridges[:1]))
         space.extend(vectors, matrix @ space.coefficients(vectors))
@@ -102,9 +113,10 @@ def test_a_subspace_of_full_size_solves_every_ridge():
 
 def test_hold_out_equals_literal_refits():
     system = System.merge(*sample(200, repeated=20))
-    x, y = system.x[system.rows], system.y[system.rows]
-    folds = (validation.shuffled(system) % 5)[system.rows]
-    expected = refit_error(x, y, folds, Laplace(), 0.5)
+    (x, y), system = sample(200, repeated=20), replace(system, groups=system.rows)
+    y = system.y[system.rows]  # The spread around an input's mean is the same for every ridge.
+    numbers = fold_numbers(system)
+    expected = refit_error(x, y, numbers, Laplace(), 0.5)
     assert HoldOut(system).error(Laplace(), 0.5) == pytest.approx(expected, rel=1e-3, abs=0)
 
 
@@ -144,11 +156,10 @@ def test_the_bandwidth_is_as_good_as_the_best_of_a_fine_grid(monkeypatch, method
 
 
 @pytest.mark.parametrize("method", ["spectrum", "leave_one_out"])
-def test_noiseless_labels_end_at_the_edge_with_a_warning(monkeypatch, method):
+def test_noiseless_labels_end_at_the_edge_without_a_warning(monkeypatch, method):
     if method != "spectrum":
         treat_as_large(monkeypatch, method)
-    with pytest.warns(SpikeWarning, match="edge of its search"):
-        tuned = tune(System.merge(*sample(200, noise=0)), Gaussian(), None, False)
+    tuned = tune(System.merge(*sample(200, noise=0)), Gaussian(), None, False)
     assert tuned.ridge == pytest.approx(1e-7, rel=1e-6, abs=0)
 
 

@@ -1,0 +1,190 @@
+"""Tuning and the deviation leave out rows, groups or the latest rows, against literal refits."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+
+from spikecli.core.errors import InputError
+from spikecli.data import Dataset, Sample, Units
+from spikecli.kernels import Laplace
+from spikecli.methods import KernelMethod
+from spikecli.solvers import Ridge, System, process, tuning
+from spikecli.solvers.folds import folds
+from spikecli.solvers.tuning import tune
+
+SPIKY = KernelMethod(Laplace(), Laplace())
+RIDGE = KernelMethod(Laplace(), estimator=Ridge(), rho_is_ridge=True)
+CORNERS = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+
+
+def dataset(x, y, weights=None, **rule):
+    weights = None if weights is None else torch.tensor(weights)
+    train = Sample(torch.tensor(x), torch.tensor(y), weights=weights, **rule)
+    return Dataset(train, train.take(slice(0)), Units(tuple(map(str, range(x.shape[1])))))
+
+
+def refit(x, y, weights, is_held, ridge):
+    """The residuals at the held rows, and the function's variance there."""
+    kept = x[~is_held]
+    cross = np.exp(-cdist(x[is_held], kept))
+    shares = np.linalg.solve(
+        np.exp(-cdist(kept, kept)) + np.diag(ridge / weights[~is_held]), cross.T
+    )
+    return y[is_held] - y[~is_held] @ shares, 1 - (cross * shares.T).sum(axis=1)
+
+
+def case(kind, n=90):
+    """Inputs, labels, weights and the rule."""
+    rng = np.random.default_rng(0)
+    x, noise, half = rng.uniform(-1, 1, (n, 2)), rng.normal(size=n), n // 2
+    rule = {}
+    if kind == "replicates":
+        x = x[rng.integers(half, size=n)]
+    elif kind == "copies among replicates":
+        x, rule = x[rng.integers(n // 3, size=n)], {"groups": np.arange(n) % half}
+        x[half:], noise[half:] = x[:half], noise[:half]
+    elif kind == "near copies":
+        x[half:], noise[half:] = x[:half].astype(np.float32), noise[:half]
+        rule = {"groups": np.arange(n) % half}
+    elif kind == "subjects":
+        groups = np.arange(n) // 6
+        x, noise, rule = x[groups] + x / 30, noise[groups] + noise / 3, {"groups": 7 * groups}
+    else:
+        rule = {"times": np.datetime64("2020-01-01") + (30 * x[:, 0]).astype(int)}
+    return x, np.sin(3 * x[:, 0]) + x[:, 1] + 0.5 * noise, rng.lognormal(0, 0.5, n), rule
+
+
+def held_masks(system, rule, method):
+    """What is left out in turn, after a check that it follows the rule."""
+    groups = rule.get("groups", np.arange(len(system.rows)))
+    if method == "leave_one_out":
+        return [groups == group for group in np.unique(groups)]
+    masks = [fold.is_held.numpy() for fold in folds(system)]
+    if "times" in rule:
+        (mask,) = masks
+        assert rule["times"][mask].min() > rule["times"][~mask].max()
+        assert mask.mean() == pytest.approx(0.2, abs=0.03)
+    else:
+        assert (np.sum(masks, axis=0) == 1).all()
+        assert not any(set(groups[mask]) & set(groups[~mask]) for mask in masks)
+    return masks
+
+
+@pytest.mark.parametrize("size", ["spectrum", "inverse", "subspace"])
+@pytest.mark.parametrize(
+    "kind", ["replicates", "copies among replicates", "near copies", "subjects", "times"]
+)
+def test_the_ridge_is_the_best_by_literal_refits(monkeypatch, kind, size):
+    if size != "spectrum":
+        monkeypatch.setattr(tuning, "SPECTRUM_UP_TO", 10)
+    if size == "subspace":
+        monkeypatch.setattr(tuning, "LEAVE_ONE_OUT_UP_TO", 10)
+    x, y, weights, rule = case(kind)
+    system = System.of(dataset(x, y, weights, **rule))
+    tuned = tune(system, Laplace(), None, False)
+    masks = held_masks(system, rule, tuned.method)
+
+    def error(ridge):
+        total = sum(weights[m] @ refit(x, y, weights, m, ridge)[0] ** 2 for m in masks)
+        return total / sum(weights[m].sum() for m in masks)
+
+    assert error(tuned.ridge) <= 1.01 * min(map(error, np.geomspace(1e-3, 100, 16)))
+    if tuned.method == "leave_one_out" or "replicates" not in kind:  # Folds score an input's mean.
+        tolerance = 1e-9 if size == "spectrum" else 0.01
+        assert tuned.error == pytest.approx(error(tuned.ridge), rel=tolerance, abs=0)
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+@pytest.mark.parametrize("method", [SPIKY.replace(gamma=1e-11), RIDGE], ids=["spiky", "ridge"])
+@pytest.mark.parametrize("kind", ["near copies", "subjects", "times"])
+def test_the_deviations_scale_comes_from_the_held_out_rows(monkeypatch, kind, method, is_exact):
+    x, y, weights, rule = case(kind)
+    data, new = dataset(x, y, weights, **rule), np.array([[0.1, 0.2], [2.0, 0.0]])
+    model = method.replace(rho=0.3).fit(data).model.model
+    if not is_exact:
+        monkeypatch.setattr(process, "EXACT_UP_TO", 0)
+        model = model.replace(is_dense=False)
+    squares = []
+    for mask in held_masks(System.of(data), rule, "hold_out"):
+        residuals, unknown = refit(x, y, weights, mask, 0.3)
+        squares += list(residuals**2 / (unknown + 0.3 / weights[mask]))
+    is_new, padded = np.arange(len(x) + 2) >= len(x), np.r_[weights, 1, 1]
+    unknown = refit(np.r_[x, new], padded, padded, is_new, 0.3)[1]
+    expected = np.sqrt(np.mean(squares) * (unknown + 0.3 / weights.mean()))
+    found = model.deviation(torch.tensor(new))
+    np.testing.assert_allclose(found, expected, rtol=1e-6 if is_exact else 0.02)
+
+
+@pytest.mark.parametrize("method", [SPIKY, RIDGE, KernelMethod(Laplace()), SPIKY.replace(rho=50.0)])
+def test_a_replicated_design_gives_its_means_and_its_noise(method):
+    rng = np.random.default_rng(0)
+    cells = rng.integers(4, size=500)
+    y = np.array([0.0, 5, 3, 8])[cells] + rng.normal(size=500)
+    model, corners = method.fit(dataset(CORNERS[cells], y)).model, torch.tensor(CORNERS)
+    means = np.bincount(cells, y) / np.bincount(cells)
+    np.testing.assert_allclose(model.predict(corners), means, atol=0.05)
+    pooled = np.sqrt(((y - means[cells]) ** 2).sum() / 496 * (1 + 1 / np.bincount(cells)))
+    np.testing.assert_allclose(model.deviation(corners), pooled, rtol=0.01)
+
+
+def test_between_replicated_inputs_the_spiky_fit_is_the_best_ridge_regression():
+    x = np.linspace(0, 1, 10).repeat(50)[:, None]
+    data = dataset(x, np.sin(6 * x[:, 0]) + np.random.default_rng(0).normal(size=500))
+    between = torch.linspace(0.05, 0.95, 9, dtype=torch.float64)[:, None]
+    methods = SPIKY.replace(gamma=1e-6), RIDGE
+    spiky, ridge = (method.fit(data).model.predict(between) for method in methods)
+    torch.testing.assert_close(spiky, ridge, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["replicates", "subjects"])
+@pytest.mark.parametrize("method", [SPIKY, RIDGE, RIDGE.replace(bandwidth="auto")])
+def test_the_weights_scale_changes_nothing(method, kind):
+    x, y, weights, rule = case(kind)
+    new = torch.tensor(np.r_[x[:3], x[:3] + 0.1])
+    first, *others = (
+        method.fit(dataset(x, y, c * weights, **rule)).model for c in (1, 1 / 300, 1e4)
+    )
+    for model in others:
+        torch.testing.assert_close(model.predict(new), first.predict(new))
+        torch.testing.assert_close(model.deviation(new), first.deviation(new))
+
+
+def test_near_copies_leave_the_learned_scales_as_they_are_without_them():
+    x, y, _, rule = case("near copies", 200)
+    method = RIDGE.replace(scales="auto")
+    copied, plain = method.fit(dataset(x, y, **rule)), method.fit(dataset(x[:100], y[:100]))
+    for name in ("scales.0", "scales.1"):
+        assert copied.details[name] == pytest.approx(plain.details[name], rel=1e-3)
+
+
+def test_a_column_that_only_names_the_subject_gets_a_long_scale():
+    rng = np.random.default_rng(0)
+    groups = np.arange(200) // 5
+    x = np.c_[rng.uniform(-1, 1, 200), rng.uniform(-1, 1, 40)[groups]]
+    y = np.sin(3 * x[:, 0]) + rng.normal(size=40)[groups] + 0.1 * rng.normal(size=200)
+    method = RIDGE.replace(scales="auto")
+    grouped, plain = (method.fit(dataset(x, y, groups=g)).details for g in (groups, None))
+    assert plain["scales.1"] < plain["scales.0"]
+    assert grouped["scales.1"] > grouped["scales.0"]
+
+
+def test_one_group_cannot_be_validated():
+    x, y, *_ = case("subjects")
+    with pytest.raises(InputError, match="group"):
+        SPIKY.fit(dataset(x, y, groups=np.zeros(len(x))))
+
+
+def test_one_group_may_have_nearly_all_rows():
+    x, y, *_ = case("times", 300)
+    data = dataset(x, y, groups=np.arange(300) == 7)
+    assert SPIKY.fit(data).details["tuning"] == "hold_out"
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", ["copies among replicates", "subjects", "times"])
+def test_cuda_leaves_out_the_same_rows(kind):
+    x, y, weights, rule = case(kind, 30)
+    data = dataset(x, y, weights, **rule)
+    cpu, cuda = (SPIKY.replace(device=torch.device(on)).fit(data).model for on in ("cpu", "cuda"))
+    torch.testing.assert_close(cuda.deviation(data.x_train), cpu.deviation(data.x_train))

@@ -1,4 +1,4 @@
-"""The device and the threads that a job computes on."""
+"""The threads that a job computes on."""
 
 import math
 import os
@@ -14,7 +14,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from spikecli.core import cgroups
-from spikecli.core.devices import CPU, choose_device, parse_device
+from spikecli.core.devices import CPU
 
 _kept = threading.local()
 
@@ -26,11 +26,6 @@ _POINTS_PER_TASK, _TASKS_PER_THREAD = 4096, 8
 # Torch sets up its vector functions (MKL's exp, log, sin, …) on the first call to any of them. If
 # threads race to be first, one of them may compute its share to eight digits alone.
 torch.ones(1, dtype=torch.float64, device=CPU).exp()
-
-
-def find_device(name: str) -> torch.device:
-    """The device called `cpu`, `cuda` or `cuda:<index>`. For `auto`, any card that works."""
-    return choose_device(parse_device(name))
 
 
 def usable_cores() -> int:

@@ -1,13 +1,13 @@
 """How this package compiles with numba. Importing numba is slow, so import this module late."""
 
-import ast
 import hashlib
+import inspect
 import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib.util import resolve_name
+from numbers import Number
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,8 +28,8 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
 
     The cache lies beside the source or, for a read-only install, in the user's cache folder.
     Where neither can be written, the function is compiled anew in each process. It is also
-    compiled anew after a change to its file, or to any file of its package that this one imports,
-    directly or through others.
+    compiled anew after a change to its file, or to the code or the constants that this one imports
+    from its package, directly or through others.
 
     Args:
         options: further arguments of `numba.njit`.
@@ -79,36 +79,19 @@ class _CacheFiles(caching.IndexDataCacheFile):
 
 
 @cache
-def _imports_digest(module: str) -> str:
-    """A hash of a module's source, and of all that it imports from its own top-level package."""
-    sources: dict[str, bytes] = {}
-    package, waiting = module.partition(".")[0], [module]
-    while waiting:
-        name = waiting.pop()
-        if name not in sources and name.partition(".")[0] == package:
-            sources[name], imported = _read_module(name)
-            waiting += imported
-    return hashlib.sha256(b"\0".join(sources[name] for name in sorted(sources))).hexdigest()
-
-
-@cache
-def _read_module(name: str) -> tuple[bytes, list[str]]:
-    """A module's source, and each name in its imports. Both are empty if `name` is no module."""
-    top, *parts = name.split(".")
-    stems = [Path(folder, *parts) for folder in getattr(sys.modules.get(top), "__path__", [])]
-    paths = [path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py"))]
-    path = next(filter(Path.is_file, paths), None)
-    if path is None:
-        return b"", []
-    source, imported = path.read_bytes(), []
-    parent = name if path.name == "__init__.py" else name.rpartition(".")[0]
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            imported += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            origin = resolve_name("." * node.level + (node.module or ""), parent)
-            imported += [origin, *(f"{origin}.{alias.name}" for alias in node.names)]
-    return source, imported
+def _imports_digest(name: str) -> str:
+    """A hash of a module's source and constants, and of the modules that its globals come from."""
+    package, reached, digest = name.partition(".")[0], [name], hashlib.sha256()
+    for module in map(sys.modules.__getitem__, reached):  # The list grows on the way.
+        digest.update(Path(inspect.getfile(module)).read_bytes())
+        for value in vars(module).values():
+            home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
+            if str(home).partition(".")[0] == package and home not in reached:
+                reached.append(home)
+            # An imported constant does not know where it came from.
+            if isinstance(value, Number | tuple | ndarray):
+                digest.update(pickle.dumps(value))
+    return digest.hexdigest()
 
 
 @compiled()

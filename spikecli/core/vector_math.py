@@ -21,7 +21,7 @@ from spikecli.core.series import arctangent_series
 _INLINED: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 
-def halvings(t: Any) -> Any:
+def exp2_of_minus(t: Any) -> Any:
     """2^(−t) for t ≥ 0. It is 0 a little before it would turn subnormal, which is slow."""
     return 2.0**-t
 
@@ -31,12 +31,12 @@ def angle(sine: Any, cosine: Any) -> Any:
     return math.atan2(sine, cosine)
 
 
-@overload(halvings, jit_options=_INLINED)
-def _halvings(t: Any) -> Any:
+@overload(exp2_of_minus, jit_options=_INLINED)
+def _exp2_of_minus(t: Any) -> Any:
     is_double = t.bitwidth == 64
     real = np.float64 if is_double else np.float32
     degree, limit = (11, real(940)) if is_double else (5, real(86))
-    series = tuple(map(real, _halving_series(degree)))
+    series = tuple(map(real, _exp2_series(degree)))
     # Less t, this rounds to a whole −k, and leaves the exponent field of 2^(−k) in the low bits.
     rounder = real(1.5 * 2 ** np.finfo(real).nmant + np.finfo(real).maxexp - 1)
     zero, one = real(0), real(1)
@@ -50,7 +50,7 @@ def _halvings(t: Any) -> Any:
     return implementation
 
 
-def _halving_series(degree: int) -> np.ndarray:
+def _exp2_series(degree: int) -> np.ndarray:
     """p in 2^(−u) = 1 + u·p(u) on [−½, ½], highest first: Taylor's, with its tail economised."""
     taylor = np.array([(-math.log(2)) ** k / math.factorial(k) for k in range(1, 21)])
     tail = Polynomial(np.where(np.arange(20) > degree, taylor, 0))

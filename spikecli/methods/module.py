@@ -24,8 +24,8 @@ from spikecli.modules.recipe import Recipe, UnfitError
 from spikecli.modules.tangent import automatic_rate, module_movement
 from spikecli.modules.trainer import ModuleTrainer, batch_sizes, trained_parameters
 from spikecli.networks import Adam, Schedule
-from spikecli.networks.course import Course
 from spikecli.networks.model import Layers
+from spikecli.networks.training_loop import TrainingLoop
 from spikecli.nn import SpikyReLU
 from spikecli.nn.surgery import spiky_layers
 
@@ -96,8 +96,8 @@ class ModuleMethod(Method):
         rate = partial(automatic_rate, initial, x, schedule, data.draw)
         job = training.job(initial, rate() if schedule.lr == "auto" else schedule.lr)
         with task("Training", schedule.epochs) as advance:
-            course = Course[ModuleModel](schedule, advance, lambda _: rate())
-            (outcome,) = course.run(ModuleTrainer(job, schedule), [job])
+            loop = TrainingLoop[ModuleModel](schedule, advance, lambda _: rate())
+            (outcome,) = loop.run(ModuleTrainer(job, schedule), [job])
         details = _details(initial.module, activation) | module_movement(job, outcome.network)
         return training.fit(job, outcome, details)
 

@@ -18,22 +18,17 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
 
     So do those of `numpy.random` and `random`, from which a user's layer may draw as well.
     """
-    seed, is_card = int(rng.integers(2**63)), device.type == "cuda"
-    with _GENERATORS:
-        of_cpu = torch.get_rng_state()
-        of_card = torch.cuda.get_rng_state(device) if is_card else None
+    seed, cards = int(rng.integers(2**63)), [device] if device.type == "cuda" else []
+    with _GENERATORS, torch.random.fork_rng(cards, device_type="cuda"):
         of_numpy, of_python = np.random.get_state(), random.getstate()
         try:
             np.random.seed(seed % 2**32)
             random.seed(seed)
             torch.default_generator.manual_seed(seed)  # torch.manual_seed would seed every card.
-            if is_card:
+            if cards:
                 with torch.cuda.device(device):
                     torch.cuda.manual_seed(seed)
             yield
         finally:
             np.random.set_state(of_numpy)
             random.setstate(of_python)
-            torch.set_rng_state(of_cpu)
-            if of_card is not None:
-                torch.cuda.set_rng_state(of_card, device)

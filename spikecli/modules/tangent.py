@@ -11,7 +11,7 @@ from spikecli.modules.randomness import seeded
 from spikecli.modules.trainer import trained_parameters
 from spikecli.networks import Adam, Job, Schedule
 from spikecli.networks.movement import movement, probe_rows
-from spikecli.networks.tangent import largest_eigenvalue
+from spikecli.networks.tangent import batch_limit, largest_eigenvalue
 
 
 @full_precision()
@@ -42,16 +42,16 @@ def automatic_rate(model: ModuleModel, x: Tensor, schedule: Schedule, draw: Draw
     """
     if isinstance(schedule, Adam):
         return schedule.usual_lr
-    n, batch, rows = len(x), schedule.batch(len(x)), probe_rows(x)
     model = model.replace(module=copy_of(model.module))
     model.module.train()  # Batch norm's running statistics say nothing yet.
     with seeded(draw.rng("curvature"), model.like.device):
-        kernel = tangent_kernel(model, rows, model.outputs or 1)
-    single = largest_eigenvalue(kernel.diagonal(dim1=0, dim2=2).movedim(-1, 0))
-    full = largest_eigenvalue(kernel.flatten(2).flatten(0, 1)) / len(rows)
-    share = (n - batch) / (batch * (n - 1)) if batch < n else 0.0
-    curvature = share * single + (1 - share) * full
-    limit = 1 / curvature if curvature > 0 else torch.inf
+        kernel = tangent_kernel(model, probe_rows(x), model.outputs or 1)
+    limit = batch_limit(
+        len(x),
+        schedule.batch(len(x)),
+        lambda: largest_eigenvalue(kernel.diagonal(dim1=0, dim2=2).movedim(-1, 0)),
+        lambda: largest_eigenvalue(kernel.flatten(2).flatten(0, 1)) / len(kernel),
+    )
     return float(f"{schedule.safe_rate(limit):.2g}")
 
 

@@ -10,7 +10,7 @@ from spikecli.core.columns import as_columns
 from spikecli.networks.model import Layers, Network
 from spikecli.networks.parametrizations import Rate
 from spikecli.networks.schedules import ADAM_DECAYS, ADAM_EPSILON, Adam, Schedule
-from spikecli.networks.tangent import Factors, linearise
+from spikecli.networks.tangent import linearise
 from spikecli.networks.trainer import Job, Trainer
 
 
@@ -66,16 +66,8 @@ class GeneralTrainer(Trainer[Network]):
         f, factors_of = linearise(network, x, self._trained)
         residuals, self._steps = self._loss.scores(f.view_as(y)) - y, self._steps + 1
         mean = self._loss.factor / y.shape[1]
-        pull = residuals * (mean if self._is_adam else -mean * self._lr[:: self._halves])
-        if network.columns > 1:
-            factors = factors_of(pull)
-        else:
-            # Equal to the above, but it rounds as stored runs did, and training amplifies rounding.
-            pull = pull.repeat_interleave(self._halves, dim=0)
-            factors = [
-                Factors(i, delta * pull, h) for i, delta, h in factors_of(torch.ones_like(f))
-            ]
-        for layer, delta, h in factors:
+        scale = mean if self._is_adam else -mean * self._lr[:: self._halves]
+        for layer, delta, h in factors_of((residuals * scale).view_as(f)):
             delta, rates = delta.mT, self._rates[layer]
             if self._kept is not None:
                 network.weights[layer].mul_(self._kept)

@@ -12,9 +12,6 @@ and the loops over units vectorise.
 The activation is ReLU, plus `sine` = (turns for a unit of z, amplitude) unless that is None, or
 else the cubic pieces `table` = (pieces, cells for a unit of z), whose first and last cells are
 constant. Each case is compiled on its own.
-
-How the loops round depends on all the code around them. So a new case is an argument that is None
-by default, which leaves the others' machine code, and the numbers of stored runs, as they are.
 """
 
 from typing import Any
@@ -140,56 +137,56 @@ def _add_sums(
 
 @_inlined
 def _gradient(
-    tile: Array, j: int, point: Point, pulls: Point, sine: Any, table: Any
+    tile: Array, j: int, point: Point, factors: Point, sine: Any, table: Any
 ) -> tuple[Any, Any]:
-    """φ and a·φ′ of unit j at the point that it saw last. Several a are summed with their pulls."""
-    outer, values = (len(point) + 1) * TILE, _size(point, pulls[2])
+    """φ and a·φ′ of unit j at the point that it saw last. Several a are weighted by `factors`."""
+    outer, values = (len(point) + 1) * TILE, _size(point, factors[2])
     if sine is None and table is None:  # ReLU is cheaper to recompute than to keep.
         value, slope = _activate(_preactivation(tile, j, point), None, f32(0))
     else:
         value, slope = tile[_at(values, j)], tile[_at(values + TILE, j)]
-    if len(pulls[2]) == 1:
+    if len(factors[2]) == 1:
         return value, tile[outer + j] * slope
     weight = f32(0)
-    for output in range(len(pulls[2])):
-        weight += tile[_at((len(point) + 1 + output) * TILE, j)] * pulls[2][output]
+    for output in range(len(factors[2])):
+        weight += tile[_at((len(point) + 1 + output) * TILE, j)] * factors[2][output]
     return value, weight * slope
 
 
 @_inlined
-def _push(tile: Array, j: int, point: Point, pulls: Point, value: Any, delta: Any) -> None:
-    """Add ∇(a·φ) of unit j, times the `pulls` on W, b and each a, to the first rows of `tile`."""
+def _accumulate(tile: Array, j: int, point: Point, factors: Point, value: Any, delta: Any) -> None:
+    """Add ∇(a·φ) of unit j, times the `factors` on W, b and each a, to the first rows of `tile`."""
     d = len(point)
     for k in range(d):
-        tile[k * TILE + j] += delta * (pulls[0] * point[k])
-    tile[d * TILE + j] += delta * pulls[1]
-    for output in range(len(pulls[2])):
-        tile[_at((len(point) + 1 + output) * TILE, j)] += value * pulls[2][output]
+        tile[k * TILE + j] += delta * (factors[0] * point[k])
+    tile[d * TILE + j] += delta * factors[1]
+    for output in range(len(factors[2])):
+        tile[_at((len(point) + 1 + output) * TILE, j)] += value * factors[2][output]
 
 
 @_inlined
 def _backward(
-    tile: Array, target: Array, count: int, point: Point, pulls: Point, sine: Any, table: Any
+    tile: Array, target: Array, count: int, point: Point, factors: Point, sine: Any, table: Any
 ) -> None:
-    """Push all units of a tile into the rows of `target`."""
+    """Accumulate the gradients of a tile's units in the rows of `target`."""
     use_widest_vectors()
     for j in range(count):
-        value, delta = _gradient(tile, j, point, pulls, sine, table)
-        _push(target, j, point, pulls, value, delta)
+        value, delta = _gradient(tile, j, point, factors, sine, table)
+        _accumulate(target, j, point, factors, value, delta)
 
 
 @_inlined
 def _sweep(
-    tile: Array, count: int, previous: Point, pulls: Any, point: Point, outputs: Point,
+    tile: Array, count: int, previous: Point, factors: Any, point: Point, outputs: Point,
     sine: Any, table: Any,
 ) -> Any:  # fmt: skip
-    """Σ a₁·φ over a tile at `point`, after the step for `previous` unless `pulls` is None."""
+    """Σ a₁·φ over a tile at `point`, after the step for `previous` unless `factors` is None."""
     use_widest_vectors()
     outer, values, total = (len(point) + 1) * TILE, _size(point, outputs), f32(0)
     for j in range(count):
-        if pulls is not None:
-            value, delta = _gradient(tile, j, previous, pulls, sine, table)
-            _push(tile, j, previous, pulls, value, delta)
+        if factors is not None:
+            value, delta = _gradient(tile, j, previous, factors, sine, table)
+            _accumulate(tile, j, previous, factors, value, delta)
         if table is None:
             value, slope = _activate(_preactivation(tile, j, point), sine, f32(0))
             if sine is not None:
@@ -203,73 +200,57 @@ def _sweep(
 
 
 @_inlined
-def _pulls(scaled_residuals: Array, outputs: Point, moves: Point) -> Point:
+def _step_factors(scaled_residuals: Array, outputs: Point, ratios: Point) -> Point:
     """The factors of a step on W, on b and, as a tuple, on each a.
 
-    `moves` has the rates of W, b and c as multiples of a's, and 0 for a fixed one. A lone residual
+    `ratios` has the rates of W, b and c as multiples of a's, and 0 for a fixed one. A lone residual
     goes into the first two factors, which saves `_gradient` a product for each unit.
     """
     for output in range(len(outputs)):
         outputs = tuple_setitem(outputs, output, f32(scaled_residuals[output]))
     shared = outputs[0] if len(outputs) == 1 else f32(1)
-    return shared * moves[0], shared * moves[1], outputs
+    return shared * ratios[0], shared * ratios[1], outputs
 
 
 @_inlined
-def _apply(tile: Array, size: int, count: Any, lr: Any, adam: Any, steps: int) -> None:
-    """Spend and clear the gradient of a tile's `size` parameters, or of the first `count`."""
+def _update(tile: Array, size: int, count: int, rule: Point, adam: Any, steps: int) -> None:
+    """Apply and clear the gradient of the first `count` of a tile's `size` parameters.
+
+    `rule` has the rate, Adam's ε, and the share that weight decay leaves.
+    """
     use_widest_vectors()
-    first = size + 2 * TILE
-    stop = size if count is None else count
+    (lr, epsilon, kept), first = rule, size + 2 * TILE
+    for i in range(count if kept < 1 else 0):
+        # A dead unit's weights and moments would decay into subnormal numbers, which are very slow.
+        tile[i] = kept * tile[i] if abs(tile[i]) > f32(1e-15) else f32(0)
     if adam is None:
-        for i in range(stop):
+        for i in range(count):
             tile[i] -= lr * tile[first + i]
             tile[first + i] = 0
     else:
-        mean_share, square_share, epsilon = adam
+        mean_share, square_share = adam
         rate = f32(lr / (1 - (1.0 - mean_share) ** steps))
         unbias = f32(1 / (1 - (1.0 - square_share) ** steps))
-        for i in range(stop):
-            gradient, mean, square = (
-                tile[first + i],
-                tile[first + size + i],
-                tile[first + 2 * size + i],
-            )
+        for i in range(count):
+            gradient = tile[first + i]
+            mean, square = tile[first + size + i], tile[first + 2 * size + i]
             mean += mean_share * (gradient - mean)
             square += square_share * (gradient * gradient - square)
-            # A dead unit's moments would decay into subnormal numbers, which are very slow.
             mean = mean if abs(mean) > f32(1e-30) else f32(0)
             square = square if square > f32(1e-30) else f32(0)
             tile[i] -= rate * mean / (np.sqrt(square * unbias) + epsilon)
             tile[first + i], tile[first + size + i], tile[first + 2 * size + i] = 0, mean, square
 
 
-@compiled(fastmath=_FAST)
-def _follow(tile: Array, size: int, count: int, rule: Point, adam: Any, steps: int) -> None:
-    """`_apply` by a `rule`: the rate, Adam's ε, and the share that weight decay leaves."""
-    use_widest_vectors()
-    lr, epsilon, kept = rule
-    if kept < 1:
-        for i in range(count):
-            # Like its moments, a dead unit's weights would become subnormal.
-            tile[i] = kept * tile[i] if abs(tile[i]) > f32(1e-15) else f32(0)
-    if adam is None:
-        _apply(tile, size, count, lr, None, steps)
-    else:
-        _apply(tile, size, count, lr, (adam[0], adam[1], epsilon), steps)
-
-
 @_inlined
-def _softmax(chances: Array, sums: Array, gain: float, offset: Array) -> None:
-    for output in range(len(sums)):
-        chances[output] = gain * sums[output] + np.sqrt(2) * offset[output]
-    largest, total = chances.max(), 0.0
-    for output in range(len(sums)):
-        chances[output] = np.exp(chances[output] - largest)
-        total += chances[output]
-    for output in range(len(sums)):
-        # A chance that is lost beside 1 would only make subnormal gradients.
-        chances[output] = 0.0 if chances[output] < 1e-16 else chances[output] / total
+def _softmax(scores: Array) -> None:
+    largest, total = scores.max(), 0.0
+    for output in range(len(scores)):
+        scores[output] = np.exp(scores[output] - largest)
+        total += scores[output]
+    for output in range(len(scores)):
+        # A probability that is lost beside 1 would only make subnormal gradients.
+        scores[output] = 0.0 if scores[output] < 1e-16 else scores[output] / total
 
 
 @compiled(fastmath=_FAST)
@@ -283,7 +264,7 @@ def evaluate(
     if sine is None:
         kink = f32(0)
     for start in range(0, units, TILE):
-        # Threads share the tiles, so one that writes the row of φ needs its own.
+        # Threads share the tiles, so one that writes the row of φ needs a copy.
         tile, count = tiles[start // TILE], min(TILE, units - start)
         if table is not None or len(outputs) > 1:
             tile = tile.copy()
@@ -304,7 +285,7 @@ def evaluate(
 @compiled(fastmath=_FAST)
 def descend_singly(
     tiles: Array, units: int, x: Array, y: Array, order: Array, like: Point, outputs: Point,
-    sine: Any, table: Any, gain: float, moves: Point, lr: float,
+    sine: Any, table: Any, gain: float, ratios: Point, lr: float,
 ) -> float:  # fmt: skip
     """SGD with batch 1 on the rows in `order` of x (n, D) and y (n, k). Returns max |f − y|.
 
@@ -314,71 +295,66 @@ def descend_singly(
     use_widest_vectors()
     offset, previous, peak = tiles[-1], like, 0.0
     sums, scaled = np.zeros(len(outputs)), np.zeros(len(outputs))
-    pulls = _pulls(scaled, outputs, moves)
+    factors = _step_factors(scaled, outputs, ratios)
     for row in order:
         point = _point(x, row, like)
         for start in range(0, units, TILE):
             tile, count = tiles[start // TILE], min(TILE, units - start)
-            first = _sweep(tile, count, previous, pulls, point, outputs, sine, table)
+            first = _sweep(tile, count, previous, factors, point, outputs, sine, table)
             _add_sums(sums, first, tile, count, point, outputs)
         for output in range(len(outputs)):
-            residual = gain * sums[output] + np.sqrt(2) * offset[output] - y[row, output]
-            offset[output] -= lr * np.sqrt(2) * residual * moves[2]
+            residual = gain * sums[output] + offset[output] - y[row, output]
+            offset[output] -= 2 * lr * residual * ratios[2]
             sums[output], scaled[output] = 0.0, -2 * lr * gain * residual
             peak = np.maximum(peak, abs(residual))
-        previous, pulls = point, _pulls(scaled, outputs, moves)
+        previous, factors = point, _step_factors(scaled, outputs, ratios)
     for start in range(0, units, TILE):
         tile, count = tiles[start // TILE], min(TILE, units - start)
-        _sweep(tile, count, previous, pulls, like, outputs, sine, table)
+        _sweep(tile, count, previous, factors, like, outputs, sine, table)
     return peak
 
 
 @compiled(fastmath=_FAST)
 def descend_in_batches(
     tiles: Array, units: int, x: Array, y: Array, orders: Array, like: Point, outputs: Point,
-    sine: Any, table: Any, gain: float, moves: Point, lr: float,
-    batch: int, adam: Any, steps: int, rules: Any, chances: Any,
+    sine: Any, table: Any, gain: float, batch: int, rules: Any, adam: Any, steps: int,
+    are_logits: bool,
 ) -> float:  # fmt: skip
     """Epochs `orders` (epochs, n) of SGD, or of Adam with `steps` steps behind it.
 
-    `moves` is 1 or 0. `rules` is None, or has `_follow`'s for W, b, a and c in place of `lr`.
-    `chances` is None for the squared error, and for the cross-entropy room for k probabilities.
+    `rules` are those of `_update` for W, b, a and c. The loss of logits is the cross-entropy.
     """
     use_widest_vectors()
-    offset, gradient, peak = tiles[-1], _size(like, outputs) + 2 * TILE, 0.0
+    size, inner, ratios = _size(like, outputs), len(like) * TILE, (f32(1), f32(1))
+    offset, gradient, peak = tiles[-1], size + 2 * TILE, 0.0
     sums, scaled = np.zeros(len(outputs)), np.zeros(len(outputs))
-    no_pulls = _pulls(scaled, outputs, moves)
+    no_factors, factor = _step_factors(scaled, outputs, ratios), 1.0 if are_logits else 2.0
     for order in orders:
         for first in range(0, len(order), batch):
-            rows, previous, pulls = order[first : first + batch], like, no_pulls
+            rows, previous, factors = order[first : first + batch], like, no_factors
             for row in rows:
                 point = _point(x, row, like)
                 for start in range(0, units, TILE):
                     tile, count = tiles[start // TILE], min(TILE, units - start)
-                    _backward(tile, tile[gradient:], count, previous, pulls, sine, table)
+                    _backward(tile, tile[gradient:], count, previous, factors, sine, table)
                     total = _sweep(tile, count, previous, None, point, outputs, sine, table)
                     _add_sums(sums, total, tile, count, point, outputs)
-                if chances is not None:
-                    _softmax(chances, sums, gain, offset)
                 for output in range(len(outputs)):
-                    residual = gain * sums[output] + np.sqrt(2) * offset[output] - y[row, output]
-                    if chances is not None:  # Its gradient lacks the square's factor 2.
-                        residual = (chances[output] - y[row, output]) / 2
-                    offset[gradient + output] += np.sqrt(2) * residual * moves[2] / len(rows)
-                    sums[output], scaled[output] = 0.0, 2 * gain * residual / len(rows)
-                    peak = np.maximum(peak, abs(residual if chances is None else 2 * residual))
-                previous, pulls = point, _pulls(scaled, outputs, moves)
+                    sums[output] = gain * sums[output] + offset[output]
+                if are_logits:
+                    _softmax(sums)
+                for output in range(len(outputs)):
+                    residual = sums[output] - y[row, output]
+                    offset[gradient + output] += factor * residual / len(rows)
+                    sums[output], scaled[output] = 0.0, factor * gain * residual / len(rows)
+                    peak = np.maximum(peak, abs(residual))
+                previous, factors = point, _step_factors(scaled, outputs, ratios)
             steps += 1
-            for index in range(len(tiles)):
-                tile, count = tiles[index], min(TILE, units - index * TILE)
-                _backward(tile, tile[gradient:], count, previous, pulls, sine, table)
-                size, inner = _size(like, outputs), len(like) * TILE
-                if rules is None:
-                    _apply(tile, size, None, f32(lr), adam, steps)
-                elif index == len(tiles) - 1:
-                    _follow(tile, size, len(outputs), rules[3], adam, steps)
-                else:
-                    _follow(tile, size, inner, rules[0], adam, steps)
-                    _follow(tile[inner:], size, TILE, rules[1], adam, steps)
-                    _follow(tile[inner + TILE :], size, len(outputs) * TILE, rules[2], adam, steps)
+            for start in range(0, units, TILE):
+                tile, count = tiles[start // TILE], min(TILE, units - start)
+                _backward(tile, tile[gradient:], count, previous, factors, sine, table)
+                _update(tile, size, inner, rules[0], adam, steps)
+                _update(tile[inner:], size, TILE, rules[1], adam, steps)
+                _update(tile[inner + TILE :], size, len(outputs) * TILE, rules[2], adam, steps)
+            _update(offset, size, len(outputs), rules[3], adam, steps)
     return peak

@@ -201,13 +201,11 @@ class Network(Model):
         """Cut so many inputs into the slices that one pass through the network should take.
 
         A pass reads all the weights, so with many inputs a block that fits the cache is too short
-        to repay that. Values of shape (m,) keep those blocks, as others would round differently.
+        to repay that.
         """
         first = self.weights[0]
         step = next(row_blocks(rows, 2 * self.width, first.device), slice(0, 1)).stop
-        if self.outputs is not None:
-            step = max(step, min(first.shape[2], _ROWS_FOR_THE_WEIGHTS))
-        return slices(rows, step)
+        return slices(rows, max(step, min(first.shape[2], _ROWS_FOR_THE_WEIGHTS)))
 
     def forward(self, x: Tensor, signal_only: bool = False) -> Pass:
         """Run inputs (r, rows, D) through r networks, whose halves are stacked in `weights`."""

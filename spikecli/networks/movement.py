@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from spikecli.core.errors import warn
+from spikecli.geometry.distances import evenly_spaced
 
 PROBE_ROWS = 16
 
@@ -23,7 +24,7 @@ def optional(diagnostic: str) -> Iterator[None]:
 
 def probe_rows(x: Tensor) -> Tensor:
     """The training inputs on which the kernel is compared: at most 16, evenly spaced."""
-    return x[:: math.ceil(len(x) / PROBE_ROWS)]
+    return evenly_spaced(x, PROBE_ROWS)
 
 
 def movement(

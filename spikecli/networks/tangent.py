@@ -15,6 +15,7 @@ from torch import Tensor
 
 from spikecli.core.precision import full_precision
 from spikecli.core.seeds import Draw
+from spikecli.geometry.distances import evenly_spaced
 from spikecli.geometry.tiles import slices
 from spikecli.networks.model import Layers, Network
 
@@ -137,16 +138,28 @@ def stability_limit(network: Network, x: Tensor, batch_size: int, trained: Layer
         >>> round(1 / stability_limit(network, x, 1, "all"))
         4
     """
-    n, k, single, full = len(x), network.columns, 0.0, 0.0
-    share = (n - batch_size) / (batch_size * (n - 1)) if batch_size < n else 0.0
-    if share > 0:
-        blocks = network.row_blocks(n)
-        single = max(_largest_on_diagonal(network, x[rows], trained) for rows in blocks)
-    if share < 1:
-        sample = x[:: -(-n // max(1, min(_CURVATURE_ROWS, _CURVATURE_ORDER // k)))]
+    n, k = len(x), network.columns
+
+    def of_one_row() -> float:
+        return max(
+            _largest_on_diagonal(network, x[rows], trained) for rows in network.row_blocks(n)
+        )
+
+    def of_all_rows() -> float:
+        sample = evenly_spaced(x, max(1, min(_CURVATURE_ROWS, _CURVATURE_ORDER // k)))
         kernel = empirical_kernel(network, sample, trained).view(len(sample) * k, -1)
-        full = largest_eigenvalue(kernel) / len(sample)
-    curvature = share * single + (1 - share) * full
+        return largest_eigenvalue(kernel) / len(sample)
+
+    return batch_limit(n, batch_size, of_one_row, of_all_rows)
+
+
+def batch_limit(
+    n: int, batch: int, of_one_row: Callable[[], float], of_all_rows: Callable[[], float]
+) -> float:
+    """1 over the curvature of a step on `batch` of n rows, which lies between these two."""
+    share = (n - batch) / (batch * (n - 1)) if batch < n else 0.0
+    weighted = (share, of_one_row), (1 - share, of_all_rows)
+    curvature = sum(weight * compute() for weight, compute in weighted if weight)
     return 1 / curvature if curvature > 0 else torch.inf
 
 
@@ -154,10 +167,8 @@ def _largest_on_diagonal(network: Network, x: Tensor, trained: Layers) -> float:
     """The largest eigenvalue among the k × k blocks K(xᵢ, xᵢ)."""
     shares = []
     for delta, h, of_bias in _scaled_factors(network, x, trained):
-        is_lone = network.columns == 1
-        of_deltas = delta.square().sum(dim=3, keepdim=True) if is_lone else delta @ delta.mT
         of_inputs = h.square().sum(dim=2) + of_bias
-        shares.append(of_deltas * of_inputs[..., None, None])
+        shares.append(delta @ delta.mT * of_inputs[..., None, None])
     return largest_eigenvalue(torch.cat(shares).sum(dim=0))
 
 

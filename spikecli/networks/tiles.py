@@ -22,9 +22,9 @@ _MANY_POINTS = 500
 
 
 class Tiles:
-    """The layout that `loops` describes, with a last tile that starts with f's offsets over √2.
+    """The layout that `loops` describes, with a last tile that starts with f's offsets.
 
-    Those are (c₁ − c₂)/2 in a twin, and c/√2 in a plain network.
+    Those are (c₁ − c₂)/√2 in a twin, and c in a plain network.
 
     Args:
         weights: W (halves, width, D) and a (halves, k, width), in float32 on the CPU.
@@ -45,8 +45,6 @@ class Tiles:
         halves = len(inner)
         self.units, self._input_gain = halves * inner.shape[1], gains[0]
         self.gain, self._signs = gains[1] / math.sqrt(halves), np.array([[1], [-1]], f32)[:halves]
-        #: What a half's c changes by, for a unit of the last tile.
-        self.offset_unit = math.sqrt(2 / halves)
         # The loops are compiled for the lengths of these two.
         self.origin, self.outputs = (f32(0),) * d, (f32(0),) * k
         full, height = math.ceil(self.units / TILE), d + 1 + k
@@ -58,7 +56,7 @@ class Tiles:
         tiles = torch.zeros(shape, dtype=torch.float32).numpy()
         if biases:
             rows[d, : self.units] = biases[0].numpy().ravel()
-            tiles[-1, 0, :k] = (self._signs * biases[1].numpy()).mean(axis=0) / self.offset_unit
+            tiles[-1, 0, :k] = (self._signs * biases[1].numpy()).sum(axis=0) / math.sqrt(halves)
         tiles[:-1, :height] = rows.reshape(height, full, TILE).transpose(1, 0, 2)
         self.array = tiles.reshape(full + 1, -1)
 
@@ -69,7 +67,7 @@ class Tiles:
         halves = torch.tensor(self._rows().T).reshape(len(signs), -1, d + 1 + k)
         outer = signs[..., None] * halves[..., d + 1 :].mT
         weights = halves[..., :d].contiguous(), outer.contiguous()
-        offsets = self.offset_unit * torch.tensor(self.array[-1, :k])
+        offsets = torch.tensor(self.array[-1, :k]) / math.sqrt(len(signs))
         return weights, (halves[..., d].contiguous(), signs * offsets)
 
     def points(self, x: Tensor) -> np.ndarray:
@@ -82,7 +80,7 @@ class Tiles:
             return torch.zeros(len(x), len(self.outputs), dtype=torch.float64)
         values = self.gain * self._sums(activation, x.detach().cpu(), share)
         if share == "whole":
-            values += math.sqrt(2) * self.array[-1, : len(self.outputs)].astype(float)
+            values += self.array[-1, : len(self.outputs)]
         return torch.from_numpy(values)
 
     def _sums(self, activation: Activation, x: Tensor, share: Share) -> np.ndarray:

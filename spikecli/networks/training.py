@@ -1,21 +1,22 @@
 """Training several of our networks side by side, each with the trainer that suits it."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import pairwise
 
 import torch
 
-from spikecli.core.hardware import map_threads, use_threads
+from spikecli.core.hardware import use_threads
 from spikecli.core.memory import free_bytes
 from spikecli.core.progress import task
-from spikecli.networks.course import Course, Trained
+from spikecli.geometry.tiles import slices
 from spikecli.networks.general import GeneralTrainer
 from spikecli.networks.model import Layers, Network
 from spikecli.networks.schedules import Schedule
 from spikecli.networks.trainer import Job, Trainer
+from spikecli.networks.training_loop import Trained, TrainingLoop
 
 
 def train(
@@ -49,10 +50,17 @@ def train(
         return schedule.replace(lr="auto").rate(job.network, job.x, trained)
 
     with task("Training", len(jobs) * schedule.epochs) as advance:
-        team = _Team(Course(schedule, advance, automatic_rate), trained)
+        loop = TrainingLoop(schedule, advance, automatic_rate)
+
+        def run(batch: Sequence[Job[Network]]) -> list[Trained[Network]]:
+            return loop.run(_trainer(batch, schedule, trained), batch)
+
         if len(jobs) > 1 and jobs[0].network.weights[0].is_cpu:
-            return team.on_threads(jobs)
-        return team.in_batches(jobs)
+            return _on_threads(run, jobs, loop.abandoned)
+        outcomes: dict[Job[Network], Trained[Network]] = {}
+        for batch in _batches(jobs, schedule):
+            outcomes.update(zip(batch, run(batch), strict=True))
+        return [outcomes[job] for job in jobs]
 
 
 def training_bytes(sizes: Sequence[int], batch: int, itemsize: int) -> float:
@@ -61,52 +69,44 @@ def training_bytes(sizes: Sequence[int], batch: int, itemsize: int) -> float:
     return 2.0 * itemsize * (6 * weights + 12 * batch * sum(sizes))
 
 
-@dataclass(frozen=True)
-class _Team:
-    course: Course[Network]
-    trained: Layers
+def _on_threads(
+    run: Callable[[list[Job]], list[Trained]], jobs: Sequence[Job], abandoned: threading.Event
+) -> list[Trained]:
+    def alone(job: Job) -> list[Trained]:
+        torch.set_num_threads(1)  # The cores are taken by the other jobs.
+        return run([job])
 
-    def on_threads(self, jobs: Sequence[Job[Network]]) -> list[Trained[Network]]:
-        def alone(job: Job[Network]) -> list[Trained[Network]]:
-            torch.set_num_threads(1)  # The cores are taken by the other jobs.
-            try:
-                return self.run([job])
-            except BaseException:
-                self.course.abandoned.set()
-                raise
+    threads = torch.get_num_threads()
+    with use_threads(threads), ThreadPoolExecutor(threads) as pool:
+        futures = [pool.submit(alone, job) for job in jobs]
+        try:
+            for future in as_completed(futures):
+                future.result()
+        finally:  # An error or Ctrl-C stops the other jobs.
+            abandoned.set()
+            pool.shutdown(cancel_futures=True)
+    return [future.result()[0] for future in futures]
 
-        # The pool is waited for on a thread of its own, so that Ctrl-C can stop the running jobs.
-        with use_threads(torch.get_num_threads()), ThreadPoolExecutor(1) as waiter:
-            try:
-                return [outcome for (outcome,) in waiter.submit(map_threads, alone, jobs).result()]
-            finally:
-                self.course.abandoned.set()
 
-    def in_batches(self, jobs: Sequence[Job[Network]]) -> list[Trained[Network]]:
-        alike = defaultdict(list)
-        for job in jobs:
-            form = job.network.scaling, job.network.parametrization, job.network.twin
-            alike[job.x.shape, job.y.shape, form].append(job)
-        outcomes: dict[Job[Network], Trained[Network]] = {}
-        for group in alike.values():
-            layers, batch = group[0].network.weights, self.course.schedule.batch(len(group[0].y))
-            sizes = [*(layer.shape[2] for layer in layers), group[0].network.columns]
-            each = training_bytes(sizes, batch, layers[0].itemsize)
-            size = 1 if layers[0].is_cpu else max(1, int(free_bytes(layers[0].device) / each))
-            for start in range(0, len(group), size):
-                together = group[start : start + size]
-                outcomes.update(zip(together, self.run(together), strict=True))
-        return [outcomes[job] for job in jobs]
+def _batches(jobs: Sequence[Job[Network]], schedule: Schedule) -> Iterator[list[Job[Network]]]:
+    """Jobs of one shape, as many at a time as their device has memory for."""
+    alike = defaultdict(list)
+    for job in jobs:
+        form = job.network.scaling, job.network.parametrization, job.network.twin
+        alike[job.x.shape, job.y.shape, form].append(job)
+    for group in alike.values():
+        layers, batch = group[0].network.weights, schedule.batch(len(group[0].y))
+        sizes = [*(layer.shape[2] for layer in layers), group[0].network.columns]
+        size = max(
+            1, int(free_bytes(layers[0].device) / training_bytes(sizes, batch, layers[0].itemsize))
+        )
+        yield from (group[some] for some in slices(len(group), size))
 
-    def run(self, jobs: Sequence[Job[Network]]) -> list[Trained[Network]]:
-        """Train jobs of one shape in one trainer."""
-        return self.course.run(self._trainer(jobs), jobs)
 
-    def _trainer(self, jobs: Sequence[Job[Network]]) -> Trainer[Network]:
-        schedule = self.course.schedule
-        if not jobs[0].network.is_fusable:
-            return GeneralTrainer(jobs, schedule, self.trained)
-        from spikecli.networks.fused import FusedTrainer
+def _trainer(jobs: Sequence[Job[Network]], schedule: Schedule, trained: Layers) -> Trainer[Network]:
+    if not jobs[0].network.is_fusable:
+        return GeneralTrainer(jobs, schedule, trained)
+    from spikecli.networks.fused import FusedTrainer
 
-        (job,) = jobs
-        return FusedTrainer(job, schedule, self.trained)
+    (job,) = jobs
+    return FusedTrainer(job, schedule, trained)

@@ -38,7 +38,6 @@ def package(tmp_path, monkeypatch):
 def in_a_fresh_import(x=10):
     """f(x), and whether its machine code came from the disk."""
     jit._imports_digest.cache_clear()
-    jit._read_module.cache_clear()
     try:
         f = import_module("cached.outer").f
         return f(x), bool(f.stats.cache_hits)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from spikecli.core.jit import INLINED, compiled
-from spikecli.core.vector_math import angle, bits_of, halvings, use_widest_vectors
+from spikecli.core.vector_math import angle, bits_of, exp2_of_minus, use_widest_vectors
 from spikecli.operators.fused.formulas import (
     GAUSSIAN,
     NTK,
@@ -60,7 +60,7 @@ def _matern(order: int, constants: ndarray, values: ndarray, polynomial: ndarray
         for j in range(len(values)):
             polynomial[j] = polynomial[j] * values[j] + coefficient
     for j in range(len(values)):
-        falling = halvings(values[j])
+        falling = exp2_of_minus(values[j])
         value = (polynomial[j] * values[j] + real(1)) * falling
         values[j] = real(0) if falling == 0 else value  # The polynomial may have overflowed.
 
@@ -104,9 +104,9 @@ def apply_formula(numbers: Numbers, factor: float, factors: ndarray, work: ndarr
         _relu(family == NTK, order, rate, factor, factors, work)
     elif family == GAUSSIAN:
         for j in range(len(values)):
-            values[j] = halvings(rate * values[j])
+            values[j] = exp2_of_minus(rate * values[j])
     elif order == 0:
         for j in range(len(values)):
-            values[j] = halvings(rate * np.sqrt(values[j]))
+            values[j] = exp2_of_minus(rate * np.sqrt(values[j]))
     else:
         _matern(order, constants, values, work[1])

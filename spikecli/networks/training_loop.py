@@ -49,7 +49,7 @@ class Trained(NamedTuple, Generic[M]):
 
 
 @dataclass(frozen=True)
-class Course(Generic[M]):
+class TrainingLoop(Generic[M]):
     """Takes a trainer through a schedule's epochs.
 
     Args:

@@ -16,8 +16,8 @@ import torch
 
 from benchmarks.timing import conclude, judge, parse_cases, timed
 from spikecli.geometry.points import Points
-from spikecli.kernels import Laplace, Radial, distances, kernel_matrix, kernel_product
-from spikecli.operators import Request, offer_for
+from spikecli.kernels import Laplace, Radial, distances
+from spikecli.operators import Request, matrix_of, offer_for, product_of
 from spikecli.solvers.bandwidths import thin_bandwidth
 
 CENTRES, ROWS = 20_000, 10_000
@@ -50,10 +50,10 @@ def products(on_sphere: bool) -> bool:
     c, way = normal(CENTRES, 10, seed=1), offer_for(Laplace(), Request(Points(x), Points(z))).name
     print(f"k(x, z)·c for {ROWS:,} × {CENTRES:,} points in 3 coordinates, by {way}")
     works = {
-        "c of shape (n,)": partial(kernel_product, Laplace(), x, z, c[:, 0].clone()),
-        "c of shape (n, 1)": partial(kernel_product, Laplace(), x, z, c[:, :1].clone()),
-        "c of shape (n, 10)": partial(kernel_product, Laplace(), x, z, c),
-        "one's own Laplace profile": partial(kernel_product, OwnLaplace(), x, z, c[:, 0].clone()),
+        "c of shape (n,)": partial(product_of, Laplace(), x, z, c[:, 0].clone()),
+        "c of shape (n, 1)": partial(product_of, Laplace(), x, z, c[:, :1].clone()),
+        "c of shape (n, 10)": partial(product_of, Laplace(), x, z, c),
+        "one's own Laplace profile": partial(product_of, OwnLaplace(), x, z, c[:, 0].clone()),
     }
     vector, column, ten, own = best_times(works)
     expected = Laplace()(x[:100], z) @ c
@@ -79,10 +79,10 @@ def many_coordinates() -> bool:
     works = {
         "x @ x.T by torch": lambda: x @ x.T,
         "x @ x.T by NumPy": lambda: array @ array.T,
-        "the matrix": partial(kernel_matrix, Laplace(40.0), x, x),
+        "the matrix": partial(matrix_of, Laplace(40.0), x, x),
         "gamma=auto": lambda: thin_bandwidth(Laplace(), Points(x)),
-        "the spike at that gamma": partial(kernel_matrix, Laplace(gamma), x, x),
-        "a sparse spike": partial(kernel_matrix, Laplace(gamma / 10), flat, flat),
+        "the spike at that gamma": partial(matrix_of, Laplace(gamma), x, x),
+        "a sparse spike": partial(matrix_of, Laplace(gamma / 10), flat, flat),
     }
     by_torch, by_numpy, *ours = best_times(works)
     verdicts = [
@@ -93,7 +93,7 @@ def many_coordinates() -> bool:
     far[1] = far[0]
     far[1, 5] += 1e-9
     gap = float(far[1, 5] - far[0, 5])
-    found = [distances(far, far)[0, 1], -gap * kernel_matrix(Laplace(gap), far, far)[0, 1].log()]
+    found = [distances(far, far)[0, 1], -gap * matrix_of(Laplace(gap), far, far)[0, 1].log()]
     error = max(abs(float(r) / gap - 1) for r in found)
     return all([*verdicts, judge("relative error of 1e-9 at the offset 1e6", error, most=1e-15)])
 

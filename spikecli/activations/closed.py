@@ -13,8 +13,7 @@ from spikecli.activations.power_series import gaussian_order, gaussian_series
 from spikecli.activations.signs import sign_sequence
 from spikecli.core.checks import NonNegative, Positive
 from spikecli.core.model import Split
-
-PAPER_GAMMA = 1 / 5000
+from spikecli.nn.layers import SineWave, relu_and_sine
 
 # ReLU's coefficients beyond this order hold less than 1e-6 of its mass.
 _RELU_ORDER = 2048
@@ -40,7 +39,17 @@ class ReLU(Activation):
 
 
 @dataclass(frozen=True)
-class Sine(Activation):
+class _WithSine(SineWave, Activation):
+    rho: NonNegative = 1.0
+    gamma: Positive = 1 / 5000
+    limit: Limit = "ntk"
+
+    def details(self) -> Details:
+        return {"rho": self.rho, "gamma": self.gamma}
+
+
+@dataclass(frozen=True)
+class Sine(_WithSine):
     """√ρ·ω, the activation of a Gaussian spike with height ρ and bandwidth γ. All of it is spike.
 
     ω_NNGP = √2·sin(√(2/γ)·z + π/4) is equation (7), and ω_NTK = √γ·sin(√(2/γ)·z + π/4) is (8).
@@ -56,26 +65,11 @@ class Sine(Activation):
         (10.0, 0.2)
     """
 
-    rho: NonNegative = 1.0
-    gamma: Positive = PAPER_GAMMA
-    limit: Limit = "ntk"
-
-    @property
-    def frequency(self) -> float:
-        return math.sqrt(2 / self.gamma)
-
-    @property
-    def amplitude(self) -> float:
-        return math.sqrt(self.rho * (self.gamma if self.limit == "ntk" else 2))
-
     def __call__(self, z: Tensor) -> Tensor:
         return self.amplitude * torch.sin(self.frequency * z + math.pi / 4)
 
     def split(self, z: Tensor) -> Split:
         return Split(torch.zeros_like(z), self(z))
-
-    def details(self) -> Details:
-        return {"rho": self.rho, "gamma": self.gamma}
 
     def coefficients(self) -> Tensor:
         order = gaussian_order(self.gamma)
@@ -84,7 +78,7 @@ class Sine(Activation):
 
 
 @dataclass(frozen=True)
-class SpikyReLU(Activation):
+class SpikyReLU(_WithSine):
     """ReLU + √ρ·ω. The paper's is ReLU(z) + 0.01·(sin 100z + cos 100z).
 
     Args:
@@ -98,30 +92,18 @@ class SpikyReLU(Activation):
         (0.0, 0.01)
     """
 
-    rho: NonNegative = 1.0
-    gamma: Positive = PAPER_GAMMA
-    limit: Limit = "ntk"
-
     @cached_property
     def sine(self) -> Sine:
         return Sine(self.rho, self.gamma, self.limit)
 
-    @property
-    def frequency(self) -> float:
-        return self.sine.frequency
-
     def __call__(self, z: Tensor) -> Tensor:
-        wave = torch.sin(self.frequency * z + math.pi / 4)
-        return torch.add(z.relu(), wave, alpha=self.sine.amplitude)
+        return relu_and_sine(z, self.amplitude, self.frequency)
 
     def split(self, z: Tensor) -> Split:
         return Split(z.relu(), self.sine(z))
 
     def signal(self, z: Tensor) -> Tensor:
         return z.relu()
-
-    def details(self) -> Details:
-        return self.sine.details()
 
     def coefficients(self) -> Tensor:
         spike = self.sine.coefficients()

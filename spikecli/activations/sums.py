@@ -38,11 +38,11 @@ def mehler_sum(
                 powers[i] = powers[i - 1] * cosine
             start, leading = 0, 1.0
             while start < len(first) and abs(leading) > 1e-17:
-                stretch = 0.0
+                partial_sum = 0.0
                 for i in range(min(len(powers), len(first) - start)):
                     index = np.uint64(start + i)
-                    stretch += first[index] * second[index] * powers[i]
-                sums[j, k] += leading * stretch
+                    partial_sum += first[index] * second[index] * powers[i]
+                sums[j, k] += leading * partial_sum
                 start, leading = start + len(powers), leading * powers[-1] * cosine
     return sums
 

@@ -66,10 +66,10 @@ def _groups(process: Path, controller: str) -> list[Path]:
     name = controller if controller in paths else ""  # v2 lists no controller.
     if name not in paths:
         return []
-    own = PurePosixPath(paths[name])
+    member = PurePosixPath(paths[name])
     for root, mount_point in _mounts(process, name):
-        if own.is_relative_to(root) and ".." not in own.relative_to(root).parts:
-            below = own.relative_to(root)
+        if member.is_relative_to(root) and ".." not in member.relative_to(root).parts:
+            below = member.relative_to(root)
             return [Path(mount_point, group) for group in (below, *below.parents)]
     return []
 

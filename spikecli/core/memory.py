@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 
 import psutil
 import torch
@@ -13,23 +11,11 @@ from spikecli.core.errors import CapacityError
 
 # A CPU block should stay in cache; a GPU block should outweigh the cost of launching it.
 _BLOCK_ENTRIES = {"cpu": 2**18, "cuda": 2**25}
-_block_entries: ContextVar[int | None] = ContextVar("block_entries", default=None)
-
-
-@contextmanager
-def block_entries(entries: int) -> Iterator[None]:
-    """Within this context, a block has at most this many entries (but one row at least)."""
-    token = _block_entries.set(entries)
-    try:
-        yield
-    finally:
-        _block_entries.reset(token)
 
 
 def row_blocks(rows: int, columns: int, device: torch.device) -> Iterator[slice]:
     """Cut the rows of a (rows, columns) matrix into slices of bounded size."""
-    entries = _block_entries.get() or _BLOCK_ENTRIES[device.type]
-    step = max(1, entries // max(1, columns))
+    step = max(1, _BLOCK_ENTRIES[device.type] // max(1, columns))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 

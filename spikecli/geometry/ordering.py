@@ -32,9 +32,9 @@ def ordered_neighbours(x: Tensor, count: int) -> Tensor:
     earlier = predecessors(x[order], count)
     groups = earlier.new_empty(len(x), count + 1)
     for rows in row_blocks(len(x), count, x.device):
-        own = order[rows, None]
-        found = order[earlier[rows]].where(earlier[rows] >= 0, own)
-        groups[order[rows]] = torch.cat([found, own], dim=1).int()
+        itself = order[rows, None]
+        found = order[earlier[rows]].where(earlier[rows] >= 0, itself)
+        groups[order[rows]] = torch.cat([found, itself], dim=1).int()
     return groups
 
 

@@ -148,9 +148,9 @@ def next_angles(angles: np.ndarray) -> np.ndarray:
         if not angle > 0:  # The result lies in [0, θ], and a root would lose half the bits here.
             return angle.union(arb(0))
         # The slope is at most 1. Through the formula, the radius would grow by 1/θ in each layer.
-        middle, doubt = angle.mid(), arb(0, angle.rad())
+        middle, error = angle.mid(), arb(0, angle.rad())
         sine, cosine = middle.sin_cos()
-        return 2 * root((1 - (sine + (pi - middle) * cosine) / pi) / 2).asin() + doubt
+        return 2 * root((1 - (sine + (pi - middle) * cosine) / pi) / 2).asin() + error
 
     return each(after, angles)
 

@@ -216,6 +216,15 @@ class Spike(Kernel):
         return [term._replace(is_spike=True) for term in self.kernel.terms()]
 
 
+def defines_last(kernel: Kernel, name: str, *others: str) -> bool:
+    """Whether no subclass has overridden one of `others` since `name` was last defined.
+
+    A subclass that changes the values does not inherit what its parent claims of them.
+    """
+    latest = next(kind for kind in type(kernel).__mro__ if {name, *others} & vars(kind).keys())
+    return name in vars(latest)
+
+
 def _rougher(first: Kernel, second: Kernel, d: int) -> float | None:
     one, other = first.sobolev_order(d), second.sobolev_order(d)
     return None if one is None or other is None else min(one, other)

@@ -18,7 +18,7 @@ from spikecli.core.memory import row_blocks
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar
 from spikecli.core.seeds import Draw
-from spikecli.kernels.base import Kernel, Term
+from spikecli.kernels.base import Kernel, Term, defines_last
 from spikecli.kernels.evaluation import require_values
 from spikecli.kernels.spectral import Spectral
 from spikecli.kernels.structure import leaves
@@ -162,8 +162,8 @@ def drawn(kernel: Kernel, x: Tensor, draw: Draw) -> tuple[Kernel, dict[str, Scal
     changes, facts = {}, dict[str, Scalar]()
     for name, part in kernel.arguments().items():
         if isinstance(part, Kernel):
-            changes[name], own_facts = drawn(part, x, draw)
-            facts |= own_facts
+            changes[name], part_facts = drawn(part, x, draw)
+            facts |= part_facts
     return kernel.replace(**changes), facts
 
 
@@ -207,8 +207,8 @@ class FeatureMap(NamedTuple):
                 signal[rows] = self(x[rows]) @ weights
                 continue
             parts = [(r, part.split_features(seen)) for r, part, seen in self._parts(x[rows])]
-            signal[rows] = torch.cat([root * own.signal for root, own in parts], dim=1) @ weights
-            spike[rows] = torch.cat([root * own.spike for root, own in parts], dim=1) @ weights
+            signal[rows] = torch.cat([root * part.signal for root, part in parts], dim=1) @ weights
+            spike[rows] = torch.cat([root * part.spike for root, part in parts], dim=1) @ weights
         return Split(signal, spike)
 
     def _parts(self, x: Tensor) -> list[tuple[float, FeatureKernel, Tensor]]:
@@ -227,11 +227,7 @@ def feature_count(kernel: Kernel, x: Tensor) -> int | None:
 
 
 def has_features(kernel: Kernel) -> bool:
-    """A subclass that brings a `__call__` without `features` may compute anything."""
-    if not isinstance(kernel, FeatureKernel):
-        return False
-    latest = next(k for k in type(kernel).__mro__ if {"__call__", "features"} & vars(k).keys())
-    return "features" in vars(latest)
+    return isinstance(kernel, FeatureKernel) and defines_last(kernel, "features", "__call__")
 
 
 def features_of(kernel: FeatureKernel, x: Tensor) -> Tensor:
@@ -256,6 +252,6 @@ def _with_constant(x: Tensor, square: float) -> Tensor:
 def _monomials(coordinates: int, degree: int) -> tuple[Tensor, Tensor]:
     """Each monomial's coordinates (p, degree), and the root of its multinomial coefficient (p,)."""
     factors = list(combinations_with_replacement(range(coordinates), degree))
-    orders = [math.prod(map(math.factorial, Counter(own).values())) for own in factors]
+    orders = [math.prod(map(math.factorial, Counter(monomial).values())) for monomial in factors]
     sizes = [math.sqrt(math.factorial(degree) // order) for order in orders]
     return torch.tensor(factors), torch.tensor(sizes, dtype=torch.float64)

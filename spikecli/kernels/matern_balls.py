@@ -64,14 +64,14 @@ def _near(nu: float, octave: int, bits: int) -> Callable[[arb], arb]:
 
     def value(t: arb) -> arb:
         # M_ν = E exp(−t/G) for G ~ Gamma(ν), so its slope in t is below 1/t.
-        middle, doubt = t.mid(), arb(0, t.rad() / t.lower())
+        middle, error = t.mid(), arb(0, t.rad() / t.lower())
         ctx.prec = wide  # A context manager would take as long as the series.
         try:
             factor = middle.log() if is_whole else middle**order
             found = plain(middle) + factor * singular(middle)
         finally:
             ctx.prec = bits
-        return found + doubt
+        return found + error
 
     return value
 

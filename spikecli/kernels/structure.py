@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from spikecli.core.errors import InputError
-from spikecli.kernels.base import Kernel, Product, Scaled, Spike, Sum
+from spikecli.kernels.base import Kernel, Product, Scaled, Spike, Sum, defines_last
 from spikecli.kernels.modulated import Modulated
 from spikecli.kernels.radial import Radial
 from spikecli.kernels.transforms import Transformed
@@ -74,14 +74,11 @@ def sphere_profile(kernel: Kernel) -> Profile | None:
 
 
 def _is_isotropic(kernel: Kernel) -> bool:
-    """A subclass with a `__call__` of its own does not inherit the claim."""
     if type(kernel) is Sum or type(kernel) is Product:
         return _is_isotropic(kernel.first) and _is_isotropic(kernel.second)
     if type(kernel) is Scaled or type(kernel) is Spike:
         return _is_isotropic(kernel.kernel)
-    defining = {"__call__", "is_isotropic"}
-    latest = next(kind for kind in type(kernel).__mro__ if defining & vars(kind).keys())
-    return vars(latest).get("is_isotropic", False)
+    return kernel.is_isotropic and defines_last(kernel, "is_isotropic", "__call__")
 
 
 def _declared_form(kernel: Kernel) -> ZonalForm | None:
@@ -110,9 +107,7 @@ def leaves(kernel: Kernel) -> Iterator[Kernel]:
 def require_enclosure(kernel: Kernel) -> None:
     """Refuse a kernel that lacks `enclose`, or that inherits it and changes the values."""
     for leaf in leaves(kernel):
-        defining = {"enclose", "__call__", "profile", "norm_power"}
-        latest = next(kind for kind in type(leaf).__mro__ if defining & vars(kind).keys())
-        if "enclose" not in vars(latest):
+        if not defines_last(leaf, "enclose", "__call__", "profile", "norm_power"):
             raise InputError(
                 f"solver=precise cannot take the kernel {type(leaf).__name__}, whose values are "
                 "known in float64 only. Give it the method `enclose`, or use solver=auto."

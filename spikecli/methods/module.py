@@ -132,9 +132,9 @@ class ModuleMethod(Method):
 
 def _details(module: torch.nn.Module, activation: Activation | None) -> dict[str, Scalar]:
     details: dict[str, Scalar] = dict(activation.details()) if activation else {}
-    layers = [own for own in module.modules() if isinstance(own, SpikyReLU) and own.spike]
+    layers = [part for part in module.modules() if isinstance(part, SpikyReLU) and part.spike]
     for name in ("rho", "gamma"):
         if len(values := {getattr(layer, name) for layer in layers}) == 1:
             details[name] = values.pop()
     details["spiky_layers"] = sum(layer.spike for layer in spiky_layers(module))
-    return details | {"parameters": sum(own.numel() for own in trained_parameters(module))}
+    return details | {"parameters": sum(weights.numel() for weights in trained_parameters(module))}

@@ -88,7 +88,9 @@ class ModuleModel(Model):
     def like(self) -> Tensor:
         """A tensor with the dtype and the device that the module computes in."""
         tensors = chain(self.module.parameters(), self.module.buffers())
-        return next((own for own in tensors if own.is_floating_point()), torch.empty(0)).detach()
+        return next(
+            (tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0)
+        ).detach()
 
     def forward(self, rows: Tensor) -> Tensor:
         """The outputs (m, k) at rows (m, D) that are `like` the module, in its present mode."""
@@ -133,7 +135,7 @@ class ModuleModel(Model):
     def watch(self, layers: Iterable[nn.Module], note: Callable[[nn.Module, Any], None]) -> None:
         """Predict at one row, and tell `note` of each call of these layers, with its output."""
         hooks = [
-            layer.register_forward_hook(lambda own, _, output: note(own, output))
+            layer.register_forward_hook(lambda called, _, output: note(called, output))
             for layer in dict.fromkeys(layers)
         ]
         try:
@@ -150,7 +152,7 @@ class ModuleModel(Model):
             counts.append(output.numel() * layer.weight[0].numel())
 
         kinds = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
-        self.watch((own for own in self.module.modules() if isinstance(own, kinds)), note)
+        self.watch((layer for layer in self.module.modules() if isinstance(layer, kinds)), note)
         return sum(counts)
 
     def _blueprint(self) -> Blueprint:
@@ -201,7 +203,7 @@ def agree(first: Tensor, second: Tensor) -> bool:
 def copy_of(module: nn.Module, shares_weights: bool = False) -> nn.Module:
     """A deep copy, even of a module that keeps results of its last pass, which torch refuses."""
     kept = (value for layer in module.modules() for value in vars(layer).values())
-    memo = {id(own): own.detach() for own in kept if isinstance(own, Tensor) and not own.is_leaf}
+    memo = {id(t): t.detach() for t in kept if isinstance(t, Tensor) and not t.is_leaf}
     if shares_weights:
-        memo |= {id(own): own for own in chain(module.parameters(), module.buffers())}
+        memo |= {id(t): t for t in chain(module.parameters(), module.buffers())}
     return copy.deepcopy(module, memo)

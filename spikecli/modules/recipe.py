@@ -13,7 +13,7 @@ from typing import Any, get_type_hints
 import torch
 from torch import nn
 
-from spikecli.activations import Activation, Sine
+from spikecli.activations import Activation
 from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.seeds import Draw
@@ -155,8 +155,8 @@ class Recipe:
     def _precision(self, model: ModuleModel) -> torch.dtype:
         """float32, unless the module is in float64 already, or has a sine that needs it."""
         layers = model.module.modules()
-        own = [Sine(gamma=layer.gamma) for layer in layers if isinstance(layer, SpikyReLU)]
-        needs = map(precision, own if self.activation is None else [self.activation])
+        sines = [layer for layer in layers if isinstance(layer, SpikyReLU)]
+        needs = map(precision, sines if self.activation is None else [self.activation])
         return torch.float64 if torch.float64 in (model.like.dtype, *needs) else torch.float32
 
     def _try(self, model: ModuleModel) -> None:
@@ -201,7 +201,7 @@ class Recipe:
         for name in names:
             put_layer(module, name, layer)
         places, calls = {module.get_submodule(name): name for name in names}, list[str]()
-        model.watch(places, lambda own, _: calls.append(places[own]))
+        model.watch(places, lambda called, _: calls.append(places[called]))
         if not calls:
             raise InputError(
                 f"{self.name} has no place for the run's activation: it calls no torch.nn.ReLU or "

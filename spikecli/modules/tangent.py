@@ -58,7 +58,7 @@ def automatic_rate(model: ModuleModel, x: Tensor, schedule: Schedule, draw: Draw
 def module_movement(job: Job[ModuleModel], trained: ModuleModel) -> dict[str, float | None]:
     """The metrics of `movement`, where each trained matrix or filter bank counts as a layer."""
     before, after = (
-        [own.detach() for own in trained_parameters(model.module) if own.ndim > 1]
+        [w.detach() for w in trained_parameters(model.module) if w.ndim > 1]
         for model in (job.network, trained)
     )
 

@@ -1,6 +1,6 @@
 """The closed forms of `duals` in ball arithmetic, for `solver=precise`."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from flint import arb
@@ -32,32 +32,31 @@ class BallLayer(NamedTuple):
         return cls((norms, norms), zeros, norms * norms, zeros, np.ones(norms.shape, bool))
 
 
-def duals(forms: Closed, layer: BallLayer) -> np.ndarray:
-    """As `Closed.duals`, of shape (2, m, n)."""
-    spike = spike_duals(forms, layer)
-    return _relu_duals(layer) + spike if forms.has_relu else spike
+class BallForms(Closed):
+    """`Closed` for a `BallLayer`. What cancels here only costs bits, which the solver adds."""
 
+    def spike_duals(self, layer: Any) -> Any:
+        if self.sine is None:
+            return np.full((2, *layer.dots.shape), arb(0))
+        of_sine = _sine_duals(self.sine, layer)
+        return of_sine + _cross_duals(self.sine, layer) if self.has_relu else of_sine
 
-def spike_duals(forms: Closed, layer: BallLayer) -> np.ndarray:
-    """As `Closed.spike_duals`."""
-    if forms.sine is None:
-        return np.full((2, *layer.dots.shape), arb(0))
-    own = _sine_duals(forms.sine, layer)
-    return own + _cross_duals(forms.sine, layer) if forms.has_relu else own
+    def duals(self, layer: Any) -> Any:
+        spike = self.spike_duals(layer)
+        return _relu_duals(layer) + spike if self.has_relu else spike
 
-
-def through(forms: Closed, layer: BallLayer, variance: float) -> tuple[np.ndarray, BallLayer]:
-    """As `Closed.through`. What cancels here only costs bits, which the solver adds."""
-    scaled, pi, zero = variance * duals(forms, layer), arb.pi(), arb(0)
-    a, b = (variance * duals(forms, BallLayer.diagonal(norms))[0] for norms in layer.norms)
-    if forms.sine is None:
-        angles = next_angles(layer.angles)
-    else:
-        crosses = each(root, a * b - scaled[0] * scaled[0])
-        angles = np.subtract(pi / 2, each(arb.atan2, scaled[0], crosses))
-    angles = np.where(a * b == 0, pi, np.where(layer.is_same, zero, angles))
-    gaps = np.where(layer.is_same, zero, a + b - 2 * scaled[0])
-    return scaled, BallLayer((each(root, a), each(root, b)), angles, scaled[0], gaps, layer.is_same)
+    def through(self, layer: Any, variance: float) -> tuple[Any, Any]:
+        scaled, pi, zero = variance * self.duals(layer), arb.pi(), arb(0)
+        a, b = (variance * self.duals(BallLayer.diagonal(norms))[0] for norms in layer.norms)
+        if self.sine is None:
+            angles = next_angles(layer.angles)
+        else:
+            crosses = each(root, a * b - scaled[0] * scaled[0])
+            angles = np.subtract(pi / 2, each(arb.atan2, scaled[0], crosses))
+        angles = np.where(a * b == 0, pi, np.where(layer.is_same, zero, angles))
+        gaps = np.where(layer.is_same, zero, a + b - 2 * scaled[0])
+        norms = each(root, a), each(root, b)
+        return scaled, BallLayer(norms, angles, scaled[0], gaps, layer.is_same)
 
 
 def _relu_duals(layer: BallLayer) -> np.ndarray:

@@ -129,17 +129,11 @@ class LimitKernel(Kernel):
         if self._is_difference:
             return self.replace(part="whole")(x, z) - self.replace(part="signal")(x, z)
         x, z = self.scaling.input_gain * x, self.scaling.input_gain * z
-        pairs, variance = Preactivations.of(x, z), self.scaling.variance
         inner, last = self._forms(is_inner=True), self._forms(is_inner=False)
-        tangent = x @ z.T + self._bias
-        for _ in range(self.depth - 2):
-            duals, pairs = inner.through(pairs, variance)
-            tangent = self._next_tangent(tangent, duals)
-        duals = last.spike_duals(pairs) if self.part == "spike" else last.duals(pairs)
-        return self._output(tangent, variance * duals)
+        return self._recursion(x @ z.T, Preactivations.of(x, z), inner, last)
 
     def enclose(self, pairs: "Pairs") -> np.ndarray:
-        from spikecli.networks import ball_duals
+        from spikecli.networks.ball_duals import BallForms, BallLayer
 
         inner, last = self._forms(is_inner=True), self._forms(is_inner=False)
         if not (isinstance(inner, Closed) and isinstance(last, Closed)):
@@ -150,13 +144,8 @@ class LimitKernel(Kernel):
         if self._is_difference:
             whole, signal = (self.replace(part=part).enclose(pairs) for part in ("whole", "signal"))
             return whole - signal
-        layer = ball_duals.BallLayer.of(pairs, self.scaling.input_gain)
-        tangent, variance = layer.dots + self._bias, self.scaling.variance
-        for _ in range(self.depth - 2):
-            duals, layer = ball_duals.through(inner, layer, variance)
-            tangent = self._next_tangent(tangent, duals)
-        duals_of = ball_duals.spike_duals if self.part == "spike" else ball_duals.duals
-        return self._output(tangent, variance * duals_of(last, layer))
+        layer = BallLayer.of(pairs, self.scaling.input_gain)
+        return self._recursion(layer.dots, layer, BallForms(*inner), BallForms(*last))
 
     def terms(self) -> list[Term]:
         if self.part != "whole" or type(self.activation).split is Activation.split:
@@ -165,22 +154,23 @@ class LimitKernel(Kernel):
         return [Term(1.0, signal, is_spike=False), Term(1.0, spike, is_spike=True)]
 
     @property
-    def _bias(self) -> int:
-        return int(self.scaling.has_biases)
-
-    @property
     def _is_difference(self) -> bool:
         """Whether this is a spike that begins before the last hidden layer."""
         return self.part == "spike" and self.depth > 2 and self.spike_layers == "all"
 
-    def _next_tangent(self, tangent: Any, duals: Any) -> Any:
-        """Θ_(l+1) from Θ_l and s times the duals, as tensors or as balls."""
-        return duals[0] + self._bias + tangent * duals[1]
-
-    def _output(self, tangent: Any, duals: Any) -> Any:
-        """The same step for the last layer, whose bias belongs to the signal."""
-        last = duals[0] if self.part == "spike" else duals[0] + self._bias
-        return last if self.trained == "last" else last + tangent * duals[1]
+    def _recursion(
+        self, dots: Any, layer: Any, inner: Closed | Series, last: Closed | Series
+    ) -> Any:
+        """The kernel from Σ₁ and the first layer's pre-activations, as tensors or as balls."""
+        variance, bias = self.scaling.variance, int(self.scaling.has_biases)
+        tangent = dots + bias
+        for _ in range(self.depth - 2):
+            duals, layer = inner.through(layer, variance)
+            tangent = duals[0] + bias + tangent * duals[1]
+        is_spike = self.part == "spike"  # The last bias belongs to the signal.
+        duals = variance * (last.spike_duals(layer) if is_spike else last.duals(layer))
+        output = duals[0] if is_spike else duals[0] + bias
+        return output if self.trained == "last" else output + tangent * duals[1]
 
     def _series(self, is_inner: bool) -> Series:
         signal_only = self.part == "signal" or (is_inner and self.spike_layers == "last")

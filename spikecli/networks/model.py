@@ -20,12 +20,14 @@ from spikecli.core.precision import full_precision
 from spikecli.core.seeds import Draw
 from spikecli.geometry.tiles import slices
 from spikecli.networks.parametrizations import LayerRates, Parametrization, layer_rates
+from spikecli.nn.layers import SineWave
 
 Layers = Literal["all", "last"]
 
 # Above this frequency, rounding a pre-activation to float32 moves the phase by over 2e-4.
 _FLOAT32_FREQUENCY = 2500
-_FUSED_INPUTS = _FUSED_OUTPUTS = 16
+# From 14 inputs on, LLVM no longer vectorises the fused loops, and torch is quicker.
+_FUSED_INPUTS, _FUSED_OUTPUTS = 13, 16
 _ROWS_FOR_THE_WEIGHTS = 128
 _SPHERE_TOLERANCE = 1e-6
 
@@ -292,7 +294,7 @@ class Network(Model):
         return self._shaped(values.to(x.device, torch.float64))
 
 
-def precision(activation: Activation) -> torch.dtype:
+def precision(activation: Activation | SineWave) -> torch.dtype:
     """float32, unless that cannot resolve the activation's oscillation."""
     return torch.float32 if activation.frequency <= _FLOAT32_FREQUENCY else torch.float64
 

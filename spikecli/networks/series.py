@@ -121,18 +121,18 @@ class Series(NamedTuple):
             norms = norms.where(~is_unit(norms), 1.0)
         # Points of a sphere share one expansion, although their norms differ in the last bits.
         distinct, index = norms.round(decimals=13).unique(return_inverse=True)
-        kept = self._kept_at(float(distinct)) if len(distinct) == 1 else []
+        kept = self._slot_for(float(distinct)) if len(distinct) == 1 else []
         if not kept:
             kept.append(self._expand(distinct))
         return kept[0], index
 
-    def _kept_at(self, norm: float) -> list[Tensor]:
+    def _slot_for(self, norm: float) -> list[Tensor]:
         """Where the expansion is kept that every block of a sphere's points asks for again."""
         with suppress(TypeError):  # An activation that could change unseen is expanded anew.
             if not isinstance(self.activation, Hermite):
-                return _shelf((state_of(self.activation), self.signal_only, self.order, norm))
+                return _cache_slot((state_of(self.activation), self.signal_only, self.order, norm))
             if norm != 1:  # Its own coefficients serve there, and no table need be made.
-                return _shelf((self._whole, self.signal_only, self.order, norm))
+                return _cache_slot((self._whole, self.signal_only, self.order, norm))
         return []
 
     def _expand(self, scales: Tensor) -> Tensor:
@@ -159,7 +159,7 @@ def _relu_moments(pairs: Preactivations) -> Tensor:
 
 
 @lru_cache(maxsize=32)
-def _shelf(key: Hashable) -> list[Tensor]:
+def _cache_slot(key: Hashable) -> list[Tensor]:
     return []
 
 

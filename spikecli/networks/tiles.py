@@ -132,5 +132,5 @@ def sine_and_table(activation: Activation, share: Share = "whole") -> tuple[Any,
         padded[0, 0], padded[-1, 0] = padded[1, 0], padded[-2].sum()
         return None, (padded.astype(f32).ravel(), density)
     if isinstance(activation, SpikyReLU):
-        return (f32(activation.frequency / math.tau), f32(activation.sine.amplitude)), None
+        return (f32(activation.frequency / math.tau), f32(activation.amplitude)), None
     return None, None

@@ -19,7 +19,7 @@ from spikecli.networks.trainer import Job, M, Trainer
 # Training has diverged once a residual is this many times the largest target.
 _DIVERGED = 1e3
 # Control comes back about this often, to show progress and to heed Ctrl-C.
-_STRETCH_SECONDS = 0.1
+_CHUNK_SECONDS = 0.1
 
 
 class Trained(NamedTuple, Generic[M]):
@@ -76,17 +76,17 @@ class TrainingLoop(Generic[M]):
         recorded = set(schedule.recorded_epochs() if any(job.observe for job in jobs) else [last])
         checked, running = set(schedule.checked_epochs()), dict(enumerate(jobs))
         outcomes: dict[int, Trained[M]] = {}
-        epoch, stretch, seconds = 0, 1, 0.0
+        epoch, chunk, seconds = 0, 1, 0.0
         for stop in sorted(recorded | checked):
             while epoch < stop:
                 if self.abandoned.is_set():
                     return []
-                start, epochs = time.perf_counter(), min(stretch, stop - epoch)
+                start, epochs = time.perf_counter(), min(chunk, stop - epoch)
                 points = np.tile(np.arange(len(jobs[0].y)), (epochs, 1))
                 peaks = trainer.run(np.stack([rng.permuted(points, axis=1) for rng in shufflers]))
                 elapsed = time.perf_counter() - start
                 epoch, seconds = epoch + epochs, seconds + elapsed
-                stretch = max(1, min(4 * stretch, int(epochs * _STRETCH_SECONDS / elapsed)))
+                chunk = max(1, min(4 * chunk, int(epochs * _CHUNK_SECONDS / elapsed)))
                 for index, job in running.items():
                     self._require_stable(job, peaks[index])
                 peak = max(peaks[index] for index in running)

@@ -30,7 +30,25 @@ class Spiky(nn.Module):
         self.spike: bool = conform("spike", spike, bool)
 
 
-class SpikyReLU(Spiky):
+class SineWave:
+    """amplitude·sin(frequency·z + π/4), whose `limit` kernel is the spike ρ·exp(−r²/γ)."""
+
+    rho: float
+    gamma: float
+    limit: str
+
+    @property
+    def frequency(self) -> float:
+        """The sine's angular frequency, √(2/γ)."""
+        return math.sqrt(2 / self.gamma)
+
+    @property
+    def amplitude(self) -> float:
+        """The sine's amplitude: √(ργ) for "ntk", and √(2ρ) for "nngp"."""
+        return math.sqrt(self.rho * (self.gamma if self.limit == "ntk" else 2.0))
+
+
+class SpikyReLU(SineWave, Spiky):
     """ReLU(z) + √(ργ)·sin(√(2/γ)·z + π/4), elementwise, for tensors of any shape.
 
     The defaults give the paper's ReLU(z) + 0.01·(sin 100z + cos 100z). Like `torch.nn.ReLU` it has
@@ -64,32 +82,22 @@ class SpikyReLU(Spiky):
         spike: bool = True,
     ) -> None:
         super().__init__(spike)
-        self.rho: float = conform("rho", rho, NonNegative)
-        self.gamma: float = conform("gamma", gamma, Positive)
-        self.limit: str = conform("limit", limit, Literal["ntk", "nngp"])
-
-    @property
-    def frequency(self) -> float:
-        """The sine's angular frequency, √(2/γ)."""
-        return math.sqrt(2 / self.gamma)
-
-    @property
-    def amplitude(self) -> float:
-        """The sine's amplitude."""
-        return math.sqrt(self.rho * (self.gamma if self.limit == "ntk" else 2.0))
+        self.rho = conform("rho", rho, NonNegative)
+        self.gamma = conform("gamma", gamma, Positive)
+        self.limit = conform("limit", limit, Literal["ntk", "nngp"])
 
     def forward(self, z: Tensor) -> Tensor:
         """φ(z), with the shape and the device of z, and its dtype if that is a floating one."""
         if not self.spike or self.rho == 0:
             return z.relu()
-        return _relu_and_sine(z, self.amplitude, self.frequency)
+        return relu_and_sine(z, self.amplitude, self.frequency)
 
     def extra_repr(self) -> str:
         return f"rho={self.rho}, gamma={self.gamma}, limit={self.limit!r}, spike={self.spike}"
 
 
 @torch.fx.wrap  # A symbolic trace cannot branch on the dtype.
-def _relu_and_sine(z: Tensor, amplitude: float, frequency: float) -> Tensor:
+def relu_and_sine(z: Tensor, amplitude: float, frequency: float) -> Tensor:
     # In bfloat16 a phase of 100 would be rounded to half a radian, and in float16 it can overflow.
     wide = z.to(torch.promote_types(z.dtype, torch.float32))
     values = torch.add(wide.relu(), torch.sin(frequency * wide + math.pi / 4), alpha=amplitude)

@@ -58,7 +58,7 @@ def set_spike(network: Network, spike: bool) -> Network:
     """
     spike = conform("spike", spike, bool)
     layers = spiky_layers(network)
-    if not layers and any(isinstance(own, _GRAPHS) for own in network.modules()):
+    if not layers and any(isinstance(part, _GRAPHS) for part in network.modules()):
         raise InputError(
             "A network that was scripted, traced or exported has no layer left to switch. Set the "
             "spike before that."

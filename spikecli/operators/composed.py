@@ -35,8 +35,8 @@ class WeightedSum(Operator):
         return sum(errors, super().error(coefficients))
 
     def add_rows(self, index: slice | Tensor, weight: float, matrix: Tensor) -> None:
-        for own_weight, term in self.terms:
-            term.add_rows(index, weight * own_weight, matrix)
+        for factor, term in self.terms:
+            term.add_rows(index, weight * factor, matrix)
 
 
 class Checked(Operator):
@@ -68,8 +68,8 @@ class Checked(Operator):
         sizes = product.abs()
         if self.kernel.is_remainder:  # Almost all its sums are near 0, and would be done again.
             sizes = sizes.maximum(self._size_at_centres(coefficients))
-        if (is_doubtful := ~(errors <= accuracy * sizes).all(dim=1)).any():
-            product[is_doubtful] = self._stricter(is_doubtful).matmul(coefficients)
+        if (is_inexact := ~(errors <= accuracy * sizes).all(dim=1)).any():
+            product[is_inexact] = self._stricter(is_inexact).matmul(coefficients)
         return product
 
     def error(self, coefficients: Tensor) -> Tensor:

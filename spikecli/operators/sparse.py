@@ -38,20 +38,20 @@ def offer(term: Kernel, request: Request) -> Offer | None:
 
 
 def reach_for(term: Kernel, profile: Profile, request: Request) -> float:
-    """`reach_of` for these points, if a sample of their own distances bears it out."""
+    """`reach_of` for these points, if a sample of their distances confirms it."""
     extent = rounded_extent(request)
     reach = request.z.derived(("reach", term, extent), lambda: reach_of(profile, extent))
     if reach == math.inf:
         return reach
 
-    def is_borne_out() -> bool:
+    def is_confirmed() -> bool:
         gaps = request.sampled_distances[::7]
         beyond = probe(profile, gaps[gaps >= reach]).abs()
         return bool((beyond <= 2 * NEGLIGIBLE * peak_of(profile)).all())
 
     if request.is_symmetric:
-        return reach if request.z.derived(("borne out", term), is_borne_out) else math.inf
-    return reach if is_borne_out() else math.inf
+        return reach if request.z.derived(("reach confirmed", term), is_confirmed) else math.inf
+    return reach if is_confirmed() else math.inf
 
 
 def rounded_extent(request: Request) -> float:

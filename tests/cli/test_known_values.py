@@ -2,13 +2,14 @@
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
-from spikecli.core.memory import block_entries
+from spikecli.core import memory
 from spikecli.kernels import Laplace, Spike
 
 EXPECTED = json.loads(Path(__file__).with_name("expected.json").read_text())
@@ -107,7 +108,7 @@ def test_prediction_is_made_in_blocks_whose_size_changes_nothing(cli, monkeypatc
     whole = cli("n=40 n_test=500 rho=1 gamma=0.01").table("predictions")
     sizes, profile = [], Laplace.profile
     monkeypatch.setattr(Laplace, "profile", lambda k, r: sizes.append(r.numel()) or profile(k, r))
-    with block_entries(280):
+    with patch.dict(memory._BLOCK_ENTRIES, cpu=280):
         blocked = cli("n=40 n_test=500 rho=1 gamma=0.01").table("predictions")
     assert 0 < max(sizes) <= 280
     np.testing.assert_allclose(blocked, whole, rtol=0, atol=1e-13)

@@ -1,4 +1,5 @@
 import math
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -6,7 +7,6 @@ import torch
 from scipy.spatial.distance import cdist, pdist
 
 from spikecli.core import memory
-from spikecli.core.memory import block_entries
 from spikecli.geometry import neighbours
 from spikecli.geometry.distances import distances, norms_and_angles
 from spikecli.geometry.neighbours import close_pairs, least_distance, nearest
@@ -83,7 +83,7 @@ def test_every_close_pair_is_found_once(cloud):
 
 def test_the_nearest_points_are_exact(cloud):
     expected = cdist(cloud[:50], cloud)
-    with block_entries(10_000):
+    with patch.dict(memory._BLOCK_ENTRIES, cpu=10_000):
         r, indices = nearest(cloud[:50], Points(cloud), 3)
     np.testing.assert_allclose(r, np.sort(expected)[:, :3], rtol=1e-13)
     np.testing.assert_allclose(r, np.take_along_axis(expected, indices.numpy(), 1), rtol=1e-13)

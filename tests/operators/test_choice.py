@@ -18,10 +18,17 @@ from spikecli.kernels import (
     Spike,
     Transformed,
     Zonal,
-    kernel_matrix,
-    kernel_product,
 )
-from spikecli.operators import Offer, Operator, Request, choice, offer_for, operator_for
+from spikecli.operators import (
+    Offer,
+    Operator,
+    Request,
+    choice,
+    matrix_of,
+    offer_for,
+    operator_for,
+    product_of,
+)
 from spikecli.solvers import KernelMachine
 
 
@@ -100,8 +107,8 @@ def test_each_term_takes_the_way_that_suits_it(kernel, x, use, name):
 )
 def test_composed_kernels_are_summed_rightly(fast_paths, kernel, coordinates):
     x, c = normal(600, coordinates), normal(600, 2, seed=1)
-    torch.testing.assert_close(kernel_matrix(kernel, x, x), kernel(x, x), rtol=1e-13, atol=1e-13)
-    found = kernel_product(kernel, x[:99], x, c)
+    torch.testing.assert_close(matrix_of(kernel, x, x), kernel(x, x), rtol=1e-13, atol=1e-13)
+    found = product_of(kernel, x[:99], x, c)
     torch.testing.assert_close(found, kernel(x[:99], x) @ c, rtol=1e-12, atol=1e-12)
 
 
@@ -132,12 +139,12 @@ def within_the_data(r):
 )
 def test_profiles_as_users_write_them_are_summed_rightly(fast_paths, kernel, coordinates):
     x = normal(600, coordinates)
-    torch.testing.assert_close(kernel_matrix(kernel, x, x), kernel(x, x), rtol=0, atol=1e-12)
+    torch.testing.assert_close(matrix_of(kernel, x, x), kernel(x, x), rtol=0, atol=1e-12)
 
 
 def test_a_profile_keeps_the_gradient_of_its_parameters(fast_paths):
     bandwidth, x, c = torch.tensor(1.0).double().requires_grad_(), sphere(600), normal(600)
-    kernel_product(Own(lambda r: (-r / bandwidth).exp()), x, x, c).sum().backward()
+    product_of(Own(lambda r: (-r / bandwidth).exp()), x, x, c).sum().backward()
     r = torch.tensor(cdist(x, x))
     torch.testing.assert_close(bandwidth.grad, ((r * (-r).exp()) @ c).sum())
 
@@ -206,14 +213,14 @@ def test_a_table_leaves_the_tiny_values_far_away_their_digits(fast_paths):
     z, c = normal(300, 2), torch.ones(300, dtype=torch.float64)
     x = torch.linspace(0, 300, 400, dtype=torch.float64)[:, None].expand(-1, 2)
     assert offer_for(OWN_LAPLACE, Request(Points(x), Points(z))).name == "fused"
-    found = kernel_product(OWN_LAPLACE, x, z, c)
+    found = product_of(OWN_LAPLACE, x, z, c)
     torch.testing.assert_close(found, Laplace()(x, z) @ c, rtol=1e-7, atol=0)
 
 
 def test_a_profile_that_comes_back_is_not_cut_off(fast_paths):
     kernel = Own(lambda r: ((math.pi * r).sin().square() / -1e-3).exp())
     x = torch.linspace(0, 9, 700, dtype=torch.float64)[:, None]
-    torch.testing.assert_close(kernel_matrix(kernel, x, x), kernel(x, x), rtol=0, atol=1e-12)
+    torch.testing.assert_close(matrix_of(kernel, x, x), kernel(x, x), rtol=0, atol=1e-12)
 
 
 def test_a_model_keeps_its_tree(fast_paths, monkeypatch):

@@ -174,7 +174,7 @@ def test_a_profile_that_no_grid_meets_is_declined(small, profile):
 
 def test_the_threads_do_not_change_a_grids_sum(small, monkeypatch):
     monkeypatch.setattr(grid, "_THREADED_FROM", 0)
-    (_, _, on_grid), *_ = ewald(Laplace(), None, ball(900, 3), SINGLE)._parts
+    (_, _, on_grid), *_ = ewald(Laplace(), None, ball(900, 3), SINGLE).parts
     c, sums = np.random.default_rng(1).normal(size=(1, 900)), []
     for threads in (1, 5):
         with use_threads(threads):

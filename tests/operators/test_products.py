@@ -3,14 +3,15 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 
+from spikecli.core import memory
 from spikecli.core.errors import InputError
 from spikecli.core.hardware import use_threads
-from spikecli.core.memory import block_entries
 from spikecli.geometry.points import Points
 from spikecli.kernels import (
     Dirac,
@@ -20,11 +21,18 @@ from spikecli.kernels import (
     ReluNNGP,
     ReluNTK,
     Spike,
-    kernel_matrix,
-    kernel_product,
 )
 from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
-from spikecli.operators import Request, choice, fused, offer_for, operator_for, sparse
+from spikecli.operators import (
+    Request,
+    choice,
+    fused,
+    matrix_of,
+    offer_for,
+    operator_for,
+    product_of,
+    sparse,
+)
 
 
 def sparse_matrix(kernel, x, z):
@@ -80,16 +88,16 @@ def test_fast_paths_match_the_kernel(fast_paths, kernel, dimensions):
     x, c = awkward_points(531, dimensions), normal(531, 2, seed=1)
     expected, request = kernel(x[:70], x), Request(Points(x[:70]), Points(x))
     assert kernel not in FUSED or offer_for(kernel, request).name == "fused"
-    assert_close(kernel_matrix(kernel, x[:70], x), expected)
-    assert_close(kernel_product(kernel, x[:70], x, c), expected @ c)
-    assert_close(kernel_product(kernel, x[:70], x, c[:, 0]), expected @ c[:, 0])
+    assert_close(matrix_of(kernel, x[:70], x), expected)
+    assert_close(product_of(kernel, x[:70], x, c), expected @ c)
+    assert_close(product_of(kernel, x[:70], x, c[:, 0]), expected @ c[:, 0])
     assert_close(gram(kernel, x, c[:, 0])[-70:], kernel(x[-70:], x) @ c[:, 0])
     assert_close(gram(kernel, x, c[:, 0], single=True)[:70], expected @ c[:, 0], 1e-5)
 
 
 def test_fused_exponential_keeps_its_relative_accuracy(fast_paths):
     z = torch.linspace(0, 40, 5001, dtype=torch.float64)[:, None]
-    values = kernel_matrix(Laplace(), z[:1], z)[0]
+    values = matrix_of(Laplace(), z[:1], z)[0]
     assert values[0] == 1
     assert ((values / torch.exp(-z[:, 0]) - 1).abs() <= 5e-16 * (1 + z[:, 0])).all()
 
@@ -98,7 +106,7 @@ def test_fused_exponential_keeps_its_relative_accuracy(fast_paths):
 def test_a_thin_spike_that_is_fused_is_still_exact(fast_paths, monkeypatch, kernel):
     monkeypatch.setattr(choice, "BACKENDS", [fused.offer])
     x = awkward_points(40, 3)
-    matrix = kernel_matrix(kernel, x, x)
+    matrix = matrix_of(kernel, x, x)
     assert (matrix.diagonal() == 1).all()
     assert_close(matrix, kernel(x, x))
 
@@ -137,15 +145,15 @@ def test_a_wide_kernel_is_not_sparse(fast_paths):
 
 def test_blocks_and_threads_do_not_change_a_fused_product(fast_paths):
     x, c = normal(700, 3), normal(700, seed=1)
-    expected = kernel_product(Laplace(), x, x, c)
-    with block_entries(1), use_threads(3):
-        assert torch.equal(kernel_product(Laplace(), x, x, c), expected)
+    expected = product_of(Laplace(), x, x, c)
+    with patch.dict(memory._BLOCK_ENTRIES, cpu=1), use_threads(3):
+        assert torch.equal(product_of(Laplace(), x, x, c), expected)
 
 
 def test_blocks_do_not_change_a_torch_product():
     x, c = normal(50, 3), normal(50, seed=1)
-    with block_entries(1):
-        assert_close(kernel_product(Doubled(), x, x, c), Doubled()(x, x) @ c)
+    with patch.dict(memory._BLOCK_ENTRIES, cpu=1):
+        assert_close(product_of(Doubled(), x, x, c), Doubled()(x, x) @ c)
 
 
 @pytest.mark.parametrize("kernel", [Laplace(), Laplace(1e-9), ReluNTK(), Doubled()], ids=str)
@@ -153,21 +161,21 @@ def test_inputs_that_are_not_finite_are_refused(fast_paths, kernel):
     x = normal(20, 3)
     x[7, 1] = torch.nan
     with pytest.raises(InputError, match="NaN or infinite"):
-        kernel_product(kernel, x, x[:5], normal(5))
+        product_of(kernel, x, x[:5], normal(5))
     with pytest.raises(InputError, match="NaN or infinite"):
-        kernel_matrix(kernel, x, x[:5])
+        matrix_of(kernel, x, x[:5])
 
 
 def test_a_product_carries_the_gradient_of_its_points(fast_paths):
     z, c = normal(6, 3), normal(6, seed=1)
     x = normal(4, 3, seed=2).requires_grad_()
-    assert torch.autograd.gradcheck(lambda x: kernel_product(Gaussian(), x, z, c), x)
+    assert torch.autograd.gradcheck(lambda x: product_of(Gaussian(), x, z, c), x)
 
 
 def test_no_points_give_no_values(fast_paths):
     x = normal(20, 3)
-    assert kernel_product(Laplace(), x[:0], x, normal(20)).shape == (0,)
-    assert kernel_matrix(Laplace(), x[:0], x).shape == (0, 20)
+    assert product_of(Laplace(), x[:0], x, normal(20)).shape == (0,)
+    assert matrix_of(Laplace(), x[:0], x).shape == (0, 20)
 
 
 @pytest.mark.parametrize("kernel", FUSED[-3:] + OTHERS, ids=str)
@@ -237,8 +245,8 @@ def test_cuda_matches_the_cpu(fast_paths, monkeypatch, kernel, has_triton):
     n = 257 if torch.cuda.get_device_name().startswith("Simulated") else 20_001
     x, c = awkward_points(n, 3), normal(n, seed=1)
     expected, gpu = kernel(x[:70], x), x.cuda()
-    assert_close(kernel_matrix(kernel, gpu[:70], gpu), expected)
-    assert_close(kernel_product(kernel, gpu[:70], gpu, c.cuda()), expected @ c, 1e-12)
+    assert_close(matrix_of(kernel, gpu[:70], gpu), expected)
+    assert_close(product_of(kernel, gpu[:70], gpu, c.cuda()), expected @ c, 1e-12)
     some = slice(n // 20 + 70)
     single = gram(kernel, gpu[some], c[some].cuda(), single=True)
     assert_close(single[:70], expected[:, some] @ c[some], 1e-4)

@@ -20,16 +20,14 @@ from spikecli.kernels import (
     Spike,
     Transformed,
     Zonal,
-    kernel_product,
 )
 from spikecli.kernels.evaluation import group_matrices
 from spikecli.kernels.structure import sphere_profile
 from spikecli.networks import LimitKernel
-from spikecli.operators import Request, offer_for, operator_for
+from spikecli.operators import Request, offer_for, operator_for, product_of
 from spikecli.operators.sphere.expansion import DOUBLE, SINGLE, expand
 from spikecli.operators.sphere.far import FarSum
-from spikecli.operators.sphere.plan import LARGEST_DEGREE
-from spikecli.operators.sphere.product import Harmonics
+from spikecli.operators.sphere.plan import LARGEST_DEGREE, harmonic_sum
 from spikecli.solvers import ConjugateGradients, Ridge, System
 
 
@@ -168,7 +166,9 @@ def test_a_product_matches_the_sum_over_all_pairs(name, shape, precision):
     bound = 3 * expansion.peak * (expansion.error + 4 * np.finfo(precision.dtype).eps) * c.norm()
     for rows in (Points(x), columns):
         with use_threads(3):
-            product = Harmonics(kernel, Request(rows, columns), expansion).matmul(c[:, None])[:, 0]
+            product = harmonic_sum(kernel, Request(rows, columns), expansion).matmul(c[:, None])[
+                :, 0
+            ]
         assert (product - over_all_pairs(kernel, rows.values, z, c)).abs().max() <= bound
 
 
@@ -190,7 +190,7 @@ def test_few_points_and_extreme_coefficients(n, scale):
     x, c = unit(normal(n, 3)), scale * normal(n, 17)
     points, expansion = Points(x), expand(sphere_profile(Laplace()), 0.7, SINGLE)
     with use_threads(3):
-        product = Harmonics(Laplace(), Request(points, points), expansion).matmul(c)
+        product = harmonic_sum(Laplace(), Request(points, points), expansion).matmul(c)
     assert ((product - Laplace()(x, x) @ c).abs() <= 1e-6 * c.norm(dim=0)).all()
 
 
@@ -241,7 +241,7 @@ def test_large_products_on_the_sphere_skip_the_pairs(over_pairs):
     torch.testing.assert_close(double.matmul(c[:, None])[:100, 0], expected, rtol=0, atol=2e-12)
     torch.testing.assert_close(single.matmul(c[:, None])[:100, 0], expected, rtol=0, atol=1e-4)
     torch.testing.assert_close(
-        kernel_product(kernel, x[:9000], x, c)[:100], expected, rtol=0, atol=2e-12
+        product_of(kernel, x[:9000], x, c)[:100], expected, rtol=0, atol=2e-12
     )
     assert (double.summation, over_pairs) == ("harmonics", [])
 
@@ -249,7 +249,7 @@ def test_large_products_on_the_sphere_skip_the_pairs(over_pairs):
 def test_tiny_values_far_from_the_data_keep_their_digits(over_pairs):
     x, z = unit(normal(12_000, 3)), unit(normal(12_000, 3, seed=1).abs())
     kernel, c = Gaussian(0.01), torch.ones(12_000, dtype=torch.float64)
-    product, expected = kernel_product(kernel, x, z, c), kernel(x[:300], z) @ c
+    product, expected = product_of(kernel, x, z, c), kernel(x[:300], z) @ c
     assert expected.min() < 1e-100
     torch.testing.assert_close(product[:300], expected, rtol=1e-7, atol=0)
     assert 0 < over_pairs[0] < len(x)
@@ -260,7 +260,7 @@ def test_a_product_that_cancels_too_far_visits_all_pairs(over_pairs):
     x[1], c[0], c[1] = x[0], 1e12, -1e12
     operator = gram(Laplace(), x)
     operator.matmul(c[:, None])
-    kernel_product(Laplace(), x, x, c)
+    product_of(Laplace(), x, x, c)
     assert (operator.summation, over_pairs) == ("pairs", [12_000, 12_000])
 
 

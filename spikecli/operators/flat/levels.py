@@ -94,10 +94,12 @@ class Planner:
         reach = outer.radius if outer else reach_for(self.term, self.profile, self.request)
         for radius, layout, time, crowding in self._from_the_quickest(costs, ends - corner, reach):
             key = ("split", self.term, radius, self.precision.cells)
-            own = self.request.z.derived(key, partial(split, self.profile, radius, self.precision))
-            if own and (error := self._error(own, outer, layout)) <= self.precision.tolerance:
-                time += crowding.near * (1 + own.correction.is_table)
-                level = Level(own, outer, layout, corner, None, None, error, costs.setup, time)
+            inner = self.request.z.derived(
+                key, partial(split, self.profile, radius, self.precision)
+            )
+            if inner and (error := self._error(inner, outer, layout)) <= self.precision.tolerance:
+                time += crowding.near * (1 + inner.correction.is_table)
+                level = Level(inner, outer, layout, corner, None, None, error, costs.setup, time)
                 return level, crowding.crowded
         return None
 
@@ -142,11 +144,11 @@ class Planner:
     def _crowding(self, costs: Costs, radius: float) -> Crowding:
         return costs.crowding(radius, can_refine=radius > 8 * self._least_radius)
 
-    def _error(self, own: Split, outer: Split | None, layout: Layout) -> float:
+    def _error(self, inner: Split, outer: Split | None, layout: Layout) -> float:
         """The grid is checked on a line. It aliases along each axis, and those errors may add."""
         length = min(layout.reach, 2 ** (math.ceil(2 * math.log2(layout.farthest)) / 2))
-        key = ("grid error", self.term, own.radius, layout.reach, length, self.precision.cells)
-        function = partial(_on_grid, own, outer)
+        key = ("grid error", self.term, inner.radius, layout.reach, length, self.precision.cells)
+        function = partial(_on_grid, inner, outer)
         check = partial(grid_error, function, length, layout.spacing, layout.window)
         on_a_line = self.request.z.derived(key, check)
         return len(layout.widths) * on_a_line
@@ -165,8 +167,8 @@ def over_all_pairs(request: Request) -> float:
     return request.pairs * request.columns
 
 
-def _on_grid(own: Split, outer: Split | None, r: ndarray) -> ndarray:
-    return own.smooth(r) - outer.smooth(r) if outer else own.smooth(r)
+def _on_grid(inner: Split, outer: Split | None, r: ndarray) -> ndarray:
+    return inner.smooth(r) - outer.smooth(r) if outer else inner.smooth(r)
 
 
 def _within(cells: ndarray, level: Level, points: ndarray, rows: ndarray | None) -> ndarray:

@@ -19,11 +19,8 @@ from spikecli.operators.base import ALL, Operator, Request
 from spikecli.operators.flat.grid import GridSum
 from spikecli.operators.flat.levels import Level
 from spikecli.operators.flat.split import Precision
-from spikecli.operators.near.columns import by_columns
+from spikecli.operators.near.product import FastSum, PartialSum
 from spikecli.operators.near.sums import NearSum, Tree
-
-#: The rows of x and of z that a sum takes, and the sum, from (k, their z) to (k, their x).
-_Part = tuple[ndarray | slice, ndarray | slice, Callable[[ndarray], ndarray]]
 
 _SAMPLED_ROWS = 31
 # The bound is for the worst entry. A root mean square may be this far below it, if the rows agree.
@@ -39,7 +36,7 @@ class _Group(NamedTuple):
     tree: Tree
 
 
-class Ewald(Operator):
+class Ewald(FastSum):
     """The sum to one precision. Its parts are built at the first product."""
 
     summation = "grid"
@@ -47,40 +44,27 @@ class Ewald(Operator):
     def __init__(
         self, kernel: Kernel, request: Request, precision: Precision, levels: list[Level]
     ) -> None:
-        super().__init__(kernel, request)
+        Operator.__init__(self, kernel, request)
         self.levels, self._precision = levels, precision
         profile = radial_profile(kernel)
         assert profile is not None
-        self.is_single, self._peak = precision.dtype is np.float32, peak_of(profile)
-
-    def matmul(self, coefficients: Tensor) -> Tensor:
-        def sums(weights: ndarray) -> ndarray:
-            total = np.zeros((len(weights), len(self.request.x)))
-            for rows, columns, part in self._parts:
-                total[:, rows] += part(weights[:, columns])
-            return total
-
-        return by_columns(sums, coefficients).mul_(self._peak)
-
-    def error(self, coefficients: Tensor) -> Tensor:
-        """This is absolute. A sum over all pairs errs less where C is huge or an entry is tiny."""
-        return self._error * Tree.of(self.request.z).coherent_norms(coefficients)
+        self.is_single, self.peak = precision.dtype is np.float32, peak_of(profile)
 
     @cached_property
-    def _error(self) -> float:
+    def entry_error(self) -> float:  # type: ignore[override]
         """A pair meets the grids of several levels, but the correction of one alone."""
         error = sum(map(_grid_error, self.levels)) + max(map(self._near_error, self.levels))
         eps = float(np.finfo(self._precision.dtype).eps)
         if (rounding := eps * len(self.request.z) ** 0.5) > error / 10:  # Worth the parts' set-up.
-            rounding = max(part.rounding for *_, part in self._parts if isinstance(part, GridSum))
-        return self._peak * (error + max(4 * eps, rounding))
+            rounding = max(part.rounding for *_, part in self.parts if isinstance(part, GridSum))
+        return error + max(4 * eps, rounding)
 
     @cached_property
-    def _parts(self) -> list[_Part]:
+    def parts(self) -> list[PartialSum]:  # type: ignore[override]
         pairs = itertools.zip_longest(self.levels, self.levels[1:])
         return [part for level, finer in pairs for part in self._parts_of(level, finer)]
 
-    def _parts_of(self, level: Level, finer: Level | None) -> Iterator[_Part]:
+    def _parts_of(self, level: Level, finer: Level | None) -> Iterator[PartialSum]:
         """The level's grid, and its correction for the pairs that the finer level does not hold."""
         x, z, is_symmetric = self.request.x, self.request.z, self.request.is_symmetric
         rows, columns = (ALL if each is None else each for each in (level.x, level.z))
@@ -170,7 +154,7 @@ class Refining(Operator):
         return self._quick.error(coefficients)
 
     def _is_quick_enough(self, coefficients: Tensor, exact: Tensor) -> bool:
-        """Whether the entries that it leaves in doubt would take less time than it does."""
+        """Whether recomputing the entries whose error bound is too large would be the quicker."""
         request, sizes = self.request, exact.norm(dim=0) / len(exact) ** 0.5
         shares = (self._quick.error(coefficients) / (request.accuracy * sizes)).nan_to_num()
         if request.in_norm:

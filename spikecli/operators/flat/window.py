@@ -27,13 +27,13 @@ class Window:
     def __call__(self, u: ndarray) -> ndarray:
         beta, square = _BAND * self.width / 2, (2 * u / self.width) ** 2
         root = np.sqrt(1 - square)
-        return 2 * beta / self.width * i0e(beta * root) * self._fall(square, root)
+        return 2 * beta / self.width * i0e(beta * root) * self._envelope(square, root)
 
     def transform(self, frequencies: ndarray) -> ndarray:
         """φ̂(ξ), and beyond the band the height of its ripples."""
         square = ((frequencies / _BAND) ** 2).clip(max=1 - 1e-15)
         root = np.sqrt(1 - square)
-        return -np.expm1(-_BAND * self.width * root) / root * self._fall(square, root)
+        return -np.expm1(-_BAND * self.width * root) / root * self._envelope(square, root)
 
     def aliasing(self, frequencies: ndarray) -> ndarray:
         """About the share by which the grid misses a wave of each frequency up to π."""
@@ -58,7 +58,7 @@ class Window:
         slopes = self(((np.arange(nodes) + 0.5) / nodes - 0.5) * self.width)
         return slopes[::-1].cumsum()[::-1] / slopes.sum()
 
-    def _fall(self, square: ndarray, root: ndarray) -> ndarray:
+    def _envelope(self, square: ndarray, root: ndarray) -> ndarray:
         """e^(β·root)/(2·sinh β), without the digits that a large exponent would lose."""
         beta = _BAND * self.width / 2
         return np.exp(-beta * square / (1 + root)) / -math.expm1(-2 * beta)

@@ -90,8 +90,8 @@ class FusedCpu(Compiled):
             return _multiply_square(self._numbers, self._rows, self._tiles, weights, ends)
 
         shares = self.map_tiles(share, squares, is_shown=False)
-        for (left, right), (own, mirrored) in zip(squares, shares, strict=True):
-            sums[left] += own
+        for (left, right), (direct, mirrored) in zip(squares, shares, strict=True):
+            sums[left] += direct
             sums[right] += mirrored
         return sums
 

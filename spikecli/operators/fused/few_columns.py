@@ -27,10 +27,10 @@ def multiply_tile(
     use_widest_vectors()
     (height, width), k, zero = tile.shape, len(weights), tile.dtype.type(0)
     direct, mirrored = np.zeros((k, height + 3), tile.dtype), np.zeros((k, width), tile.dtype)
-    own = np.zeros((k, height + 3), tile.dtype)
+    of_rows = np.zeros((k, height + 3), tile.dtype)
     for c in range(k if is_mirrored else 0):
         for i in range(height):
-            own[c, i] = weights[c, row + i]
+            of_rows[c, i] = weights[c, row + i]
     for start in range(0, width, _WIDTH):
         stop, last = min(start + _WIDTH, width), height - 1
         for i in range(0, height, 4):
@@ -39,7 +39,12 @@ def multiply_tile(
             t2, t3 = tile[min(i + 2, last), start:stop], tile[min(i + 3, last), start:stop]
             for c in range(k):
                 w, sums = weights[c, column + start : column + stop], mirrored[c, start:stop]
-                w0, w1, w2, w3 = own[c, i], own[c, i + 1], own[c, i + 2], own[c, i + 3]
+                w0, w1, w2, w3 = (
+                    of_rows[c, i],
+                    of_rows[c, i + 1],
+                    of_rows[c, i + 2],
+                    of_rows[c, i + 3],
+                )
                 s0 = s1 = s2 = s3 = zero
                 if is_mirrored:
                     for j in range(len(w)):

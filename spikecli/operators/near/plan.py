@@ -8,14 +8,12 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import Profile, peak_of, probe, radial_profile
 from spikecli.operators import sparse
-from spikecli.operators.base import Offer, Operator, Request
-from spikecli.operators.near.columns import by_columns
-from spikecli.operators.near.correction import Correction, fit_correction, pair_time, visited
+from spikecli.operators.base import ALL, Offer, Operator, Request
+from spikecli.operators.near.correction import fit_correction, pair_time, visited
 from spikecli.operators.rates import STARTUP
 
 # Below so many pairs in all products together, planning alone takes too much of their time.
@@ -46,26 +44,10 @@ def offer(term: Kernel, request: Request) -> Offer | None:
     return Offer("close pairs", setup, time, partial(_build, term, request, profile, reach))
 
 
-class ClosePairs(Operator):
-    """`correction` is the kernel over its `peak`, up to `reach`. It is always float64."""
-
-    def __init__(
-        self, kernel: Kernel, request: Request, correction: Correction, reach: float, peak: float
-    ) -> None:
-        from spikecli.operators.near.sums import NearSum, Tree  # It imports numba.
-
-        super().__init__(kernel, request)
-        self._z, self._peak, self._error = Tree.of(request.z), peak, correction.error
-        self._sum = NearSum(correction, reach, np.float64, Tree.of(request.x), self._z)
-
-    def matmul(self, coefficients: Tensor) -> Tensor:
-        return by_columns(self._sum, coefficients).mul_(self._peak)
-
-    def error(self, coefficients: Tensor) -> Tensor:
-        return self._peak * self._error * self._z.coherent_norms(coefficients)
-
-
 def _build(term: Kernel, request: Request, profile: Profile, reach: float) -> Operator | None:
+    from spikecli.operators.near.product import FastSum  # It imports numba.
+    from spikecli.operators.near.sums import NearSum, Tree
+
     if not 0 < (peak := peak_of(profile)) < math.inf:
         return None
 
@@ -76,4 +58,5 @@ def _build(term: Kernel, request: Request, profile: Profile, reach: float) -> Op
     correction = request.z.derived(("close pairs", term, reach), fit)
     if not correction.error <= _TOLERANCE:
         return None
-    return ClosePairs(term, request, correction, reach, peak)
+    pairs = NearSum(correction, reach, np.float64, Tree.of(request.x), Tree.of(request.z))
+    return FastSum(term, request, peak, [(ALL, ALL, pairs)], correction.error)

@@ -113,8 +113,10 @@ class NearSum:
         # The shares of so many tasks take twice the memory of the sums, whatever the threads.
         for some in slices(len(self._tasks), count):
             tasks = self._tasks[some]
-            for (row, root), (own, mirrored) in zip(tasks, map_threads(share, tasks), strict=True):
-                sums[:, row] += own
+            for (row, root), (direct, mirrored) in zip(
+                tasks, map_threads(share, tasks), strict=True
+            ):
+                sums[:, row] += direct
                 if x is z:
                     sums[:, root - count] += mirrored
         return sums.reshape(len(weights), -1).take(x.places, axis=1)
@@ -205,8 +207,8 @@ def _sum_leaves(
     offset = root * size - z.shape[1]
     leaf, batch = scratch(4 + 2 * k, x_size, x), scratch(4 + 2 * k, _BATCH, x)
     stack, sources = np.empty(64, np.int64), np.empty(_BATCH, np.int64)
-    for own in range(first, stop):
-        start, box = own * x_size, x_boxes[x_leaves + own]
+    for target in range(first, stop):
+        start, box = target * x_size, x_boxes[x_leaves + target]
         low, high = box[int(sign < 0)], box[int(sign > 0)]
         l0, l1, l2 = sign * low[0], sign * low[1], sign * low[2]
         h0, h1, h2 = sign * high[0], sign * high[1], sign * high[2]
@@ -225,7 +227,7 @@ def _sum_leaves(
             gap += _gap(l2, h2, z_boxes[node, 0, 2], z_boxes[node, 1, 2])
             if gap <= reach and node < z_leaves:
                 stack[depth], stack[depth + 1], depth = 2 * node + 1, 2 * node, depth + 2
-            elif gap <= reach and not (is_symmetric and node - z_leaves < own):
+            elif gap <= reach and not (is_symmetric and node - z_leaves < target):
                 # Every point is written, and a far one is then overwritten: that saves a branch.
                 # The batch always has room for a whole leaf.
                 for j in range((node - z_leaves) * z_size, (node - z_leaves + 1) * z_size):

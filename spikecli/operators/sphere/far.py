@@ -155,13 +155,13 @@ def _interpolate(
         patch, nodes = bands[at] * sectors + sector, grid[at, sector]
         for start in range(starts[patch], starts[patch + 1], _POINTS_AT_ONCE):
             stop = min(start + _POINTS_AT_ONCE, starts[patch + 1])
-            own = values[start:stop]
+            chunk = values[start:stop]
             down = _weights(lagrange, places[0, start:stop], work[0])
             along = _weights(lagrange, places[1, start:stop], work[1])
             if is_spreading:
                 for node in range(rings):
-                    for j in range(len(own)):
-                        along[node, j] *= own[j]
+                    for j in range(len(chunk)):
+                        along[node, j] *= chunk[j]
                 np.dot(along, down.T, share)
                 for node in range(rings):
                     for ring in range(rings):
@@ -169,8 +169,8 @@ def _interpolate(
             else:
                 lines = np.dot(nodes, down, work[2, : down.size].reshape(down.shape))
                 for node in range(rings):
-                    for j in range(len(own)):
-                        own[j] += along[node, j] * lines[node, j]
+                    for j in range(len(chunk)):
+                        chunk[j] += along[node, j] * lines[node, j]
 
 
 @compiled(fastmath={"contract", "reassoc"})

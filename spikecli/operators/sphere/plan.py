@@ -2,14 +2,14 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import radial_profile, sphere_profile
-from spikecli.operators.base import Offer, Operator, Request
+from spikecli.operators.base import ALL, Offer, Operator, Request
 from spikecli.operators.near.correction import pair_time, visited
 from spikecli.operators.rates import STARTUP, effort
 from spikecli.operators.sparse import reach_for
@@ -28,6 +28,8 @@ _RATES = {np.float32: _Rates(50, 130, 0.75), np.float64: _Rates(100, 450, 1.1)}
 # The time to set up, and its part that grows with the square of the degree.
 _SETUP_COST, _EXPANDING = 2e7, 100
 _LEAST_PAIRS = 50
+# The harmonics are float64 in either precision, and take more steps than the close pairs.
+_HARMONICS_ROUNDING = 1e-15
 # Up to this degree, float64 holds the start of every Legendre function that grows to count.
 LARGEST_DEGREE = 1400
 _RADII = 0.7 * 2 ** (-np.arange(26) / 4)
@@ -57,15 +59,24 @@ def offer(term: Kernel, request: Request) -> Offer | None:
         if expansion := z.derived(key, partial(expand, profile, _RADII[index], precision)):
             near = sum(times.near(each.sign, each.is_table) for each in expansion.corrections)
             setup += float(times.expanding[index])
-            build = partial(_build, term, request, expansion)
+            build = partial(harmonic_sum, term, request, expansion)
             return Offer("harmonics", setup, float((times.far + near)[index]), build)
     return None
 
 
-def _build(term: Kernel, request: Request, expansion: Expansion) -> Operator:
-    from spikecli.operators.sphere.product import Harmonics  # It imports numba.
+def harmonic_sum(term: Kernel, request: Request, expansion: Expansion) -> Operator:
+    """k(x, z) from an expansion: its harmonics, and then its close pairs."""
+    from spikecli.operators.near.product import FastSum  # These import numba.
+    from spikecli.operators.near.sums import NearSum, Tree
+    from spikecli.operators.sphere.far import FarSum
 
-    return Harmonics(term, request, expansion)
+    dtype, x, z = expansion.precision.dtype, Tree.of(request.x), Tree.of(request.z)
+    near = [NearSum(each, expansion.radius, dtype, x, z) for each in expansion.corrections]
+    parts: list[Any] = [(ALL, ALL, part) for part in (FarSum(expansion, x.rows, z.rows), *near)]
+    error = expansion.error + _HARMONICS_ROUNDING + 4 * float(np.finfo(dtype).eps)
+    operator = FastSum(term, request, expansion.peak, parts, error)
+    operator.is_single, operator.summation = dtype is np.float32, "harmonics"
+    return operator
 
 
 class _Times:
@@ -91,7 +102,7 @@ class _Times:
         counts = close.searchsorted(_RADII)
         # Where the sample has too few pairs, their number is taken to fall with the area.
         last = max(0, int((counts >= _LEAST_PAIRS).sum()) - 1)
-        fall = (_RADII[last:] / _RADII[last]) ** (request.coordinates - 1)
-        neighbours = n * np.r_[counts[:last], counts[last] * fall] / len(gaps)
+        areas = (_RADII[last:] / _RADII[last]) ** (request.coordinates - 1)
+        neighbours = n * np.r_[counts[:last], counts[last] * areas] / len(gaps)
         each = pair_time(request, self._dtype, is_table)
         return each * visited(neighbours, n / m, request.coordinates - 1) * request.pairs / n

@@ -18,7 +18,8 @@ from torch import Tensor, nn
 
 from spikecli.core.errors import InputError
 from spikecli.core.parts import Part
-from spikecli.core.storage import class_name, imported
+from spikecli.core.storage import class_name
+from spikecli.core.trust import imported
 
 _COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "size": torch.Size}
 _MAPPINGS: dict[str, Any] = {"dict": dict, "ordered": OrderedDict}

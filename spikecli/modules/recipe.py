@@ -2,13 +2,10 @@
 
 import inspect
 import math
-import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib.metadata import packages_distributions
-from typing import Any, get_type_hints
+from typing import Any
 
 import torch
 from torch import nn
@@ -17,7 +14,7 @@ from spikecli.activations import Activation
 from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.seeds import Draw
-from spikecli.core.storage import imported
+from spikecli.core.trust import imported
 from spikecli.modules.blueprint import is_layer_class
 from spikecli.modules.layer import layer_of
 from spikecli.modules.model import Layout, ModuleModel, agree, copy_of
@@ -91,12 +88,10 @@ class Recipe:
         if isinstance(maker, str):
             is_path = "." in maker or ":" in maker
             maker = imported(maker) if is_path else BUILT_IN.get(maker)
-            maker = maker if _may_be_named(maker) else None
-        is_other_class = isinstance(maker, type) and not issubclass(maker, nn.Module)
-        if is_other_class or not callable(maker):
+        if not (is_layer_class(maker) if isinstance(maker, type) else callable(maker)):
             allowed = (
                 "auto, cnn, mlp, or a name such as my_nets.Net: of a torch.nn.Module, of its "
-                "class, or of a function of yours that returns one"
+                "class, or of a function that returns one"
             )
             raise SettingError("estimator.module", self.module, allowed)
         return maker
@@ -217,41 +212,6 @@ class Recipe:
             )
         for name in set(places.values()) - {calls[-1]}:
             put_layer(module, name, layer_of(activation, spike=False))
-
-
-def require_trusted(name: str) -> None:
-    """Refuse a stored `estimator.module` that is a library's function, such as `joblib.load`.
-
-    That a library is imported shows no trust, since this package imports many. Its function passes
-    only if it is annotated to return a module.
-    """
-    if name in ("auto", *BUILT_IN) or isinstance(maker := imported(name), type | nn.Module):
-        return
-    if _may_be_named(maker) and _package_of(maker) not in packages_distributions():
-        return
-    with suppress(Exception):  # Its annotations may name anything.
-        if _may_be_named(maker) and is_layer_class(get_type_hints(maker)["return"]):
-            return
-    raise InputError(
-        f"The stored run names the function {name} as its module, and nothing shows that it only "
-        f"builds one. If you trust it, start a new run with estimator.module={name}."
-    )
-
-
-def _may_be_named(maker: object) -> bool:
-    """Whether a name that leads here can be meant to build a module.
-
-    A run's settings may be someone else's, and its options become the arguments. So no function of
-    Python, torch or this package is called by name: they read files and run commands.
-    """
-    if isinstance(maker, type | nn.Module):
-        return is_layer_class(maker if isinstance(maker, type) else type(maker))
-    return _package_of(maker) not in {*sys.stdlib_module_names, "torch", "spikecli"}
-
-
-def _package_of(function: Any) -> str:
-    function = function.func if isinstance(function, partial) else function
-    return (getattr(function, "__module__", None) or "builtins").partition(".")[0]
 
 
 def _described(error: Exception) -> str:

@@ -2,7 +2,6 @@ import copy
 import pickle
 import random
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,6 @@ from spikecli.core.errors import InputError, NumericalError, SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Encoder, GaussianNoise, Images, Linear, Sphere, Synthetic
 from spikecli.methods import ModuleMethod
-from spikecli.modules.recipe import require_trusted
 from spikecli.networks import GD, SGD, Adam
 from spikecli.nn import SpikyReLU, replace_relu, set_spike
 from spikecli.plots.compare import draw_comparison
@@ -221,13 +219,7 @@ def test_images_reach_the_module_in_torchs_layout(tmp_path, shape, axes):
     [
         ("resnet", {}, "estimator.module=resnet is not allowed"),
         ("nowhere.Net", {}, "cannot be imported"),
-        ("os.mkdir", {"options": {"path": "made"}}, "is not allowed"),
-        ("subprocess.run", {}, "is not allowed"),
-        ("torch.load", {"options": {"f": "weights.pt"}}, "is not allowed"),
-        ("torch.hub.load", {}, "is not allowed"),
         ("torch.fx.GraphModule", {}, "is not allowed"),
-        ("spikecli.core.storage.pkgutil.resolve_name", {}, "is not allowed"),
-        ("spikecli.run", {}, "is not allowed"),
         ("pathlib.Path", {}, "is not allowed"),
         (lambda: 3, {}, "must return a torch.nn.Module, not int"),
         (lambda depth: deep(), {}, "missing a required argument: 'depth'"),
@@ -363,12 +355,11 @@ def test_a_failed_diagnostic_does_not_cost_the_trained_model():
     assert fit.details["weight_movement"] > 0
 
 
-def test_a_stored_run_may_name_no_function_of_a_library(tmp_path, monkeypatch):
-    (tmp_path / "my_builders.py").write_text("def build(): ...")
-    monkeypatch.syspath_prepend(tmp_path)
-    import_module("my_builders")
-    for name in ("auto", "cnn", "torch.nn.Linear", "my_builders.build"):
-        require_trusted(name)
-    for name in ("pandas.read_pickle", "numpy.load", "os.system", "torch.load"):
-        with pytest.raises(InputError, match=name):
-            require_trusted(name)
+@pytest.mark.parametrize("name", ["os.mkdir", "torch.load", "pandas.read_pickle", "spikecli.run"])
+def test_a_stored_run_may_name_no_function_of_a_library(cli, name):
+    run = cli("estimator.module=mlp +estimator.options.width=4 n=5 n_test=5 schedule.epochs=1")
+    record = run.path / "run.json"
+    record.write_text(record.read_text().replace("mlp", name).replace("width", "path"))
+    again = cli(f"experiment=rerun source={run.path}")
+    assert again.status
+    assert "may not call" in " ".join(again.err.split())

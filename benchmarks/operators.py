@@ -18,7 +18,7 @@ from benchmarks.timing import conclude, judge, parse_cases, timed
 from spikecli.geometry.points import Points
 from spikecli.kernels import Laplace, Radial, distances
 from spikecli.operators import Request, matrix_of, offer_for, product_of
-from spikecli.solvers.bandwidths import thin_bandwidth
+from spikecli.solvers.tuning.bandwidths import thin_bandwidth
 
 CENTRES, ROWS = 20_000, 10_000
 # Two timings of the same work differ by up to this factor.

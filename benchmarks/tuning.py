@@ -24,7 +24,7 @@ from spikecli.data import Dataset, Sample, fit_units
 from spikecli.kernels import Laplace
 from spikecli.methods import KernelMethod
 from spikecli.solvers import System
-from spikecli.solvers.tuning import tune, validation_for
+from spikecli.solvers.tuning.tuner import tune, validation_for
 
 MOST_FITS, MOST_EXCESS = {"rho": 2, "bandwidth": 6}, 1.01
 

@@ -22,9 +22,9 @@ from spikecli.methods import KernelMethod, Method
 from spikecli.solvers import DenseSolver, Ridge, Solution, System
 from spikecli.solvers.choice import costs
 from spikecli.solvers.definiteness import require_definite
-from spikecli.solvers.dense import KernelMatrix
-from spikecli.solvers.inverses import SPECTRUM_COPIES
-from spikecli.solvers.iterative import Gram
+from spikecli.solvers.direct.dense import KernelMatrix
+from spikecli.solvers.direct.inverses import SPECTRUM_COPIES
+from spikecli.solvers.iterative.cg import Gram
 
 Row = dict[str, Scalar]
 

@@ -26,14 +26,14 @@ from spikecli.solvers import (
     System,
     Theory,
 )
-from spikecli.solvers.bandwidths import (
+from spikecli.solvers.tuning.bandwidths import (
     adaptive_bandwidth,
     median_bandwidth,
     thin_bandwidth,
     warn_if_too_narrow,
 )
-from spikecli.solvers.scales import learn_scales
-from spikecli.solvers.tuning import tune
+from spikecli.solvers.tuning.scales import learn_scales
+from spikecli.solvers.tuning.tuner import tune
 
 # The smooth kernel, rho, and the choices behind them by the names of their metrics.
 _Chosen = tuple[Kernel, float | None, dict[str, Scalar]]

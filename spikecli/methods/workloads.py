@@ -30,9 +30,9 @@ from spikecli.solvers import (
     System,
 )
 from spikecli.solvers.choice import FEWEST_ITERATIONS, costs
-from spikecli.solvers.inverses import CHOLESKY_COPIES, largest_spectrum
-from spikecli.solvers.iterative import Gram
-from spikecli.solvers.precise import PreciseMachine
+from spikecli.solvers.direct.inverses import CHOLESKY_COPIES, largest_spectrum
+from spikecli.solvers.iterative.cg import Gram
+from spikecli.solvers.precise.machine import PreciseMachine
 
 # An eigendecomposition takes as long as this many solves by Cholesky.
 _SPECTRUM_SOLVES = 20

@@ -10,12 +10,12 @@ from spikecli.core.memory import largest_order
 from spikecli.kernels import Kernel
 from spikecli.operators import Request, offer_for
 from spikecli.solvers.base import Factor, Fallback, Solver
-from spikecli.solvers.dense import DenseSolver
+from spikecli.solvers.direct.dense import DenseSolver
+from spikecli.solvers.direct.inverses import CHOLESKY_COPIES
+from spikecli.solvers.direct.least_squares import FeatureFactor
 from spikecli.solvers.filters import Filter, Ridge
-from spikecli.solvers.inverses import CHOLESKY_COPIES
-from spikecli.solvers.iterative import Gram, IterativeFactor
-from spikecli.solvers.least_squares import FeatureFactor
-from spikecli.solvers.preconditioners import SPATIAL_COORDINATES
+from spikecli.solvers.iterative.cg import Gram, IterativeFactor
+from spikecli.solvers.iterative.preconditioners import SPATIAL_COORDINATES
 from spikecli.solvers.system import System
 
 

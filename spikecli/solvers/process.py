@@ -27,8 +27,8 @@ from spikecli.core.result import Scalar
 from spikecli.core.scales import column_norms, units_of
 from spikecli.geometry.neighbours import nearest
 from spikecli.operators import product_of
+from spikecli.solvers.direct.inverses import CHOLESKY_COPIES
 from spikecli.solvers.folds import Replicates, needs_folds
-from spikecli.solvers.inverses import CHOLESKY_COPIES
 from spikecli.solvers.machine import KernelMachine
 from spikecli.solvers.system import System
 from spikecli.solvers.variances import (

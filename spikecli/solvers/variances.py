@@ -22,11 +22,11 @@ from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel, Modulated, Transformed
 from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
 from spikecli.operators import matrix_of, product_of
-from spikecli.solvers.dense import DenseSolver
+from spikecli.solvers.direct.dense import DenseSolver
+from spikecli.solvers.direct.inverses import cholesky
 from spikecli.solvers.filters import Ridge
 from spikecli.solvers.folds import folds
-from spikecli.solvers.inverses import cholesky
-from spikecli.solvers.iterative import ConjugateGradients
+from spikecli.solvers.iterative.cg import ConjugateGradients
 from spikecli.solvers.system import System
 
 #: A variance below this share of the prior's is lost in the subtraction that gives it.

@@ -8,7 +8,7 @@ from spikecli import SpikeRegressor, run
 from spikecli.core.errors import SpikeWarning
 from spikecli.geometry.points import Points
 from spikecli.kernels import Laplace
-from spikecli.solvers.bandwidths import warn_if_too_narrow
+from spikecli.solvers.tuning.bandwidths import warn_if_too_narrow
 
 
 def table(columns, rows=300):

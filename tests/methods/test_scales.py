@@ -11,7 +11,7 @@ from spikecli import SpikeRegressor, load, run
 from spikecli.core.errors import InputError
 from spikecli.kernels import Kernel, Laplace, Matern, Radial, ReluNTK
 from spikecli.solvers import System
-from spikecli.solvers.scales import misfit
+from spikecli.solvers.tuning.scales import misfit
 
 pytestmark = pytest.mark.filterwarnings("ignore:rho=auto chose")
 

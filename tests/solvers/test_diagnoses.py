@@ -27,9 +27,9 @@ from spikecli.solvers import (
     Solution,
     System,
     definiteness,
-    iterative,
-    tuning,
 )
+from spikecli.solvers.iterative import cg
+from spikecli.solvers.tuning import tuner
 
 
 @dataclass(frozen=True)
@@ -170,16 +170,16 @@ def test_it_is_named_by_filters_paths_and_grids():
 @pytest.mark.parametrize("leave_one_out_up_to", [0, 1000])
 def test_it_is_named_by_the_tuning_of_large_problems(monkeypatch, leave_one_out_up_to):
     monkeypatch.setattr(definiteness, "SAMPLE_SIZE", 20)
-    monkeypatch.setattr(tuning, "SPECTRUM_UP_TO", 0)
-    monkeypatch.setattr(tuning, "LEAVE_ONE_OUT_UP_TO", leave_one_out_up_to)
+    monkeypatch.setattr(tuner, "SPECTRUM_UP_TO", 0)
+    monkeypatch.setattr(tuner, "LEAVE_ONE_OUT_UP_TO", leave_one_out_up_to)
     data = sphere()
     with pytest.raises(InputError, match="Geodesic is not positive definite"):
-        tuning.tune(System.merge(data.x_train, data.y_train), Geodesic(), 100.0, False)
+        tuner.tune(System.merge(data.x_train, data.y_train), Geodesic(), 100.0, False)
 
 
 @pytest.mark.parametrize("ridge", [1e-3, 100.0])
 def test_cg_names_what_its_samples_miss(monkeypatch, ridge):
-    monkeypatch.setattr(iterative, "require_definite_on_samples", lambda *_: None)
+    monkeypatch.setattr(cg, "require_definite_on_samples", lambda *_: None)
     x = sphere().x_train
     worst = torch.linalg.eigh(Geodesic()(x, x))[1][:, 0]
     with pytest.raises(InputError, match="Geodesic is not positive definite"):

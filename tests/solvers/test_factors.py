@@ -22,10 +22,9 @@ from spikecli.solvers import (
     Solution,
     Solver,
     System,
-    dense,
-    iterative,
-    preconditioners,
 )
+from spikecli.solvers.direct import dense
+from spikecli.solvers.iterative import cg, preconditioners
 
 KERNEL, TOL = Laplace(3.0) + 0.1 * Spike(Laplace(1e-8)), 1e-10
 # Gradient flow for an endless time is ridge regression, by way of the eigendecomposition.
@@ -100,7 +99,7 @@ def test_cg_says_what_it_cannot_give(question):
     [
         ("cholesky", System, "matrix"),
         ("spectral", dense.Spectrum, "of_matrix"),
-        ("cg", iterative, "Sketch"),
+        ("cg", cg, "Sketch"),
         ("cg", preconditioners, "nystrom"),
         ("cg", preconditioners, "ordered_neighbours"),
     ],

@@ -31,9 +31,9 @@ from spikecli.solvers import (
     System,
     choice,
 )
-from spikecli.solvers.iterative import Gram, IterativeFactor
-from spikecli.solvers.nystrom import nystrom
-from spikecli.solvers.preconditioners import Sketch
+from spikecli.solvers.iterative.cg import Gram, IterativeFactor
+from spikecli.solvers.iterative.nystrom import nystrom
+from spikecli.solvers.iterative.preconditioners import Sketch
 
 
 @dataclass(frozen=True)
@@ -283,7 +283,7 @@ def test_a_float32_factor_costs_no_iterations(monkeypatch, kernel, share):
     system = System.merge(*sample(600))
     ridge = Ridge(share * float(kernel(system.x, system.x).trace()))
     single = ConjugateGradients().solve(system, kernel, ridge)
-    monkeypatch.setattr("spikecli.solvers.nystrom._LARGEST_SINGLE_TRACE", 0)
+    monkeypatch.setattr("spikecli.solvers.iterative.nystrom._LARGEST_SINGLE_TRACE", 0)
     double = ConjugateGradients().solve(system, kernel, ridge)
     assert true_residual(system, kernel, ridge.ridge, single.coefficients) < 1e-6
     assert single.details["iterations"] <= double.details["iterations"] + 2

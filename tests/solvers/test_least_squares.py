@@ -22,8 +22,8 @@ from spikecli.solvers import (
     Spectrum,
     System,
 )
-from spikecli.solvers.dense import KernelMatrix
-from spikecli.solvers.least_squares import FeatureFactor
+from spikecli.solvers.direct.dense import KernelMatrix
+from spikecli.solvers.direct.least_squares import FeatureFactor
 
 
 def normal(*shape, seed=0):

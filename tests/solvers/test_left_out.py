@@ -9,9 +9,10 @@ from spikecli.core.errors import InputError
 from spikecli.data import Dataset, Sample, Units
 from spikecli.kernels import Laplace
 from spikecli.methods import KernelMethod
-from spikecli.solvers import Ridge, System, process, tuning
+from spikecli.solvers import Ridge, System, process
 from spikecli.solvers.folds import folds
-from spikecli.solvers.tuning import tune
+from spikecli.solvers.tuning import tuner
+from spikecli.solvers.tuning.tuner import tune
 
 SPIKY = KernelMethod(Laplace(), Laplace())
 RIDGE = KernelMethod(Laplace(), estimator=Ridge(), rho_is_ridge=True)
@@ -77,9 +78,9 @@ def held_masks(system, rule, method):
 )
 def test_the_ridge_is_the_best_by_literal_refits(monkeypatch, kind, size):
     if size != "spectrum":
-        monkeypatch.setattr(tuning, "SPECTRUM_UP_TO", 10)
+        monkeypatch.setattr(tuner, "SPECTRUM_UP_TO", 10)
     if size == "subspace":
-        monkeypatch.setattr(tuning, "LEAVE_ONE_OUT_UP_TO", 10)
+        monkeypatch.setattr(tuner, "LEAVE_ONE_OUT_UP_TO", 10)
     x, y, weights, rule = case(kind)
     system = System.of(dataset(x, y, weights, **rule))
     tuned = tune(system, Laplace(), None, False)

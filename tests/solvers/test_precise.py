@@ -35,8 +35,9 @@ from spikecli.kernels import (
 from spikecli.kernels.balls import Pairs, as_balls, working_bits
 from spikecli.methods import KernelMethod
 from spikecli.networks import LimitKernel
-from spikecli.solvers import PreciseSolver, Ridge, System, ball_cholesky
-from spikecli.solvers.ball_cholesky import BallCholesky, TooFewBitsError
+from spikecli.solvers import PreciseSolver, Ridge, System
+from spikecli.solvers.precise import cholesky
+from spikecli.solvers.precise.cholesky import BallCholesky, TooFewBitsError
 
 EVEN = torch.linspace(0, 1, 40, dtype=torch.float64)[:, None]
 SIGNS = (-1.0) ** torch.arange(40, dtype=torch.float64)
@@ -51,7 +52,7 @@ def _many_digits():
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(ball_cholesky, "_SMALL_BLOCK", 9)
+    monkeypatch.setattr(cholesky, "_SMALL_BLOCK", 9)
 
 
 def normal(*shape, seed=0):

@@ -18,9 +18,10 @@ from spikecli.kernels import (
     Spike,
     Transformed,
 )
-from spikecli.solvers import ConjugateGradients, Ridge, System, preconditioners, vecchia
-from spikecli.solvers.landmarks import LandmarkInverse, Landmarks
-from spikecli.solvers.nystrom import nystrom
+from spikecli.solvers import ConjugateGradients, Ridge, System
+from spikecli.solvers.iterative import preconditioners, vecchia
+from spikecli.solvers.iterative.landmarks import LandmarkInverse, Landmarks
+from spikecli.solvers.iterative.nystrom import nystrom
 
 STRETCH = Standardize(mean=(0, 0), scale=(1, 100))
 

@@ -15,7 +15,7 @@ from spikecli.kernels import Gaussian, Laplace, Matern, ReluNNGP, ReluNTK
 from spikecli.methods import KernelMethod, Nearest, Singular
 from spikecli.methods.workloads import solving_time
 from spikecli.solvers import DenseSolver, GradientFlow, System, Theory
-from spikecli.solvers.bandwidths import thin_bandwidth
+from spikecli.solvers.tuning.bandwidths import thin_bandwidth
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,13 @@ import torch
 
 from spikecli.core.errors import InputError, NumericalError
 from spikecli.kernels import Gaussian, Laplace
-from spikecli.solvers import Spectrum, System, hold_out, tuning
+from spikecli.solvers import Spectrum, System
 from spikecli.solvers.folds import Fold, folds
-from spikecli.solvers.hold_out import HoldOut
-from spikecli.solvers.subspace import Subspace
-from spikecli.solvers.tuning import descend, leave_one_out_errors, tune
-from spikecli.solvers.validation import LeaveOneOut
+from spikecli.solvers.tuning import hold_out, tuner
+from spikecli.solvers.tuning.hold_out import HoldOut
+from spikecli.solvers.tuning.subspace import Subspace
+from spikecli.solvers.tuning.tuner import descend, leave_one_out_errors, tune
+from spikecli.solvers.tuning.validation import LeaveOneOut
 
 
 def sample(n, noise=0.5, repeated=0):
@@ -43,9 +44,9 @@ def exact_error(system, tuned):
 
 
 def treat_as_large(monkeypatch, method):
-    monkeypatch.setattr(tuning, "SPECTRUM_UP_TO", 100)
+    monkeypatch.setattr(tuner, "SPECTRUM_UP_TO", 100)
     if method == "hold_out":
-        monkeypatch.setattr(tuning, "LEAVE_ONE_OUT_UP_TO", 100)
+        monkeypatch.setattr(tuner, "LEAVE_ONE_OUT_UP_TO", 100)
 
 
 @pytest.mark.parametrize("repeated", [0, 8])

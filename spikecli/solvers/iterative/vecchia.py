@@ -85,7 +85,7 @@ def _fill_compiled(
     *,
     advance: Advance,
 ) -> None:
-    from spikecli.solvers.vecchia_cpu import CompiledRows  # It imports numba.
+    from spikecli.solvers.iterative.vecchia_cpu import CompiledRows  # It imports numba.
 
     rows_of, (n, size) = CompiledRows(terms, added, floor), groups.shape
 

@@ -19,9 +19,14 @@ from spikecli.core.scales import column_norms
 from spikecli.kernels import Kernel
 from spikecli.kernels.features import FeatureMap
 from spikecli.solvers.base import Factor
+from spikecli.solvers.direct.rank import (
+    FEATURES_PER_POINT,
+    LEAST_GAP,
+    feature_rank,
+    singular_cutoff,
+)
 from spikecli.solvers.filters import Filter
 from spikecli.solvers.machine import FeatureMachine, KernelMachine
-from spikecli.solvers.rank import FEATURES_PER_POINT, LEAST_GAP, feature_rank, singular_cutoff
 from spikecli.solvers.system import Solution, System
 
 # Matrices of the features' shape at the peak: Φ, LAPACK's copy and workspace, and the vectors.

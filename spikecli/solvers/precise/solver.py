@@ -1,19 +1,15 @@
-"""`solver=precise` and its fitted model. They load python-flint on first use."""
+"""`solver=precise`, which loads python-flint on first use."""
 
-import importlib.util
 from dataclasses import dataclass
 from typing import Annotated
 
-from torch import Tensor
-
-from spikecli.core.checks import Positive, Rule
+from spikecli.core.checks import Rule
 from spikecli.core.errors import InputError
-from spikecli.core.model import Split
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import require_enclosure
 from spikecli.solvers.base import Factor, Solver, Tolerance
 from spikecli.solvers.filters import Filter
-from spikecli.solvers.machine import KernelMachine
+from spikecli.solvers.precise.machine import require_flint
 from spikecli.solvers.system import System
 
 MOST_POINTS = 4096
@@ -82,42 +78,6 @@ class PreciseSolver(Solver):
     def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
         self.check(estimator)
         self.check_problem(kernel, len(system.x))
-        from spikecli.solvers.ball_factor import BallFactor
+        from spikecli.solvers.precise.factor import BallFactor
 
-        return BallFactor(system, kernel, estimator.ridge, self)
-
-
-@dataclass(frozen=True, eq=False)
-class PreciseMachine(KernelMachine):
-    """A kernel machine whose coefficients are known beyond float64, and that predicts in balls.
-
-    Each exact coefficient lies within (N ± 1)·2^e, for a whole number N and its target's e.
-
-    Args:
-        kernel: k.
-        centres: the training inputs, of shape (n, D).
-        coefficients: rounded to float64, of shape (n,) or (n, k). Predictions do not use them.
-        digits: the bytes of each N in two's complement, lowest first, of shape (n, k, bytes).
-        exponents: e for each of the k targets.
-        sizes: the largest training value of each target.
-        tol: the error that a prediction may have, as a share of that size or of its own.
-    """
-
-    digits: Tensor
-    exponents: tuple[int, ...]
-    sizes: tuple[Positive, ...]
-    tol: Tolerance
-
-    def split(self, x: Tensor) -> Split:
-        require_flint("A model that solver=precise fitted")
-        from spikecli.solvers.ball_machine import split
-
-        return split(self, x)
-
-
-def require_flint(who: str) -> None:
-    if importlib.util.find_spec("flint") is None:
-        raise InputError(
-            f"{who} needs python-flint, which is not installed. It comes with the extra: "
-            "pip install '.[precise]'."
-        )
+        return BallFactor(system, kernel, estimator.ridge, self.tol, LEAST_BITS, self.max_bits)

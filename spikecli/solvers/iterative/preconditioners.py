@@ -33,10 +33,10 @@ from spikecli.operators import Request, matrix_of
 from spikecli.operators.choice import untransformed
 from spikecli.operators.rates import RATES, SINGLE_SHARE
 from spikecli.operators.sparse import sparse_product
-from spikecli.solvers.inverses import CholeskyInverse
-from spikecli.solvers.landmarks import SUPPORT, LandmarkInverse, Landmarks
-from spikecli.solvers.nystrom import NOISE, Nystrom, nystrom
-from spikecli.solvers.vecchia import vecchia
+from spikecli.solvers.direct.inverses import CholeskyInverse
+from spikecli.solvers.iterative.landmarks import SUPPORT, LandmarkInverse, Landmarks
+from spikecli.solvers.iterative.nystrom import NOISE, Nystrom, nystrom
+from spikecli.solvers.iterative.vecchia import vecchia
 
 NEIGHBOURS, LARGEST_RANK = 30, 2048
 # More neighbours pay where an iteration takes this nominal time for each point.

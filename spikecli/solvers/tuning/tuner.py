@@ -13,12 +13,12 @@ from spikecli.core.memory import largest_order
 from spikecli.core.progress import task
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
-from spikecli.solvers.bandwidths import bandwidth_family
+from spikecli.solvers.direct.inverses import Spectrum
 from spikecli.solvers.folds import needs_folds, subsample
-from spikecli.solvers.hold_out import HoldOut
-from spikecli.solvers.inverses import Spectrum
 from spikecli.solvers.system import System
-from spikecli.solvers.validation import (
+from spikecli.solvers.tuning.bandwidths import bandwidth_family
+from spikecli.solvers.tuning.hold_out import HoldOut
+from spikecli.solvers.tuning.validation import (
     PER_DECADE,
     LeaveOneOut,
     Score,

@@ -12,8 +12,8 @@ from spikecli.core.memory import largest_order, require_matrices
 from spikecli.core.progress import task
 from spikecli.kernels import Kernel
 from spikecli.solvers.definiteness import require_no_negative, require_symmetric
+from spikecli.solvers.direct.rank import natural_rank
 from spikecli.solvers.filters import Filter, Ridge
-from spikecli.solvers.rank import natural_rank
 from spikecli.solvers.system import System
 
 # Matrices of shape (m, m) at the peak: K and its factor; K, U and LAPACK's workspace.

@@ -13,8 +13,7 @@ from spikecli.core.errors import NumericalError, PseudoInverseWarning, warn
 from spikecli.core.memory import require_matrices
 from spikecli.kernels import Kernel
 from spikecli.solvers.base import REMEDIES, Factor, Fallback, Solver
-from spikecli.solvers.filters import Filter, Ridge, cutoff
-from spikecli.solvers.inverses import (
+from spikecli.solvers.direct.inverses import (
     CHOLESKY_COPIES,
     CholeskyInverse,
     SpectralInverse,
@@ -22,7 +21,8 @@ from spikecli.solvers.inverses import (
     cholesky,
     require_spectrum,
 )
-from spikecli.solvers.least_squares import Design, FeatureFactor
+from spikecli.solvers.direct.least_squares import Design, FeatureFactor
+from spikecli.solvers.filters import Filter, Ridge, cutoff
 from spikecli.solvers.system import Solution, System
 
 

@@ -1,7 +1,7 @@
 """The factor of `solver=precise`, which takes more bits until its answer is proved."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -16,11 +16,11 @@ from spikecli.core.memory import require_bytes
 from spikecli.core.progress import track
 from spikecli.kernels import Kernel
 from spikecli.kernels.balls import Pairs, as_balls, each, root, working_bits
-from spikecli.solvers.ball_cholesky import BallCholesky, TooFewBitsError
-from spikecli.solvers.ball_machine import as_floats, digits_of, exponent_below
 from spikecli.solvers.base import Factor
 from spikecli.solvers.filters import Ridge
-from spikecli.solvers.precise import LEAST_BITS, PreciseMachine, PreciseSolver
+from spikecli.solvers.precise.cholesky import BallCholesky, TooFewBitsError
+from spikecli.solvers.precise.digits import as_floats, digits_of, exponent_below
+from spikecli.solvers.precise.machine import PreciseMachine
 from spikecli.solvers.system import Solution, System
 
 Answer = TypeVar("Answer")
@@ -52,16 +52,23 @@ class BallSolution(Solution):
         return self.norms
 
 
+@dataclass(eq=False)
 class BallFactor(Factor):
     """K + ridge·W⁻¹ in ball arithmetic. Each answer is proved before it is rounded to float64."""
 
-    def __init__(self, system: System, kernel: Kernel, ridge: float, solver: PreciseSolver) -> None:
-        self._system, self._kernel, self._ridge, self._solver = system, kernel, ridge, solver
-        self._x, self._bits = system.x.cpu(), LEAST_BITS
-        self._cholesky: BallCholesky | None = None
+    system: System
+    kernel: Kernel
+    ridge: float
+    tol: float
+    least_bits: int
+    max_bits: int
+    _cholesky: BallCholesky | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self._x, self._bits = self.system.x.cpu(), self.least_bits
 
     def with_ridge(self, ridge: float) -> "BallFactor":
-        return BallFactor(self._system, self._kernel, Ridge(ridge).ridge, self._solver)
+        return replace(self, ridge=Ridge(ridge).ridge)
 
     def solution(self, targets: Tensor) -> BallSolution:
         return self._proved(lambda cholesky: self._solution(cholesky, targets))
@@ -75,7 +82,7 @@ class BallFactor(Factor):
 
     def weights(self, kernel: Kernel, centres: Tensor, x: Tensor) -> Tensor:
         def at(points: Tensor) -> Tensor:
-            goals = np.full(len(points), arb(self._solver.tol) / len(centres))
+            goals = np.full(len(points), arb(self.tol) / len(centres))
             return self._proved(
                 lambda cholesky: as_floats(
                     cholesky.solve(kernel.enclose(Pairs.of(self._x, points)), goals)[0]
@@ -94,7 +101,7 @@ class BallFactor(Factor):
                     return answer(self._cholesky)
             except TooFewBitsError:
                 self._cholesky = None
-            if self._bits >= self._solver.max_bits:
+            if self._bits >= self.max_bits:
                 raise NumericalError(
                     f"solver=precise could not prove a solution in {self._bits:,} bits. Either it "
                     "needs a higher solver.max_bits, or the kernel matrix is singular by nature, "
@@ -102,7 +109,7 @@ class BallFactor(Factor):
                     "least-norm solution."
                 )
             step = self._bits // (3 if self._bits % 3 == 0 else 2)
-            self._bits = min(self._bits + step, self._solver.max_bits)
+            self._bits = min(self._bits + step, self.max_bits)
 
     def _factor(self) -> BallCholesky:
         x, ridges = self._x, self._ridges()
@@ -111,21 +118,21 @@ class BallFactor(Factor):
         require_bytes(needed, CPU, what, "Use fewer points.")
 
         def block(rows: slice, columns: slice) -> np.ndarray:
-            entries = self._kernel.enclose(Pairs.of(x[rows], x[columns]))
+            entries = self.kernel.enclose(Pairs.of(x[rows], x[columns]))
             return entries + np.diag(ridges[rows]) if rows == columns else entries
 
         return BallCholesky.of(block, len(x))
 
     def _ridges(self) -> np.ndarray:
-        return self._ridge / as_balls(self._system.counts)
+        return self.ridge / as_balls(self.system.counts)
 
     def _goals(self, cholesky: BallCholesky, sizes: Tensor) -> np.ndarray:
         """The errors (k,) in the coefficients that move no prediction by more than its share."""
-        share = arb(self._solver.tol) * _SHARE_OF_TOL
+        share = arb(self.tol) * _SHARE_OF_TOL
         return as_balls(sizes) * (share / (cholesky.peak * len(self._x)))
 
     def _solution(self, cholesky: BallCholesky, targets: Tensor) -> BallSolution:
-        system, columns = self._system, as_columns(targets)
+        system, columns = self.system, as_columns(targets)
         sizes, y = _sizes(columns), self._exact(targets)
         exponents = tuple(map(exponent_below, self._goals(cholesky, sizes)))
         units = np.array([arb(2) ** exponent for exponent in exponents])
@@ -138,7 +145,7 @@ class BallFactor(Factor):
         residuals = [root(a / b).upper() for a, b in zip(missed, whole, strict=True) if b > 0]
         self._warn_of_rounded_sphere(cholesky, coefficients / sized)
         rounded = shaped_like(as_floats(coefficients), targets).to(system.x)
-        digits, tol = digits_of(coefficients, exponents), self._solver.tol
+        digits, tol = digits_of(coefficients, exponents), self.tol
         return BallSolution(
             rounded,
             shaped_like(as_floats(fitted), targets).to(system.x),
@@ -146,14 +153,14 @@ class BallFactor(Factor):
             float(max(residuals, default=0)),
             {"bits": self._bits, "error_bound": tol},
             machine=PreciseMachine(
-                self._kernel, system.x, rounded, digits, exponents, tuple(sizes.tolist()), tol
+                self.kernel, system.x, rounded, digits, exponents, tuple(sizes.tolist()), tol
             ),
             norms=as_floats(each(root, (coefficients * fitted).sum(axis=0))).to(system.x),
         )
 
     def _exact(self, targets: Tensor) -> np.ndarray:
         """The targets (m, k). The means of equal inputs are taken again, without rounding."""
-        system = self._system
+        system = self.system
         if targets is not system.y or system.unmerged is None:
             return as_balls(as_columns(targets))
         terms = as_balls(torch.nn.functional.pad(as_columns(system.unmerged), (0, 1), value=1))

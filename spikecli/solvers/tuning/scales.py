@@ -16,8 +16,8 @@ from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import evaluate, kernel_diagonal, require_values
 from spikecli.kernels.structure import peak_of, probe, radial_profile
 from spikecli.solvers.definiteness import require_definite_on_samples
+from spikecli.solvers.direct.inverses import cholesky
 from spikecli.solvers.folds import needs_folds, subsample
-from spikecli.solvers.inverses import cholesky
 from spikecli.solvers.system import System
 
 #: The scales are learned from this many distinct inputs at most.

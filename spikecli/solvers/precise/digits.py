@@ -6,12 +6,10 @@ from flint import arb
 from torch import Tensor
 
 from spikecli.core.errors import InputError, NumericalError
-from spikecli.core.model import Split, SplitWithSum
 from spikecli.core.progress import task
 from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel
 from spikecli.kernels.balls import Pairs, as_array, as_matrix, each, working_bits
-from spikecli.solvers.precise import PreciseMachine
 
 _ENTRIES_AT_ONCE, _LEAST_ROWS = 2**15, 32
 # Bits for the rounding of the kernel's values and of their sum, and how often they may double.
@@ -43,14 +41,30 @@ def digits_of(coefficients: np.ndarray, exponents: tuple[int, ...]) -> Tensor:
     return torch.frombuffer(joined, dtype=torch.uint8).reshape(*coefficients.shape, width)
 
 
-def split(machine: PreciseMachine, x: Tensor) -> Split:
-    """The signal, the spike and their sum at x (m, D), each proved to the machine's `tol`."""
+def proved_split(
+    kernel: Kernel,
+    x: Tensor,
+    centres: Tensor,
+    digits: Tensor,
+    exponents: tuple[int, ...],
+    sizes: tuple[float, ...],
+    tol: float,
+) -> Tensor:
+    """The signal, the spike and their sum (3, m, k) at x (m, D), of a `PreciseMachine`."""
     if not x.isfinite().all():
         raise InputError("The inputs to predict for contain NaN or infinity.")
-    centres, coefficients = machine.centres.cpu(), _coefficients(machine)
-    parts = machine.kernel.smooth_part(), machine.kernel.spike_part()
+    parts = kernel.smooth_part(), kernel.spike_part()
     # A coefficient's last place is about tol/n of a prediction, so its own bits nearly suffice.
-    bits = 8 * machine.digits.shape[2] + _GUARD_BITS
+    bits = 8 * digits.shape[2] + _GUARD_BITS
+    with working_bits(bits):
+        rows_of_digits = digits.numpy(force=True)
+        coefficients = np.array(
+            [list(map(_ball, row, exponents)) for row in rows_of_digits], object
+        )
+
+    def excess(value: arb, size: float) -> arb:
+        return value.rad() - tol * value.abs_lower().max(arb(size))
+
     values = torch.empty(3, len(x), coefficients.shape[1], dtype=torch.float64)
     with task("Precise predictions", len(x)) as advance:
         for rows in slices(len(x), max(_LEAST_ROWS, _ENTRIES_AT_ONCE // len(centres))):
@@ -59,36 +73,23 @@ def split(machine: PreciseMachine, x: Tensor) -> Split:
                     pairs = Pairs.of(x[rows].to(centres), centres)
                     signal, spike = (_share(part, pairs, coefficients) for part in parts)
                     balls = np.stack([signal, spike, signal + spike])
-                    if _is_proved(balls, machine):
+                    if (each(excess, balls, np.array(sizes)) <= 0).all():
                         break
             else:
                 raise NumericalError(
-                    f"A prediction cannot be proved to solver.tol={machine.tol:g}: the kernel is "
+                    f"A prediction cannot be proved to solver.tol={tol:g}: the kernel is "
                     "far larger at this input than at any training input. Fit with a lower tol."
                 )
             values[:, rows] = as_floats(balls)
             advance(balls.shape[1])
-    return SplitWithSum(*values.reshape(3, len(x), *machine.coefficients.shape[1:]).to(x.device))
+    return values
 
 
-def _coefficients(machine: PreciseMachine) -> np.ndarray:
-    def ball(digits: np.ndarray, exponent: int) -> arb:
-        number = int.from_bytes(digits.tobytes(), "little", signed=True)
-        return arb((number, exponent), (1, exponent))
-
-    rows = machine.digits.numpy(force=True)
-    with working_bits(8 * rows.shape[2] + _GUARD_BITS):
-        return np.array([list(map(ball, row, machine.exponents)) for row in rows], object)
+def _ball(digits: np.ndarray, exponent: int) -> arb:
+    return arb((int.from_bytes(digits.tobytes(), "little", signed=True), exponent), (1, exponent))
 
 
 def _share(part: Kernel | None, pairs: Pairs, coefficients: np.ndarray) -> np.ndarray:
     if part is None:
         return np.full((len(pairs.x), coefficients.shape[1]), arb(0))
     return as_array(as_matrix(part.enclose(pairs)) * as_matrix(coefficients))
-
-
-def _is_proved(balls: np.ndarray, machine: PreciseMachine) -> bool:
-    def excess(value: arb, size: float) -> arb:
-        return value.rad() - machine.tol * value.abs_lower().max(arb(size))
-
-    return bool((each(excess, balls, np.array(machine.sizes)) <= 0).all())

@@ -32,9 +32,9 @@ from spikecli.solvers.definiteness import (
     random_rows,
     require_definite_on_samples,
 )
+from spikecli.solvers.direct.inverses import Spectrum
 from spikecli.solvers.filters import Filter, Ridge
-from spikecli.solvers.inverses import Spectrum
-from spikecli.solvers.preconditioners import Sketch
+from spikecli.solvers.iterative.preconditioners import Sketch
 from spikecli.solvers.system import Solution, System
 
 # A round is fast and steady if each of at least this many steps left less than this share.

@@ -14,8 +14,8 @@ from torch import Tensor
 from spikecli.core.memory import row_blocks
 from spikecli.kernels import Kernel
 from spikecli.operators import matrix_of
+from spikecli.solvers.direct.inverses import Spectrum, cholesky
 from spikecli.solvers.folds import Replicates, folds
-from spikecli.solvers.inverses import Spectrum, cholesky
 from spikecli.solvers.system import System
 
 #: A search takes ridges that rise by so many equal factors to a decade.

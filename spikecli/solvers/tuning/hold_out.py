@@ -17,13 +17,13 @@ from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
 from spikecli.operators import Operator, operator_for
 from spikecli.solvers.choice import costs
+from spikecli.solvers.direct.inverses import CHOLESKY_COPIES, cholesky
 from spikecli.solvers.folds import folds
-from spikecli.solvers.inverses import CHOLESKY_COPIES, cholesky
-from spikecli.solvers.iterative import Gram
-from spikecli.solvers.preconditioners import Preconditioner
-from spikecli.solvers.subspace import Subspace
+from spikecli.solvers.iterative.cg import Gram
+from spikecli.solvers.iterative.preconditioners import Preconditioner
 from spikecli.solvers.system import System
-from spikecli.solvers.validation import (
+from spikecli.solvers.tuning.subspace import Subspace
+from spikecli.solvers.tuning.validation import (
     COARSE_TOLERANCE,
     PER_DECADE,
     Score,

@@ -1,0 +1,1 @@
+"""Solves and predictions in ball arithmetic, with a proof of their accuracy."""

@@ -1,0 +1,1 @@
+"""What the training data decide: the ridge, the bandwidths and the columns' scales."""

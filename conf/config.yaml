@@ -25,7 +25,6 @@ seed: 0
 repeats: 1
 rho: auto
 gamma: auto
-adapt_bandwidth: ${spikecli.is_file:}
 theory:
   constant: 1.0
   alpha: 1.0
@@ -51,4 +50,4 @@ hydra:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
   sweep:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
-    subdir: ${spikecli.job_name:}
+    subdir: by_settings  # A sweep gives each job its directory.

@@ -130,7 +130,7 @@ class SpikeEstimator(BaseEstimator):
             )
         with use_threads(threads):
             fit = method.fit(data)
-        for message in settings.idle_warnings():
+        for message in settings.idle_warnings(["dataset"]):
             warn(message)
         self.model_, self.details_ = fit.model, {**settings.values_used(), **fit.details}
         return data, fit
@@ -163,7 +163,7 @@ class SpikeEstimator(BaseEstimator):
         }
         given = [f"{key}={value}" for key, value in keys.items() if value is not None]
         given = [override for override in given if override not in _DEFAULTS]
-        return ["adapt_bandwidth=true", *given, *self.overrides]
+        return ["dataset=file", *given, *self.overrides]
 
 
 def _require_no_masks(**arrays: object) -> None:

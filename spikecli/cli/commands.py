@@ -5,15 +5,14 @@ from pathlib import Path
 import pandas as pd
 
 from spikecli.analysis.substitutes import EXPLANATION, count_for
+from spikecli.cli.jobs import release
 from spikecli.cli.launch import SweepLauncher, launch_run
 from spikecli.cli.plan import Plan, plan_sweep
 from spikecli.cli.search import Search
-from spikecli.config.added_keys import known_labels
 from spikecli.config.compose import compose
 from spikecli.config.hydra_adapter import context_of
-from spikecli.config.loader import RESUMED, Loader
+from spikecli.config.loader import Loader
 from spikecli.config.outside import fix_run_directory
-from spikecli.config.overrides import key_of
 from spikecli.config.settings import Settings
 from spikecli.config.sweepers import is_search
 from spikecli.core.errors import warn
@@ -57,15 +56,15 @@ def run_sweep(overrides: list[str], folders: list[Path]) -> int:
         """List further jobs, and return the overrides of those that must be run."""
         is_first, named = not jobs, {job.name: job for job in more}
         jobs.update(named)
-        labels = known_labels(plan.newer_keys)
-        command = [item for item in plan.overrides if key_of(item) != RESUMED]
-        sweep.enrol([*jobs.values(), *plan.earlier], plan.swept, command, plan.folders, labels)
+        listed = [*jobs.values(), *(plan.stored.listed.values() if plan.stored else [])]
+        defaults = {"release": release(), "kept": sorted(plan.stored.kept if plan.stored else [])}
+        sweep.enrol(listed, plan.swept, plan.overrides, plan.folders, defaults)
         if is_first:
             sweep.set_aside_unusable()
         return [plan.overrides_of(job) for job in named.values() if sweep.is_waiting(job.name)]
 
     search = None
-    with sweep.claimed(is_new=not plan.earlier):
+    with sweep.claimed(is_new=plan.stored is None):
         try:
             if is_search(launcher.config.hydra):
                 terminal.say(f"Searching in {plan.directory}")

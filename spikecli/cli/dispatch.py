@@ -1,16 +1,14 @@
-"""From the flags to the work. Nothing imports torch until a job's settings look right."""
+"""From the flags to the work. Nothing imports torch until a job composes."""
 
 import argparse
 import sys
 
 from spikecli.cli import show, without_collections
-from spikecli.cli.messages import message_for, shown_notes, warnings_in_terminal
+from spikecli.cli.messages import message_for, notes_in_terminal, shown_notes, warnings_in_terminal
 from spikecli.cli.request import Request, read_request, with_params
 from spikecli.config.compose import compose
-from spikecli.config.early import check_early
-from spikecli.config.grid import first_job, require_small_grid, swept_keys
+from spikecli.config.grid import first_job
 from spikecli.config.overrides import key_of
-from spikecli.config.sweepers import is_search, require_usable_sweeper
 from spikecli.core.errors import InputError
 from spikecli.runs import terminal
 
@@ -19,7 +17,7 @@ def dispatch(flags: argparse.Namespace) -> int:
     """Carry out a command line, and return its exit status."""
     shown_notes.clear()
     try:
-        with warnings_in_terminal():
+        with warnings_in_terminal(), notes_in_terminal():
             return _carry_out(flags)
     except Exception as error:
         if (message := message_for(error)) is None:
@@ -50,15 +48,9 @@ def _carry_out(flags: argparse.Namespace) -> int:
 
 def _work(request: Request) -> int:
     overrides, folders, is_sweep = request
-    if not is_sweep:
-        check_early(compose(overrides, folders), folders)
-    elif not request.is_resumed:
-        listed = with_params(overrides, folders)
-        first = compose(first_job(listed, folders), folders)
-        if not is_search(first.hydra):
-            require_small_grid(listed, folders)
-        require_usable_sweeper(first)
-        check_early(first, folders, swept_keys(listed))
+    if not request.is_resumed:
+        job = first_job(with_params(overrides, folders), folders) if is_sweep else overrides
+        compose(job, folders)  # It refuses an unknown key or option.
     with without_collections():
         from spikecli.cli import commands
     return (commands.run_sweep if is_sweep else commands.run_once)(overrides, folders)

@@ -14,6 +14,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from spikecli.cli import tasks
+from spikecli.cli.jobs import DIGEST, SUBDIR
 from spikecli.config.compose import compose
 from spikecli.config.hydra_adapter import context_of, escaped
 from spikecli.config.loader import Loader
@@ -22,6 +23,7 @@ from spikecli.core.result import Result, Scalar
 
 # Slurm's default MaxArraySize is 1,001.
 _MOST_IN_ARRAY = 1000
+_NOT_SHARED = ("hydra.sweep.dir", SUBDIR, DIGEST)
 
 
 def launch_run(config: DictConfig, context: HydraContext) -> Result:
@@ -49,7 +51,7 @@ class SweepLauncher:
     """Gives jobs to the launcher that the overrides of any one of them name."""
 
     def __init__(self, overrides: Sequence[str], directory: Path, folders: list[Path]) -> None:
-        shared = [override for override in overrides if key_of(override) != "hydra.sweep.dir"]
+        shared = [override for override in overrides if key_of(override) not in _NOT_SHARED]
         self.config = compose([*shared, f"hydra.sweep.dir={quote(escaped(directory))}"], folders)
         self.loader = Loader(folders, shared)
         self.context = context_of(self.loader, self.config)
@@ -76,7 +78,7 @@ class SweepLauncher:
         hydra, errors = self.config.hydra, []
         is_slurm = hydra.launcher["_target_"].endswith(".SlurmLauncher")
         size = hydra.sweeper.get("max_batch_size") or (_MOST_IN_ARRAY if is_slurm else MOST_JOBS)
-        lines = [[item for item in job if not key_of(item).startswith("hydra")] for job in jobs]
+        lines = [list(filter(_is_of_one_job, job)) for job in jobs]
         for batch in (lines[first : first + size] for first in range(0, len(lines), size)):
             try:
                 self._launcher.launch(batch, initial_job_idx=self._launched)
@@ -85,6 +87,11 @@ class SweepLauncher:
             self._launched += len(batch)
         if errors:
             raise errors[0]
+
+
+def _is_of_one_job(override: str) -> bool:
+    """The launcher adds Hydra's other keys itself."""
+    return not key_of(override).startswith("hydra") or key_of(override) in (SUBDIR, DIGEST)
 
 
 def _retire_joblib_workers() -> None:

@@ -1,16 +1,19 @@
-"""The overrides in a sweep.json, which may be a stranger's, before `resume` composes them."""
+"""What `resume` takes from a sweep.json, which may be a stranger's or another release's."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from spikecli.cli.jobs import canonical, digest, planned, release
 from spikecli.config.experiment_file import CONFIG_NAME
 from spikecli.config.grid import is_setting
-from spikecli.config.groups import is_own_group
+from spikecli.config.groups import GROUPS, is_own_group
 from spikecli.config.outside import calls_resolver
-from spikecli.config.overrides import key_of, parse, values_of
+from spikecli.config.overrides import key_of, parse, spell, values_of
 from spikecli.core.errors import InputError
+from spikecli.runs.sweep import PlannedJob
 
 # Those of Hydra's keys that can name no code, no command and no place to write.
 _HARMLESS = re.compile(
@@ -68,3 +71,78 @@ def _is_harmless(override: str, folders: Sequence[Path]) -> bool:
         is_known = bool(_HARMLESS.fullmatch(key)) or not (key.startswith("hydra") or ".." in key)
         return is_known and all(_WORDS.fullmatch(str(own).replace("'", "")) for own in values)
     return "/" not in key
+
+
+class StoredJobs:
+    """A sweep's earlier jobs as they compose today, so that none is run twice or mixed with others.
+
+    Where another release has started the sweep, a default may have changed since. The jobs then
+    keep their stored values, by further overrides, and so do the new jobs beside them.
+
+    Attributes:
+        listed: all the jobs, by the name of their directory.
+        by_digest: the same, by the `digest` of their values.
+        changed: for each that no longer composes as it did, the keys that the user's files have
+            changed.
+        kept: the keys whose stored value is not today's default.
+    """
+
+    def __init__(self, manifest: dict[str, Any], overrides: list[str], folders: list[Path]) -> None:
+        self._named = [item for item in overrides if key_of(item) == CONFIG_NAME]
+        self._folders, self._is_of_today = folders, manifest["release"] == release()
+        self.listed: dict[str, PlannedJob] = {}
+        self.by_digest: dict[str, PlannedJob] = {}
+        self.changed: dict[str, set[str]] = {}
+        self.kept: set[str] = set(manifest["kept"])
+        for name, entry in manifest["jobs"].items():
+            job = PlannedJob(name, entry["overrides"], entry["values"])
+            with suppress(InputError):  # It fails when it is launched, if it ever is.
+                job = self._recomposed(job)
+            self.listed[name] = job
+            self.by_digest.setdefault(digest(job.values), job)
+
+    def kept_for(self, overrides: list[str]) -> list[str]:
+        """The overrides that give a new job the old defaults of the job that is most like it."""
+        if not self.kept:
+            return []
+        typed = set(overrides)
+        like = max(self.listed.values(), key=lambda job: len(typed & set(job.overrides.values())))
+        kept = {key: item for key, item in like.overrides.items() if key in self.kept}
+        theirs = self._values(
+            [item for item in like.overrides.values() if item not in kept.values()]
+        )
+        ours = self._values(overrides)
+
+        def default(values: dict[str, Any], key: str) -> Any:
+            return values.get(key, values.get(f"{key.rpartition('.')[0]}._target_"))
+
+        return [
+            item
+            for key, item in kept.items()
+            if key not in map(key_of, overrides) and default(ours, key) == default(theirs, key)
+        ]
+
+    def _recomposed(self, job: PlannedJob) -> PlannedJob:
+        overrides, then = dict(job.overrides), job.values
+        now = self._values(list(overrides.values()))
+        while not self._is_of_today and (keys := _differences(then, now, then) - overrides.keys()):
+            more = {key: f"{'++' * (key not in GROUPS)}{key}={spell(then[key])}" for key in keys}
+            if not all(is_setting(item) and _is_harmless(item, ()) for item in more.values()):
+                break
+            overrides |= more
+            now = self._values(list(overrides.values()))
+            self.kept |= keys
+        if keys := _differences(then, now, then | now if self._is_of_today else then):
+            self.changed[job.name] = keys
+            return job
+        return PlannedJob(job.name, overrides, now)
+
+    def _values(self, overrides: list[str]) -> dict[str, Any]:
+        return planned([*self._named, *overrides], self._folders).job.values
+
+
+def _differences(then: dict[str, Any], now: dict[str, Any], among: Iterable[str]) -> set[str]:
+    """The keys with other values. Where a group has another option, it stands for its keys."""
+    keys = {key for key in among if canonical(then.get(key)) != canonical(now.get(key))}
+    keys = {key for key in keys if is_setting(key) and key != "resume"}
+    return {key for key in keys if "." not in key or key.partition(".")[0] not in keys}

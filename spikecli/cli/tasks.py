@@ -4,20 +4,21 @@ import gc
 import logging
 import sys
 import traceback
-from collections.abc import Sequence
 from contextlib import chdir, nullcontext
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from spikecli.cli.jobs import digest
 from spikecli.cli.messages import message_for, notes_in_terminal, warnings_in_terminal
-from spikecli.config.added_keys import Added, added_since
 from spikecli.config.experiment_file import BUILT_IN_NAME, CONFIG_NAME
+from spikecli.config.groups import job_settings
 from spikecli.config.loader import Origin
 from spikecli.config.outside import overrides_in
 from spikecli.config.overrides import spell
 from spikecli.config.settings import Settings
+from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError, SpikeError
 from spikecli.core.hardware import usable_cores
 from spikecli.core.result import Result, Scalar
@@ -25,7 +26,6 @@ from spikecli.core.trust import stored_names
 from spikecli.experiments.job import run_job
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
-from spikecli.runs.sweep import SweepDirectory
 
 log = logging.getLogger("spikecli")
 
@@ -44,11 +44,9 @@ def sweep_job(config: DictConfig) -> dict[str, Scalar]:
     name = " ".join(overrides_in(HydraConfig.get()))
     try:
         with warnings_in_terminal():
-            directory = Path(HydraConfig.get().runtime.output_dir)
-            manifest = SweepDirectory(directory.parent).manifest()
-            if directory.name not in manifest["jobs"]:
+            if digest(flattened(job_settings(config))) != HydraConfig.get()["digest"]:
                 raise InputError("An option's file has changed since this sweep was planned.")
-            result = run_here(config, _share_of_cores(), added_since(manifest))
+            result = run_here(config, _share_of_cores())
     except Exception as error:
         terminal.show_error(f"{name}: {_described(error)}")
         raise SpikeError(_described(error)) from None
@@ -56,9 +54,7 @@ def sweep_job(config: DictConfig) -> dict[str, Scalar]:
     return result.metrics
 
 
-def run_here(
-    config: DictConfig, cores: int | None = None, newer_keys: Sequence[Added] = ()
-) -> Result:
+def run_here(config: DictConfig, cores: int | None = None) -> Result:
     """Run the job in the directory that Hydra made for it, and note there why it failed."""
     hydra = HydraConfig.get()
     directory = Path(hydra.runtime.output_dir)
@@ -70,7 +66,7 @@ def run_here(
         # Whatever hydra.job.chdir says, a relative path starts where the command was typed.
         with chdir(hydra.runtime.cwd), terminal.showing_progress(), notes_in_terminal(), trust:
             overrides = [*named, *overrides_in(hydra)]
-            settings = Settings(config, overrides, folders, newer_keys, Origin.noted_in(hydra))
+            settings = Settings(config, overrides, folders, Origin.noted_in(hydra))
             return run_job(settings, directory, cores)
     except Exception as error:
         RunDirectory(directory).write_error(_described(error))

@@ -1,8 +1,11 @@
 """Hydra's composition, with its failures put in the user's terms."""
 
+import copy
 import difflib
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import yaml
 from hydra.errors import HydraException, MissingConfigException
@@ -10,11 +13,22 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException, ValidationError
 
 from spikecli.config.experiment_file import CONFIG_NAME
-from spikecli.config.groups import GROUPS, admit_folders, is_own_group, option_contents, option_file
+from spikecli.config.groups import (
+    GROUPS,
+    admit_folders,
+    is_derived,
+    is_own_group,
+    option_contents,
+    option_file,
+)
+from spikecli.config.hydra_adapter import set_values
 from spikecli.config.loader import SEARCH_PATH, Loader
-from spikecli.config.overrides import key_of, parse
-from spikecli.core.checks import one_of
+from spikecli.config.outside import as_written, literal, resolve_outside, resolved
+from spikecli.config.overrides import IMPLIED, key_of, parse, prepare
+from spikecli.core.checks import flattened, one_of
 from spikecli.core.errors import InputError
+from spikecli.core.parts import parameters
+from spikecli.core.trust import imported
 
 _ABSENT = object()
 _EXTRAS = {
@@ -23,6 +37,29 @@ _EXTRAS = {
     "hydra/launcher/submitit_slurm": "slurm",
     "hydra/sweeper/optuna": "optuna",
 }
+# The groups whose default conf/config.yaml takes from another group's option.
+_LEADERS = {"kernel": "activation", "task": "dataset", "schedule": "estimator"}
+
+
+class Defaults(NamedTuple):
+    """What the user left to defaults that depend on other settings. run.json stores it.
+
+    Attributes:
+        options: the option that such a group took.
+        values: the interpolation behind such a value, by dotted key.
+    """
+
+    options: dict[str, str]
+    values: dict[str, str]
+
+    @classmethod
+    def settled_in(cls, config: DictConfig, options: Mapping[str, str]) -> Self:
+        """Note a configuration's defaults, and replace each interpolation there by its result."""
+        written = flattened(as_written(config))
+        values = {key: text for key, text in written.items() if is_derived(text)}
+        for key in values:
+            OmegaConf.update(config, key, literal(resolved(config, key)), merge=False)
+        return cls({group: options[group] for group in _LEADERS if group in options}, values)
 
 
 def compose(
@@ -49,6 +86,64 @@ def compose(
         raise
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
         raise _explain(error, overrides, folders) from error
+
+
+def compose_onto(
+    settings: DictConfig, defaults: Defaults, line: str, folders: Sequence[Path]
+) -> tuple[DictConfig, dict[str, str], list[str]]:
+    """Settings with the further overrides in `line`. Hydra composes the options that it chooses.
+
+    Returns:
+        The configuration, the options that are still defaults, and the keys that were replaced.
+    """
+    config, written = copy.deepcopy(settings), flattened(as_written(settings))
+    for key, interpolation in defaults.values.items():
+        OmegaConf.update(config, key, interpolation)
+    overrides = prepare(shlex.split(line), present=IMPLIED.keys() & written)
+    choices = {key_of(item): item.lstrip("+") for item in overrides if _is_choice(item, folders)}
+    groups = set(choices)
+    options = {group: name for group, name in defaults.options.items() if group not in groups}
+    if choices:
+        if written.get("kernel._target_") == "spikecli.activations.RandomFeatures":
+            choices.setdefault("kernel", "kernel=random_features")  # It decides the estimator.
+        fresh = compose(list(choices.values()), folders)
+        names, contents = fresh.hydra.runtime.choices, as_written(fresh)
+        is_open = "activation" in groups or (
+            "kernel" in groups and names.kernel == "random_features"
+        )
+        if is_open and "estimator.module" not in written:  # A module suits any activation.
+            kind = written.get("estimator._target_")
+            is_network = bool(kind) and "activation" in parameters(imported(str(kind)))
+            groups |= {"estimator"} if is_network != (names.estimator == "network") else set()
+        for group in groups:
+            config[group] = contents[group]
+        for group, before in options.items():
+            if _LEADERS[group] in groups and names[group] != before:
+                now = flattened({group: as_written(config)[group]})
+                config[group], options[group] = contents[group], names[group]
+                for key, value in now.items():  # What the user has set there stays.
+                    if value != option_contents(group).get(before, {}).get(key):
+                        OmegaConf.update(config, key, value)
+    values = [item for item in overrides if not _is_choice(item, folders)]
+    try:
+        set_values(config, [parse(item.lstrip("+")) for item in values])
+    except HydraException as error:
+        raise InputError(" ".join(str(error).split())) from error
+    resolve_outside(config)
+    return config, options, [*groups, *map(key_of, values)]
+
+
+def _is_choice(override: str, folders: Sequence[Path]) -> bool:
+    """Whether a variant's override chooses an option. One that it cannot take is refused."""
+    parsed, group = parse(override), key_of(override)
+    if parsed.is_sweep_override():
+        raise InputError(f"{override} has several values, and a variant takes one.")
+    if group not in GROUPS or parsed.is_delete() or isinstance(parsed.value(), dict):
+        return False
+    text = option_file(group, parsed.value(), folders).read_text("utf-8")
+    if "@package _global_" in text and set(yaml.safe_load(text) or ()) - {"defaults"} != {group}:
+        raise InputError(f"{override} sets keys outside its group, so give those in its place.")
+    return True
 
 
 def unknown_key(key: str, known: Sequence[str], owner: str) -> InputError:

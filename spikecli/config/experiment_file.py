@@ -13,9 +13,9 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from spikecli.config.added_keys import flattened
 from spikecli.config.groups import BUILT_IN, GROUPS, option_file
 from spikecli.config.overrides import IMPLIED, key_of, parse, spell
+from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError
 
 CONFIG_NAME, BUILT_IN_NAME = "hydra.job.config_name", "config"

@@ -1,6 +1,5 @@
 """The option files of conf/ and of the user's own folders, and the defaults that depend on them."""
 
-import hashlib
 from collections.abc import Sequence
 from functools import cache
 from importlib import resources
@@ -9,7 +8,6 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from spikecli.config.added_keys import canonical, without_old_values
 from spikecli.config.outside import as_written
 from spikecli.core.checks import flattened, one_of
 from spikecli.core.errors import InputError, SettingError
@@ -19,7 +17,6 @@ BUILT_IN = Path(str(resources.files("spikecli.conf")))
 GROUPS = tuple(
     sorted({path.parent.name for path in BUILT_IN.glob("*/*.yaml")} - {"hydra", "measure"}),
 )
-_NOT_OF_THE_JOB = ("resume", "plots", "objective")
 
 
 def options(group: str, folders: Sequence[Path] = ()) -> dict[str, Path]:
@@ -69,28 +66,29 @@ def admit_folders(folders: Sequence[Path]) -> None:
         extend_path(*folders, Path.cwd())
 
 
-def admit_saved_folders(saved: Sequence[str], given: Sequence[Path]) -> None:
-    admit_folders(given)
+def described(values: dict[str, Any]) -> dict[str, Any]:
+    """Stored settings by dotted key, with each group's option and the defaults that they lack.
 
-
-def options_like(settings: dict[str, Any]) -> dict[str, str | None]:
-    """The built-in option that each group of these settings is most like, or else its class.
-
-    Args:
-        settings: a run's settings by dotted key. They hold no option's name.
+    Where they name no option, it is the built-in one that they are most like, or else their class.
     """
-    names = {}
+    values = dict(values)
     for group in set(GROUPS) - {"figure", "preset", "launcher"}:
-        keys = {key: value for key, value in settings.items() if key.partition(".")[0] == group}
+        contents = option_contents(group)
+        keys = {key: value for key, value in values.items() if key.startswith(f"{group}.")}
         likeness = {
             name: sum(keys.get(key) == value for key, value in content.items())
-            for name, content in option_contents(group).items()
+            for name, content in contents.items()
             if _classes(content) == _classes(keys)
         }
-        names[group] = max(
-            likeness, key=likeness.__getitem__, default=keys.get(f"{group}._target_")
-        )
-    return names
+        best = max(likeness, key=likeness.__getitem__, default=keys.get(f"{group}._target_"))
+        values = contents.get(values.setdefault(group, best), {}) | values
+    return _top_level_defaults() | values
+
+
+@cache
+def _top_level_defaults() -> dict[str, Any]:
+    content: Any = OmegaConf.to_container(OmegaConf.load(BUILT_IN / "config.yaml"))
+    return flattened({key: content[key] for key in content if key not in ("defaults", "hydra")})
 
 
 @cache
@@ -136,7 +134,7 @@ def default_bandwidth(config: DictConfig) -> float | str:
         return 1.0
     if has_images or task == "spikecli.data.Classification":
         return "median"
-    return "adaptive" if OmegaConf.select(config, "adapt_bandwidth") else 1.0
+    return "adaptive" if dataset == "spikecli.data.File" else 1.0
 
 
 def has_random_features(config: DictConfig) -> bool:
@@ -149,10 +147,6 @@ def default_limit(*, _root_: DictConfig) -> str:
     """The kernel that gets an activation's spike. Random features tend to the NNGP kernel."""
     is_filter = str(OmegaConf.select(_root_, "estimator._target_")).startswith("spikecli.solvers.")
     return "nngp" if is_filter and has_random_features(_root_) else "ntk"
-
-
-def is_file(*, _root_: DictConfig) -> bool:
-    return bool(OmegaConf.select(_root_, "dataset._target_") == "spikecli.data.File")
 
 
 def if_precise(precise: Any, otherwise: Any, *, _root_: DictConfig) -> Any:
@@ -181,13 +175,6 @@ def job_settings(config: DictConfig) -> dict[str, Any]:
     return content
 
 
-def job_name(config: DictConfig) -> str:
-    """A hash of the settings, so that a resumed job finds its own result wherever it stands."""
-    content = without_old_values(job_settings(config))
-    settings = {key: value for key, value in content.items() if key not in _NOT_OF_THE_JOB}
-    return hashlib.sha256(canonical(settings).encode()).hexdigest()[:12]
-
-
 # Registered on import, so that a launcher's worker has them once it has unpickled its job.
 OmegaConf.register_new_resolver("spikecli.estimator_for", estimator_for, replace=True)
 OmegaConf.register_new_resolver("spikecli.kernel_for", kernel_for, replace=True)
@@ -197,6 +184,4 @@ OmegaConf.register_new_resolver(
     "spikecli.default_bandwidth", lambda _root_: default_bandwidth(_root_), replace=True
 )
 OmegaConf.register_new_resolver("spikecli.default_limit", default_limit, replace=True)
-OmegaConf.register_new_resolver("spikecli.is_file", is_file, replace=True)
 OmegaConf.register_new_resolver("spikecli.if_precise", if_precise, replace=True)
-OmegaConf.register_new_resolver("spikecli.job_name", lambda _root_: job_name(_root_), replace=True)

@@ -111,16 +111,17 @@ class HydraLoader(ConfigLoaderImpl):
         config = super().load_configuration(name, list(overrides), RunMode.RUN, False)
         return config, self._sought
 
-    def set_values(self, config: DictConfig, overrides: list[Override]) -> None:
-        """Apply overrides that choose no option, as the last step of a composition does."""
-        self._apply_overrides_to_config(overrides, config)
-
     def _compose_config_from_defaults_list(
         self, defaults: list[ResultDefault], repo: Any
     ) -> DictConfig:
         """Only this step is given the cache in which Hydra has noted each file."""
         self._sought = {key.partition("=")[2]: found for key, found in repo.cache.items()}
         return super()._compose_config_from_defaults_list(defaults, repo)
+
+
+def set_values(config: DictConfig, overrides: list[Override]) -> None:
+    """Apply overrides that choose no option, as the last step of a composition does."""
+    ConfigLoaderImpl._apply_overrides_to_config(overrides, config)
 
 
 def override_dirname(hydra: DictConfig, overrides: list[Override]) -> str:

@@ -18,12 +18,10 @@ from omegaconf import DictConfig, open_dict
 
 from spikecli.config.experiment_file import ExperimentFile
 from spikecli.config.groups import BUILT_IN, GROUPS, admit_folders, is_own_group
-from spikecli.config.hydra_adapter import HydraLoader, Sought, escaped, override_dirname
+from spikecli.config.hydra_adapter import HydraLoader, Sought, escaped, override_dirname, set_values
 from spikecli.config.overrides import key_of, parse
 
 SEARCH_PATH, ORIGIN = "hydra.searchpath", "origin"
-# Set for the jobs of a stored sweep, whose names may be a stranger's.
-RESUMED = "hydra.resumed"
 
 
 class Origin(NamedTuple):
@@ -87,7 +85,7 @@ class Loader(HydraLoader):
         choices = tuple(line for line in overrides if self.selects_files(parsed[line]))
         config = self._composed(config_name, choices)
         values = [parsed[line] for line in overrides if line not in choices]
-        self.set_values(config, values)
+        set_values(config, values)
         config.hydra.searchpath = [escaped(f"file://{folder}") for folder in self.folders]
         _describe_job(config.hydra, [parsed[line] for line in overrides])
         return config

@@ -18,6 +18,7 @@ from spikecli.data import (
     Domain,
     FlipNoise,
     Noise,
+    Regression,
     Sobolev,
     Source,
     Synthetic,
@@ -52,7 +53,12 @@ class KernelParts(NamedTuple):
 
 
 def task_of(settings: Settings) -> Task:
-    return build(settings, "task", Task)
+    """The task that the settings name or, for task=auto, the one that the source finds."""
+    return _named_task(settings) or source_of(settings).known_task
+
+
+def _named_task(settings: Settings) -> Task | None:
+    return build(settings, "task", Task) if settings.read("task") else None
 
 
 def flips_labels(settings: Settings) -> bool:
@@ -61,13 +67,13 @@ def flips_labels(settings: Settings) -> bool:
 
 
 def source_of(settings: Settings) -> Source:
-    kind, task = class_of("dataset", settings.peek("dataset")), task_of(settings)
+    kind, task = class_of("dataset", settings.peek("dataset")), _named_task(settings)
     flips = build(settings, "noise", FlipNoise) if flips_labels(settings) else None
     if issubclass(kind, Domain):
         domain = build(settings, "dataset", Domain, d=lambda: settings.d)
         target = build(settings, "target", Target, domain=lambda: domain)
         noise = flips or build(settings, "noise", Noise)
-        return Synthetic(domain, target, noise, settings.n, settings.n_test, task)
+        return Synthetic(domain, target, noise, settings.n, settings.n_test, task or Regression())
     if issubclass(kind, Measured):
         return build(settings, "dataset", Source, task=lambda: task, noise=lambda: flips)
     if flips:

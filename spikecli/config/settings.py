@@ -10,16 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVa
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from spikecli.config.added_keys import Added, added_since, completed, flattened
-from spikecli.config.compose import compose, unknown_key
+from spikecli.config.compose import Defaults, compose, compose_onto, unknown_key
 from spikecli.config.experiment_file import choose_file, present_keys
 from spikecli.config.following import Followed, Power, looks_like_rule, rules_in
 from spikecli.config.groups import GROUPS, admit_folders, is_own_group
 from spikecli.config.loader import Origin
 from spikecli.config.outside import as_written, calls_resolver, literal, resolve_outside
 from spikecli.config.overrides import key_of, paths_in, prepare
-from spikecli.config.variants import Defaults, varied
-from spikecli.core.checks import Count, Dimension, Height, Index, Width, at_most, conform
+from spikecli.core.checks import Count, Dimension, Height, Index, Width, at_most, conform, flattened
 from spikecli.core.errors import InputError, warn
 from spikecli.core.seeds import Draw
 
@@ -32,7 +30,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 # These set other keys, or act before a job starts.
-_INDIRECT = {"figure", "preset", "launcher", "resume", "objective", "adapt_bandwidth"}
+_INDIRECT = {"figure", "preset", "launcher", "resume", "objective"}
 
 
 class Key(Generic[Value]):
@@ -66,7 +64,7 @@ def _one_or_more(value: object) -> Path | tuple[Path, ...] | None:
 
 
 def _device(name: str) -> "Device":
-    from spikecli.core.devices import parse_device  # `check_early` reads the keys without torch.
+    from spikecli.core.devices import parse_device  # Settings are composed without torch.
 
     return parse_device(name)
 
@@ -86,7 +84,6 @@ class Settings:
     repeats = Key[int](Annotated[Count, at_most(100_000)])
     rho = Key[Height](Height)
     gamma = Key[Width](Width)
-    adapt_bandwidth = Key[bool](bool)
     device = _DeviceKey(str, _device)
     threads = Key[int | Literal["auto"]](Annotated[Count, at_most(1024)] | Literal["auto"])
     std = Key[bool](bool)
@@ -101,7 +98,6 @@ class Settings:
         config: DictConfig,
         overrides: Sequence[str] = (),
         folders: Sequence[Path] = (),
-        newer_keys: Sequence[Added] = (),
         origin: Origin | None = None,
     ) -> None:
         """Check a composed configuration.
@@ -111,8 +107,6 @@ class Settings:
                 `${oc.env:NAME}`, are resolved in place.
             overrides: those that the user typed.
             folders: the user's config folders.
-            newer_keys: the keys that conf/ has gained since this run or its sweep was first made.
-                An option that `vary` chooses gets their old values.
             origin: for a configuration that has lost its `hydra` node, what was noted there.
         """
         origin = origin or Origin.noted_in(config.get("hydra"))
@@ -121,7 +115,6 @@ class Settings:
         self.defaults = Defaults.settled_in(self._config, origin.default_options)
         self.file_keys = list(origin.file_keys)
         self.overrides, self.folders = list(overrides), list(folders)
-        self.newer_keys = list(newer_keys)
         self.frame: pd.DataFrame | None = None
         self._read: set[str] = set()
         self._varied: tuple[str, ...] = ()
@@ -159,18 +152,17 @@ class Settings:
     ) -> Self:
         """The settings in a run.json, with some values changed by their dotted keys.
 
-        A key that the run lacks gets the value that `spikecli.config.added_keys` declares for it.
-        One that would read a variable is left out.
+        A key that the run lacks takes its default, and so does one that would read a variable.
         """
-        stored = _without_resolvers(completed(record["settings"]))
+        stored = _without_resolvers(record["settings"])
         try:
             config = OmegaConf.create(as_written(compose([])) | stored)
             for key, value in changes.items():
                 OmegaConf.update(config, key, literal(value))
         except OmegaConfBaseException as error:
             raise InputError(str(error).splitlines()[0]) from error
-        settings = cls(config, folders=folders, newer_keys=added_since(record))
-        defaults = record.get("defaults") or {}
+        settings = cls(config, folders=folders)
+        defaults = record["defaults"]
         values = _without_resolvers(defaults.get("values", {}))
         settings.defaults = Defaults(defaults.get("options", {}), values)
         return settings
@@ -182,8 +174,8 @@ class Settings:
         keys. What the copy reads counts as read here too. Its keys follow its own n, and the job
         records their values under its `label`.
         """
-        config, options, replaced = varied(
-            self._config, self.defaults, overrides, self.folders, self.newer_keys
+        config, options, replaced = compose_onto(
+            self._config, self.defaults, overrides, self.folders
         )
         variant = self._copy(0 if {"n", "dataset.n_train"} & {*replaced} else self._held_size)
         variant._prefix = f"{label}." if label else self._prefix

@@ -1,6 +1,7 @@
 """Parts saved as .npz without pickle: a JSON description beside plain arrays."""
 
 import json
+import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,9 @@ from spikecli.core.hardware import CPU
 from spikecli.core.parts import Part
 from spikecli.core.trust import imported, stored_names
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# It knows the classes of every layer, so this one has only its name.
+_MIGRATION = "spikecli.runs.migrate:model"
 
 Kind = TypeVar("Kind", bound=Part)
 
@@ -59,6 +62,8 @@ def load_part(
             arrays = dict(archive)
         description = json.loads(str(arrays["description"]))
         require_known_format(description["format_version"], path)
+        if description["format_version"] < FORMAT_VERSION:
+            description["part"] = pkgutil.resolve_name(_MIGRATION)(description["part"])
         with stored_names(path, folders):
             part = _rebuild(description["part"], arrays, device)
     except torch.OutOfMemoryError:

@@ -11,6 +11,8 @@ from typing import Any
 from spikecli.core.errors import InputError
 
 _OURS = ("spikecli", "torch")
+# Other parts of torch, such as its tools and tests, do more than define classes when imported.
+_HARMLESS = ("spikecli.", "torch.nn.", "torch.ao.")
 # While stored names are read: the stored run's place, and the folders that the user has given.
 _stored: ContextVar[tuple[Path, Sequence[Path]] | None] = ContextVar("stored", default=None)
 
@@ -19,8 +21,8 @@ _stored: ContextVar[tuple[Path, Sequence[Path]] | None] = ContextVar("stored", d
 def stored_names(origin: Path, folders: Sequence[Path] = ()) -> Iterator[None]:
     """Treat every name in this context as one that `origin` holds, and so a stranger's.
 
-    It is then imported only from spikecli, from torch, from a module that is imported already, or
-    from the `folders` that the user gave with --config-dir.
+    It is then imported only from spikecli, torch's layers, a module that is imported already, or
+    the `folders` that the user gave with --config-dir.
     """
     token = _stored.set((origin, folders))
     try:
@@ -47,7 +49,7 @@ def imported(name: str) -> Any:
             extend_path(Path.cwd())
         return _resolved(name)
     origin, folders = stored
-    is_ours = parts[0] in _OURS and not any(part.startswith("__") for part in parts)
+    is_ours = name.startswith(_HARMLESS) and not any(part.startswith("__") for part in parts)
     is_given = is_ours or _lies_in(parts[0], folders, origin)
     if (found := _resolved(name) if is_given else _already_imported(parts)) is None:
         raise InputError(

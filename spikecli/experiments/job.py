@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spikecli.config.added_keys import known_labels
 from spikecli.config.overrides import key_of
 from spikecli.config.settings import Settings
 from spikecli.core.devices import noting_devices
@@ -96,7 +95,6 @@ def _run(
                 "config_dirs": [str(folder) for folder in settings.folders],
                 "settings": settings.as_written(),
                 "defaults": settings.defaults._asdict(),
-                "added_keys": known_labels(settings.newer_keys),
                 **inputs,
                 "frame": None if settings.frame is None else record.frame_hash(settings.frame),
                 "versions": record.versions(),

@@ -9,7 +9,6 @@ import pandas as pd
 
 from spikecli.analysis.deviation import deviation_of
 from spikecli.config.build import build, class_of
-from spikecli.config.groups import admit_saved_folders
 from spikecli.config.overrides import key_of
 from spikecli.config.parts import task_of
 from spikecli.config.settings import Settings
@@ -50,8 +49,7 @@ class PredictExperiment(Experiment):
 
     def run(self, settings: Settings) -> Result:
         run = RunDirectory.finished(self.source)
-        admit_saved_folders(run.record()["config_dirs"], settings.folders)
-        model = run.model(settings.asked_device)
+        model = run.model(settings.asked_device, settings.folders)
         task, source = model.units.task, self._rows_source(settings)
         _check_overrides(settings, task)
         if settings.std:
@@ -94,7 +92,7 @@ class PredictExperiment(Experiment):
             raise SettingError(rule.key, rule.text, "a number: new rows have no n to follow")
         if not issubclass(class_of("dataset", settings.peek("dataset")), Measured):
             raise InputError(_NEEDS_ROWS)
-        if settings.peek("dataset").get("path", "none needed") is None:
+        if settings.peek("dataset").get("path", "none needed") is None and settings.frame is None:
             raise InputError(_NEEDS_ROWS)
         return build(settings, "dataset", Measured)
 

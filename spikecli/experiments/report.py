@@ -8,8 +8,8 @@ import pandas as pd
 import yaml
 
 from spikecli.analysis.substitutes import EXPLANATION, is_count, is_substitute
-from spikecli.config.added_keys import flattened
 from spikecli.config.settings import Settings
+from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result
 from spikecli.core.trust import stored_names
@@ -81,7 +81,7 @@ def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
     return {
         "command": record["command"],
         "warnings": record["warnings"],
-        "notes": record.get("notes") or [],
+        "notes": record["notes"],
         "result": result,
         "figures": figures,
         "most_rows": 20,
@@ -101,9 +101,7 @@ def _of_sweep(sweep: SweepDirectory) -> dict[str, Any]:
         "command": command_line(manifest["overrides"], manifest["config_dirs"], is_sweep=True),
         "warnings": audit.warnings(),
         "notes": list(
-            dict.fromkeys(
-                note for job in audit.jobs.values() for note in job.record.get("notes") or []
-            )
+            dict.fromkeys(note for job in audit.jobs.values() for note in job.record["notes"])
         ),
         "result": replace(summary, tables=dict(sorted(summary.tables.items()))),  # Means first.
         "figures": draw_sweep(summary),

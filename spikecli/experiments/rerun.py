@@ -18,7 +18,7 @@ from spikecli.core.result import Result
 from spikecli.experiments.base import Experiment, experiment_of
 from spikecli.experiments.inputs import source_models
 from spikecli.runs.directory import RECORD, RunDirectory
-from spikecli.runs.files import DamagedFileError
+from spikecli.runs.files import blamed_on
 from spikecli.runs.record import devices, file_hashes, frame_hash, processor, versions
 
 _OF_THE_COMMAND = {"experiment", "source", "dataset", "plots", "launcher"}
@@ -92,7 +92,7 @@ class RerunExperiment(Experiment):
                 f"The rerun differs in {', '.join(differing)}: {first} was {before[first]} and is "
                 f"{now[first]}. {_causes(record, used, now)}"
             )
-        is_same = record["processor"] == processor() if "processor" in record else None
+        is_same = record["processor"] == processor() if record.get("processor") else None
         verdict = {"reproduced": not differing, "same_processor": is_same}
         return replace(result, metrics=result.metrics | verdict)
 
@@ -100,10 +100,8 @@ class RerunExperiment(Experiment):
 def restored(run: RunDirectory, changes: dict[str, Any], folders: Sequence[Path]) -> Settings:
     """A run's settings, with some changed by their dotted keys. A fault in them names the file."""
     record = run.record()
-    try:
+    with blamed_on(run.path / RECORD):
         return Settings.restore(record, changes, folders)
-    except InputError as error:
-        raise DamagedFileError(run.path / RECORD, error) from error
 
 
 def _require_same_frame(record: dict[str, Any], frame: pd.DataFrame | None) -> None:
@@ -117,7 +115,6 @@ def _require_same_frame(record: dict[str, Any], frame: pd.DataFrame | None) -> N
 
 
 def _require_same_models(record: dict[str, Any], source: object) -> None:
-    """A run of an earlier release has no hash of its source's model, and is let through."""
     then = record["input_files"]
     for path, digest in file_hashes(source_models(source)).items():
         if then.get(path, digest) != digest:
@@ -126,7 +123,7 @@ def _require_same_models(record: dict[str, Any], source: object) -> None:
 
 def _device_of(record: dict[str, Any]) -> str:
     """What puts each fit where it was. Which card a run took counts only if the user named it."""
-    if record.get("partly_on_cpu"):
+    if record["partly_on_cpu"]:
         return "auto"
     is_named = record["settings"].get("device") == record["device"]
     return record["device"] if is_named else record["device"].partition(":")[0]
@@ -140,11 +137,9 @@ def _causes(record: dict[str, Any], used: list[torch.device], metrics: Collectio
     causes = [
         f"{name} was {then[name]} and is {value}"
         for name, value in now.items()
-        if then.get(name, value) != value
+        if then.get(name) not in (None, value)
     ]
-    if "processor" not in record:
-        causes.insert(0, "that run is of an earlier release, which did not record its processor")
     if not causes:
-        return "The processor, device, threads and versions are the same."
+        return "All that it recorded of the processor, device, threads and versions is the same."
     amplified = ", and training a spiky network amplifies it" if "epochs" in metrics else ""
     return f"Rounding may differ{amplified}: {'; '.join(causes)}."

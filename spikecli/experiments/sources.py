@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from omegaconf import OmegaConf
 
 from spikecli.analysis.substitutes import count_for, is_substitute
-from spikecli.config.added_keys import completed, completed_values, flattened
 from spikecli.config.following import looks_like_rule
-from spikecli.config.groups import GROUPS, options
+from spikecli.config.groups import GROUPS, described
+from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError, warn
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.job import FIT_TABLES, Job, independent_values, key_columns, size_behind
@@ -20,7 +18,6 @@ from spikecli.runs.sweep import SweepDirectory
 
 METRICS = "metrics"
 # These only set other keys, or say how a job is run.
-_INDIRECT = ("figure", "preset", "launcher")
 _NOT_OF_THE_RESULT = {"seed", "repeats", "plots", "resume", "threads", "device", *GROUPS}
 _NOT_OF_THE_RESULT |= {"objective"}
 
@@ -112,14 +109,14 @@ def entries_of(sources: Sequence[Path]) -> list[Entry]:
         sweep = SweepDirectory(path)
         if not sweep.exists:
             job = Job(RunDirectory.finished(path))
-            entries.append(Entry(label, _in_use(_settings_of(job)), (), job))
+            entries.append(Entry(label, _in_use(flattened(job.record["settings"])), (), job))
             continue
         manifest, audit = sweep.manifest(), sweep.audit()
         jobs = audit.jobs
         for message in audit.warnings():
             warn(message)
         entries += [
-            Entry(label, _in_use(completed_values(own["values"])), manifest["keys"], jobs.get(name))
+            Entry(label, _in_use(own["values"]), manifest["keys"], jobs.get(name))
             for name, own in manifest["jobs"].items()
         ]
     return entries
@@ -180,7 +177,7 @@ def _substitutes(job: Job, name: str, table: pd.DataFrame) -> pd.Series:
     is_of_draws = "repeat" in table and name not in FIT_TABLES  # Such as a network's history.
     if "substitute" in table or "solver" in table or is_of_draws:
         return is_substitute(table).astype(int)
-    if job.substitutes() and "repeat" in table and "substitute" not in job.run.stored_metrics():
+    if job.substitutes() and "repeat" in table:
         warn(
             f"{job.run.path} did not record which of its fits are substitutes, so all are marked. "
             "experiment=rerun records it."
@@ -203,36 +200,6 @@ def _labels(sources: Sequence[Path]) -> list[str]:
 def _in_use(settings: dict[str, Any]) -> dict[str, Any]:
     """Without n and d where the experiment runs over its own, which only its tables have."""
     lists = {"n": "experiment.sizes", "d": "experiment.dimensions"}
+    settings = described(settings)
     unused = {key for key, own in lists.items() if settings.get(own) not in (None, [], "[]")}
     return {key: value for key, value in settings.items() if key not in unused}
-
-
-def _settings_of(job: Job) -> dict[str, Any]:
-    """As a sweep lists them. run.json has no option's name, so that is found by its content."""
-    settings = flattened(completed(job.record["settings"]))
-    folders = tuple(Path(folder) for folder in job.record["config_dirs"])
-    for group in set(GROUPS) - set(_INDIRECT):
-        own = {key: value for key, value in settings.items() if key.partition(".")[0] == group}
-        likeness = {
-            name: sum(own.get(key) == value for key, value in content.items())
-            for name, content in _contents(group, folders).items()
-            if _classes(content) == _classes(own)
-        }
-        settings[group] = max(
-            likeness, key=likeness.__getitem__, default=own.get(f"{group}._target_")
-        )
-    return settings
-
-
-@cache
-def _contents(group: str, folders: tuple[Path, ...]) -> dict[str, dict[str, Any]]:
-    """What each option of a group sets within it, by dotted key."""
-    contents = {}
-    for name, path in options(group, folders).items():
-        content: Any = OmegaConf.to_container(OmegaConf.load(path))
-        contents[name] = flattened({group: content.get(group, content)})
-    return contents
-
-
-def _classes(settings: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if key.endswith("._target_")}

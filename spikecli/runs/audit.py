@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from spikecli.runs import earlier
 from spikecli.runs.directory import METRICS, RunDirectory
 from spikecli.runs.files import DamagedFileError, require_own_file
 from spikecli.runs.job import Job
@@ -52,7 +51,7 @@ class Audit:
             self._read(name)
         versions: dict[Path, dict[str, str]] = defaultdict(dict)
         for name, job in self.jobs.items():
-            given = earlier.input_names(job.record)
+            given = job.record["input_names"]
             for path, digest in job.record["input_files"].items():
                 if digest is not None:
                     versions[working_directory / given.get(path, path)][name] = digest

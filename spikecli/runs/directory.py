@@ -17,7 +17,7 @@ from spikecli.core.result import Result, Scalar
 from spikecli.core.storage import FORMAT_VERSION, load_part, save_part
 from spikecli.data import Predictor
 from spikecli.methods.workloads import predicting_time
-from spikecli.runs import earlier, files
+from spikecli.runs import files, migrate
 from spikecli.runs.lock import LOCK, locked
 from spikecli.runs.record import file_hashes
 
@@ -34,17 +34,17 @@ _RECORD_FIELDS = {
     "command": str,
     "working_directory": str,
     "settings": dict,
+    "defaults": dict[str, dict[str, str]],
     "input_files": dict[str, str | None],
-    "input_names": dict[str, str] | None,
-    "defaults": dict[str, dict[str, str]] | None,
+    "input_names": dict[str, str],
     "versions": dict[str, str],
     "device": str,
     "device_name": str,
+    "partly_on_cpu": bool,
     "threads": int,
     "warnings": tuple[str, ...],
-    "notes": tuple[str, ...] | None,
-    "tables": tuple[str, ...],
-    "text_columns": dict[str, tuple[str, ...]] | None,
+    "notes": tuple[str, ...],
+    "text_columns": dict[str, tuple[str, ...]],
     "labels": dict[str, str],
 }
 
@@ -102,28 +102,18 @@ class RunDirectory:
         then = self.record()["input_files"]
         return [path for path, digest in file_hashes(then).items() if digest != then[path]]
 
-    def agrees_with(self, key: str, value: object) -> bool:
-        """Whether no result here rests on another value of a key that was stored unresolved."""
-        try:
-            return not self.is_finished or earlier.shows_value(self.record(), key, value)
-        except files.DamagedFileError:  # Such a job is set aside.
-            return True
-
     def metrics(self) -> dict[str, Scalar]:
-        stored = self.stored_metrics()
-        needs_tables = earlier.may_hide_substitutes(stored, self.record()["warnings"])
-        return self.result().metrics if needs_tables else stored
-
-    def stored_metrics(self) -> dict[str, Scalar]:
-        """As they were written. `metrics` also marks the substitutes of an earlier release."""
-        metrics = files.read_json(self.path / METRICS, {"format_version": int})
-        if any(isinstance(value, list | dict) for value in metrics.values()):
-            raise files.DamagedFileError(self.path / METRICS, "a metric is no single value.")
-        return metrics
+        marked = self.result().metrics if self._needs_tables() else self._stored_metrics()
+        return migrate.metrics(marked)
 
     def record(self) -> dict[str, Any]:
-        record = files.read_json(self.path / RECORD, _RECORD_FIELDS)
-        files.require_plain_names(map(str, record["tables"]), self.path / RECORD)
+        path = self.path / RECORD
+        record = files.read_json(path, {"format_version": int, "tables": tuple[str, ...]})
+        files.require_plain_names(map(str, record["tables"]), path)
+        if migrate.is_old(record):
+            with files.blamed_on(path):
+                record = migrate.record(record, self.path)
+        files.require_fields(record, _RECORD_FIELDS, path)
         return record
 
     def error(self) -> str | None:
@@ -133,16 +123,16 @@ class RunDirectory:
     def result(self) -> Result:
         """The metrics, tables and labels: all that plots are drawn from."""
         record = self.record()
-        tables = {name: self.table(name) for name in record["tables"]}
-        stored = Result(self.stored_metrics(), tables, record["labels"])
-        return earlier.with_substitutes(stored, record["warnings"])
+        tables = {name: self._stored_table(name) for name in record["tables"]}
+        stored = Result(self._stored_metrics(), tables, record["labels"])
+        if not migrate.is_old(record):
+            return stored
+        with files.blamed_on(self.path):
+            return migrate.with_substitutes(stored, record["warnings"])
 
     def table(self, name: str) -> pd.DataFrame:
-        """One table as it is stored, with its labels as text."""
-        path, text = self.path / f"{name}.csv", self.record().get("text_columns")
-        return files.read_table(
-            path, earlier.text_columns(path) if text is None else text.get(name, ())
-        )
+        """One table, with its labels as text."""
+        return self.result().tables[name] if self._needs_tables() else self._stored_table(name)
 
     def has_substitute_model(self) -> bool:
         """Whether the saved model, which is the first repeat's, is not the estimator asked for."""
@@ -203,6 +193,19 @@ class RunDirectory:
         """Note why the run failed, unless the disk is full or the directory is another run's."""
         with suppress(OSError, InputError), self.claimed():
             files.write_json(self.path / ERROR, {"error": message})
+
+    def _stored_metrics(self) -> dict[str, Scalar]:
+        metrics = files.read_json(self.path / METRICS, {"format_version": int})
+        if any(isinstance(value, list | dict) for value in metrics.values()):
+            raise files.DamagedFileError(self.path / METRICS, "a metric is no single value.")
+        return metrics
+
+    def _stored_table(self, name: str) -> pd.DataFrame:
+        text = self.record()["text_columns"].get(name, ())
+        return files.read_table(self.path / f"{name}.csv", text)
+
+    def _needs_tables(self) -> bool:
+        return migrate.may_hide_substitutes(self._stored_metrics(), self.record())
 
     def _require_no_results(self, advice: str = "") -> None:
         if self.is_finished or (self.path / MANIFEST).exists():

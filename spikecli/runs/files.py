@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 from packaging.version import Version
 
 from spikecli.core.checks import conform
@@ -36,6 +37,17 @@ class DamagedFileError(InputError):
 
     def __str__(self) -> str:
         return "Cannot read {}: {}".format(*self.args)
+
+
+@contextmanager
+def blamed_on(path: Path) -> Iterator[None]:
+    """Name the file, if working on its content shows that it is not as it was written."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError, yaml.YAMLError) as error:
+        raise DamagedFileError(
+            path, error if isinstance(error, InputError) else repr(error)
+        ) from error
 
 
 def require_own_file(path: Path) -> Path:

@@ -88,12 +88,8 @@ class Job:
         return list(_last_of_each_method(table)) if "repeat" in table else []
 
     def table(self, name: str) -> pd.DataFrame:
-        """One table, with the substitutes of an earlier release marked."""
         if name not in self._tables:
-            if self.metrics.get("substitute") and "substitute" not in self.run.stored_metrics():
-                self._tables |= self.run.result().tables
-            else:
-                self._tables[name] = self.run.table(name)
+            self._tables[name] = self.run.table(name)
         return self._tables[name]
 
     def columns(self, name: str) -> list[str]:

@@ -18,7 +18,7 @@ from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
 from spikecli.core.storage import FORMAT_VERSION
 from spikecli.data.tasks import MEASURES
-from spikecli.runs import files
+from spikecli.runs import files, migrate
 from spikecli.runs.aggregate import aggregate_row
 from spikecli.runs.audit import DAMAGED, FAILED, FINISHED, OUTDATED, UNFINISHED, Audit
 from spikecli.runs.directory import MANIFEST, RunDirectory
@@ -62,6 +62,13 @@ class SweepDirectory:
         files.require_plain_names(manifest["jobs"], path)
         for job in manifest["jobs"].values():
             files.require_fields(job, _JOB_FIELDS, path)
+        if migrate.is_old(manifest):
+            with files.blamed_on(path):
+                return migrate.manifest(
+                    manifest,
+                    lambda job: RunDirectory(files.require_own_file(self.path / job)).record(),
+                )
+        files.require_fields(manifest, {"release": str, "kept": tuple[str, ...]}, path)
         return manifest
 
     def require_self_contained(self) -> None:
@@ -83,7 +90,7 @@ class SweepDirectory:
         swept: list[str],
         overrides: list[str],
         folders: list[Path],
-        added_keys: list[str],
+        defaults: dict[str, Any],
     ) -> None:
         """List the jobs before any starts, so that one that dies is still listed.
 
@@ -92,7 +99,7 @@ class SweepDirectory:
             swept: the keys that this call gives several values.
             overrides: the command, for `resume`.
             folders: the user's config folders.
-            added_keys: the additions to conf/ that are older than this sweep.
+            defaults: the `release` that composed these jobs, and the keys `kept` from earlier ones.
         """
         before = self.manifest() if self.exists else {"keys": [], "jobs": {}}
         listed: dict[str, dict[str, Any]] = {}
@@ -110,7 +117,7 @@ class SweepDirectory:
             "config_dirs": [str(folder) for folder in folders],
             "working_directory": str(Path.cwd()),
             "keys": list(dict.fromkeys([*swept, *before["keys"], *varying])),
-            "added_keys": added_keys,
+            **defaults,
             "jobs": listed,
         }
         files.write_json(self.path / MANIFEST, manifest)
@@ -198,10 +205,7 @@ def _row(name: str, values: dict[str, Any], keys: list[str], audit: Audit) -> di
     job = audit.jobs[name]
     row |= {"status": FINISHED, "error": None, "job": name}
     row["warnings"] = " | ".join(job.record["warnings"]) or None
-    metrics = dict(job.metrics)
-    if "solver" in metrics:  # A fit of an earlier release has the flag only where it is set.
-        metrics.setdefault("substitute", False)
-    return row | {f"{key}_used" if key in row else key: item for key, item in metrics.items()}
+    return row | {f"{key}_used" if key in row else key: item for key, item in job.metrics.items()}
 
 
 def _cell(value: Any) -> Any:

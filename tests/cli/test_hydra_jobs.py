@@ -51,7 +51,6 @@ def test_a_changed_variable_makes_other_jobs(cli, monkeypatch):
     kept = cli(f"resume={first.path}")
     assert (kept.table("summary")["rho"].tolist(), kept.err) == ([1, 1], "")
     resumed = cli(f"resume={first.path} rho=${{oc.env:HEIGHT}}")
-    assert "now gives another rho" in resumed.err
     assert sorted(map(tuple, resumed.table("summary")[["rho", "rho_used", "seed"]].to_numpy())) == [
         (rho, rho, seed) for rho in (1, 2) for seed in (0, 1)
     ]

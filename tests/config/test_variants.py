@@ -42,13 +42,17 @@ def test_a_stored_run_varies_as_it_did(cli):
     record = cli("n=5 n_test=5 rho=1").json("run.json")
     spike = "kernel.spike._target_"
     assert "Gaussian" in Settings.restore(record, {}, []).vary("activation=hermite").peek(spike)
-    del record["defaults"]  # As in a run of the first release.
+    record["defaults"]["options"].clear()  # As if the kernel had been chosen.
     assert "Laplace" in Settings.restore(record, {}, []).vary("activation=hermite").peek(spike)
 
 
 @pytest.mark.parametrize(
     ("more", "words"),
-    [("preset=path", "outside its group"), ("rho=1,2", "takes one"), ("~kernel.nu", "do not have")],
+    [
+        ("preset=path", "outside its group"),
+        ("rho=1,2", "takes one"),
+        ("~kernel.nu", "does not exist"),
+    ],
 )
 def test_what_a_variant_cannot_take_is_refused(more, words):
     with pytest.raises(InputError, match=words):

@@ -9,7 +9,7 @@ import yaml
 import spikecli
 from spikecli.plots.compare import draw_comparison
 from spikecli.plots.sweep import draw_sweep
-from spikecli.runs import earlier, files
+from spikecli.runs import files, migrate
 
 RELEASED = Path(__file__).parents[1] / "fixtures/format1_unmarked/labels"
 NUMBERS, WORDS = ["1.1", "1.10", "007"], ["true", "False", "NA"]
@@ -53,7 +53,7 @@ def test_the_releases_other_columns_are_text_if_no_number_is_written_so(tmp_path
     text = {"code": ["007", "1"], "version": ["1.10", "2.5"], "answer": ["true", "false"]}
     values = {"count": [7, -1], "size": [1e-20, None], "large": [1e22, 2.0], "flag": [True, None]}
     files.write_table(tmp_path / "own.csv", pd.DataFrame(text | values))
-    assert earlier.text_columns(tmp_path / "own.csv") == list(text)
+    assert migrate.text_columns(tmp_path / "own.csv") == list(text)
 
 
 @pytest.mark.parametrize("labels", [NUMBERS, WORDS[:2]], ids=str)

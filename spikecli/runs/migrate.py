@@ -177,7 +177,7 @@ def text_columns(path: Path) -> list[str]:
 
 
 def may_hide_substitutes(values: Mapping[str, Scalar], stored: Mapping[str, Any]) -> bool:
-    """Whether `with_substitutes` has anything to look for, which takes reading all the run's tables."""
+    """Whether `with_substitutes` has anything to look for, which takes reading the tables."""
     names_one = "pseudo_inverse" in str(values.get("solver"))
     warns_of_one = any("pseudo-inverse" in warning for warning in stored["warnings"])
     return is_old(stored) and "substitute" not in values and (names_one or warns_of_one)

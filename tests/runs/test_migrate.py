@@ -43,7 +43,7 @@ def renamed(monkeypatch):
 
 
 def test_a_run_and_its_model_outlive_a_renamed_class_and_argument(cli, renamed):
-    run = Path(shutil.copytree(FIXTURES / "format1/kernel", "run"))
+    run = Path(shutil.copytree(FIXTURES / "format1/sweep/381199ed8694", "run"))
     then = spikecli.load(run)
     rewrite(run / "run.json", *renamed)
     arrays = dict(np.load(run / "model.npz"))

@@ -101,7 +101,7 @@ def test_what_is_no_plain_data_keeps_its_weights_and_says_why(tmp_path, make, re
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("torch.nn.LSTM", "builtins.print", "no torch.nn.Module"),
+        ("torch.nn.LSTM", "builtins.print", "may not call"),
         ("torch.nn.LSTM", "collections.Counter", "no torch.nn.Module"),
         ("torch.nn.LSTM", "torch.fx.GraphModule", "only the plain layers"),
         ("torch.nn.LSTM", "torch.jit.ScriptModule", "only the plain layers"),

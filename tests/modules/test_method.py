@@ -359,7 +359,7 @@ def test_a_failed_diagnostic_does_not_cost_the_trained_model():
 def test_a_stored_run_may_name_no_function_of_a_library(cli, name):
     run = cli("estimator.module=mlp +estimator.options.width=4 n=5 n_test=5 schedule.epochs=1")
     record = run.path / "run.json"
-    record.write_text(record.read_text().replace("mlp", name).replace("width", "path"))
+    record.write_text(record.read_text().replace("mlp", name).replace('"width"', '"path"'))
     again = cli(f"experiment=rerun source={run.path}")
     assert again.status
     assert "may not call" in " ".join(again.err.split())

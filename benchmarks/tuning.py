@@ -24,7 +24,7 @@ from spikecli.data import Dataset, Sample, fit_units
 from spikecli.kernels import Laplace
 from spikecli.methods import KernelMethod
 from spikecli.solvers import System
-from spikecli.solvers.tuning.tuner import tune, validation_for
+from spikecli.solvers.tuning.tuner import tune
 
 MOST_FITS, MOST_EXCESS = {"rho": 2, "bandwidth": 6}, 1.01
 
@@ -64,12 +64,13 @@ def cases(path: Path) -> dict[str, Callable[[], Dataset]]:
 
 def excess(system: System, bandwidth: float, rho: float, searched: str) -> float:
     """The validation error of a choice, over the least among its rivals."""
-    validation, kernel = validation_for(system), Laplace(bandwidth)
+
+    def error(bandwidth: float, ridge: float | None) -> float:
+        return tune(system, Laplace(bandwidth), ridge, False).error
+
     if searched == "rho":
-        rivals = [validation.error(kernel, rho * factor) for factor in (1 / 3, 3)]
-    else:
-        rivals = [tune(system, Laplace(bandwidth * f), None, False).error for f in (1 / 4, 4)]
-    return validation.error(kernel, rho) / min(rivals)
+        return error(bandwidth, rho) / min(error(bandwidth, rho * f) for f in (1 / 3, 3))
+    return error(bandwidth, rho) / min(error(bandwidth * f, None) for f in (1 / 4, 4))
 
 
 def measure(data: Dataset) -> bool:

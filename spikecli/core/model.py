@@ -85,6 +85,6 @@ class Model(Part, ABC):
     def _no_deviation(self) -> InputError:
         return InputError(
             f"This model, a {type(self).__name__}, has no predictive deviation. That needs "
-            "estimator=ridgeless, ridge or network_limit, solved in float64 at full rank. A model "
-            "that an earlier release saved must be fitted again, as by experiment=rerun."
+            "estimator=ridgeless, ridge or network_limit, solved in float64 at full rank. "
+            "experiment=rerun fits a stored run again."
         )

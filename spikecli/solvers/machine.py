@@ -44,8 +44,10 @@ class KernelMachine(Model):
         smooth, spike = self.kernel.smooth_part(), self.kernel.spike_part()
         if (features := self.spiky_features) is None:
             return Split(self._share(smooth, x), self._share(spike, x))
-        own = features.split(x.to(self.centres), features.project(self.centres, self.coefficients))
-        return Split(own.signal.to(x.device), own.spike.to(x.device) + self._share(spike, x))
+        split = features.split(
+            x.to(self.centres), features.project(self.centres, self.coefficients)
+        )
+        return Split(split.signal.to(x.device), split.spike.to(x.device) + self._share(spike, x))
 
     @property
     def spiky_features(self) -> FeatureMap | None:

@@ -30,11 +30,10 @@ from spikecli.operators import product_of
 from spikecli.solvers.direct.inverses import CHOLESKY_COPIES
 from spikecli.solvers.folds import Replicates, needs_folds
 from spikecli.solvers.machine import KernelMachine
-from spikecli.solvers.system import System
+from spikecli.solvers.system import System, weighted_means
 from spikecli.solvers.variances import (
     ROUNDING,
     UNRESOLVED,
-    ExactVariances,
     LocalVariances,
     Prior,
     Variances,
@@ -138,7 +137,7 @@ class GaussianProcess(KernelMachine):
         (m, coordinates), largest = self.centres.shape, EXACT_UP_TO
         if coordinates > _FEW_COORDINATES and m <= largest_order(CHOLESKY_COPIES, index.device):
             largest *= _FURTHER
-        kind = ExactVariances if self.is_dense or m <= largest else LocalVariances
+        kind = Variances if self.is_dense or m <= largest else LocalVariances
         return kind(Prior(system, self.kernel, self.ridge, self.mean_weight))
 
     @cached_property
@@ -153,8 +152,8 @@ class GaussianProcess(KernelMachine):
             residuals = residuals * sizes
         else:
             index, unknown = self._variances.left_out()
-            residuals = (unknown + prior.own_noise[index])[:, None] * c[index]
-        whole = unknown + prior.own_noise[index]  # The variance of an input's mean label.
+            residuals = (unknown + prior.training_noise[index])[:, None] * c[index]
+        whole = unknown + prior.training_noise[index]  # The variance of an input's mean label.
         if not (whole / prior.peaks(self.centres[index])).nanmedian() > ROUNDING:
             raise NumericalError(UNRESOLVED)
         rows, spreads = c.new_ones(len(c), 1), 0 * c
@@ -169,7 +168,7 @@ class GaussianProcess(KernelMachine):
             terms = terms.where(~self.is_replicated[index, None], squares / whole[:, None])
             rows = rows.where(~self.is_replicated[:, None], 1.0)
         # The noise's share of a term is known at every input, so only the rest need be sampled.
-        known = prior.own_noise[:, None] * (c / unit).square() * (not is_folded)
+        known = prior.training_noise[:, None] * (c / unit).square() * (not is_folded)
         rest, rows = terms - known[index], rows[index] if is_folded else rows
         mean = known.mean(dim=0) + rest.mean(dim=0)
         error = rest.std(dim=0, correction=0) * math.sqrt(1 / len(index) - 1 / len(c)) / mean / 2
@@ -208,15 +207,10 @@ def _validation(system: System) -> dict[str, Any]:
 
 
 def _repeats(system: System) -> Tensor | None:
-    spreads = torch.zeros_like(system.targets)
-    if system.unmerged is not None:
-        gaps = as_columns(system.unmerged) - system.targets[system.rows]
-        if system.weights is not None:
-            gaps *= system.weights.to(gaps).sqrt()[:, None]
-        unit = units_of(gaps)
-        # On a GPU, the order of such a sum would differ from run to run.
-        sums = spreads.cpu().index_add(0, system.rows.cpu(), (gaps / unit).square().cpu())
-        spreads = unit * sums.sqrt().to(gaps)
-    elif (system.counts == 1).all():
+    if system.unmerged is None and (system.counts == 1).all():
         return None
+    gaps = system.row_targets - system.targets[system.rows]
+    unit = units_of(gaps)
+    counts, variances = weighted_means(system.rows, (gaps / unit).square(), system.weights)
+    spreads = unit * (counts[:, None] * variances).sqrt()
     return torch.column_stack([system.rows.bincount().double(), system.counts, spreads])

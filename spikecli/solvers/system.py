@@ -243,6 +243,8 @@ class Solution:
         solver: the method's name, such as "cholesky".
         residual: `System.residual`, computed from C and never taken from a recurrence.
         details: further facts for a run's metrics.
+        machine: the fitted function, if C in float64 would lose its digits.
+        norms: then also each target's RKHS norm, of shape (k,).
     """
 
     coefficients: Tensor
@@ -250,10 +252,12 @@ class Solution:
     solver: str
     residual: float
     details: dict[str, float | int | str] = field(default_factory=dict)
+    machine: KernelMachine | None = None
+    norms: Tensor | None = None
 
     def model(self, kernel: Kernel, centres: Tensor) -> KernelMachine:
         """The fitted function, for the kernel and the distinct inputs (m, D) that were solved."""
-        return KernelMachine(kernel, centres, self.coefficients)
+        return self.machine or KernelMachine(kernel, centres, self.coefficients)
 
     @property
     def rkhs_norm(self) -> float:
@@ -263,6 +267,8 @@ class Solution:
     @property
     def rkhs_norms(self) -> Tensor:
         """√(cᵀKc) for each target, (k,). It is NaN where rounding has made cᵀKc negative."""
+        if self.norms is not None:
+            return self.norms
         coefficients, fitted = as_columns(self.coefficients), as_columns(self.fitted)
         units = units_of(fitted)
         return units * (coefficients / units * (fitted / units)).sum(dim=0).sqrt()

@@ -5,7 +5,6 @@ it is too large is measured at a few points, with conjugate gradients on the who
 """
 
 import operator
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from spikecli.core.errors import NumericalError, warn
 from spikecli.core.memory import row_blocks
-from spikecli.core.progress import task, track
+from spikecli.core.progress import track
 from spikecli.core.seeds import Draw
 from spikecli.geometry.distances import evenly_spaced
 from spikecli.geometry.neighbours import nearest
@@ -22,8 +21,8 @@ from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel, Modulated, Transformed
 from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
 from spikecli.operators import matrix_of, product_of
-from spikecli.solvers.direct.dense import DenseSolver
-from spikecli.solvers.direct.inverses import cholesky
+from spikecli.solvers.base import Factor
+from spikecli.solvers.direct.dense import CholeskyFactor, DenseSolver
 from spikecli.solvers.filters import Ridge
 from spikecli.solvers.folds import folds
 from spikecli.solvers.iterative.cg import ConjugateGradients
@@ -67,7 +66,7 @@ class Prior:
         return self.kernel if smooth is None or self._nugget is None else smooth
 
     @cached_property
-    def own_noise(self) -> Tensor:
+    def training_noise(self) -> Tensor:
         """What A's diagonal (m,) has beyond f's."""
         spike, ridges = self.kernel.spike_part(), self.ridge / self.system.counts
         if spike is None or self._nugget is None:
@@ -105,11 +104,19 @@ class Prior:
         return spike if (sums - heights).abs().sum() < _THIN_SHARE * heights.sum() else None
 
 
-class Variances(ABC):
-    """The variances that the training labels leave, at the scale s = 1."""
+class Variances:
+    """The variances that the training labels leave, at the scale s = 1, from Cholesky's factor."""
 
     def __init__(self, prior: Prior) -> None:
         self.prior = prior
+
+    @cached_property
+    def factor(self) -> Factor:
+        """That of A."""
+        matrix = DenseSolver().matrix(self.prior.system, self.prior.kernel, Ridge())
+        if (factor := CholeskyFactor.of(self.prior.system, matrix, self.prior.ridge)) is None:
+            raise NumericalError(UNRESOLVED)
+        return factor
 
     def at(self, x: Tensor) -> Tensor:
         """Those (q,) of f at x (q, D)."""
@@ -122,49 +129,20 @@ class Variances(ABC):
         found, prior = [], self.prior
         for kept, kept_index, held, held_index, _ in folds(prior.system):
             variances = type(self)(prior.on(kept))
-            c = variances._solve(targets[kept_index])
+            c = variances.factor.apply(targets[kept_index])
             residuals = targets[held_index] - product_of(prior.function, held.x, kept.points, c)
             found.append((held_index, variances.at(held.x), residuals))
         index, unknown, residuals = map(torch.cat, zip(*found, strict=True))
         return index, unknown, residuals
 
-    @abstractmethod
-    def _solve(self, targets: Tensor) -> Tensor:
-        """A⁻¹·targets (m, k)."""
-
-    @abstractmethod
     def left_out(self) -> tuple[Tensor, Tensor]:
         """All training inputs or a sample, by index (p,), and f's variance (p,) given the rest."""
-
-    @abstractmethod
-    def _unknown(self, x: Tensor) -> Tensor:
-        """f's variance (q,) at x (q, D)."""
-
-
-class ExactVariances(Variances):
-    """From Cholesky's factor of W^½ A W^½."""
-
-    def __init__(self, prior: Prior) -> None:
-        super().__init__(prior)
-        matrix = DenseSolver().matrix(prior.system, prior.kernel, Ridge())
-        if (inverse := cholesky(matrix, prior.ridge)) is None:
-            raise NumericalError(UNRESOLVED)
-        self._inverse = inverse
-
-    def _solve(self, targets: Tensor) -> Tensor:
-        roots = self.prior.system.root_counts[:, None]
-        return roots * self._inverse(roots * targets)
-
-    def left_out(self) -> tuple[Tensor, Tensor]:
-        counts = self.prior.system.counts
-        unknown = 1 / (counts * self._inverse.diagonal()) - self.prior.own_noise
-        return torch.arange(len(counts), device=counts.device), unknown.clamp(min=0)
+        unknown = 1 / self.factor.inverse_diagonal() - self.prior.training_noise
+        return torch.arange(len(unknown), device=unknown.device), unknown.clamp(min=0)
 
     def _unknown(self, x: Tensor) -> Tensor:
-        system = self.prior.system
-        cross = matrix_of(self.prior.function, Points(x), system.points).mul_(system.root_counts)
-        halfway = torch.linalg.solve_triangular(self._inverse.lower, cross.T, upper=False)
-        return self.prior.peaks(x) - halfway.square_().sum(dim=0)
+        cross = matrix_of(self.prior.function, Points(x), self.prior.system.points)
+        return self.prior.peaks(x) - self.factor.quadratic(cross.T)
 
 
 class LocalVariances(Variances):
@@ -173,7 +151,7 @@ class LocalVariances(Variances):
     def __init__(self, prior: Prior) -> None:
         super().__init__(prior)
         system = prior.system
-        self._factor = ConjugateGradients(_CHECK_TOL).factorize(
+        self.factor = ConjugateGradients(_CHECK_TOL).factorize(
             system, prior.kernel, Ridge(prior.ridge)
         )
         self._seen = (
@@ -184,7 +162,7 @@ class LocalVariances(Variances):
         checked = self._order[:_CHECKED]
         units = system.x.new_zeros(len(system.x), len(checked))
         units[checked, torch.arange(len(checked))] = 1
-        exact = (1 / self._quadratic(units) - prior.own_noise[checked]).clamp(min=0)
+        exact = (1 / self.factor.quadratic(units) - prior.training_noise[checked]).clamp(min=0)
         for count in _NEIGHBOURS:
             self.neighbours = min(count, len(system.x) - 1)
             local = self._local(system.x[checked], skip=1)[0]
@@ -199,9 +177,6 @@ class LocalVariances(Variances):
         blocks = track(self.prior.system.x[sample].split(_ROWS_AT_ONCE), "Leave-one-out")
         unknown = torch.cat([self._local(x, skip=1)[0] for x in blocks])
         return sample, self._exact_share * unknown.clamp(min=0)
-
-    def _solve(self, targets: Tensor) -> Tensor:
-        return self._factor.solve(targets)
 
     def error_at(self, x: Tensor) -> float | None:
         """The largest share by which the deviation is too large, at a few of the points x (q, D).
@@ -219,7 +194,7 @@ class LocalVariances(Variances):
         weights = x.new_zeros(len(system.x), len(x)).scatter_(0, index.T, shares.T)
         # The covariance b of the neighbours' error with the labels. All of them explain bᵀA⁻¹b.
         missed = matrix_of(prior.function, system.points, Points(x)) - self._times_a(weights)
-        error = self._error(x, local, local - self._quadratic(missed))
+        error = self._error(x, local, local - self.factor.quadratic(missed))
         self._warn_of(error, "of the rows to predict")
         return error
 
@@ -238,7 +213,7 @@ class LocalVariances(Variances):
             groups = torch.cat([prior.system.x[index[rows]], x[rows, None]], dim=1)
             matrices = group_matrices(prior.function, groups)
             among, cross = matrices[:, :-1, :-1], matrices[:, :-1, -1:]
-            among.diagonal(dim1=1, dim2=2).add_(prior.own_noise[index[rows]])
+            among.diagonal(dim1=1, dim2=2).add_(prior.training_noise[index[rows]])
             lower, failed = torch.linalg.cholesky_ex(among)
             if failed.any():
                 raise NumericalError(UNRESOLVED)
@@ -260,14 +235,6 @@ class LocalVariances(Variances):
             self.prior.kernel, system.x, Points(system.x[is_used]), columns[is_used]
         )
         return product + self.prior.ridge * columns / system.counts[:, None]
-
-    def _quadratic(self, columns: Tensor) -> Tensor:
-        """bᵀA⁻¹b (q,) as 2bᵀc − cᵀAc, whose error is of the second order in that of c."""
-        with task("Checking the deviation"):
-            solution = self._factor.solution(columns)
-        c = solution.coefficients
-        images = solution.fitted + self.prior.ridge * c / self.prior.system.counts[:, None]
-        return (c * (2 * columns - images)).sum(dim=0)
 
     def _error(self, x: Tensor, local: Tensor, exact: Tensor) -> float:
         floor = self.prior.noise(x) / self.prior.mean_weight + ROUNDING * self.prior.peaks(x)

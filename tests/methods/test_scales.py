@@ -11,7 +11,7 @@ from spikecli import SpikeRegressor, load, run
 from spikecli.core.errors import InputError
 from spikecli.kernels import Kernel, Laplace, Matern, Radial, ReluNTK
 from spikecli.solvers import System
-from spikecli.solvers.tuning.scales import misfit
+from spikecli.solvers.tuning.scales import negative_log_likelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore:rho=auto chose")
 
@@ -57,11 +57,13 @@ def test_the_likelihood_and_its_slopes_are_those_of_scipy(kernel):
         return -multivariate_normal(cov=height * matrix).logpdf(y.T).sum()
 
     logs = np.array([0, 0, np.log(0.3)])
-    value, by_coordinate, by_noise, _ = misfit(system, kernel, x, 0.3)
+    value, by_coordinate, by_noise, _ = negative_log_likelihood(system, kernel, x, 0.3)
     slopes = [(by_scipy(logs + step) - by_scipy(logs - step)) / 2e-4 for step in 1e-4 * np.eye(3)]
     assert [*by_coordinate.tolist(), by_noise] == pytest.approx(slopes, rel=1e-3, abs=0)
     change = by_scipy(np.zeros(3)) - by_scipy(logs)
-    assert misfit(system, kernel, x, 1.0)[0] - value == pytest.approx(change, rel=1e-9, abs=0)
+    assert negative_log_likelihood(system, kernel, x, 1.0)[0] - value == pytest.approx(
+        change, rel=1e-9, abs=0
+    )
 
 
 def test_a_list_divides_the_columns():

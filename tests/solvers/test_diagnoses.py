@@ -1,4 +1,4 @@
-"""Low rank by nature, kernels that are not positive definite, and targets of any scale."""
+"""Rank deficiency, kernels that are not positive definite, and targets of any scale."""
 
 import math
 from dataclasses import dataclass
@@ -126,7 +126,7 @@ def test_low_rank_in_metrics_paths_and_cg():
     assert modes.dropped(Ridgeless()) == 0
     risk = modes.errors(Ridgeless())["excess_risk"]
     assert risk == pytest.approx(metrics["excess_risk"], rel=1e-10, abs=0)
-    with pytest.raises(NumericalError, match=r"low rank by nature \(3 "):
+    with pytest.raises(NumericalError, match=r"rank-deficient \(rank 3 "):
         method.replace(solver=ConjugateGradients()).fit(data)
 
 

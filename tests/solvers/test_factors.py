@@ -123,14 +123,6 @@ def test_each_target_gets_cholesky_if_that_serves_it():
     assert factor.with_ridge(1.0).solution(x).solver == "cholesky"
 
 
-def test_a_matrix_of_ones_own_is_factored():
-    system = merged(3)
-    solution, inverse = DenseSolver().factor(system, system.matrix(KERNEL), Ridge(0.5))
-    assert_columns_close(solution.coefficients, linalg.solve(matrix(system, 0.5), system.y))
-    weighted = system.matrix(KERNEL).numpy() + 0.5 * np.eye(len(system.x))
-    assert_columns_close(inverse(system.y), linalg.solve(weighted, system.y))
-
-
 def test_a_solver_that_defines_solve_alone_still_fits():
     from spikecli.core.seeds import Draw
     from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic

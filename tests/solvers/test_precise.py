@@ -298,7 +298,7 @@ def test_refusals(cli, line, words):
 
 
 def test_a_singular_matrix_is_refused():
-    with pytest.raises(NumericalError, match="singular by nature"):
+    with pytest.raises(NumericalError, match="exactly singular"):
         PreciseSolver().solve(System.merge(EVEN[1:6], SIGNS[1:6]), ReluNNGP(), Ridge())
 
 

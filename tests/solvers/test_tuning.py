@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +6,11 @@ import torch
 
 from spikecli.core.errors import InputError, NumericalError
 from spikecli.kernels import Gaussian, Laplace
-from spikecli.solvers import Spectrum, System
+from spikecli.solvers import System
 from spikecli.solvers.folds import Fold, folds
 from spikecli.solvers.tuning import hold_out, tuner
-from spikecli.solvers.tuning.hold_out import HoldOut
-from spikecli.solvers.tuning.subspace import Subspace
-from spikecli.solvers.tuning.tuner import descend, leave_one_out_errors, tune
+from spikecli.solvers.tuning.hold_out import HoldOut, Subspace
+from spikecli.solvers.tuning.tuner import tune
 from spikecli.solvers.tuning.validation import LeaveOneOut
 
 
@@ -39,8 +37,11 @@ def fold_numbers(system):
 
 
 def exact_error(system, tuned):
-    spectrum = Spectrum.of(system, tuned.kernel)
-    return float(leave_one_out_errors(system, spectrum, system.y.new_tensor([tuned.ridge])))
+    return float(LeaveOneOut(system).errors(tuned.kernel, system.y.new_tensor([tuned.ridge])))
+
+
+def searched_error(validation, kernel, ridge):
+    return validation.best(kernel, validation.system.y.new_tensor([ridge]), 0).error
 
 
 def treat_as_large(monkeypatch, method):
@@ -55,18 +56,20 @@ def test_leave_one_out_equals_literal_refits(ridge, repeated):
     system = System.merge(*sample(30, repeated=repeated))
     (x, y), kernel = sample(30, repeated=repeated), Laplace()
     expected = refit_error(x, y, torch.arange(30), kernel, ridge + 1e-9 * bool(repeated))
-    found = leave_one_out_errors(system, Spectrum.of(system, kernel), y.new_tensor([ridge]))
+    found = LeaveOneOut(system).errors(kernel, y.new_tensor([ridge]))
     assert float(found) == pytest.approx(
         expected, rel=1e-6 if repeated and not ridge else 1e-8, abs=0
     )
-    in_float32 = LeaveOneOut(system).error(kernel, ridge)
+    in_float32 = searched_error(LeaveOneOut(system), kernel, ridge)
     assert in_float32 == pytest.approx(expected, rel=1e-4, abs=0)
 
 
 def test_leave_one_out_takes_float64_where_float32_is_too_coarse():
     system, kernel = System.merge(*sample(40, noise=1e-3)), Gaussian()
     expected = refit_error(system.x, system.y, system.rows, kernel, 1e-7)
-    assert LeaveOneOut(system).error(kernel, 1e-7) == pytest.approx(expected, rel=1e-6, abs=0)
+    assert searched_error(LeaveOneOut(system), kernel, 1e-7) == pytest.approx(
+        expected, rel=1e-6, abs=0
+    )
 
 
 @pytest.mark.parametrize("start", [0, 40, 100])
@@ -81,7 +84,7 @@ def test_a_walk_from_afar_ends_within_a_percent_of_the_best_ridge(kind, start):
         errors = torch.tensor([refit_error(x, y, numbers, kernel, r) / 3 for r in ridges[::2]])
         errors = errors.repeat_interleave(2)
     else:
-        errors = leave_one_out_errors(system, Spectrum.of(system, kernel), ridges)
+        errors = LeaveOneOut(system).errors(kernel, ridges)
     score = kind(system).best(kernel, ridges, start)
     assert errors[score.place] <= 1.01 * errors.min()
     assert score.error == pytest.approx(float(errors[score.place]), rel=0.01, abs=0)
@@ -91,7 +94,7 @@ def test_hold_out_solves_what_float32_and_a_first_preconditioner_cannot(monkeypa
     monkeypatch.setattr(hold_out, "_LONG", 1)
     system, kernel = System.merge(*sample(200, noise=1e-3)), Gaussian(0.5)
     expected = refit_error(system.x, system.y, fold_numbers(system), kernel, 1e-7)
-    assert HoldOut(system).error(kernel, 1e-7) == pytest.approx(expected, rel=0.01, abs=0)
+    assert searched_error(HoldOut(system), kernel, 1e-7) == pytest.approx(expected, rel=0.01, abs=0)
 
 
 def test_a_subspace_of_full_size_solves_every_ridge():
@@ -102,7 +105,7 @@ def test_a_subspace_of_full_size_solves_every_ridge():
         kernel(system.x, system.x),
     )
     for _ in range(9):
-        vectors = space.orthonormal(space.misfits(ridges[:1]))
+        vectors = space.orthonormal(space.unsolved(ridges[:1]))
         space.extend(vectors, matrix @ space.coefficients(vectors))
     for ridge, residuals in zip(ridges, space.residuals(ridges)[0], strict=True):
         solved = torch.linalg.solve(
@@ -118,18 +121,9 @@ def test_hold_out_equals_literal_refits():
     y = system.y[system.rows]  # The spread around an input's mean is the same for every ridge.
     numbers = fold_numbers(system)
     expected = refit_error(x, y, numbers, Laplace(), 0.5)
-    assert HoldOut(system).error(Laplace(), 0.5) == pytest.approx(expected, rel=1e-3, abs=0)
-
-
-@pytest.mark.parametrize("start", [-14, 0, 3, 20])
-@pytest.mark.parametrize("lowest", [-30, -11.3, 0.4, 7.5, 12.2, 25])
-def test_descend_finds_the_minimum_or_the_edge(start, lowest):
-    found = descend(lambda point: (point - lowest) ** 2, start, range(-14, 21))
-    assert found == pytest.approx(min(max(lowest, -14), 20))
-
-
-def test_descend_stops_beside_what_cannot_be_scored():
-    assert descend(lambda point: point if point >= -5 else math.inf, 3, range(-14, 21)) == -5
+    assert searched_error(HoldOut(system), Laplace(), 0.5) == pytest.approx(
+        expected, rel=1e-3, abs=0
+    )
 
 
 @pytest.mark.parametrize("method", ["leave_one_out", "hold_out"])
@@ -149,8 +143,8 @@ def test_a_large_search_finds_nearly_the_best_ridge(monkeypatch, method):
 def test_the_bandwidth_is_as_good_as_the_best_of_a_fine_grid(monkeypatch, method, ridge):
     system = System.merge(*sample(200))
     ridges = system.y.new_tensor([ridge]) if ridge else torch.logspace(-3, 2, 30).double()
-    spectra = (Spectrum.of(system, Gaussian(h)) for h in np.geomspace(0.03, 3, 20))
-    least = min(leave_one_out_errors(system, spectrum, ridges).min() for spectrum in spectra)
+    kernels = (Gaussian(h) for h in np.geomspace(0.03, 3, 20))
+    least = min(LeaveOneOut(system).errors(kernel, ridges).min() for kernel in kernels)
     if method != "spectrum":
         treat_as_large(monkeypatch, method)
     assert exact_error(system, tune(system, Gaussian(), ridge, True)) <= 1.02 * least

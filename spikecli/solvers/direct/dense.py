@@ -1,24 +1,25 @@
 """Solves that hold the whole kernel matrix: Cholesky where that serves, else the spectrum."""
 
-from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import NumericalError, PseudoInverseWarning, warn
 from spikecli.core.memory import require_matrices
+from spikecli.core.progress import task
 from spikecli.kernels import Kernel
 from spikecli.solvers.base import REMEDIES, Factor, Fallback, Solver
 from spikecli.solvers.direct.inverses import (
     CHOLESKY_COPIES,
     CholeskyInverse,
+    DirectFactor,
     SpectralInverse,
     Spectrum,
-    cholesky,
     require_spectrum,
 )
 from spikecli.solvers.direct.least_squares import Design, FeatureFactor
@@ -30,8 +31,8 @@ from spikecli.solvers.system import Solution, System
 class DenseSolver(Solver):
     """Cholesky for ridge and ridgeless, and an eigendecomposition for every other filter.
 
-    Where Cholesky fails or misses `tol`, the pseudo-inverse takes over. If the matrix has a low
-    rank by nature, that is the estimator itself, and otherwise a substitute, with a warning. No
+    Where Cholesky fails or misses `tol`, the pseudo-inverse takes over. If the matrix is
+    rank-deficient, that is the estimator itself, and otherwise a substitute, with a warning. No
     jitter is ever added: that would turn an interpolant into ridge regression. A `FeatureKernel`
     is solved from its features where its matrix is singular, or too nearly so for Cholesky.
 
@@ -53,20 +54,21 @@ class DenseSolver(Solver):
     def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
         matrix = KernelMatrix(system, lambda: self.matrix(system, kernel, estimator), kernel)
         if design := Design.of(system, kernel):
-            by_features = FeatureFactor(design, estimator, self.tol)
+            by_features = FeatureFactor(system, estimator, self.tol, design)
             if design.is_best_for(estimator):
                 return by_features
             if isinstance(estimator, Ridge):
-                first = CholeskyFactor(matrix, estimator, self.tol)
+                first = CholeskyFactor(system, estimator, self.tol, matrix)
                 return Fallback(first, by_features, estimator.ridge)
         return self.factorize_matrix(matrix, estimator)
 
     def factorize_matrix(self, matrix: "KernelMatrix", estimator: Filter) -> Factor:
         """`factorize`, for whoever has a quicker way to the matrix."""
-        spectral = SpectralFactor(matrix, estimator, self.tol)
+        arguments = matrix.system, estimator, self.tol, matrix
+        spectral = SpectralFactor(*arguments)
         if not isinstance(estimator, Ridge):
             return spectral
-        return Fallback(CholeskyFactor(matrix, estimator, self.tol), spectral, estimator.ridge)
+        return Fallback(CholeskyFactor(*arguments), spectral, estimator.ridge)
 
     def matrix(self, system: System, kernel: Kernel, estimator: Filter) -> Tensor:
         """`system.matrix(kernel)`, if there is memory to factor it as well."""
@@ -77,20 +79,12 @@ class DenseSolver(Solver):
             require_spectrum(system)
         return system.matrix(kernel)
 
-    def factor(
-        self, system: System, matrix: Tensor, estimator: Filter
-    ) -> tuple[Solution, Callable[[Tensor], Tensor]]:
-        """The solution from `matrix` = W^½ K W^½, and g(matrix + ridge·I) on columns (m, k)."""
-        factor = self.factorize_matrix(KernelMatrix(system, lambda: matrix), estimator)
-        root = system.root_counts[:, None]
-        return factor.solution(system.y), lambda columns: factor.apply(columns / root) / root
-
 
 @dataclass(frozen=True, eq=False)
 class KernelMatrix:
     """W^½ K W^½ (m, m) and its spectrum, each made once for the factors of all ridges.
 
-    Without the `kernel`, a rank that is low by nature cannot be told from one lost to rounding.
+    Without the `kernel`, a deficient rank cannot be told from one lost to rounding.
     """
 
     system: System
@@ -110,28 +104,11 @@ class KernelMatrix:
 
 
 @dataclass(frozen=True, eq=False)
-class _DenseFactor(Factor):
+class _MatrixFactor(DirectFactor):
     matrix: KernelMatrix
-    estimator: Filter
-    tol: float
-
-    @property
-    @abstractmethod
-    def inverse(self) -> CholeskyInverse | SpectralInverse:
-        """g(W^½ K W^½ + ridge·I)."""
-
-    def with_ridge(self, ridge: float) -> Self:
-        return replace(self, estimator=self.estimator.with_ridge(ridge))
-
-    def apply(self, columns: Tensor) -> Tensor:
-        root = self.matrix.system.root_counts[:, None]
-        return self.inverse(root * columns).mul_(root)
-
-    def inverse_diagonal(self) -> Tensor:
-        return self.matrix.system.counts * self.inverse.diagonal()
 
     def _solution(self, targets: Tensor, solver: str, details: dict[str, float]) -> Solution:
-        system, columns = self.matrix.system, as_columns(targets)
+        system, columns = self.system, as_columns(targets)
         root, coefficients = system.root_counts[:, None], self.apply(columns)
         fitted = self.matrix.values @ (coefficients / root) / root
         residual = float(
@@ -140,18 +117,38 @@ class _DenseFactor(Factor):
         shaped = shaped_like(coefficients, targets), shaped_like(fitted, targets)
         return Solution(*shaped, solver, residual, dict(details))
 
-    def _logdet(self, eigenvalues: Tensor) -> float:
-        return float(eigenvalues.log().sum() - self.matrix.system.counts.log().sum())
 
-
-class CholeskyFactor(_DenseFactor):
+class CholeskyFactor(_MatrixFactor):
     """Ridge regression by W^½ K W^½ + ridge·I = LLᵀ."""
 
-    @cached_property
+    @classmethod
+    def of(cls, system: System, matrix: Tensor, ridge: float) -> Self | None:
+        """The factor of `matrix` = W^½ K W^½ (m, m), or None if rounding leaves it none."""
+        factor = cls(system, Ridge(ridge), Solver.tol, KernelMatrix(system, lambda: matrix))
+        return None if factor._lower is None else factor
+
+    @property
     def inverse(self) -> CholeskyInverse:
-        if (inverse := cholesky(self.matrix.values, self.estimator.ridge)) is None:
+        if self._lower is None:
             raise NumericalError("The kernel matrix is not positive definite in float64.")
-        return inverse
+        return CholeskyInverse(self._lower)
+
+    @cached_property
+    def _lower(self) -> Tensor | None:
+        lower = self.matrix.values.clone().T  # LAPACK's column order, to factor it in place.
+        lower.diagonal().add_(self.estimator.ridge)
+        failure = torch.empty((), dtype=torch.int32, device=lower.device)
+        with task("Cholesky factorisation"):
+            torch.linalg.cholesky_ex(lower, out=(lower, failure))
+        return None if failure else lower
+
+    def quadratic(self, columns: Tensor) -> Tensor:
+        weighted = self.system.root_counts[:, None] * columns
+        return (
+            torch.linalg.solve_triangular(self.inverse.lower, weighted, upper=False)
+            .square_()
+            .sum(dim=0)
+        )
 
     def solution(self, targets: Tensor) -> Solution:
         solution = self._solution(targets, "cholesky", {})
@@ -159,21 +156,18 @@ class CholeskyFactor(_DenseFactor):
             raise NumericalError(f"Cholesky left the relative residual {solution.residual:.3g}.")
         return solution
 
-    def logdet(self) -> float:
-        return self._logdet(self.inverse.lower.diagonal().square())
 
-
-class SpectralFactor(_DenseFactor):
+class SpectralFactor(_MatrixFactor):
     """Any filter, from the eigendecomposition. For ridge regression that is the pseudo-inverse."""
 
     @cached_property
     def inverse(self) -> SpectralInverse:
-        return self.matrix.spectrum.inverse(self.estimator, self.matrix.system.n)
+        return self.matrix.spectrum.inverse(self.estimator, self.system.n)
 
     def solution(self, targets: Tensor) -> Solution:
-        mu = self.matrix.spectrum.values + self.estimator.ridge
+        mu = self.inverse.mu
         if not isinstance(self.estimator, Ridge):
-            details = self.estimator.details(mu, self.matrix.system.n)
+            details = self.estimator.details(mu, self.system.n)
             return self._solution(targets, "spectral", details)
         if (rank := self.matrix.spectrum.rank) is not None:
             return self._solution(targets, "least_norm", {"rank": rank})
@@ -188,6 +182,3 @@ class SpectralFactor(_DenseFactor):
             PseudoInverseWarning,
         )
         return solution
-
-    def logdet(self) -> float:
-        return self._logdet(self.matrix.spectrum.values + self.estimator.ridge)

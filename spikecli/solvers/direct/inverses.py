@@ -1,7 +1,8 @@
 """Inverses of a symmetric matrix that is in memory: from Cholesky's factor, or its spectrum."""
 
 import math
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -11,8 +12,9 @@ from spikecli.core.errors import CapacityError
 from spikecli.core.memory import largest_order, require_matrices
 from spikecli.core.progress import task
 from spikecli.kernels import Kernel
+from spikecli.solvers.base import Factor
 from spikecli.solvers.definiteness import require_no_negative, require_symmetric
-from spikecli.solvers.direct.rank import natural_rank
+from spikecli.solvers.direct.rank import deficient_rank
 from spikecli.solvers.filters import Filter, Ridge
 from spikecli.solvers.system import System
 
@@ -46,19 +48,57 @@ class CholeskyInverse:
             pieces.append(columns.square_().sum(dim=0))
         return torch.cat(pieces)
 
+    def logdet(self) -> float:
+        return 2 * float(self.lower.diagonal().log().sum())
+
 
 @dataclass(frozen=True, eq=False)
 class SpectralInverse:
-    """U diag(gains) Uᵀ, which is called on columns (m, k)."""
+    """U diag(gains) Uᵀ + beyond·(I − UUᵀ), called on columns (m, k). μ is the whole spectrum."""
 
     vectors: Tensor
     gains: Tensor
+    mu: Tensor
+    beyond: float = 0.0
 
     def __call__(self, columns: Tensor) -> Tensor:
-        return self.vectors @ (self.gains[:, None] * (self.vectors.T @ columns))
+        shares = self.vectors.T @ columns
+        within = self.vectors @ (self.gains[:, None] * shares)
+        return within + self.beyond * (columns - self.vectors @ shares) if self.beyond else within
 
     def diagonal(self) -> Tensor:
-        return self.vectors.square() @ self.gains
+        squares = self.vectors.square()
+        return squares @ self.gains + self.beyond * (1 - squares.sum(dim=1))
+
+    def logdet(self) -> float:
+        return float(self.mu.log().sum())
+
+
+@dataclass(frozen=True, eq=False)
+class DirectFactor(Factor):
+    """A factor that holds g(W^½ K W^½ + ridge·I), for the estimator's g and ridge."""
+
+    system: System
+    estimator: Filter
+    tol: float
+
+    @property
+    @abstractmethod
+    def inverse(self) -> CholeskyInverse | SpectralInverse:
+        """That matrix."""
+
+    def with_ridge(self, ridge: float) -> Self:
+        return replace(self, estimator=self.estimator.with_ridge(ridge))
+
+    def apply(self, columns: Tensor) -> Tensor:
+        root = self.system.root_counts[:, None]
+        return self.inverse(root * columns).mul_(root)
+
+    def inverse_diagonal(self) -> Tensor:
+        return self.system.counts * self.inverse.diagonal()
+
+    def logdet(self) -> float:
+        return self.inverse.logdet() - float(self.system.counts.log().sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +108,7 @@ class Spectrum:
     Args:
         values: λ ≥ 0, ascending, of shape (m,).
         vectors: U, of shape (m, m).
-        rank: the rank, if it is known to be low by nature. The other eigenvalues are then 0.
+        rank: the rank, if the matrix is rank-deficient. The other eigenvalues are then 0.
 
     Example:
         >>> from spikecli.kernels import Dirac
@@ -98,8 +138,8 @@ class Spectrum:
         return cls(values.clamp(min=0), vectors)
 
     def with_rank(self, system: System, kernel: Kernel) -> Self:
-        """This spectrum of `system.matrix(kernel)`, with its `rank` if that is low by nature."""
-        if (rank := natural_rank(kernel, system.x, self.values)) is None:
+        """This spectrum of `system.matrix(kernel)`, with its `rank` if it is rank-deficient."""
+        if (rank := deficient_rank(kernel, system.x, self.values)) is None:
             return self
         values = self.values.clone()
         values[: len(values) - rank] = 0
@@ -111,7 +151,7 @@ class Spectrum:
         if self.rank is not None and isinstance(estimator, Ridge):
             # The null space adds nothing to the function but its rounding, times 1/ridge.
             gains = gains.where(self.values > 0, 0.0)
-        return SpectralInverse(self.vectors, gains)
+        return SpectralInverse(self.vectors, gains, self.values + estimator.ridge)
 
     def ridge_path(self, targets: Tensor, ridges: Tensor) -> Tensor:
         """(W^½ K W^½ + ridge·I)⁻¹·targets (m, k) for each of the ridges (q,), as (k, m, q)."""
@@ -144,13 +184,3 @@ def require_spectrum(system: System) -> None:
     what = "This needs the kernel matrix's whole spectrum, which"
     require_matrices(len(system.x), SPECTRUM_COPIES, system.x.device, what, "")
     _require_eigh(len(system.x), system.x.device)
-
-
-def cholesky(matrix: Tensor, ridge: float) -> CholeskyInverse | None:
-    """(matrix + ridge·I)⁻¹, or None where float64 finds it not positive definite."""
-    lower = matrix.clone().T  # In LAPACK's column order, so that it is factored in place.
-    lower.diagonal().add_(ridge)
-    failure = torch.empty((), dtype=torch.int32, device=matrix.device)
-    with task("Cholesky factorisation"):
-        torch.linalg.cholesky_ex(lower, out=(lower, failure))
-    return None if failure else CholeskyInverse(lower)

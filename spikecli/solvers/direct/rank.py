@@ -1,4 +1,4 @@
-"""Whether a matrix that is singular in float64 is so by nature, as a linear kernel's is for n > d.
+"""Whether a matrix that is singular in float64 is rank-deficient, as a linear kernel's can be.
 
 A gap in the spectrum does not settle it. A very wide Gaussian has gaps too, and so has any kernel
 on two inputs that nearly coincide. There the interpolant needs the small eigenvalues. A kernel
@@ -28,8 +28,8 @@ _STRETCHES = (1.0, 1e3, 1e6, 1e12)
 _LARGE_OFFSET = 1e3
 
 
-def natural_rank(kernel: Kernel, x: Tensor, values: Tensor) -> int | None:
-    """The rank of the kernel's matrix, if that is low by nature.
+def deficient_rank(kernel: Kernel, x: Tensor, values: Tensor) -> int | None:
+    """The rank of the kernel's matrix, if it is rank-deficient in exact arithmetic.
 
     Args:
         kernel: k.

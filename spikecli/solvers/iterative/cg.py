@@ -16,6 +16,7 @@ from torch import Tensor
 from spikecli.core.checks import Count
 from spikecli.core.columns import as_columns, shaped_like
 from spikecli.core.errors import InputError, NumericalError
+from spikecli.core.precision import full_precision
 from spikecli.core.progress import Advance, task
 from spikecli.core.scales import units_of
 from spikecli.geometry.points import Points
@@ -40,6 +41,8 @@ from spikecli.solvers.system import Solution, System
 # A round is fast and steady if each of at least this many steps left less than this share.
 _STEADY_STEPS, _FAST_RATE = 3, 0.2
 _USUAL_PRODUCTS = 20
+# The share of `tol` by which the computation of a residual may err.
+_RESIDUAL_ERROR = 0.01
 # A solve is not tried if rounding should leave this many times the tolerance, on this many rows.
 _HOPELESS, _ROUNDING_ROWS = 10, 16
 
@@ -114,13 +117,12 @@ class Gram:
 
 @dataclass(frozen=True, eq=False)
 class IterativeFactor(Factor):
-    """`doubt` is the share of `tol` by which a residual's own computation may err."""
+    """Each solve is a run of conjugate gradients, to `tol`."""
 
     gram: Gram
     ridge: float
     tol: float
     max_iter: int
-    doubt: float = 0.01
 
     def solution(self, targets: Tensor) -> Solution:
         units = units_of(as_columns(targets))  # Float32 products have a far smaller range.
@@ -131,6 +133,13 @@ class IterativeFactor(Factor):
             coefficients=shaped_like(coefficients, targets),
             fitted=shaped_like(fitted, targets),
         )
+
+    def quadratic(self, columns: Tensor) -> Tensor:
+        """bᵀA⁻¹b (q,) as 2bᵀc − cᵀAc, whose error is of the second order in that of c."""
+        solution = self.solution(columns)
+        c = solution.coefficients
+        images = solution.fitted + self.ridge * c / self.gram.system.counts[:, None]
+        return _dots(c, 2 * columns - images)
 
     def with_ridge(self, ridge: float) -> Self:
         return replace(self, ridge=Ridge(ridge).ridge)
@@ -153,15 +162,16 @@ class _Solve:
         # The last C whose product KC was taken in float64, and that product.
         self.anchor = torch.zeros_like(targets), torch.zeros_like(targets)
         # The last directions d with dᵀAd < 0, which may also be rounding's doing.
-        self.downhill: Tensor | None = None
+        self.negative_direction: Tensor | None = None
 
     @cached_property
     def exact(self) -> Operator:
-        accuracy, quick = self.factor.doubt * self.factor.tol, self.gram.quick
+        accuracy, quick = _RESIDUAL_ERROR * self.factor.tol, self.gram.quick
         request = self.gram.request(2, accuracy=accuracy)
         fresh = partial(operator_for, self.gram.kernel, request)
         return fresh() if quick.is_single else Checked(quick, request, lambda rows: fresh())
 
+    @full_precision()
     def run(self) -> Solution:
         tol, max_iter = self.factor.tol, self.factor.max_iter
         coefficients, fitted = self.anchor
@@ -236,7 +246,7 @@ class _Solve:
             image = operator.matmul(direction) + self.ridges[:, None] * direction
             curvature = _dots(direction, image)
             if (curvature < 0).any():
-                self.downhill = direction
+                self.negative_direction = direction
             is_open &= (curvature > 0) & curvature.isfinite()
             if not is_open.any():
                 break
@@ -268,7 +278,7 @@ class _Solve:
         if torch.finfo(torch.float64).eps * bound > limit:
             rounding = self._rounding(guess * (likely / sizes).nan_to_num())
             if rounding > limit:
-                self.downhill = guess
+                self.negative_direction = guess
                 raise self._failure(None, _ROUNDED.format(rounding=rounding))
 
     def _rounding(self, coefficients: Tensor) -> float:
@@ -287,7 +297,7 @@ class _Solve:
             # The anchor's own rounding counts too, since the solve has by now fitted it.
             rounding = torch.finfo(torch.float64).eps * self.roundoff * anchor.norm(dim=0)
             errors = math.sqrt(self.system.n) * quick.error(change) + rounding
-            if (errors <= self.factor.doubt * self.factor.tol * self.sizes).all():
+            if (errors <= _RESIDUAL_ERROR * self.factor.tol * self.sizes).all():
                 fitted = anchor_fitted + quick.matmul(change)
                 self.summation = self.summation if anchor.any() else quick.summation
                 return fitted
@@ -304,15 +314,17 @@ class _Solve:
         if is_built_in(kernel) or not (forms < 0).any():
             return
         squares, trace = _dots(columns, columns), kernel_diagonal(kernel, self.system.x).sum()
-        doubt = self.factor.tol * self.sizes * squares.sqrt()
-        if (forms < -BEYOND_ROUNDING * trace * squares - doubt).any():
+        error_bound = self.factor.tol * self.sizes * squares.sqrt()
+        if (forms < -BEYOND_ROUNDING * trace * squares - error_bound).any():
             least = float((forms / squares).nan_to_num().min())
             raise indefinite(kernel, len(columns), f"has an eigenvalue of {least:.3g} or less")
 
     def _failure(self, residual: float | None, advice: str) -> NumericalError:
         """The error for a solve that reached this residual, or that was not tried."""
-        if self.downhill is not None and not is_built_in(self.gram.kernel):
-            self._require_no_negative_form(self.downhill, self.exact.matmul(self.downhill))
+        if self.negative_direction is not None and not is_built_in(self.gram.kernel):
+            self._require_no_negative_form(
+                self.negative_direction, self.exact.matmul(self.negative_direction)
+            )
         if not self.factor.ridge:
             x = random_rows(self.system.x, SAMPLE_SIZE)
             rank = Spectrum.of(System.merge(x, x[:, 0]), self.gram.kernel).rank
@@ -343,6 +355,6 @@ _ROUNDED = (
     f"{REMEDIES} solver=dense gives the pseudo-inverse."
 )
 _LOW_RANK = (
-    "The kernel matrix has a low rank by nature ({rank} on a sample), so no function fits all the "
+    "The kernel matrix is rank-deficient (rank {rank} on a sample), so no function fits all the "
     "targets. solver=dense gives the least-norm solution, and cg needs a ridge."
 )

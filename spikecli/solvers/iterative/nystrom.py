@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from spikecli.core.precision import full_precision
 from spikecli.core.progress import task
 from spikecli.core.seeds import Draw
 from spikecli.geometry.points import Points
@@ -41,6 +42,7 @@ class Nystrom(NamedTuple):
         return bool(is_large and is_precise)
 
 
+@full_precision()
 def nystrom(
     kernel: Kernel | None, x: Points, diagonal: Tensor, rank: int, enough: float = 0.0
 ) -> Nystrom:

@@ -21,6 +21,7 @@ from torch import Tensor
 
 from spikecli.core.hardware import serial_if
 from spikecli.core.memory import require_bytes
+from spikecli.core.precision import full_precision
 from spikecli.core.seeds import Draw
 from spikecli.geometry.distances import FEW_COORDINATES, directions, distances, evenly_spaced
 from spikecli.geometry.ordering import ordered_neighbours
@@ -43,7 +44,7 @@ NEIGHBOURS, LARGEST_RANK = 30, 2048
 _MORE_NEIGHBOURS, _SLOW_ITERATION = 48, 2e3
 # Up to this many coordinates, a few neighbours or landmarks say nearly all about a point.
 SPATIAL_COORDINATES = 3
-# The fewest and most halvings that give the landmarks' cells, and the fewest points in a cell.
+# The fewest and most bisections that give the landmarks' cells, and the fewest points in a cell.
 _LEAST_LEVELS, _MOST_LEVELS, _LEAST_CELL = 8, 12, 8
 # Nominal times: of the landmarks' dense solve, for the cube of their number, and of what a
 # Nyström factor adds to Vecchia's, for each point.
@@ -245,6 +246,7 @@ class Sketch:
         require_bytes(8 * n * columns, self._device, f"solver=cg at n={n:,}", "Use fewer points.")
 
 
+@full_precision()
 def _core(scales: Tensor, factor: Tensor) -> CholeskyInverse:
     rank = factor.shape[1]
     core = scales.new_zeros(rank, rank)

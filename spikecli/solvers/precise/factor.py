@@ -37,21 +37,6 @@ _TRIANGLES = 3
 _FEELS_ROUNDING = 1e-28
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class BallSolution(Solution):
-    """A solution whose model and norms cannot be had from its float64 coefficients."""
-
-    machine: PreciseMachine
-    norms: Tensor
-
-    def model(self, kernel: Kernel, centres: Tensor) -> PreciseMachine:
-        return self.machine
-
-    @property
-    def rkhs_norms(self) -> Tensor:
-        return self.norms
-
-
 @dataclass(eq=False)
 class BallFactor(Factor):
     """K + ridge·W⁻¹ in ball arithmetic. Each answer is proved before it is rounded to float64."""
@@ -70,7 +55,7 @@ class BallFactor(Factor):
     def with_ridge(self, ridge: float) -> "BallFactor":
         return replace(self, ridge=Ridge(ridge).ridge)
 
-    def solution(self, targets: Tensor) -> BallSolution:
+    def solution(self, targets: Tensor) -> Solution:
         return self._proved(lambda cholesky: self._solution(cholesky, targets))
 
     def quadratic(self, columns: Tensor) -> Tensor:
@@ -104,7 +89,7 @@ class BallFactor(Factor):
             if self._bits >= self.max_bits:
                 raise NumericalError(
                     f"solver=precise could not prove a solution in {self._bits:,} bits. Either it "
-                    "needs a higher solver.max_bits, or the kernel matrix is singular by nature, "
+                    "needs a higher solver.max_bits, or the kernel matrix is exactly singular, "
                     "as a ReLU kernel's is on inputs along one ray. Then solver=dense gives the "
                     "least-norm solution."
                 )
@@ -131,7 +116,7 @@ class BallFactor(Factor):
         share = arb(self.tol) * _SHARE_OF_TOL
         return as_balls(sizes) * (share / (cholesky.peak * len(self._x)))
 
-    def _solution(self, cholesky: BallCholesky, targets: Tensor) -> BallSolution:
+    def _solution(self, cholesky: BallCholesky, targets: Tensor) -> Solution:
         system, columns = self.system, as_columns(targets)
         sizes, y = _sizes(columns), self._exact(targets)
         exponents = tuple(map(exponent_below, self._goals(cholesky, sizes)))
@@ -146,7 +131,7 @@ class BallFactor(Factor):
         self._warn_of_rounded_sphere(cholesky, coefficients / sized)
         rounded = shaped_like(as_floats(coefficients), targets).to(system.x)
         digits, tol = digits_of(coefficients, exponents), self.tol
-        return BallSolution(
+        return Solution(
             rounded,
             shaped_like(as_floats(fitted), targets).to(system.x),
             "precise",

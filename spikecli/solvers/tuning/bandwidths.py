@@ -73,11 +73,11 @@ def median_bandwidth(kernel: Kernel, x: Tensor) -> float:
 
 def adaptive_bandwidth(kernel: Kernel, x: Points) -> float:
     """`kernel.bandwidth=adaptive`: the kernel's own, or the median rule's if that is too narrow."""
-    own = kernel.arguments()["bandwidth"]
+    usual = kernel.arguments()["bandwidth"]
     if not _misses_neighbours(kernel, x):
-        return float(own)
+        return float(usual)
     note(  # Without the value, which is a metric, so that all repeats share one note.
-        f"kernel.bandwidth follows the median rule, since at the usual {own:g} {_MISSES}. "
+        f"kernel.bandwidth follows the median rule, since at the usual {usual:g} {_MISSES}. "
         "kernel.bandwidth=auto may do better still."
     )
     return median_bandwidth(kernel, x.values)

@@ -1,4 +1,4 @@
-"""Validation on held-out points, for more points than an inverse can be afforded for.
+"""Validation on held-out points, for groups, for times, and where an inverse would cost too much.
 
 A `Subspace` scores all ridges. It grows by the preconditioned residual of a ridge near the best one
 so far, until that ridge and its neighbours are solved as finely as their comparison needs.
@@ -15,14 +15,14 @@ from spikecli.core.memory import largest_order
 from spikecli.core.progress import Advance, task
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
-from spikecli.operators import Operator, operator_for
+from spikecli.operators import Operator, matrix_of, operator_for
 from spikecli.solvers.choice import costs
-from spikecli.solvers.direct.inverses import CHOLESKY_COPIES, cholesky
-from spikecli.solvers.folds import folds
+from spikecli.solvers.direct.dense import CholeskyFactor
+from spikecli.solvers.direct.inverses import CHOLESKY_COPIES, Spectrum
+from spikecli.solvers.folds import Fold, folds
 from spikecli.solvers.iterative.cg import Gram
 from spikecli.solvers.iterative.preconditioners import Preconditioner
 from spikecli.solvers.system import System
-from spikecli.solvers.tuning.subspace import Subspace
 from spikecli.solvers.tuning.validation import (
     COARSE_TOLERANCE,
     PER_DECADE,
@@ -53,7 +53,18 @@ class HoldOut(Validation):
     def __init__(self, system: System) -> None:
         super().__init__(system)
         self.folds = folds(system)  # They keep their neighbours from one kernel to the next.
+        self.size = math.sqrt(sum(fold.held.n for fold in self.folds) * system.targets.shape[1])
         self.is_quick, self.is_dense = True, False
+
+    def errors(self, kernel: Kernel, ridges: Tensor) -> Tensor:
+        errors = torch.zeros_like(ridges)
+        for kept, _, held, *_ in self.folds:
+            spectrum = Spectrum.of(kept, kernel)
+            cross = matrix_of(kernel, held.points, kept.points) * kept.root_counts
+            for known, unknown in zip(kept.targets.T, held.targets.T, strict=True):
+                (path,) = spectrum.ridge_path((kept.root_counts * known)[:, None], ridges)
+                errors += held.counts @ (unknown[:, None] - cross @ path).square()
+        return errors / self.size**2
 
     def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
         with task("Tuning rho") as advance:
@@ -67,7 +78,7 @@ class HoldOut(Validation):
 
 
 class _Search:
-    """A walk downhill from the place `at` among the ridges. The folds share each product."""
+    """A descent from the place `at` among the ridges. The folds share each product."""
 
     def __init__(self, validation: HoldOut, kernel: Kernel, ridges: Tensor, at: int) -> None:
         self.validation, self.ridges, self.at = validation, ridges, at
@@ -75,8 +86,6 @@ class _Search:
         self.gram, self.low = Gram(system, kernel), 0
         self.peak = float(kernel_diagonal(kernel, system.x).mean())
         self.grams = [Gram(fold.kept, kernel) for fold in validation.folds]
-        held_rows = sum(fold.held.n for fold in validation.folds)
-        self.size = math.sqrt(held_rows * system.targets.shape[1])
         self._prepare()
 
     def run(self, advance: Advance) -> Score | None:
@@ -92,8 +101,8 @@ class _Search:
                 break
             # The sides of a minimum must be solved too, or their errors might be too high.
             ridges = self.ridges[[self.at, *self._around(PER_DECADE // 2, PER_DECADE)]]
-            misfits = [space.misfits(ridges) for space in self.spaces]
-            sizes = torch.cat(misfits, dim=2).square().mean(dim=(0, 2)).sqrt()
+            unsolved = [space.unsolved(ridges) for space in self.spaces]
+            sizes = torch.cat(unsolved, dim=2).square().mean(dim=(0, 2)).sqrt()
             sizes[1:] /= _SIDE_SLACK
             is_near = bool(sizes[0] <= _ROUGHLY * goal)
             better = self._best_within(PER_DECADE) if is_near else score
@@ -104,7 +113,7 @@ class _Search:
                 return score
             self._review_preconditioners(is_near)
             worst = int(sizes.argmax()) if is_near else 0
-            self._extend([misfit[:, worst] for misfit in misfits])
+            self._extend([rest[:, worst] for rest in unsolved])
             products += 1
             advance(note=f"error {score.error:.4g} at {float(ridges[0]):.3g}")
         return None
@@ -129,21 +138,21 @@ class _Search:
         places = self._around(reach, 1)
         residuals = torch.cat([space.residuals(self.ridges[places]) for space in self.spaces], 2)
         best = int(residuals.square().sum(dim=(0, 2)).nan_to_num(math.inf).argmin())
-        return Score(places[best], residuals[:, best] / self.size)
+        return Score(places[best], residuals[:, best] / self.validation.size)
 
-    def _extend(self, misfits: list[Tensor]) -> None:
+    def _extend(self, unsolved: list[Tensor]) -> None:
         vectors = [
-            space.orthonormal(invert(misfit.T).T[:, None])
-            for space, invert, misfit in zip(self.spaces, self.inverses, misfits, strict=True)
+            space.orthonormal(invert(rest.T).T[:, None])
+            for space, invert, rest in zip(self.spaces, self.inverses, unsolved, strict=True)
         ]
         products = self.operator.matmul(self._coefficients(vectors)).chunk(len(vectors), dim=1)
-        for space, own, product in zip(self.spaces, vectors, products, strict=True):
-            space.extend(own, product)
+        for space, vector, product in zip(self.spaces, vectors, products, strict=True):
+            space.extend(vector, product)
         self.spent += 1
 
     def _coefficients(self, vectors: list[Tensor]) -> Tensor:
         pairs = zip(self.spaces, vectors, strict=True)
-        return torch.cat([space.coefficients(own) for space, own in pairs], dim=1)
+        return torch.cat([space.coefficients(vector) for space, vector in pairs], dim=1)
 
     def _rounding(self) -> float:
         """About how much the products err in an entry of the present solution's fit."""
@@ -178,9 +187,11 @@ class _Search:
     def _inverse(self, gram: Gram, stronger: Iterator[Preconditioner]) -> Inverse:
         """About (W^½ K W^½ + ridge·I)⁻¹ on a fold. Where cg is slow, a dense factor is that."""
         part, ridge = gram.system, float(self.ridges[self.anchor])
-        if self.validation.is_dense and (inverse := cholesky(part.matrix(gram.kernel), ridge)):
+        if self.validation.is_dense and (
+            dense := CholeskyFactor.of(part, part.matrix(gram.kernel), ridge)
+        ):
             self.is_strongest = True
-            return inverse
+            return dense.inverse
         preconditioner, roots = next(stronger), part.root_counts[:, None]
         self.is_strongest |= math.isinf(preconditioner.patience)
         return lambda columns: preconditioner.inverse(columns / roots) / roots
@@ -192,3 +203,68 @@ class _Search:
             return False
         cost = costs(self.gram)
         return cost.dense <= cost.cg
+
+
+class Subspace:
+    """A basis of p vectors for each of k targets. Vectors lie along the last axis, times W^½.
+
+    With M = W^½ K W^½ on the kept points and an orthonormal basis V, the Galerkin solution for the
+    ridge ρ is V (VᵀMV + ρ·I)⁻¹ Vᵀy. Given the kernel's product with V, it costs no further product,
+    and neither do its predictions at the held-out points.
+
+    Args:
+        system: all m points.
+        fold: the rows that are fitted, and those that are held out.
+    """
+
+    def __init__(self, system: System, fold: Fold) -> None:
+        self._fold, self._points = fold, len(system.x)
+        self._targets, self._held_targets = self._sides(fold.kept.targets, fold.held.targets)
+        self._basis = self._images = self._targets[:, :0]
+        self._held_images = self._held_targets[:, :0]
+        self._values = self._shares = self._targets[..., :0]
+        self._vectors = self._values[:, :0]
+
+    def orthonormal(self, vectors: Tensor) -> Tensor:
+        """What `vectors` (k, 1, kept) add to the space, at the length 1, or 0 if nothing."""
+        for _ in range(2):  # Once is not enough for a vector that nearly lies in the space.
+            vectors = vectors - vectors @ self._basis.mT @ self._basis
+            vectors = (vectors / vectors.norm(dim=2, keepdim=True)).nan_to_num(0, 0, 0)
+        return vectors
+
+    def coefficients(self, vectors: Tensor) -> Tensor:
+        """Vectors (k, 1, kept) as coefficients (m, k) of the kernel at all the points."""
+        columns = vectors.new_zeros(self._points, len(vectors))
+        columns[self._fold.kept_index] = (self._fold.kept.root_counts * vectors[:, 0]).T
+        return columns
+
+    def extend(self, vectors: Tensor, product: Tensor) -> None:
+        """Add `orthonormal` vectors, given K times their `coefficients`, (m, k)."""
+        kept, held = self._sides(product[self._fold.kept_index], product[self._fold.held_index])
+        self._basis = torch.cat([self._basis, vectors], dim=1)
+        self._images = torch.cat([self._images, kept], dim=1)
+        self._held_images = torch.cat([self._held_images, held], dim=1)
+        projected = (self._basis @ self._images.mT).nan_to_num(0, 0, 0)
+        values, self._vectors = torch.linalg.eigh((projected + projected.mT) / 2)
+        self._values = values[:, None]
+        self._shares = self._targets @ self._basis.mT @ self._vectors
+
+    def solutions(self, ridges: Tensor) -> Tensor:
+        """The solutions (k, q, kept) for ridges (q,)."""
+        return self._weights(ridges) @ self._basis
+
+    def unsolved(self, ridges: Tensor) -> Tensor:
+        """The residuals (k, q, kept) of the linear systems."""
+        fitted = self._weights(ridges) @ self._images
+        return self._targets - fitted - ridges[:, None] * self.solutions(ridges)
+
+    def residuals(self, ridges: Tensor) -> Tensor:
+        """The residuals (k, q, held) of the predictions."""
+        return self._held_targets - self._weights(ridges) @ self._held_images
+
+    def _weights(self, ridges: Tensor) -> Tensor:
+        return (self._shares / (self._values + ridges[:, None])).nan_to_num(0) @ self._vectors.mT
+
+    def _sides(self, kept: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:
+        kept_roots, held_roots = self._fold.kept.root_counts, self._fold.held.root_counts
+        return (kept_roots * kept.T)[:, None], (held_roots * held.T)[:, None]

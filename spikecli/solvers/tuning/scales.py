@@ -16,7 +16,7 @@ from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import evaluate, kernel_diagonal, require_values
 from spikecli.kernels.structure import peak_of, probe, radial_profile
 from spikecli.solvers.definiteness import require_definite_on_samples
-from spikecli.solvers.direct.inverses import cholesky
+from spikecli.solvers.direct.dense import CholeskyFactor
 from spikecli.solvers.folds import needs_folds, subsample
 from spikecli.solvers.system import System
 
@@ -73,7 +73,9 @@ def learn_scales(system: System, kernel: Kernel, columns: Tensor) -> list[float]
             points = sample.x / (first * shifts.exp())[columns]
             noise, *effect = np.exp(logs[count:]).tolist()
             shared = None if related is None else effect[0] * related
-            value, by_coordinate, *by_noise = misfit(sample, kernel, points, noise, shared)
+            value, by_coordinate, *by_noise = negative_log_likelihood(
+                sample, kernel, points, noise, shared
+            )
             value += float(shifts.square().sum()) / (2 * _PRIOR_DEVIATION**2)
             slopes = (shifts / _PRIOR_DEVIATION**2).index_add_(0, columns, by_coordinate)
             advance()
@@ -115,7 +117,7 @@ def _common_scale(kernel: Kernel, x: Tensor) -> float:
     return distance / float(r[has_halved][0]) if has_halved.any() else distance
 
 
-def misfit(
+def negative_log_likelihood(
     system: System, kernel: Kernel, points: Tensor, noise: float, shared: Tensor | None = None
 ) -> tuple[float, Tensor, float, float]:
     """The negative log likelihood at the best height, up to a constant, and its slopes.
@@ -139,16 +141,15 @@ def misfit(
         matrix = require_values(kernel, profile(r), (m, m))
     else:
         matrix = evaluate(kernel, points, points)
-    if (
-        factor := cholesky(system.weigh(matrix + (0 if shared is None else shared)), ridge)
-    ) is None:
+    weighted = system.weigh(matrix + (0 if shared is None else shared))
+    if (factor := CholeskyFactor.of(system, weighted, ridge)) is None:
         raise InputError(f"kernel.scales=auto found {kernel} not positive definite.")
     targets = system.root_counts[:, None] * system.targets
-    coefficients = factor(targets)
+    coefficients = factor.inverse(targets)
     form = float((targets * coefficients).sum())
-    value = k * (m * math.log(form) / 2 + float(factor.lower.diagonal().log().sum()))
+    value = k * (m * math.log(form) + factor.inverse.logdet()) / 2
     # The value's slope in each entry of A, and then of K.
-    slopes = torch.cholesky_inverse(factor.lower)
+    slopes = torch.cholesky_inverse(factor.inverse.lower)
     slopes.addmm_(coefficients, coefficients.T, beta=k / 2, alpha=-k * m / (2 * form))
     by_ridge = float(slopes.trace())
     system.weigh(slopes)

@@ -6,16 +6,16 @@ Each error is a mean square over the original rows, which are left out as `folds
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
 from spikecli.core.memory import row_blocks
 from spikecli.kernels import Kernel
-from spikecli.operators import matrix_of
-from spikecli.solvers.direct.inverses import Spectrum, cholesky
-from spikecli.solvers.folds import Replicates, folds
+from spikecli.solvers.direct.dense import CholeskyFactor
+from spikecli.solvers.direct.inverses import Spectrum
+from spikecli.solvers.folds import Replicates
 from spikecli.solvers.system import System
 
 #: A search takes ridges that rise by so many equal factors to a decade.
@@ -29,7 +29,7 @@ _MOST_FACTORS = 8
 # Far below float32's rounding of the diagonal, and far above the numbers that it is slow with.
 _LEAST_ENTRY = 1e-10
 # An error in the diagonal scales the residuals, so it counts far more than one of random sign.
-_DOUBT_WEIGHT = 10
+_DIAGONAL_WEIGHT = 10
 _NEARLY_LOG = 1e-9
 
 
@@ -49,7 +49,8 @@ class Score(NamedTuple):
 class Validation(ABC):
     """Finds the best ridge for one kernel after another, on the same points."""
 
-    method = "leave_one_out"
+    #: Its name in the metric `tuning`.
+    method: ClassVar[str]
 
     def __init__(self, system: System) -> None:
         self.system = system
@@ -58,43 +59,9 @@ class Validation(ABC):
     def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
         """A local minimum of the error, among rising `ridges` (q,), from the place `start`."""
 
-    def error(self, kernel: Kernel, ridge: float) -> float:
-        """The error of one ridge."""
-        return self.best(kernel, self.system.y.new_tensor([ridge]), 0).error
-
-
-def leave_one_out_errors(system: System, spectrum: Spectrum, ridges: Tensor) -> Tensor:
-    """The mean squared leave-one-out residual, over rows and targets.
-
-    Args:
-        system: the inputs and the targets.
-        spectrum: that of the system's kernel matrix.
-        ridges: the ridges to score, of shape (q,).
-
-    Returns:
-        The errors, of shape (q,).
-    """
-    gains = 1 / (spectrum.values[:, None] + ridges)
-    diagonals, errors = spectrum.vectors.square() @ gains, torch.zeros_like(ridges)
-    replicates = Replicates.of(system)
-    for j, targets in enumerate((system.root_counts[:, None] * system.targets).split(1, dim=1)):
-        (path,) = spectrum.ridge_path(targets, ridges)
-        for some in row_blocks(len(ridges), len(replicates.index), ridges.device):
-            columns = path[:, some], diagonals[:, some], ridges[some]
-            errors[some] += replicates.residuals(*columns, slice(j, j + 1)).square().sum(dim=0)
-    return errors / (system.n * system.targets.shape[1])
-
-
-def hold_out_errors(system: System, kernel: Kernel, ridges: Tensor) -> Tensor:
-    """The mean squared residual (q,) at the rows that the `folds` hold out, for ridges (q,)."""
-    errors, rows = torch.zeros_like(ridges), 0.0
-    for kept, _, held, *_ in folds(system):
-        spectrum, rows = Spectrum.of(kept, kernel), rows + held.n
-        cross = matrix_of(kernel, held.points, kept.points) * kept.root_counts
-        for known, unknown in zip(kept.targets.T, held.targets.T, strict=True):
-            (path,) = spectrum.ridge_path((kept.root_counts * known)[:, None], ridges)
-            errors += held.counts @ (unknown[:, None] - cross @ path).square()
-    return errors / (rows * system.targets.shape[1])
+    @abstractmethod
+    def errors(self, kernel: Kernel, ridges: Tensor) -> Tensor:
+        """The errors (q,) of all the ridges (q,), from an eigendecomposition."""
 
 
 class _Tangent(NamedTuple):
@@ -121,12 +88,24 @@ class LeaveOneOut(Validation):
     The inverse is in float32 for as long as its true residual shows that to be enough.
     """
 
+    method = "leave_one_out"
+
     def __init__(self, system: System) -> None:
         super().__init__(system)
         self._is_single = True
         self._size = math.sqrt(system.n * system.targets.shape[1])
         self._targets = system.root_counts[:, None] * system.targets
         self._replicates = Replicates.of(system)
+
+    def errors(self, kernel: Kernel, ridges: Tensor) -> Tensor:
+        spectrum, errors = Spectrum.of(self.system, kernel), torch.zeros_like(ridges)
+        diagonals = spectrum.vectors.square() @ (1 / (spectrum.values[:, None] + ridges))
+        for j, targets in enumerate(self._targets.split(1, dim=1)):
+            (path,) = spectrum.ridge_path(targets, ridges)
+            for some in row_blocks(len(ridges), len(self._replicates.index), ridges.device):
+                columns = path[:, some], diagonals[:, some], ridges[some], slice(j, j + 1)
+                errors[some] += self._replicates.residuals(*columns).square().sum(dim=0)
+        return errors / self._size**2
 
     def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:
         matrix, exact = self.system.matrix(kernel), Score(start, None)
@@ -160,23 +139,22 @@ class LeaveOneOut(Validation):
         """From B = (matrix + ridge·I)⁻¹: the `Replicates`' residuals, and dB/dρ = −B²."""
         unit, targets = float(matrix.diagonal().mean()) + ridge or 1.0, self._targets
         scaled = (matrix / unit).float().add_(_LEAST_ENTRY) if self._is_single else matrix / unit
-        if (factor := cholesky(scaled, ridge / unit)) is None:
+        if (factor := CholeskyFactor.of(self.system, scaled, ridge / unit)) is None:
             return None
-        coefficients = factor(targets.to(scaled)).double() / unit
-        del scaled
-        inverse = torch.cholesky_inverse(factor.lower)
+        coefficients = factor.inverse(targets.to(scaled)).double() / unit
+        lower = factor.inverse.lower
+        del scaled, factor
+        inverse = torch.cholesky_inverse(lower)
         diagonal = inverse.diagonal().double()[:, None] / unit
         squares = (inverse.norm(dim=1).double()[:, None] / unit).square()
         rho = diagonal.new_tensor(ridge)
         residuals = self._replicates.residuals(coefficients, diagonal, rho)
         if self._is_single:
-            misfit = matrix @ coefficients + ridge * coefficients - targets
+            unsolved = matrix @ coefficients + ridge * coefficients - targets
             # What the rounding of the matrix does to the diagonal of its inverse.
-            doubt = torch.finfo(torch.float32).eps * unit * coefficients * squares / diagonal**2
-            if (
-                not misfit.norm() + _DOUBT_WEIGHT * doubt.norm()
-                <= COARSE_TOLERANCE * residuals.norm()
-            ):
+            rounding = torch.finfo(torch.float32).eps * unit * coefficients * squares / diagonal**2
+            error_bound = unsolved.norm() + _DIAGONAL_WEIGHT * rounding.norm()
+            if not error_bound <= COARSE_TOLERANCE * residuals.norm():
                 return None
 
         def solve(columns: Tensor) -> Tensor:

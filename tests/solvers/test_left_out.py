@@ -7,10 +7,11 @@ from scipy.spatial.distance import cdist
 
 from spikecli.core.errors import InputError
 from spikecli.data import Dataset, Sample, Units
-from spikecli.kernels import Laplace
+from spikecli.kernels import Dirac, Laplace, Spike
 from spikecli.methods import KernelMethod
 from spikecli.solvers import Ridge, System, process
 from spikecli.solvers.folds import folds
+from spikecli.solvers.left_out import left_out_predictions
 from spikecli.solvers.tuning import tuner
 from spikecli.solvers.tuning.tuner import tune
 
@@ -94,6 +95,23 @@ def test_the_ridge_is_the_best_by_literal_refits(monkeypatch, kind, size):
     if tuned.method == "leave_one_out" or "replicates" not in kind:  # Folds score an input's mean.
         tolerance = 1e-9 if size == "spectrum" else 0.01
         assert tuned.error == pytest.approx(error(tuned.ridge), rel=tolerance, abs=0)
+
+
+@pytest.mark.parametrize("kind", ["replicates", "copies among replicates", "subjects", "times"])
+def test_every_row_has_a_left_out_prediction(kind):
+    x, y, weights, rule = case(kind)
+    system = System.of(dataset(x, y, weights, **rule))
+    expected = np.full(len(y), np.nan)
+    for mask in held_masks(system, rule, "hold_out" if kind == "subjects" else "leave_one_out"):
+        expected[mask] = y[mask] - refit(x, y, weights, mask, 0.3)[0]
+    np.testing.assert_allclose(left_out_predictions(system, Laplace(), 0.3)[:, 0], expected)
+
+
+def test_a_thin_spike_is_left_out_as_its_ridge():
+    x, y, *_ = case("times")
+    system = System.of(dataset(x, np.c_[y, -y]))
+    spiky = left_out_predictions(system, Laplace() + 0.3 * Spike(Dirac()))
+    torch.testing.assert_close(spiky, left_out_predictions(system, Laplace(), 0.3))
 
 
 @pytest.mark.parametrize("is_exact", [True, False])

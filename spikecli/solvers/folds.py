@@ -59,7 +59,7 @@ def needs_folds(system: System) -> bool:
     """Whether several inputs are left out at once, which leave-one-out's formula cannot do."""
     if system.times is not None or system.groups is None:
         return system.times is not None
-    return len(Replicates.of(system).index) > int(system.groups.max()) + 1
+    return len(Replicates.of(system).inputs) > int(system.groups.max()) + 1
 
 
 def subsample(system: System, size: int) -> System:
@@ -78,14 +78,14 @@ class Replicates(NamedTuple):
     """The p replicates of a system: at each input, the rows of one group are one replicate.
 
     Args:
-        index: each one's input, of shape (p,).
+        inputs: each one's input, of shape (p,).
         weights: its rows' total weight w, of shape (p, 1).
         shares: s = w/W, where W is the weight of all rows at its input, of shape (p, 1).
         offsets: d, its mean targets less those of all rows at its input, of shape (p, k).
         rows: the replicate that each original row is in, of shape (n,).
     """
 
-    index: Tensor
+    inputs: Tensor
     weights: Tensor
     shares: Tensor
     offsets: Tensor
@@ -120,17 +120,17 @@ class Replicates(NamedTuple):
             The residuals, of shape (p, k) or (p, q).
         """
         pull, rest = self._over(ridges, targets)
-        numerator = pull + self.shares.sqrt() * coefficients[self.index]
-        return numerator / (rest + self.shares * diagonal[self.index])
+        numerator = pull + self.shares.sqrt() * coefficients[self.inputs]
+        return numerator / (rest + self.shares * diagonal[self.inputs])
 
     def slopes(
         self, residuals: Tensor, diagonal: Tensor, ridge: Tensor, solved: Tensor, squares: Tensor
     ) -> Tensor:
         """The `residuals`' slopes (p, k) in ln ρ, from Bu (m, k) and the diagonal (m, 1) of B²."""
         (pull, rest), shares = self._over(ridge, slice(None)), self.shares
-        change = residuals * (rest + ridge * shares * squares[self.index])
-        change -= pull + ridge * shares.sqrt() * solved[self.index]
-        return change / (rest + shares * diagonal[self.index])
+        change = residuals * (rest + ridge * shares * squares[self.inputs])
+        change -= pull + ridge * shares.sqrt() * solved[self.inputs]
+        return change / (rest + shares * diagonal[self.inputs])
 
     def _over(self, ridges: Tensor, targets: slice) -> tuple[Tensor, Tensor]:
         """√w·d/ρ and (1 − s)/ρ."""

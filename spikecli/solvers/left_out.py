@@ -56,7 +56,7 @@ def left_out_predictions(system: System, kernel: Kernel, ridge: float = 0.0) -> 
             solved, inverse.diagonal()[:, None], unit.new_tensor(ridge)
         )
         misses = unit * (residuals / replicates.weights.sqrt() - replicates.offsets)
-        return (system.targets[replicates.index] - misses)[replicates.rows]
+        return (system.targets[replicates.inputs] - misses)[replicates.rows]
     predictions = torch.empty_like(system.row_targets)
     for kept, _, held, _, is_held in folds(system, every_row=True):
         model = AutoSolver(_FOLD_TOL).solve(kept, kernel, Ridge(ridge)).model(kernel, kept.x)

@@ -85,8 +85,8 @@ class GaussianProcess(KernelMachine):
     @classmethod
     def of(cls, machine: KernelMachine, system: System, ridge: float, is_dense: bool) -> Self:
         """The process behind a machine that solves this system."""
-        rows = {"repeats": _repeats(system), "mean_weight": system.n / len(system.rows)}
-        rows |= _validation(system)
+        rows: dict[str, Any] = {"repeats": _repeats(system)}
+        rows |= {"mean_weight": system.n / len(system.rows), **_validation(system)}
         return cls(**machine.arguments(), ridge=ridge, is_dense=is_dense, **rows)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -181,7 +181,7 @@ def _validation(system: System) -> dict[str, Any]:
     if system.unmerged is None and not needs_folds(system):
         return found
     replicates, m = Replicates.of(system), len(system.x)
-    is_replicated = replicates.index.bincount() > 1
+    is_replicated = replicates.inputs.bincount() > 1
 
     def least(keys: Tensor) -> Tensor:
         return keys.new_zeros(m).scatter_reduce(0, system.rows, keys, "amin", include_self=False)

@@ -89,8 +89,10 @@ class _Tuner:
     def __init__(self, system: System, ridge: float | None) -> None:
         self.system, self.ridge, m = system, ridge, len(system.x)
         self.is_small = m <= SPECTRUM_UP_TO
-        most = min(LEAVE_ONE_OUT_UP_TO, largest_order(_INVERSE_COPIES, system.x.device))
-        self.validation = (HoldOut if m > most or needs_folds(system) else LeaveOneOut)(system)
+        is_large = m > LEAVE_ONE_OUT_UP_TO or (
+            m > _PILOT_SIZE and m > largest_order(_INVERSE_COPIES, system.x.device)
+        )
+        self.validation = (HoldOut if is_large or needs_folds(system) else LeaveOneOut)(system)
 
     def best_ridge(self, kernel: Kernel) -> Tuned:
         guess, start = self._pilot().scan(kernel)

@@ -102,7 +102,7 @@ class LeaveOneOut(Validation):
         diagonals = spectrum.vectors.square() @ (1 / (spectrum.values[:, None] + ridges))
         for j, targets in enumerate(self._targets.split(1, dim=1)):
             (path,) = spectrum.ridge_path(targets, ridges)
-            for some in row_blocks(len(ridges), len(self._replicates.index), ridges.device):
+            for some in row_blocks(len(ridges), len(self._replicates.inputs), ridges.device):
                 columns = path[:, some], diagonals[:, some], ridges[some], slice(j, j + 1)
                 errors[some] += self._replicates.residuals(*columns).square().sum(dim=0)
         return errors / self._size**2

@@ -4,17 +4,19 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
 
 from spikecli.analysis.risk import interpolates
 from spikecli.analysis.suspects import suspicion, training_signal
 from spikecli.data import Classification, Sample
 from spikecli.data.labels import require_class_count
 from spikecli.data.units import float64_tensor
-from spikecli.scikit import SpikeEstimator, UnmaskedScore
+from spikecli.scikit import SpikeEstimator, UnmaskedScore, checked_targets
 
 
 class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
@@ -27,7 +29,7 @@ class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
 
     Args:
         kernel, bandwidth, spike, rho, gamma, activation, estimator, seed, device, overrides,
-            module: as for `SpikeRegressor`.
+            module, random_state: as for `SpikeRegressor`.
         standardize: whether each input gets mean 0 and variance 1. Pass False for pixels.
 
     Attributes:
@@ -46,27 +48,30 @@ class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
         """Fit the model.
 
         Args:
-            X: inputs, of shape (n, D).
+            X: inputs, of shape (n, D): numbers, text, dates and missing cells, as in a file.
             y: labels, of shape (n,): text, whole numbers or booleans.
             sample_weight: of shape (n,). A row of weight w counts w times, with 1/w of the spike.
 
         Returns:
             This classifier.
         """
-        inputs, labels, weights = self._training_rows(X, y, sample_weight)
-        check_classification_targets(labels)
-        is_kept = weights > 0
-        classes = np.unique(labels[is_kept])
+        frame, labels = self._frame(X, is_training=True), column_or_1d(checked_targets(y))
+        is_known = ~pd.isna(labels)
+        known = pd.Series(labels[is_known]).infer_objects().to_numpy()
+        check_classification_targets(known)
+        classes, numbers = np.unique(known), np.full(len(labels), np.nan)
+        numbers[is_known] = classes.searchsorted(known)
         task = Classification(tuple(map(str, classes)))
         require_class_count(task.classes, "y")
-        one_hot = float64_tensor(labels[:, None] == classes)
-        rows = Sample(inputs, one_hot, weights=float64_tensor(weights))
-        data, fit = self._fit(rows.take(is_kept), task)
+        data, fit = self._fit(frame, numbers, sample_weight, task)
         self.classes_, self.suspicion_ = classes, None
         if (fitted := training_signal(fit, data, interpolates(fit.fitted, data))) is not None:
-            signal, kept = torch.empty_like(one_hot), torch.from_numpy(is_kept)
-            signal[kept], signal[~kept] = fitted, fit.model.split(inputs[~kept]).signal
-            self.suspicion_ = suspicion(signal, replace(data, train=rows))
+            one_hot = float64_tensor(numbers[:, None] == np.arange(len(classes)))
+            signal, used = torch.full_like(one_hot, np.nan), frame.index.isin(data.train.rows.lines)
+            others = ~used & is_known
+            signal[used], signal[others] = fitted, fit.model.split(frame[others]).signal
+            every_row = replace(data, train=Sample(torch.empty(len(frame), 0), one_hot))
+            self.suspicion_ = suspicion(signal, every_row)
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:  # noqa: N803

@@ -5,11 +5,9 @@ from typing import Literal, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import column_or_1d
 
-from spikecli.data import Regression, Sample
-from spikecli.data.units import float64_tensor
-from spikecli.scikit import SpikeEstimator, UnmaskedScore
+from spikecli.data import Regression
+from spikecli.scikit import SpikeEstimator, UnmaskedScore, checked_targets
 
 _Pair = tuple[np.ndarray, np.ndarray]
 
@@ -34,6 +32,7 @@ class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstim
         overrides: any other keys, as in `["kernel.nu=2.5"]`.
         module: `estimator.module`: a `torch.nn.Module`, its class, a function that returns one, or
             a name.
+        random_state: takes the place of `seed`, as scikit-learn's ensembles set it.
 
     Attributes:
         model_: the fitted `Predictor`.
@@ -49,20 +48,14 @@ class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstim
         """Fit the model.
 
         Args:
-            X: inputs, of shape (n, D).
+            X: inputs, of shape (n, D): numbers, text, dates and missing cells, as in a file.
             y: targets, of shape (n,) or (n, k). One column counts as a vector, with a warning.
             sample_weight: of shape (n,). A row of weight w counts w times, with 1/w of the spike.
 
         Returns:
             This regressor.
         """
-        inputs, targets, weights = self._training_rows(
-            X, y, sample_weight, y_numeric=True, multi_output=True
-        )
-        if targets.shape[1:] == (1,):
-            targets = column_or_1d(targets, warn=True)
-        rows = Sample(inputs, float64_tensor(targets), weights=float64_tensor(weights))
-        self._fit(rows.take(weights > 0), Regression())
+        self._fit(self._frame(X, is_training=True), checked_targets(y), sample_weight, Regression())
         return self
 
     @overload
@@ -76,7 +69,7 @@ class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstim
 
         Args:
             X: inputs, of shape (m, D).
-            return_std: whether to give the standard deviation of a new label of weight 1 too.
+            return_std: whether to give the standard deviation of a new label of the mean weight.
 
         Returns:
             Predictions, of shape (m,) or (m, k), and with `return_std` deviations of that shape.

@@ -1,16 +1,20 @@
 """What the scikit-learn regressor and classifier share: their arguments, and the fit."""
 
+import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 from torch import Tensor
 
+from spikecli.config.build import build
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import conform
@@ -19,12 +23,12 @@ from spikecli.core.hardware import use_threads
 from spikecli.core.model import Split
 from spikecli.core.parts import Part
 from spikecli.core.seeds import Draw
-from spikecli.data import Classification, Dataset, Sample, Task, fit_units
-from spikecli.data.units import float64_tensor, require_unmasked
+from spikecli.data import Classification, Dataset, File, Regression, Task
+from spikecli.data.units import require_unmasked
 from spikecli.kernels import Kernel
 from spikecli.methods import Fit, KernelMethod, Method, ModuleMethod
 
-_PLAIN_KEYS = ("spike", "rho", "gamma", "activation", "estimator", "seed", "device")
+_PLAIN_KEYS = ("spike", "rho", "gamma", "activation", "estimator", "device")
 _DEFAULTS = ("rho=auto", "gamma=auto", "device=auto")
 _BANDWIDTH_RULES = {"kernel.bandwidth=auto", "kernel.bandwidth=median"}
 
@@ -56,6 +60,7 @@ class SpikeEstimator(BaseEstimator):
         device: str = "auto",
         overrides: Sequence[str] = (),
         module: str | Callable[..., Any] | None = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.kernel = kernel
         self.bandwidth = bandwidth
@@ -69,6 +74,17 @@ class SpikeEstimator(BaseEstimator):
         self.device = device
         self.overrides = overrides
         self.module = module
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle opens on a machine without a GPU."""
+        state = dict(super().__getstate__())
+        return state | {"model_": _on_cpu(self.model_)} if "model_" in state else state
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments and, if `deep`, those within a `Kernel`, such as `kernel__bandwidth`."""
@@ -96,41 +112,58 @@ class SpikeEstimator(BaseEstimator):
         rows = self._new_rows(inputs)
         return self.model_.split(rows)
 
-    def _new_rows(self, inputs: ArrayLike) -> Tensor:
+    def _new_rows(self, inputs: ArrayLike) -> pd.DataFrame:
         check_is_fitted(self)
+        return self._frame(inputs, is_training=False)
+
+    def _frame(self, inputs: ArrayLike, is_training: bool) -> pd.DataFrame:
+        """X under the names that its columns had in training, or as x1, x2, …."""
         _require_no_masks(X=inputs)
-        return float64_tensor(validate_data(self, inputs, reset=False))
-
-    def _training_rows(
-        self, inputs: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, **checks: bool
-    ) -> tuple[Tensor, np.ndarray, np.ndarray]:
-        """The checked inputs (n, D), answers and weights (n,)."""
-        _require_no_masks(X=inputs, y=y, sample_weight=sample_weight)
-        x, answers = validate_data(self, inputs, y, ensure_min_samples=2, **checks)
-        return float64_tensor(x), answers, _checked_weights(sample_weight, len(x))
-
-    def _fit(self, train: Sample, task: Task) -> tuple[Dataset, Fit]:
-        numbered = [f"x{i + 1}" for i in range(train.inputs.shape[1])]
+        checks = {"dtype": None, "ensure_all_finite": False, "ensure_min_samples": 1 + is_training}
+        # As one array, a DataFrame's columns would lose their types.
+        is_frame = isinstance(inputs, pd.DataFrame) and not inputs.empty
+        rows = validate_data(self, inputs, reset=is_training, skip_check_array=is_frame, **checks)
+        numbered = [f"x{index + 1}" for index in range(self.n_features_in_)]
         names = list(getattr(self, "feature_names_in_", numbered))
-        standardize = conform("standardize", self.standardize, bool | np.bool_)
-        units = fit_units(
-            train.inputs, train.y, names, standardize=standardize, task=task, weights=train.weights
+        return pd.DataFrame(rows).set_axis(names, axis=1).reset_index(drop=True)
+
+    def _fit(
+        self, frame: pd.DataFrame, y: np.ndarray, sample_weight: ArrayLike | None, task: Task
+    ) -> tuple[Dataset, Fit]:
+        """Fit as a file's rows are fitted. For classes, y (n,) holds their numbers."""
+        check_consistent_length(frame, y)
+        weights = _checked_weights(sample_weight, len(frame))
+        targets = pd.DataFrame(y).rename(
+            columns=lambda index: f"y{index + 1}" if y.ndim > 1 else "y"
         )
-        own_task = ["task=classify"] * isinstance(task, Classification)
-        settings = Settings.compose(*self._as_overrides(), *own_task).following(len(train))
-        if own_task:
-            settings.read("task")
-        data = Dataset(train, train.take(slice(0)), units, Draw(settings.seed))
+        while not set(targets).isdisjoint(frame):
+            targets = targets.add_suffix("_")
+        is_classes = isinstance(task, Classification)
+        settings = Settings.compose(*self._as_overrides(is_classes))
+        settings.take("task")
+        settings.frame = pd.concat([frame, targets], axis=1)[weights > 0]
+        standardize = bool(conform("standardize", self.standardize, bool | np.bool_))
+        source = build(settings, "dataset", File).replace(
+            target=tuple(targets), standardize=standardize, task=Regression()
+        )
+        coding, _, rows = source.training_rows(hasattr(self, "feature_names_in_"))
+        coding, rows, _ = coding.fit(rows, rows.take(np.arange(0)), source.missing == "impute")
+        if isinstance(task, Classification):
+            rows = replace(rows, y=np.array(task.classes, dtype=object)[y[rows.lines].astype(int)])
+        train = replace(task.sample(rows), weights=torch.from_numpy(weights[rows.lines]))
+        units = source.units_of(train, coding, list(targets), task)
+        settings = settings.following(len(train))
+        data = Dataset(train, train.take(slice(0)), units, Draw(settings.seed), source.dimension)
         threads = torch.get_num_threads() if settings.threads == "auto" else settings.threads
         method = self._method(settings)
-        if not method.takes_weights and train.weights is not None and train.weights.diff().any():
+        if not method.takes_weights and np.ptp(weights[rows.lines]):
             raise InputError(
                 f"{type(method).__name__} cannot take sample_weight, except for zeros that leave "
-                "rows out. The kernel estimators, network_limit, nearest and singular can."
+                "rows out."
             )
         with use_threads(threads):
             fit = method.fit(data)
-        for message in settings.idle_warnings(["dataset"]):
+        for message in settings.idle_warnings():
             warn(message)
         self.model_, self.details_ = fit.model, {**settings.values_used(), **fit.details}
         return data, fit
@@ -147,13 +180,16 @@ class SpikeEstimator(BaseEstimator):
             raise InputError(
                 "A Kernel object needs a kernel estimator, and brings its own bandwidth."
             )
-        is_median = "kernel.bandwidth=median" in keyed
-        return method.replace(smooth=self.kernel, median_bandwidth=is_median, adapt_bandwidth=False)
+        return method.replace(smooth=self.kernel, bandwidth=method.bandwidth if keyed else None)
 
-    def _as_overrides(self) -> list[str]:
+    def _as_overrides(self, is_classes: bool) -> list[str]:
         if isinstance(self.overrides, str):
             raise InputError(f"overrides must be a list, as in [{self.overrides!r}].")
+        seed = self.seed if self.random_state is None else self.random_state
         keys = {
+            "dataset": "file",
+            "task": "classify" if is_classes else "regress",
+            "seed": seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed,
             # A Kernel object takes the place of a kernel that has no spike of its own.
             "kernel": "laplace" if isinstance(self.kernel, Kernel) else self.kernel,
             "kernel.bandwidth": self.bandwidth,
@@ -163,7 +199,18 @@ class SpikeEstimator(BaseEstimator):
         }
         given = [f"{key}={value}" for key, value in keys.items() if value is not None]
         given = [override for override in given if override not in _DEFAULTS]
-        return ["dataset=file", *given, *self.overrides]
+        return [*given, *self.overrides]
+
+
+def _on_cpu(value: Any) -> Any:
+    """A value with all the tensors and layers within it on the CPU. It is itself not changed."""
+    if isinstance(value, Part):
+        return value.replace(**{name: _on_cpu(item) for name, item in value.arguments().items()})
+    if isinstance(value, torch.nn.Module):
+        return copy.deepcopy(value).cpu()
+    if type(value) in (list, tuple):
+        return type(value)(map(_on_cpu, value))
+    return value.cpu() if isinstance(value, Tensor) else value
 
 
 def _require_no_masks(**arrays: object) -> None:
@@ -172,7 +219,20 @@ def _require_no_masks(**arrays: object) -> None:
         require_unmasked(array, name)
 
 
+def checked_targets(y: ArrayLike | None) -> np.ndarray:
+    """Targets (n,) or (n, k) of any type. Some may be missing, and one column is a vector."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    _require_no_masks(y=y)
+    checks = {"dtype": None, "ensure_2d": False, "input_name": "y"}
+    targets = check_array(y, ensure_all_finite=False, **checks)
+    if pd.isna(targets).all() or (targets.dtype.kind == "f" and np.isinf(targets).any()):
+        check_array(y, **checks)  # It raises, in the words that scikit-learn expects.
+    return column_or_1d(targets, warn=True) if targets.shape[1:] == (1,) else targets
+
+
 def _checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
+    _require_no_masks(sample_weight=sample_weight)
     given = 1.0 if sample_weight is None else sample_weight
     given = np.full(rows, given) if np.isscalar(given) else given
     weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")

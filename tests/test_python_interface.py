@@ -67,8 +67,8 @@ def test_the_regressor_checks_its_input():
     regressor = SpikeRegressor(rho=1).fit(frame, Y)
     with pytest.raises(ValueError, match="feature names"):
         regressor.predict(frame[["b", "a"]])
-    with pytest.raises(ValueError, match="NaN"):
-        regressor.predict(frame * np.nan)
+    with pytest.raises(ValueError, match="'inf' is not a finite number"):
+        regressor.predict(frame.assign(a=np.inf))
     with pytest.raises(ValueError, match="rho=-1 is not allowed"):
         SpikeRegressor(rho=-1).fit(X, Y)
 

@@ -77,11 +77,11 @@ def test_a_tuned_fit_does_not_depend_on_the_weights_unit(unit):
     np.testing.assert_allclose(*fits, rtol=0, atol=1e-7)
 
 
-def test_a_row_without_weight_has_a_suspicion_and_no_class():
+def test_a_row_without_weight_has_a_suspicion_and_keeps_its_class():
     labels, weights = np.where(Y > 0, "up", "down"), np.ones(40)
     labels[5], weights[5] = "odd", 0
     classifier = SpikeClassifier(rho=0.3).fit(X, labels, weights)
-    assert classifier.classes_.tolist() == ["down", "up"]
+    assert classifier.classes_.tolist() == ["down", "odd", "up"]
     signal = classifier.predict_split(X)[0]
     expected = np.linalg.norm((labels[:, None] == classifier.classes_) - signal, axis=1)
     np.testing.assert_allclose(classifier.suspicion_, expected, rtol=0, atol=1e-9)
@@ -89,7 +89,7 @@ def test_a_row_without_weight_has_a_suspicion_and_no_class():
 
 @pytest.mark.parametrize(
     ("arguments", "weights", "cause"),
-    [({}, -WEIGHTS, "negative"), ({"activation": "relu"}, WEIGHTS, "NetworkMethod cannot take")],
+    [({}, -WEIGHTS, "negative"), ({"activation": "relu"}, WEIGHTS, "whole multiples")],
 )
 def test_weights_that_cannot_be_used_are_refused(arguments, weights, cause):
     with pytest.raises(InputError, match=cause):

@@ -121,7 +121,7 @@ def schedule_for(estimator: str | None) -> str:
 
 
 def task_for(dataset: str | None) -> str:
-    return "classify" if dataset in ("images", "digits") else "regress"
+    return {"images": "classify", "digits": "classify", "file": "auto"}.get(str(dataset), "regress")
 
 
 def default_bandwidth(config: DictConfig) -> float | str:

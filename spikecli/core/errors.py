@@ -1,11 +1,21 @@
 """The errors and warnings that are meant for users, and so are shown without a traceback."""
 
 import logging
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_notes = logging.getLogger("spikecli.notes")
+_notes.setLevel(logging.INFO)
 
 
 class SpikeError(Exception):
     """A failure whose message names its cause."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class InputError(SpikeError, ValueError):
@@ -31,7 +41,7 @@ class SettingError(InputError):
 
     def __str__(self) -> str:
         shown = "null" if self.value is None else self.value
-        return f"{self.key}={shown} is not allowed: it must be {self.allowed}."
+        return printable(f"{self.key}={shown} is not allowed: it must be {self.allowed}.")
 
 
 class NumericalError(SpikeError, ArithmeticError):
@@ -52,9 +62,30 @@ class PseudoInverseWarning(SpikeWarning):
 
 def note(message: str) -> None:
     """Say what was done. The command line prints it, and records it in run.json."""
-    logging.getLogger("spikecli.notes").info("%s", message)
+    _notes.info("%s", printable(message))
+
+
+@contextmanager
+def held_notes() -> Iterator[list[str]]:
+    """List the notes of this context instead of giving them."""
+    held: list[str] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record.getMessage())
+        return False
+
+    _notes.filters.insert(0, hold)
+    try:
+        yield held
+    finally:
+        _notes.removeFilter(hold)
+
+
+def printable(text: str) -> str:
+    """The text with its control characters escaped, but for line ends and tabs."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def warn(message: str, category: type[SpikeWarning] = SpikeWarning) -> None:
     """Issue a `SpikeWarning`. The command line prints it, and records it in run.json."""
-    warnings.warn(message, category, stacklevel=2)
+    warnings.warn(printable(message), category, stacklevel=2)

@@ -1,6 +1,5 @@
 """Where data come from: domains, targets and noise, a file, or images."""
 
-from spikecli.data.coding import Coding, Column
 from spikecli.data.dataset import Dataset, Source
 from spikecli.data.domains import Ball, BallToCap, Cap, Domain, Sphere
 from spikecli.data.encoders import LatLon, Standardize, fit_units
@@ -12,6 +11,7 @@ from spikecli.data.noise import FlipNoise, GaussianNoise, HeteroscedasticNoise, 
 from spikecli.data.sample import Sample
 from spikecli.data.sobolev import Sobolev
 from spikecli.data.synthetic import Synthetic
+from spikecli.data.tables.coding import Coding, Column
 from spikecli.data.targets import Bump, Linear, LinearMix, RoughMix, SmoothMix, Target, Zero
 from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Encoder, Identity, Pixels, Predictor, Units

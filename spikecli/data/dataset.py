@@ -9,7 +9,7 @@ from torch import Tensor
 from spikecli.core.parts import Part
 from spikecli.core.seeds import Draw
 from spikecli.data.sample import Rows, Sample
-from spikecli.data.tasks import Errors, Task
+from spikecli.data.tasks import Errors, Regression, Task
 from spikecli.data.units import Units
 
 
@@ -81,6 +81,11 @@ class Source(Part, ABC):
     @abstractmethod
     def load(self, draw: Draw) -> Dataset:
         """The data of this draw, which depend on nothing but the draw and the source."""
+
+    @property
+    def known_task(self) -> Task:
+        """Whether the draws will have numbers or classes, told without making one."""
+        return getattr(self, "task", None) or Regression()
 
     @property
     def dimension(self) -> int | None:

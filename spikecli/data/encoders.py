@@ -10,7 +10,11 @@ from scipy.special import cosdg, sindg
 from torch import Tensor
 
 from spikecli.core.checks import NonNegative, Positive
-from spikecli.data.coding import Coding
+from spikecli.core.columns import as_columns
+from spikecli.core.errors import InputError
+from spikecli.core.hardware import CPU
+from spikecli.core.memory import row_blocks
+from spikecli.data.tables.coding import Coding
 from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Encoder, Identity, Units
 
@@ -53,6 +57,7 @@ class LatLon(Encoder):
 
     Args:
         rest: the encoder of any further columns.
+        place: the encoder of the three coordinates.
 
     Example:
         >>> LatLon()(torch.tensor([[0.0, 0.0]], dtype=torch.float64)).tolist()
@@ -60,16 +65,20 @@ class LatLon(Encoder):
     """
 
     rest: Encoder = field(default_factory=Identity)
+    place: Encoder = field(default_factory=Identity)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         latitude, longitude = inputs[:, :2].numpy(force=True).T
+        for name, angles, limit in ("latitude", latitude, 90), ("longitude", longitude, 360):
+            if len(outside := angles[~(np.abs(angles) <= limit)]):
+                raise InputError(f"{outside[0]} is not a {name} from -{limit} to {limit} degrees.")
         # 190.1 − 360 misses −169.9 by a rounding error, which would make two places of one.
         turns = np.round(longitude / 360)
         longitude = np.where(turns == 0, longitude, np.round(longitude - 360 * turns, 12))
         # Unlike sin and cos of radians, these are exact at multiples of 90 degrees.
         radius = cosdg(latitude)
         point = np.stack([radius * cosdg(longitude), radius * sindg(longitude), sindg(latitude)], 1)
-        return torch.cat([inputs.new_tensor(point), self.rest(inputs[:, 2:])], dim=1)
+        return torch.cat([self.place(inputs.new_tensor(point)), self.rest(inputs[:, 2:])], dim=1)
 
 
 def fit_units(
@@ -87,8 +96,9 @@ def fit_units(
     """The units in which each training input and each target has mean 0 and variance 1.
 
     A column that is constant, or constant but for rounding, is centred and keeps its scale. The
-    inputs of one category share a scale, under which their variances sum to 1. One-hot targets stay
-    as they are.
+    inputs of one category share a scale, under which their variances sum to 1. A place beside
+    other inputs has one scale too, and weighs as two columns. An indicator of missing values
+    weighs as a balanced flag, however rare they are. One-hot targets stay as they are.
 
     Args:
         inputs: the training inputs, (n, columns).
@@ -99,7 +109,7 @@ def fit_units(
         latlon: whether the first two columns go to the unit sphere instead.
         task: a `Classification` with its classes; by default, regression.
         weights: each row's weight (n,) in the means and variances.
-        coding: how a table's columns became these inputs, unless they are plain numbers.
+        coding: how a table's columns became these inputs.
 
     Returns:
         The `Units`, for a `Dataset`.
@@ -109,11 +119,11 @@ def fit_units(
         >>> units.encoder.mean, units.target_mean, units.target_scale
         ((2.0,), 4.0, 4.0)
     """
-    encoder: Encoder = Identity()
+    encoder: Encoder = LatLon() if latlon else Identity()
     if standardize and inputs.shape[1] > 2 * latlon:
-        encoder = _standardizer(inputs, weights, coding, first=2 * latlon)
+        rest = _standardizer(inputs, weights, coding, first=2 * latlon)
+        encoder = LatLon(rest, _place_scaler(encoder(inputs)[:, :3], weights)) if latlon else rest
     names = [target_name] if isinstance(target_name, str) else list(target_name)
-    encoder = LatLon(encoder) if latlon else encoder
     units = Units(tuple(input_names), ", ".join(names), encoder, coding=coding)
     if isinstance(task, Classification):
         return units.replace(task=task)
@@ -124,12 +134,51 @@ def fit_units(
         )
     if not standardize:
         return units
-    if y.ndim == 1:
-        mean, scale, _ = _moments(y, weights)
-        return units.replace(target_mean=mean, target_scale=scale or 1)
-    moments = [_moments(column, weights) for column in y.T]
-    means, scales, _ = torch.tensor(moments, dtype=torch.float64).T
-    return units.replace(target_mean=means, target_scale=scales.where(scales > 0, 1))
+    means, scales, _ = _moments(as_columns(y), weights)
+    scales[scales == 0] = 1
+    mean, scale = (torch.from_numpy(v) if y.ndim == 2 else float(v[0]) for v in (means, scales))
+    return units.replace(target_mean=mean, target_scale=scale)
+
+
+def _standardizer(
+    inputs: Tensor, weights: Tensor | None, coding: Coding | None, first: int
+) -> Standardize:
+    """For the columns from `first` on."""
+    means, scales, rounding = _moments(inputs, weights)
+    for column, span in zip(coding.columns, coding.spans, strict=True) if coding else ():
+        if column.kind == "category":
+            scales[span] = math.hypot(*scales[span])
+        elif column.indicator:
+            scales[span.stop - 1] = 1 / 2
+    scales[scales == 0] = 1
+    centres, units, reaches = (tuple(each[first:].tolist()) for each in (means, scales, rounding))
+    return Standardize(centres, units, reaches if any(reaches) else ())
+
+
+def _place_scaler(points: Tensor, weights: Tensor | None) -> Standardize:
+    means, scales, _ = _moments(points, weights)
+    return Standardize(tuple(means.tolist()), (math.hypot(*scales) / math.sqrt(2) or 1,) * 3)
+
+
+def _moments(columns: Tensor, weights: Tensor | None) -> np.ndarray:
+    """Each column's mean, standard deviation (over n), and rounding if it is constant: (3, D)."""
+    shares = None if weights is None else weights.numpy(force=True)
+    found = np.zeros((3, columns.shape[1]))
+    for some in row_blocks(columns.shape[1], len(columns), CPU):
+        values = np.array(columns[:, some].numpy(force=True).T, dtype=np.float64, order="C")
+        lows, highs = values.min(axis=1), values.max(axis=1)
+        sizes = np.maximum(-lows, highs)
+        # Dividing by a power of two is exact, and keeps squares from overflowing or vanishing.
+        units = np.ldexp(0.5, np.frexp(sizes)[1])
+        scaled = values / units[:, None]
+        means = np.average(scaled, axis=1, weights=shares)
+        scaled -= means[:, None]
+        variances = np.average(np.square(scaled, out=scaled), axis=1, weights=shares)
+        found[:2, some] = units * means, units * np.sqrt(variances)
+        for index in np.flatnonzero(highs / 2 - lows / 2 <= _FLOAT32_ROUNDING * sizes):
+            if (rounding := rounding_of(values[index])) is not None:
+                found[:, some.start + index] = values[index, 0], 0, rounding
+    return found
 
 
 def rounding_of(values: np.ndarray) -> float | None:
@@ -145,28 +194,3 @@ def rounding_of(values: np.ndarray) -> float | None:
     # A short number such as 0.5 is a float32 by chance, so only a spread can tell.
     reach = size * (_FLOAT32_ROUNDING if is_float32 and low < high else _ROUNDING)
     return 2 * reach if high - low <= reach else None
-
-
-def _standardizer(
-    inputs: Tensor, weights: Tensor | None, coding: Coding | None, first: int
-) -> Standardize:
-    """For the columns from `first` on."""
-    means, scales, rounding = np.array([_moments(column, weights) for column in inputs.T]).T
-    for span in coding.spans if coding else ():
-        scales[span] = math.hypot(*scales[span])
-    scales[scales == 0] = 1
-    centres, units, reaches = (tuple(each[first:].tolist()) for each in (means, scales, rounding))
-    return Standardize(centres, units, reaches if any(reaches) else ())
-
-
-def _moments(column: Tensor, weights: Tensor | None) -> tuple[float, float, float]:
-    """The mean, the standard deviation (over n, not n − 1), and the rounding of a constant."""
-    values = column.double().numpy(force=True)
-    if (rounding := rounding_of(values)) is not None:
-        return float(values[0]), 0.0, rounding
-    # Dividing by a power of two is exact, and keeps squares from overflowing or vanishing.
-    unit = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])
-    shares = None if weights is None else weights.numpy(force=True)
-    mean = np.average(values / unit, weights=shares)
-    variance = np.average(np.square(values / unit - mean), weights=shares)
-    return float(unit * mean), float(unit * np.sqrt(variance)), 0.0

@@ -1,50 +1,38 @@
 """A researcher's own data: columns of a file, split into training and test rows."""
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import torch
-from torch import Tensor
+import pandas as pd
 
 from spikecli.core.checks import Count
-from spikecli.core.errors import InputError, SettingError, warn
-from spikecli.data import oddities
-from spikecli.data.coding import Coding, Column, imputable
-from spikecli.data.dates import Order
-from spikecli.data.delimited import Separator
-from spikecli.data.duplicates import distinct_rows
-from spikecli.data.encoders import LatLon, fit_units, rounding_of
-from spikecli.data.formats import form_of, read_table
-from spikecli.data.kinds import find_columns
+from spikecli.core.errors import InputError, SettingError, note, warn
+from spikecli.data.dependence import Split, shared_groups, with_rule
+from spikecli.data.encoders import fit_units
 from spikecli.data.labels import check_classes
-from spikecli.data.layout import Layout
-from spikecli.data.measured import Fraction, HeldOut, Measured, Stock
-from spikecli.data.names import listed, loose
-from spikecli.data.reading import Missing, Reader
+from spikecli.data.measured import Fraction, Measured, Pool, with_overlap
+from spikecli.data.names import listed, loose, option
 from spikecli.data.sample import Rows, Sample
-from spikecli.data.selection import Selection, ignored, ignoring, require_distinct
-from spikecli.data.table import Skipped, Table
+from spikecli.data.tables.coding import Coding, Column
+from spikecli.data.tables.dates import Order
+from spikecli.data.tables.formats import read_table
+from spikecli.data.tables.kinds import kind_of
+from spikecli.data.tables.layout import Layout, Separator
+from spikecli.data.tables.reading import Columns, Missing, Reader
+from spikecli.data.tables.selection import Selection
+from spikecli.data.tables.table import Skipped, Table
 from spikecli.data.tasks import Classification, Task
-from spikecli.data.units import Units, float64_tensor
-
-# The options that only some forms of file have.
-_FORMS_WITH = {
-    "encoding": ("text",),
-    "separator": ("text",),
-    "header": ("text", "a spreadsheet"),
-    "sheet": ("a spreadsheet",),
-    "test_sheet": ("a spreadsheet",),
-}
+from spikecli.data.units import Units
 
 
 @dataclass(frozen=True)
 class File(Measured):
-    """Rows of a text file, a spreadsheet, Parquet or NPZ. docs/data.md describes every argument.
+    """Rows of a table, in a file or a DataFrame. docs/data.md describes every argument.
 
     Args:
         path: the file.
@@ -53,7 +41,10 @@ class File(Measured):
         test_fraction: the share of rows held out, unless `test_path` gives the test rows.
         n_train: the size of a random subset of the training rows; None takes all.
         n_test: the same for the test rows.
-        task: `Regression()`, or `Classification()` to read the target as labels.
+        split: "time" tests on the latest rows, "group" on whole groups, and "random" on any.
+        group: the column whose rows stay on one side.
+        frame: a DataFrame, in place of `path`.
+        task: `Regression()` or `Classification()`; None takes a target of text as classes.
         noise: a `FlipNoise` for the training labels, or None.
 
     Example:
@@ -62,7 +53,7 @@ class File(Measured):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     path = Path(folder, "birds.csv")
         ...     _ = path.write_text("mass,kind\\n9,wren\\n11,wren\\n500,crow\\n")
-        ...     data = File(path, "kind", test_fraction=0, task=Classification()).load(Draw())
+        ...     data = File(path, "kind", test_fraction=0).load(Draw())
         >>> data.task.classes, data.y_train.tolist()
         (('crow', 'wren'), [[0.0, 1.0], [0.0, 1.0], [1.0, 0.0]])
     """
@@ -81,21 +72,29 @@ class File(Measured):
     header: Count | Literal["auto", "none"] = "auto"
     skip_lines: tuple[Count, ...] = ()
     test_skip_lines: tuple[Count, ...] = ()
-    missing: Missing = "refuse"
+    missing: Missing = "impute"
     check_totals: bool = True
     missing_values: tuple[float | str, ...] | None = None
     categories: tuple[str, ...] = ()
     date_order: Order = "auto"
     sheet: str | None = None
     test_sheet: str | None = None
+    split: Split = "auto"
+    group: str | None = None
+    frame: pd.DataFrame | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for key in ("path", "test_path"):
             if isinstance(value := getattr(self, key), os.PathLike):
                 object.__setattr__(self, key, os.fspath(value))
         super().__post_init__()
-        if not self.path:
+        if self.frame is None and not self.path:
             raise SettingError("path", self.path, "the path of a table, such as a CSV file")
+        if self.frame is not None and self.path:
+            raise SettingError("path", self.path, "left out beside a DataFrame")
+        if (self.split == "group") != bool(self.group) and self.split != "auto":
+            allowed = "a column with dataset.split=group, and otherwise null"
+            raise SettingError("group", self.group, allowed)
         if self.target == ():
             raise SettingError("target", [], "a column, or a list of one column or more")
         if isinstance(self.task, Classification) and len(self.targets) > 1:
@@ -134,104 +133,125 @@ class File(Measured):
         """The names in `target`."""
         return (self.target,) if isinstance(self.target, str) else self.target or ()
 
+    @property
+    def known_task(self) -> Task:
+        return Regression() if len(self.targets) > 1 else super().known_task
+
     def read_for(self, units: Units) -> Rows:
-        """The rows of `path`, as a fitted model takes them."""
-        names, coding = self.targets if self.target else units.target_names, units.table_coding
-        if self.missing == "impute" and coding.fills is None:
-            allowed = "refuse or drop for a model that was fitted without dataset.missing=impute"
-            raise SettingError("dataset.missing", self.missing, allowed)
-        table = self._read(0, [*coding.names, *names], coding.missing_values)
-        found = [table.find(name, "an input of the model") for name in coding.names]
-        candidates = {column for name in names for column in table.matches(name)}
-        candidates -= {*found, *ignored(table, self.ignore)}
-        targets = []
-        # A mark of a missing value, such as NA, may be the name of a class.
+        """The rows of `path`, as a fitted model takes them. Any of their targets may be missing."""
+        coding = units.table_coding
         classes = units.task.classes if isinstance(units.task, Classification) else ()
-        has_class = any(
-            table.labels(column).isin(classes).any() for column in candidates if classes
-        )
-        if self.target or has_class or not all(map(table.is_empty, candidates)):
-            targets = self._find_targets(table, names, "the model's target")
-            if len(targets) != len(units.target_names):
-                allowed = f"a column for each of the model's targets, {listed(units.target_names)}"
-                raise SettingError("dataset.target", self.target, allowed)
-        require_distinct(table, found + targets)
-        leave_out = partial(ignoring, table, self.ignore, [] if self.target else candidates)
-        reader = replace(self._reader(table), leave_out=leave_out)
-        inputs = dict(zip(found, coding.columns, strict=True))
-        imputed = [] if self.missing == "drop" else coding.imputed(inputs)
-        latlon = isinstance(units.encoder, LatLon)
-        rows = self._rows(reader, inputs, targets, imputed, units.task, latlon)
-        return coding.completed(rows, f"rows of {table.path}")
+        rows = self._new_rows(0, coding, self.targets or units.target_names, classes)
+        if rows.y is not None and np.prod(rows.y.shape[1:]) != len(units.target_names):
+            allowed = f"a column for each of the model's targets, {listed(units.target_names)}"
+            raise SettingError("dataset.target", self.target, allowed)
+        return coding.completed(rows)
 
-    def _read_stock(self) -> Stock:
-        named = [*self.targets, *(self.latlon or ()), *(self.features or ())]
-        table = self._read(0, list(filter(None, named)))
-        if self.target is None:
-            raise InputError(
-                f"dataset.target must name the column of {table.path} to predict. "
-                f"{table.overview()}"
-            )
-        targets = self._find_targets(table, self.targets, "dataset.target")
-        options = (self.features, self.ignore, self.latlon or (), self.categories)
-        chosen = Selection(table, targets, *options)
-        reader = replace(
-            self._reader(table), leave_out=chosen.without, as_categories=chosen.as_categories
-        )
-        inputs = find_columns(reader, chosen.inputs, chosen.place, chosen.categorical)
-        coding = Coding(tuple(inputs.values()), table.missing_values)
-        rows = self._training_rows(reader, inputs, targets)
-        target_names = [table.names[target] for target in targets]
+    def training_rows(self, has_names: bool = True) -> tuple[Coding, Columns, Rows]:
+        """The table's coding, its target columns, and all its usable rows, before any split.
+
+        Without `has_names` it stands for an array, in which no column of numbers is an identifier.
+        """
+        table = self._training_table()
+        targets = self._target_columns(table)
+        options = (self.features, self.ignore, self.latlon or (), self.categories, self.group)
+        coding, rows = Selection(self._reader(table), targets, *options, has_names).read()
+        return coding, targets, with_rule(rows, table, coding, self.split, self.group)
+
+    def _read_pool(self) -> Pool:
+        coding, targets, rows = self.training_rows()
+        names = [column.name for column in targets.values()]
         if isinstance(rows.y, np.ndarray):
-            check_classes(rows.y, f"The column {target_names[0]!r} of {table.path}")
-        if self.features is None and not self.latlon:
-            oddities.warn_of_counters(table, coding.input_names, rows.inputs.numpy(), self.ignore)
-        samples = partial(self._samples, coding, target_names)
+            check_classes(rows.y, f"The column {names[0]!r} of {self.path or 'the DataFrame'}")
+            if self.task is None:
+                note(f"The target {names[0]!r} holds labels, so they are predicted as classes.")
+        samples = partial(self._samples, coding, names)
         if self.test_path is None:
-            if self.test_fraction and [column.kind for column in coding.columns] == ["category"]:
-                warn(
-                    f"The only input is the category {coding.names[0]!r}. Rows with equal inputs "
-                    "stay on one side of the split, so the test is on levels that the model has "
-                    "never seen. Set dataset.test_path, or dataset.test_fraction=0."
-                )
-            return Stock(rows, HeldOut(self.test_fraction, self._groups(rows.inputs)), samples)
-        return Stock(rows, self._test_rows(rows, coding, target_names), samples)
-
-    def _test_rows(self, train: Rows, coding: Coding, target_names: list[str]) -> Rows:
-        table = self._read(1, [*coding.names, *target_names])
-        found, targets = (
-            [table.find(name, "used in training") for name in names]
-            for names in (coding.names, target_names)
-        )
-        require_distinct(table, found + targets)
-        inputs = dict(zip(found, coding.columns, strict=True))
-        test = self._training_rows(self._reader(table), inputs, targets)
-        groups, test_groups = np.split(
-            self._groups(torch.cat([train.inputs, test.inputs])), [len(train.inputs)]
-        )
-        if shared := np.isin(test_groups, groups).sum():
-            warn(
-                f"{shared:,} of the {len(test_groups):,} rows of {table.path} have the inputs of "
-                "a training row. An interpolant answers them with the training target."
+            return Pool(rows, self.test_fraction, samples)
+        classes = tuple(np.unique(rows.y)) if isinstance(rows.y, np.ndarray) else ()
+        if self.missing == "impute":
+            coding = coding.replace(fills=())
+        test = self._new_rows(1, coding, names, classes)
+        if test.y is not None:
+            test = with_overlap(
+                test, shared_groups(coding, rows, test), f"rows of {self.test_path}"
             )
-        return test
+        return Pool(rows, test, samples)
 
     def _samples(
         self, coding: Coding, targets: list[str], train: Rows, test: Rows, task: Task
-    ) -> tuple[Sample, Sample, Units]:
+    ) -> tuple[Sample, Rows, Units]:
         coding, train, test = coding.fit(train, test, impute=self.missing == "impute")
         sample = task.sample(train)
-        units = fit_units(
-            sample.inputs,
-            sample.y,
+        return sample, test, self.units_of(sample, coding, targets, task)
+
+    def units_of(self, train: Sample, coding: Coding, targets: list[str], task: Task) -> Units:
+        """The units of a training sample in this coding."""
+        return fit_units(
+            train.inputs,
+            train.y,
             coding.input_names,
             targets,
             standardize=self.standardize,
             latlon=bool(self.latlon),
             task=task,
-            coding=None if coding.is_plain else coding,
+            weights=train.weights,
+            coding=coding,
         )
-        return sample, task.sample(test), units
+
+    def _training_table(self) -> Table:
+        named = [*self.targets, *(self.latlon or ()), *(self.features or ())]
+        return self._table(0, list(filter(None, named)))
+
+    def _target_columns(self, table: Table) -> Columns:
+        """A category stands for class labels."""
+        if self.target is None:
+            raise InputError(
+                f"dataset.target must name the column of {table.path} to predict. "
+                f"{table.overview()}"
+            )
+        found = self._find_targets(table, self.targets, "dataset.target")
+        table.require_distinct(found)
+        codes = self.missing_values or ()
+        columns = {at: kind_of(table.names[at], table.cells[at], codes) for at in found}
+        labels = [c.name for c in columns.values() if c.kind in ("category", "flag")]
+        stored = [table.cells[at] for at in found]
+        is_auto = self.task is None and len(found) == len(labels) == 1
+        if is_auto or isinstance(self.task, Classification):
+            return {found[0]: Column(table.names[found[0]], "category")}
+        # True is 1 in a DataFrame, as in an array.
+        if labels and not all(cells.is_plain and not cells.is_text for cells in stored):
+            raise InputError(
+                f"The target {listed(labels)} of {table.path} holds labels, and no numbers. "
+                "Predict one such column at a time, with task=classify."
+            )
+        return {at: Column(column.name, unit=column.unit) for at, column in columns.items()}
+
+    def _new_rows(
+        self, which: int, coding: Coding, names: Sequence[str], classes: tuple[str, ...]
+    ) -> Rows:
+        """The rows of `path` (0) or `test_path` (1), with targets if they have any."""
+        table = self._table(which, [*coding.names, *names])
+        reader, targets = self._reader(table), {}
+        if coding.fills is None and reader.missing == "impute":
+            reader.missing = "refuse"
+        present = {at for name in names for at in table.matches(name)}
+        present -= {at for name in (*coding.names, *self.ignore) for at in table.matches(name)}
+        # A mark of a missing value, such as NA, may be the name of a class.
+        is_given = [(reader.labels(at, classes) != "").any() for at in present if classes]
+        if any(is_given) or not all(map(table.is_empty, present)) or (self.target and not which):
+            found = self._find_targets(table, names, "the model's target")
+            units = dict(zip(found, (column.unit for column in coding.targets), strict=False))
+            kind: Literal["category", "number"] = "category" if classes else "number"
+            targets = {
+                at: Column(table.names[at], kind, classes, unit=units.get(at, "")) for at in found
+            }
+            if not which:
+                ignoring = option("ignore", [*self.ignore, *(table.names[at] for at in found)])
+                reader.leave_out = lambda faulty: (
+                    [f"leave out the target with {ignoring}"] * (set(faulty) <= set(found))
+                )
+        return reader.new_rows(coding, targets, need_targets=bool(which and targets))
 
     def _find_targets(self, table: Table, names: Sequence[str], role: str) -> list[int]:
         # dataset.target=[Na] reads as a list, but a column may have that very name.
@@ -239,55 +259,26 @@ class File(Measured):
             names = [whole]
         return [table.find(name, role) for name in names]
 
-    def _read(self, which: int, wanted: Sequence[str], codes: Sequence[float | str] = ()) -> Table:
-        """The table of `path` (0) or `test_path` (1), with a model's `codes` for missing values."""
-        path = Path(str((self.path, self.test_path)[which])).expanduser()
+    def _table(self, which: int, wanted: Sequence[str]) -> Table:
+        """The table of `path` or `frame` (0), or of `test_path` (1)."""
         skip_key, sheet_key = (("skip_lines", "sheet"), ("test_skip_lines", "test_sheet"))[which]
-        layout = Layout(path, self.header, Skipped(skip_key, getattr(self, skip_key)), wanted)
-        sheet = getattr(self, sheet_key) or self.sheet
-        table = read_table(layout, self.encoding, self.separator, sheet_key, sheet)
-        for key in ("encoding", "separator", "header", sheet_key):
-            if form_of(path) not in _FORMS_WITH[key] and getattr(self, key) != getattr(File, key):
-                warn(f"dataset.{key} has no effect on {path}, which is not {_FORMS_WITH[key][0]}.")
-        return replace(
-            table, missing_values=tuple(dict.fromkeys([*codes, *(self.missing_values or ())]))
-        )
+        if self.frame is not None and not which:
+            table, keys = Table.of(self.frame), [skip_key]
+            if not len(table):
+                raise InputError("The DataFrame has no rows.")
+        else:
+            path = Path(str((self.path, self.test_path)[which])).expanduser()
+            skipped = Skipped(skip_key, getattr(self, skip_key))
+            text, sheet = (self.header, self.encoding, self.separator), getattr(self, sheet_key)
+            layout = Layout(path, wanted, skipped, *text, sheet_key, sheet or self.sheet)
+            table, keys = read_table(layout), []
+        keys += ["header"] * (not table.layout) + ["separator"] * (not table.separator)
+        keys += [sheet_key] * bool(table.separator or not table.layout)
+        for key in keys:
+            if getattr(self, key) != getattr(File, key):
+                warn(f"dataset.{key} has no effect on {table.path}.")
+        return table
 
     def _reader(self, table: Table) -> Reader:
-        return Reader(table, self.decimal, self.date_order, self.missing)
-
-    def _training_rows(self, reader: Reader, inputs: dict[int, Column], targets: list[int]) -> Rows:
-        imputed = imputable(inputs) if self.missing == "impute" else []
-        return self._rows(reader, inputs, targets, imputed, self.task, bool(self.latlon))
-
-    def _rows(
-        self,
-        reader: Reader,
-        inputs: dict[int, Column],
-        targets: list[int],
-        imputed: Collection[int],
-        task: Task,
-        latlon: bool,
-    ) -> Rows:
-        table, has_labels = reader.table, targets and isinstance(task, Classification)
-        if has_labels:
-            table = replace(table, cells=table.cells[reader.labelled_rows(targets[0])])
-            reader = replace(reader, table=table)
-        values = reader.values(inputs, [] if has_labels else targets, imputed)
-        numbers = values.drop(columns=[i for i, column in inputs.items() if not column.is_numeric])
-        if self.check_totals:
-            oddities.refuse_totals(table, numbers)
-        if latlon:
-            oddities.require_degrees(table, values)
-        if self.missing_values != ():
-            oddities.warn_of_codes(table, numbers.iloc[:, 2 * latlon :])
-        rows = reader.rows(inputs, values)
-        if has_labels:
-            return replace(rows, y=table.labels(targets[0]).loc[values.index].to_numpy(object))
-        return replace(rows, y=float64_tensor(values[targets]).squeeze(1) if targets else None)
-
-    def _groups(self, inputs: Tensor) -> np.ndarray:
-        """A number (n,) for each distinct input. Missing values are equal, and rounding is none."""
-        x = (LatLon()(inputs) if self.latlon else inputs).nan_to_num(torch.inf).numpy()
-        x[:, [np.isfinite(own).all() and rounding_of(own) is not None for own in x.T]] = 0
-        return distinct_rows(x)[1]
+        options = (self.decimal, self.date_order, self.missing, self.missing_values or ())
+        return Reader(table, *options, self.check_totals, self.missing_values != ())

@@ -3,7 +3,7 @@
 import math
 import os
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,14 +14,14 @@ from torch import Tensor
 
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.hardware import CPU
-from spikecli.core.memory import require_bytes
+from spikecli.core.memory import require_bytes, row_blocks
 from spikecli.data.duplicates import distinct_rows
 from spikecli.data.encoders import fit_units
 from spikecli.data.image_formats import Pictures, count_targets, read_images
 from spikecli.data.labels import as_labels, check_classes
-from spikecli.data.measured import Fraction, HeldOut, Measured, Stock
+from spikecli.data.measured import Fraction, Measured, Pool, with_overlap
 from spikecli.data.sample import Answers, Rows, Sample
-from spikecli.data.tasks import Classification, Task
+from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Pixels, Units, float64_tensor
 
 # Images whose brightest pixels differ by more than this factor are on different scales.
@@ -46,7 +46,7 @@ class _ImageSource(Measured):
         shape = encoder.shape if isinstance(encoder, Pixels) else (len(units.input_names),)
         _require_shape(part, shape, "the model takes")
         if isinstance(encoder, Pixels):
-            _warn_of_scale(part, rows.inputs, encoder.scale)
+            _warn_of_scale(part, rows.inputs, encoder)
         if isinstance(rows.y, Tensor) and rows.y[0].numel() != len(units.target_names):
             raise InputError(
                 f"{part.place} has {rows.y[0].numel()} targets for each image, and the model "
@@ -54,28 +54,34 @@ class _ImageSource(Measured):
             )
         return rows
 
-    def _read_stock(self) -> Stock:
+    def _read_pool(self) -> Pool:
         parts = self._read_parts()
         if "train" not in parts:
             raise InputError(f"{parts['test'].place} has test images, but there are none to train.")
         for part in parts.values():
             if part.labels is None:
                 raise InputError(f"{part.place} has images, but their labels are missing.")
-        train, rows = parts["train"], _rows(parts["train"], self.task)
+        train, rows = parts["train"], _rows(parts["train"], self.task or Regression())
         if isinstance(rows.y, np.ndarray):
             check_classes(rows.y, f"The target of {train.place}")
         samples = partial(_samples, train.images.shape[1:])
+        first, groups = distinct_rows(rows.inputs.numpy())
+        rows = replace(rows, groups=groups if len(first) < len(groups) else None)
         if "test" not in parts:
-            groups = distinct_rows(rows.inputs.numpy())[1]
-            return Stock(rows, HeldOut(self.test_fraction, groups), samples)
+            return Pool(rows, self.test_fraction, samples)
         if self.test_fraction != _ImageSource.test_fraction:
             warn("dataset.test_fraction has no effect on images that have their own test part.")
-        test = _rows(parts["test"], self.task)
+        test = _rows(parts["test"], self.task or Regression())
         _require_shape(parts["test"], train.images.shape[1:], "the training images have")
         if np.shape(test.y)[1:] != np.shape(rows.y)[1:]:  # type: ignore[arg-type]
             raise InputError(f"{parts['test'].place} has other targets than the training images.")
-        _warn_of_scale(parts["test"], test.inputs, _brightest(rows.inputs))
-        return Stock(rows, test, samples)
+        encoder = _encoder(train.images.shape[1:], rows.inputs)
+        _warn_of_scale(parts["test"], test.inputs, encoder)
+        both = [rows.inputs, test.inputs]
+        if rows.inputs.dtype != test.inputs.dtype:
+            both = [encoder(pixels).float() for pixels in both]
+        groups = distinct_rows(torch.cat(both).numpy())[1]
+        return Pool(rows, with_overlap(test, groups, "test images"), samples)
 
 
 @dataclass(frozen=True)
@@ -189,15 +195,18 @@ def _answers(labels: np.ndarray, place: str, task: Task) -> Answers:
 
 def _samples(
     shape: tuple[int, ...], rows: Rows, test: Rows, task: Task
-) -> tuple[Sample, Sample, Units]:
+) -> tuple[Sample, Rows, Units]:
     train, pixels = task.sample(rows), rows.inputs
     advice = "Lower dataset.n_train."
     require_bytes(8 * pixels.numel(), CPU, f"Holding {len(pixels):,} images in float64", advice)
-    scale = 255 if pixels.dtype == torch.uint8 else _brightest(pixels) or 1
     of_targets = fit_units(pixels[:, :0], train.y, (), "label", task=task)
     names = tuple(f"pixel{index + 1}" for index in range(pixels.shape[1]))
-    units = of_targets.replace(input_names=names, encoder=Pixels(shape, scale))
-    return train, task.sample(test), units
+    units = of_targets.replace(input_names=names, encoder=_encoder(shape, pixels))
+    return train, test, units
+
+
+def _encoder(shape: tuple[int, ...], pixels: Tensor) -> Pixels:
+    return Pixels(shape, 255 if pixels.dtype == torch.uint8 else _brightest(pixels) or 1)
 
 
 def _brightest(pixels: Tensor) -> float:
@@ -213,10 +222,11 @@ def _require_shape(part: Pictures, shape: tuple[int, ...], whose: str) -> None:
         raise InputError(f"{part.place} has images of shape {own}, and {whose} {shape}.")
 
 
-def _warn_of_scale(part: Pictures, pixels: Tensor, trained: float) -> None:
-    own = _brightest(pixels)
-    if max(own, trained) > _SCALE_MISMATCH * min(own, trained):
+def _warn_of_scale(part: Pictures, pixels: Tensor, encoder: Pixels) -> None:
+    blocks = row_blocks(len(pixels), pixels.shape[1], CPU)
+    brightest = max(_brightest(encoder(pixels[rows])) for rows in blocks)
+    if brightest and not 1 / _SCALE_MISMATCH <= brightest <= _SCALE_MISMATCH:
         warn(
-            f"The pixels of {part.place} reach {own:g}, and the training images' scale is "
-            f"{trained:g}. Both are divided by the same number, so store them alike."
+            f"The pixels of {part.place} reach {_brightest(pixels):g}, and the training images' "
+            f"scale is {encoder.scale:g}. Both are divided by the same number, so store them alike."
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from spikecli.core.errors import InputError, warn
@@ -13,7 +14,7 @@ from spikecli.data.names import listed, loose
 
 MOST_CLASSES = 1000
 # Up to this many different labels pass for classes, as long as they repeat.
-_FEW = 20
+FEW = 20
 
 
 def as_labels(values: ArrayLike | pd.Series) -> np.ndarray:
@@ -25,10 +26,9 @@ def as_labels(values: ArrayLike | pd.Series) -> np.ndarray:
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     """The distinct labels, by value if all are numbers, and otherwise alphabetically."""
     distinct = sorted(set(labels), key=lambda label: (label.casefold(), label))
-    values = values_of(distinct)
-    if np.isnan(values).any():
+    if not all(map(numerals.is_number, distinct)):
         return tuple(distinct)
-    return tuple(distinct[index] for index in values.argsort(kind="stable"))
+    return tuple(distinct[index] for index in values_of(distinct).argsort(kind="stable"))
 
 
 def require_class_count(classes: Sequence[str], what: str) -> None:
@@ -45,7 +45,7 @@ def check_classes(labels: np.ndarray, what: str) -> None:
     found = (
         f"{len(counts):,} different values in {len(labels):,} rows, such as {listed(distinct[:3])}"
     )
-    is_many, seldom_repeat = len(counts) > _FEW, 2 * len(counts) > max(len(labels), 4)
+    is_many, seldom_repeat = len(counts) > FEW, 2 * len(counts) > max(len(labels), 4)
     if np.isfinite(values).all():
         has_fractions, has_many_single = (values % 1).any(), (counts == 1).mean() > 1 / 4
         if (is_many or seldom_repeat) if has_fractions else (is_many and has_many_single):
@@ -61,16 +61,18 @@ def check_classes(labels: np.ndarray, what: str) -> None:
 
 def names_rows(distinct: int, rows: int) -> bool:
     """Whether this many different labels are too many to be groups of these rows."""
-    return distinct > _FEW and 2 * distinct > rows
+    return distinct > FEW and 2 * distinct > rows
 
 
 def warn_of_spellings(distinct: Sequence[str], what: str, group: str) -> None:
     """Name labels such as cat and Cat, or 1 and 1.0, each of which makes a `group`."""
     spellings = defaultdict(list)
-    for label, value in zip(distinct, values_of(distinct), strict=True):
+    has_numbers = any(map(numerals.is_number, distinct))
+    values = values_of(distinct) if has_numbers else np.full(len(distinct), np.nan)
+    for label, value in zip(distinct, values, strict=True):
         # Long codes differ beyond float64's digits.
         spellings[value if abs(value) < 2**53 else loose(label)].append(label)
-    if alike := [label for own in spellings.values() if len(own) > 1 for label in own]:
+    if alike := [label for same in spellings.values() if len(same) > 1 for label in same]:
         warn(
             f"{what} has the labels {listed(alike)}. Labels are compared as text, so each is a "
             f"{group} of its own. If some mean the same, spell them alike."
@@ -86,8 +88,8 @@ def as_label(value: object) -> str:
     return str(value).replace("\0", "").strip()  # Fixed-width exports pad with zero bytes.
 
 
-def values_of(labels: Sequence[str] | pd.Series) -> np.ndarray:
+def values_of(labels: Sequence[str] | pa.Array) -> np.ndarray:
     """Each label (m,) as a number with either decimal mark, or NaN."""
-    cells = pd.Series(labels, dtype="string[pyarrow]")
+    cells = pa.array(labels, pa.string())
     with_point = numerals.parse(cells, "point")
     return np.where(np.isnan(with_point), numerals.parse(cells, "comma"), with_point)

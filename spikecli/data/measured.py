@@ -1,43 +1,53 @@
-"""What files and images share: a fixed stock of rows, from which each draw takes its own."""
+"""What files and images share: rows that are read once, from which each draw takes its own."""
 
 import copy
+import time
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from spikecli.core.checks import Count, Rule
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, held_notes, note, warn
 from spikecli.core.seeds import Draw
 from spikecli.data.dataset import Dataset, Source
+from spikecli.data.names import listed
 from spikecli.data.noise import FlipNoise
 from spikecli.data.sample import Rows, Sample
-from spikecli.data.splitting import choose_test_rows, random_order
+from spikecli.data.splitting import random_order, split
 from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Units
 
 Fraction = Annotated[float, Rule("at least 0 and below 1", lambda value: 0 <= value < 1)]
 
 
-class HeldOut(NamedTuple):
-    """The share of rows to test on. `groups` (n,) numbers the distinct inputs."""
+class Pool(NamedTuple):
+    """All that the draws share: the rows, and the test rows or the share of rows to hold out.
 
-    fraction: float
-    groups: np.ndarray
-
-
-class Stock(NamedTuple):
-    """All that the draws share.
-
-    `samples` turns a draw's training and test rows into samples, with the training rows' units.
+    `samples` turns a draw's training and test rows into a task's samples and units.
     """
 
     rows: Rows
-    test: Rows | HeldOut
-    samples: Callable[[Rows, Rows, Task], tuple[Sample, Sample, Units]]
+    test: Rows | float
+    samples: Callable[[Rows, Rows, Task], tuple[Sample, Rows, Units]]
+
+
+class _Reading(NamedTuple):
+    """A pool, and what was said in reading it, which concerns every run that uses it."""
+
+    pool: Pool
+    notes: list[str]
+    cautions: list[warnings.WarningMessage]
+
+
+_last_reading: dict[str, _Reading] = {}
+# The coarsest clock of a file system, in seconds. A file that is newer may change again unseen.
+_CLOCK_STEP = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,34 +58,50 @@ class Measured(Source):
         n_train: the size of a random subset of the training rows; None takes all. A larger
             subset holds the smaller ones, and classes keep their shares.
         n_test: the same for the test rows.
-        task: whether the targets are numbers or classes.
+        task: whether the targets are numbers or classes; None leaves that to the targets.
         noise: flips some of the training labels that remain.
     """
 
     n_train: Count | None = None
     n_test: Count | None = None
-    task: Task = field(default_factory=Regression)
+    task: Task | None = None
     noise: FlipNoise | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.noise is not None:
+        if self.noise is not None and self.task is not None:
             self.noise.check(self.task)
 
+    @property
+    def known_task(self) -> Task:
+        if self.task is not None:
+            return self.task
+        return Classification() if isinstance(self._read.pool.rows.y, np.ndarray) else Regression()
+
     def load(self, draw: Draw) -> Dataset:
-        train, test, samples_of = self._stock
-        if isinstance(test, HeldOut):
-            is_test = choose_test_rows(test.groups, test.fraction, draw.rng("test rows"), train.y)
-            train, test = (train.take(np.flatnonzero(side)) for side in (~is_test, is_test))
+        (train, test, samples_of), notes, cautions = self._read
+        for message in notes:
+            note(message)
+        for caution in cautions:
+            warnings.warn(caution.message, stacklevel=1)
+        if not isinstance(test, Rows):
+            train, test = map(train.take, split(train, test, draw))
         train, test = self.subset(train, "train", draw), self.subset(test, "test", draw)
-        task = Classification.of(train.y) if isinstance(train.y, np.ndarray) else self.task
-        data = Dataset(*samples_of(train, test, task), draw, self.dimension)
-        return data if self.noise is None else self.noise.apply(data)
+        task = Classification.of(train.y) if isinstance(train.y, np.ndarray) else Regression()
+        sample, test, units = samples_of(train, test, task)
+        if test.y is None:
+            data = Dataset(sample, sample.take(slice(0)), units, draw, self.dimension, test)
+        else:
+            data = Dataset(sample, task.sample(test), units, draw, self.dimension)
+        if self.noise is None:
+            return data
+        self.noise.check(task)
+        return self.noise.apply(data)
 
     def on_rows_of(self, other: Self) -> Self:
         """This source on the rows that `other` has read, which differs in `n_test` or `noise`."""
         shared = copy.copy(self)
-        vars(shared)["_stock"] = other._stock
+        vars(shared)["_read"] = other._read
         return shared
 
     def subset(self, rows: Rows, role: str, draw: Draw) -> Rows:
@@ -95,9 +121,46 @@ class Measured(Source):
         """The rows that a model fitted in these units is to predict, with any answers."""
 
     @abstractmethod
-    def _read_stock(self) -> Stock:
+    def _read_pool(self) -> Pool:
         """Read and check the data."""
 
     @cached_property
-    def _stock(self) -> Stock:
-        return self._read_stock()
+    def _read(self) -> _Reading:
+        """The methods and jobs of one process share a reading while its files stay the same."""
+        key = self._key()
+        if key is not None and key in _last_reading:
+            return _last_reading[key]
+        _last_reading.clear()
+        with held_notes() as notes, warnings.catch_warnings(record=True, action="always") as caught:
+            reading = _Reading(self._read_pool(), notes, caught or [])
+        if key is not None:
+            _last_reading[key] = reading
+        return reading
+
+    def _key(self) -> str | None:
+        """All that the pool depends on, or None if a change could go unseen."""
+        options = self.arguments() | dict.fromkeys(("n_train", "n_test", "noise"))
+        paths = [
+            Path(path).expanduser() for key in ("path", "test_path") if (path := options.get(key))
+        ]
+        files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
+        stamps = [
+            (file.absolute(), (stat := file.stat()).st_size, max(stat.st_mtime, stat.st_ctime))
+            for file in files
+        ]
+        is_settled = all(changed < time.time() - _CLOCK_STEP for *_, changed in stamps)
+        is_whole = options.get("path") and is_settled
+        return repr([type(self), options, stamps]) if is_whole else None
+
+
+def with_overlap(test: Rows, groups: np.ndarray | None, what: str) -> Rows:
+    """Test rows that know which of them repeat training rows. `groups` has theirs last."""
+    count = len(test.inputs)
+    if groups is None or not (is_seen := np.isin(groups[-count:], groups[:-count])).any():
+        return test
+    warn(
+        f"{is_seen.sum():,} of the {count:,} {what} repeat training rows ({test.origins.name} "
+        f"{listed(test.origins[is_seen].tolist())}), which an interpolant answers from memory. "
+        "The metric that starts with unseen_ has the error on the others."
+    )
+    return replace(test, is_seen=is_seen)

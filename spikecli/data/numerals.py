@@ -1,63 +1,141 @@
-"""Numbers written as text, with a decimal point or a decimal comma."""
+"""Numbers written as text: with a decimal point or a decimal comma, and with a unit."""
 
 import re
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 Mark = Literal["point", "comma"]
 
 _SPACERS = " '’\u00a0\u2009\u202f"
+_CELLS_SAMPLED = 500
 
 
 def _pattern(decimal: str, thousands: str) -> str:
     grouped = f"[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACERS}][0-9]{{3}})+"
-    digits = f"(?:(?:[0-9]+|{grouped})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    in_lakhs = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}|" * (thousands == ",")
+    digits = f"(?:(?:{in_lakhs}[0-9]+|{grouped})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
     return f"[-+−]?{digits}(?:[eE][-+−]?[0-9]+)?"
 
 
 _PATTERNS: dict[Mark, str] = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
-_AFTER_A_NUMBER = f"[-)%‰°$€£¥*{_SPACERS}]*|[°{_SPACERS}]+[^ 0-9]+"
-_QUANTITY = f"[-<>≤≥~($€£¥ ]*(?:[Ii]nf|{'|'.join(_PATTERNS.values())})(?:{_AFTER_A_NUMBER})"
+_NUMBER = re.compile("|".join(_PATTERNS.values()))
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|INR|JPY|CNY|CAD|AUD|Rs\.?|kr\.?|zł"
+_FACTORS = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
+_BLANK = "[ \u00a0\u2009\u202f]?"
+_BEFORE = re.compile(rf"(\(?[-+−]?){_BLANK}(.*?){_BLANK}([-+−]?)")
+_AFTER = re.compile(rf"{_BLANK}(?:({'|'.join(filter(None, _FACTORS))})\b)?{_BLANK}(.*?)([-)]?)")
+_USUAL_UNIT = (
+    rf"{_CURRENCY}|[%‰]|°[CF]?|[gtmslLhVW]|(?i:[kmµ]g|lbs?|oz|[kcmµn]m|mi|ft|in|yd|[mc]l|gal|[mµn]s"
+    r"|sec|min|hrs?|(?:hour|day|week|month|year)s?|[kmgt]b|[kmg]?hz|[km]?wh|[km]w|b?hp|cc|mph|km/h"
+    r"|m[2²]|sq ?ft)"
+)
+# Any word may be a unit, but not the letter of a code such as 12A, nor the ending of 2nd.
+_UNIT = rf"{_USUAL_UNIT}|\pL[\pL/²³.]{{1,9}}"
+_ORDINAL = "st|nd|rd|th"
+
+
+class Quantities(NamedTuple):
+    """Cells (m,) as `numerals` times `factors`, in `units`. A factor of NaN marks other text."""
+
+    numerals: pa.Array
+    factors: np.ndarray
+    units: np.ndarray
 
 
 def is_number(text: str) -> bool:
     """Whether the text is a number with either decimal mark."""
-    return any(re.fullmatch(pattern, text) for pattern in _PATTERNS.values())
+    return bool(_NUMBER.fullmatch(text))
 
 
-def is_quantity(cells: pd.Series) -> np.ndarray:
-    """Which cells (m,) are numbers, bare or with a sign or a unit: 7, <0.1, $5, 12% or 3 kg."""
-    return cells.str.fullmatch(_QUANTITY).to_numpy(bool)
+def matching(cells: pa.Array | Sequence[str], pattern: str) -> np.ndarray:
+    """Which cells (m,) match a regular expression as a whole."""
+    text = cells if isinstance(cells, pa.Array | pa.ChunkedArray) else pa.array(cells, pa.string())
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$"), dtype=bool)
 
 
-def parse(cells: pd.Series, mark: Mark) -> np.ndarray:
-    """The float64 nearest to each cell, and NaN where a cell is not a number."""
-    valid = cells.str.fullmatch(_PATTERNS[mark])
-    digits = cells.where(valid, "nan").str.replace("−", "-")
-    digits = digits.str.replace(f"[{',' if mark == 'point' else '.'}{_SPACERS}]", "", regex=True)
-    # pandas' own conversion can be one unit off in the last place; NumPy's is exact.
-    return digits.str.replace(",", ".").to_numpy(object).astype(np.float64)
+def are_usual_units(units: Sequence[str]) -> np.ndarray:
+    return matching(units, _USUAL_UNIT)
 
 
-def find_mark(cells: pd.Series, trust_points: bool) -> tuple[Mark, int | None]:
-    """The decimal mark that the cells show, and the position of a cell that stays in doubt.
+def is_currency(unit: str) -> bool:
+    return bool(matching([unit], _CURRENCY)[0])
 
-    1,234 is a number under both marks. It is in doubt unless a cell such as 0,5 or 1,234.5
-    shows what a comma means. The same goes for 1.234, unless `trust_points` is set.
+
+def quantities(cells: pa.Array) -> Quantities:
+    """Split cells (m,) such as 7, 65kg, $2.5K, (1,200) or 14%, which is 0.14.
+
+    Example:
+        >>> found = quantities(pa.array(["-$2.5K", "65 kg", "B7"]))
+        >>> found.numerals.to_pylist(), found.factors.tolist(), found.units.tolist()
+        (['2.5', '65', '7'], [-1000.0, 1.0, nan], ['$', 'kg', ''])
     """
-    commas = cells.str.contains(",", regex=False)
-    if trust_points and not commas.any():
-        return "point", None
-    point, comma = (cells.str.fullmatch(pattern) for pattern in _PATTERNS.values())
-    mark: Mark = "comma" if (comma & ~point).sum() > (point & ~comma).sum() else "point"
-    proofs = point & ~comma if mark == "point" else comma & ~point
-    signs = [commas]
-    if mark == "comma" or not trust_points:
-        signs.append(cells.str.contains(".", regex=False))
-    for has_sign in signs:
-        doubtful = point & comma & has_sign
-        if doubtful.any() and not (proofs & has_sign).any():
-            return mark, int(doubtful.argmax())
-    return mark, None
+    parts = pc.extract_regex(
+        cells, r"(?s)^(?P<before>\D*?)(?P<numeral>[.,]?\d(?:.*\d)?\.?|)(?P<after>\D*)$"
+    )
+    numerals = parts.field("numeral")
+    around = pc.binary_join_element_wise(parts.field("before"), parts.field("after"), "0")
+    affixes = pc.dictionary_encode(pc.if_else(matching(numerals, _NUMBER.pattern), around, None))
+    # The last entry is for the cells that hold no number.
+    read = [*(_affix(*both.split("0")) for both in affixes.dictionary.to_pylist()), (np.nan, "")]
+    factors, units = np.array([factor for factor, _ in read]), [unit for _, unit in read]
+    is_unit = matching(units, f"|{_UNIT}") & ~matching(units, _ORDINAL)
+    is_suffix = np.array([not unit.endswith("\n") for unit in units])
+    is_unit |= ~is_suffix & matching(units, f"(?:{_CURRENCY})\n")
+    factors[~is_unit] = np.nan
+    names = np.where(np.isnan(factors), "", np.array([unit.strip() for unit in units], object))
+    rows = affixes.indices.fill_null(-1).to_numpy()
+    return Quantities(numerals, factors[rows], names[rows])
+
+
+def _affix(before: str, after: str) -> tuple[float, str]:
+    """The factor and the unit that stand around a number. A unit before it ends in a newline."""
+    first, last = _BEFORE.fullmatch(before), _AFTER.fullmatch(after)
+    if not (first and last) or (first[2] and last[2]) or ("(" in before) != (")" in after):
+        return np.nan, ""
+    unit = f"{first[2]}\n" if first[2] else last[2]
+    sign = -1 if re.search("[-−(]", first[1] + first[3] + last[3]) else 1
+    return sign * _FACTORS[last[1] or ""] / {"%": 100, "‰": 1000}.get(unit, 1), unit
+
+
+def parse_plain(cells: pa.Array, mark: Mark) -> np.ndarray | None:
+    """The float64 nearest to each cell (m,), or None unless all are bare, ungrouped numbers."""
+    if mark == "comma":
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
+    try:
+        return np.asarray(cells.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def parse(cells: pa.Array, mark: Mark) -> np.ndarray:
+    """The float64 nearest to each cell (m,), and NaN where a cell is not a number."""
+    digits = pc.if_else(matching(cells, _PATTERNS[mark]), cells, None)
+    if not matching(cells, "[-+0-9.,eE]*").all():
+        digits = pc.replace_substring_regex(digits, f"[{_SPACERS}]", "")
+        digits = pc.replace_substring(digits, "−", "-")
+    digits = pc.replace_substring(digits, "," if mark == "point" else ".", "")
+    return np.array(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
+
+
+def shown_mark(columns: Sequence[pa.Array]) -> Mark | None:
+    """The decimal mark that most cells prove, as 0,5 and 1,234.5 do, or None if none does."""
+    samples = []
+    for column in columns:
+        for sign in ",.":
+            rows = np.flatnonzero(pc.match_substring(column, sign))
+            samples += column.take(rows[:: 1 + len(rows) // _CELLS_SAMPLED]).to_pylist()
+    point, comma = (matching(samples, pattern) for pattern in _PATTERNS.values())
+    if not (point != comma).any():
+        return None
+    return "comma" if comma.sum() > point.sum() else "point"
+
+
+def are_ambiguous(cells: pa.Array, signs: str) -> np.ndarray:
+    """Which cells (m,) are numbers under both marks, like 1,234, with one of these signs."""
+    return matching(cells, f"[-+−]?[1-9][0-9]{{0,2}}[{signs}][0-9]{{3}}")

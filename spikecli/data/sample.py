@@ -26,6 +26,7 @@ class Rows:
     identifiers: pd.DataFrame | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    is_seen: np.ndarray | None = None
 
     def __getitem__(self, index: int) -> Any:
         return (self.inputs, self.y, self.origins)[index]
@@ -34,6 +35,13 @@ class Rows:
     def lines(self) -> np.ndarray:
         """The origins (m,) as an array."""
         return self.origins.to_numpy()
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        """Which rows (m,) have their answers. Among new rows, a missing one is NaN or ""."""
+        if isinstance(self.y, Tensor):
+            return ~self.y.isnan().reshape(len(self.y), -1).any(dim=1).numpy()
+        return np.zeros(len(self.inputs), bool) if self.y is None else np.asarray(self.y != "")
 
     def labelled(self, y: Tensor, labels: np.ndarray | None = None) -> "Sample":
         """These rows with their answers coded as `y`."""
@@ -66,6 +74,7 @@ class Sample:
             validation leaves them out together. None: each row is left out alone, even where
             other rows have its inputs.
         times: each row's time (m,), if validation must hold out the latest rows.
+        is_seen: which rows (m,) of a user's own test set are copies of training rows, if any are.
 
     Example:
         >>> import torch
@@ -86,6 +95,7 @@ class Sample:
     identifiers: pd.DataFrame | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    is_seen: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -100,7 +110,7 @@ class Sample:
         """These points as the user gave them: with labels for classes, and each with a number."""
         origins = pd.RangeIndex(len(self), name="index") if self.origins is None else self.origins
         answers = self.y if self.labels is None else self.labels
-        carried = (self.cells, self.identifiers, self.groups, self.times)
+        carried = (self.cells, self.identifiers, self.groups, self.times, self.is_seen)
         return Rows(self.inputs, answers, origins, *carried)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":

@@ -1,10 +1,14 @@
-"""Random splits and subsets of rows. Equal inputs stay together, and classes keep their shares."""
+"""Splits and subsets of rows. Groups stay together, and classes keep their shares."""
 
 import numpy as np
 import pandas as pd
 
 from spikecli.core.errors import InputError, warn
-from spikecli.data.sample import Answers
+from spikecli.core.seeds import Draw
+from spikecli.data.sample import Answers, Rows
+
+# A later repeat of a split by time ends after this share of the rows at least.
+_EARLIEST_END = 0.5
 
 
 def random_order(count: int, answers: Answers | None, rng: np.random.Generator) -> np.ndarray:
@@ -14,36 +18,47 @@ def random_order(count: int, answers: Answers | None, rng: np.random.Generator) 
     return rng.permutation(count)
 
 
-def choose_test_rows(
-    groups: np.ndarray, fraction: float, rng: np.random.Generator, answers: Answers | None = None
-) -> np.ndarray:
-    """A mask of whole groups, taken in random order until they are nearest to `fraction`.
+def split(rows: Rows, fraction: float, draw: Draw) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the training rows and of the test rows.
 
-    Unless `fraction` is 0, each side gets one group at least. If the answers are labels, the
-    split is stratified, and a group counts for the class of its first row.
+    Whole groups are held out until their share is nearest to `fraction`, and each side gets one at
+    least. Rows with `times` are tested on the latest. Their later repeats each end at a random
+    earlier time, so that the repeats differ. Other rows are taken in random order, stratified if
+    the answers are labels.
     """
+    count, rng = len(rows.inputs), draw.rng("test rows")
     if fraction == 0:
-        return np.zeros(len(groups), dtype=bool)
-    _, first_rows, sizes = np.unique(groups, return_index=True, return_counts=True)
+        return np.arange(count), np.arange(0)
+    groups = rows.groups if rows.times is None else rows.times
+    first_rows, sizes = np.arange(count), np.ones(count, dtype=int)
+    if groups is not None:
+        _, first_rows, groups, sizes = np.unique(groups, True, True, True)
     if len(sizes) < 2:
         raise InputError(
-            "All rows have the same inputs, so they cannot be split into training and test rows. "
-            "Use dataset.test_fraction=0, or give test rows of their own."
+            "All rows have the same inputs, group or time, so they cannot be split into training "
+            "and test rows. Use dataset.test_fraction=0, or give test rows of their own."
         )
-    if isinstance(answers, np.ndarray):
+    if rows.times is not None:
+        end = rng.uniform(_EARLIEST_END, 1) if draw.repeat else 1
+        order = np.arange(max(2, round(end * len(sizes))))[::-1]
+    elif isinstance(rows.y, np.ndarray):
         # Backwards, so that the training side is the one that has every class.
-        order = _stratified_order(answers[first_rows], sizes, rng)[::-1]
+        order = _stratified_order(rows.y[first_rows], sizes, rng)[::-1]
     else:
         order = rng.permutation(len(sizes))
-    wanted = fraction * len(groups)
-    count = 1 + np.abs(sizes[order[:-1]].cumsum() - wanted).argmin()
-    is_test = np.isin(groups, order[:count])
-    if abs(is_test.sum() - wanted) > max(1, min(wanted, len(groups) - wanted) / 4):
+    totals = sizes[order].cumsum()
+    wanted = fraction * totals[-1]
+    held = 1 + np.abs(totals[:-1] - wanted).argmin()
+    if abs(totals[held - 1] - wanted) > max(1, min(wanted, totals[-1] - wanted) / 4):
         warn(
-            f"{is_test.sum():,} of {len(groups):,} rows are test rows, far from "
-            f"dataset.test_fraction={fraction:g}, because rows with equal inputs stay together."
+            f"{totals[held - 1]:,} of {totals[-1]:,} rows are test rows, far from "
+            f"dataset.test_fraction={fraction:g}, because the rows of a group or a time stay "
+            "together."
         )
-    return is_test
+    sides = np.zeros(len(sizes), dtype=np.int8)
+    sides[order[held:]], sides[order[:held]] = 1, 2
+    sides = sides if groups is None else sides[groups]
+    return np.flatnonzero(sides == 1), np.flatnonzero(sides == 2)
 
 
 def _stratified_order(
@@ -51,7 +66,7 @@ def _stratified_order(
 ) -> np.ndarray:
     """One item of each class, then the others, with each class spread evenly over the order."""
     shuffled = rng.permutation(len(labels))
-    own = pd.Series(sizes[shuffled])
-    by_class = own.groupby(pd.factorize(labels)[0][shuffled])
-    places = (by_class.cumsum() - own / 2) / by_class.transform("sum")
+    weights = pd.Series(sizes[shuffled])
+    by_class = weights.groupby(pd.factorize(labels)[0][shuffled])
+    places = (by_class.cumsum() - weights / 2) / by_class.transform("sum")
     return shuffled[places.where(by_class.cumcount() > 0, 0).to_numpy().argsort(kind="stable")]

@@ -88,7 +88,16 @@ class Task(Part, ABC):
             | self.named_errors(self.measures.train, fitted, train)
             | self.named_errors(self.measures.test, predictions, test)
             | {self.measures.excess: self.excess(predictions, test)}
+            | self._unseen_errors(predictions, test)
         )
+
+    def _unseen_errors(self, predictions: Tensor, test: Sample) -> Errors:
+        """Where test rows repeat training rows: their count, and the error on the others."""
+        if test.is_seen is None:
+            return {}
+        unseen = np.flatnonzero(~test.is_seen)
+        error = self.error(predictions[unseen], test.take(unseen))
+        return {"seen_test_rows": len(test) - len(unseen), f"unseen_{self.measures.test}": error}
 
     def baselines(self, train: Sample, test: Sample) -> Errors:
         """The errors that put a fit's into perspective, and that depend on the data alone."""

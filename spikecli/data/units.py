@@ -15,8 +15,8 @@ from spikecli.core.checks import Count, Positive
 from spikecli.core.errors import InputError
 from spikecli.core.model import Model, Split
 from spikecli.core.parts import Part
-from spikecli.data.coding import Coding, Column
-from spikecli.data.frames import code_array, code_frame
+from spikecli.data.tables.coding import Coding, Column
+from spikecli.data.tables.frames import code_array, code_frame
 from spikecli.data.tasks import Classification, Regression, Task
 
 _MOST_NAMED = 30
@@ -55,6 +55,8 @@ class Identity(Encoder):
 class Pixels(Encoder):
     """Flat images (m, pixels) of any type become float64, all divided by one scale.
 
+    Bytes and floats from 0 to 1 are two ways to store one image, so a model of either takes both.
+
     Args:
         shape: the shape of one image, such as (28, 28) or (32, 32, 3).
         scale: the value that becomes 1.
@@ -68,7 +70,14 @@ class Pixels(Encoder):
     scale: Positive
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return inputs.to(torch.float64, copy=True).div_(self.scale)
+        pixels = inputs.to(torch.float64, copy=True)
+        if self.scale == 255 and inputs.is_floating_point():
+            is_share = (inputs.amin(dim=1) >= 0) & (inputs.amax(dim=1) <= 1)
+            return pixels.div_(torch.where(is_share, 1, 255)[:, None])
+        if 1 / 2 < self.scale <= 1 and len(inputs) and inputs.max() > 1:
+            is_bytes = (inputs.amax(dim=1) > 1) & (pixels == pixels.round()).all(dim=1)
+            pixels.div_(torch.where(is_bytes, 255, 1)[:, None])
+        return pixels.div_(self.scale)
 
     @property
     def planes(self) -> tuple[tuple[int, ...], bool]:
@@ -92,7 +101,7 @@ class Units(Part):
         target_mean: a number, or a tensor (k,) for k targets.
         target_scale: likewise, and positive.
         task: how targets are coded and errors are measured.
-        coding: how a table's columns become the inputs; None if they are the inputs themselves.
+        coding: how a table's columns become the inputs; None without a table.
 
     Example:
         >>> units = Units(("x",), target_mean=10.0, target_scale=2.0)
@@ -202,9 +211,14 @@ class Predictor(Model):
         names, encoder, coding = self.units.input_names, self.units.encoder, self.units.coding
         if isinstance(rows, pd.DataFrame) and not isinstance(encoder, Pixels):
             return encoder(code_frame(rows, self.units.table_coding))
-        if coding and not isinstance(rows, Tensor) and not _is_one_hot(rows, coding):
+        if not isinstance(rows, Tensor):
             require_unmasked(rows, "The array")
-            return encoder(code_array(np.asarray(rows), coding))
+            # NumPy would make text of all the numbers in a list that holds any.
+            rows = np.asarray(rows, dtype=object if coding and isinstance(rows, list) else None)
+            if coding and not _is_coded(rows, coding):
+                return encoder(code_array(rows, coding))
+            if isinstance(encoder, Pixels) and rows.dtype == np.uint8:
+                rows = torch.tensor(np.ascontiguousarray(rows))
         inputs = rows if isinstance(rows, Tensor) else float64_tensor(rows)
         if isinstance(encoder, Pixels) and inputs.shape[1:] == encoder.shape:
             inputs = inputs.flatten(1)
@@ -235,10 +249,10 @@ def require_unmasked(array: object, name: str) -> None:
         )
 
 
-def _is_one_hot(rows: ArrayLike, coding: Coding) -> bool:
-    """Whether an array's width shows that its categories are coded already."""
+def _is_coded(rows: np.ndarray, coding: Coding) -> bool:
+    """Whether an array's width shows that its categories are one-hot already."""
     width = len(coding.input_names)
-    return width != len(coding.columns) and np.shape(rows)[1:] == (width,)
+    return width != len(coding.columns) and rows.shape[1:] == (width,)
 
 
 def _on(value: float | Tensor, device: torch.device) -> float | Tensor:

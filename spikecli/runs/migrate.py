@@ -32,6 +32,7 @@ MOVED: dict[str, str] = {}
 # By today's name: arguments that format 1 may lack, and whose default is not what it did.
 OLD_VALUES: dict[str, Arguments] = {
     "spikecli.experiments.scaling.ScalingExperiment": {"probes": 0},
+    "spikecli.data.File": {"split": "random"},
 }
 # By today's name: from the arguments of format 1 to today's.
 ARGUMENTS: dict[str, Callable[[Arguments], Arguments]] = {}

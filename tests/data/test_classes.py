@@ -18,6 +18,7 @@ from spikecli.data import (
     HeteroscedasticNoise,
     Linear,
     Noise,
+    Regression,
     Sphere,
     StudentNoise,
     Synthetic,
@@ -56,13 +57,15 @@ def test_labels_stay_what_was_written(labelled, written, name, classes):
     assert data.task.decode(data.y_train).tolist() == data.train.labels.tolist()
 
 
-def test_a_mark_of_a_missing_value_is_a_class_unless_rows_are_dropped(labelled):
-    file = labelled(["EU", "NA", "AS"] * 2, test_fraction=0)
-    with pytest.warns(SpikeWarning, match="'NA' is read as a class"):
-        assert file.load(Draw()).task.classes == ("AS", "EU", "NA")
-    with pytest.warns(SpikeWarning, match=r"missing label \('NA'\).*line 3, 6"):
-        train = file.replace(missing="drop").load(Draw()).train
-    assert (train.inputs[:, 0].tolist(), train.labels.tolist()) == ([2, 4, 5, 7], ["EU", "AS"] * 2)
+def test_a_mark_of_a_missing_value_is_a_class_only_where_it_suits_the_others(labelled, noted):
+    for labels in ["AS", "EU", "NA"], ["mild", "None"], ["+", "-"]:
+        assert labelled(labels * 2, test_fraction=0).load(Draw()).task.classes == tuple(labels)
+    with noted("line 3, 6"):
+        train = labelled(["cat", "NA", "dog"] * 2, test_fraction=0).load(Draw()).train
+    assert (train.inputs[:, 0].tolist(), train.labels.tolist()) == (
+        [2, 4, 5, 7],
+        ["cat", "dog"] * 2,
+    )
 
 
 @pytest.mark.parametrize("labels", [["cat", "Cat", "dog"], ["1", "1.0", "2"]])
@@ -80,7 +83,7 @@ def test_two_spellings_are_named(labelled, labels):
         ([f"id{row}" for row in range(50)], {}, "names rows"),
         ([f"c{row % 1001}" for row in range(3003)], {}, "limit is 1,000"),
         (["a"] * 5, {}, "one class, 'a'"),
-        (["a", "b", "", "a"], {}, "line 4, column 'kind': the cell is empty"),
+        (["a", "b", "", "a"], {"missing": "refuse"}, "line 4, column 'kind': the cell is empty"),
         (["a", "b"] * 5, {"n_train": 9}, "n_train=9 is more than the 8"),
     ],
 )
@@ -93,9 +96,13 @@ def test_many_whole_numbers_that_repeat_are_classes(labelled):
     assert len(labelled(np.arange(500) % 100).load(Draw()).task.classes) == 100
 
 
-def test_a_target_of_text_points_to_the_task(labelled):
+@pytest.mark.parametrize("labels", [["a", "b"], [True, False], ["1", "2", "many"]])
+def test_a_target_of_labels_is_classified_unasked(labelled, labels):
+    file = labelled(labels * 3, task=None)
+    assert file.known_task == Classification()
+    assert set(file.load(Draw()).task.classes) == set(map(str, labels))
     with pytest.raises(InputError, match="task=classify"):
-        File(labelled(["a", "b"] * 3).path, "kind").load(Draw())
+        file.replace(task=Regression()).load(Draw())
 
 
 def test_a_class_of_the_test_rows_alone_is_named_and_always_wrong(labelled):

@@ -74,10 +74,11 @@ def test_two_values_give_the_distances_of_zero_and_one_however_they_are_spelt(fi
 
 
 @pytest.mark.parametrize("count", [5, 40])
-def test_an_identifier_is_refused_by_name(file, count):
+def test_an_identifier_is_an_input_only_as_a_declared_category(file, count):
     source = file({"a": np.arange(count) / 2, "name": [f"car {i}x" for i in range(count)]})
-    with pytest.raises(InputError, match=r"'name' .* identifier.*ignore=\[name\].*ries=\[name\]"):
-        source.load(Draw())
+    assert source.load(Draw()).units.input_names == ("a",)
+    with pytest.raises(InputError, match=r"'name' .* identifier.*categories=\[name\]"):
+        source.replace(features=["a", "name"]).load(Draw())
     assert inputs_of(source.replace(categories=["name"])).shape == (count, 1 + count)
 
 
@@ -86,14 +87,31 @@ def test_too_many_levels_are_refused(file):
         file({"a": np.arange(1001)}, categories=["a"]).load(Draw())
 
 
-@pytest.mark.parametrize("odd", [["1.5", "2", "2,O"], ["<1", "<1", "3"], ["3 kg", "4 kg", "3 kg"]])
-def test_flawed_numbers_do_not_become_categories_unasked(file, odd):
-    source = file({"a": odd * 3})
-    with pytest.raises(InputError, match=r"not a finite number.*dataset.categories=\[a\]"):
+@pytest.mark.parametrize("odd", ["2,O", "<1", "three"])
+def test_a_flawed_number_does_not_make_categories_unasked(file, odd):
+    source = file({"a": ["1.5", "2"] * 4 + [odd]})
+    with pytest.raises(InputError, match=r"line 10.* not a finite number.*categories=\[a\]"):
         source.load(Draw())
-    assert set(source.replace(categories=["a"]).load(Draw()).units.coding.columns[0].levels) == {
-        *odd
-    }
+    assert odd in source.replace(categories=["a"]).load(Draw()).units.coding.columns[0].levels
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["2", "4", "more"],
+        ["2", "3", "4", "5more"],
+        ["<100", "100<=X<500", ">=1000", "none"],
+        ["1st", "2nd", "3rd"],
+        ["1A", "2B", "3C"],
+        ["10-12", "13-18", "65+"],
+        ["yes", "none"],
+        ["EU", "NA", "AS"],
+        ["+", "-"],
+    ],
+)
+def test_a_few_levels_that_repeat_are_categories(file, levels):
+    (column,) = file({"a": levels * 3}).load(Draw()).units.coding.columns
+    assert (set(column.levels), column.indicator) == (set(levels), False)
 
 
 def test_levels_that_look_alike_are_one(file):
@@ -102,29 +120,19 @@ def test_levels_that_look_alike_are_one(file):
 
 
 def test_doubtful_levels_are_named(file):
-    with pytest.warns(SpikeWarning, match="'NA' is read as a level"):
-        assert inputs_of(file({"a": ["EU", "NA"] * 3})).shape == (6, 2)
     with pytest.warns(SpikeWarning, match="'North', 'north'"):
         file({"a": ["north", "North"] * 3}).load(Draw())
     with pytest.raises(InputError, match="inputs only"):
         file({"a": [1, 2]}, categories=["y"]).load(Draw())
 
 
-def test_none_can_stay_a_level_where_values_are_imputed(file):
-    source = file({"a": ["None", "mild", "mild", "severe", None]}, missing="impute")
-    with (
-        pytest.warns(SpikeWarning, match=r"'None' is read as a missing.*categories=\[a\]"),
-        pytest.warns(SpikeWarning, match="2 in 'a'"),
-    ):
-        assert inputs_of(source)[0].tolist() == [2 / 3, 1 / 3]
-    with (
-        pytest.warns(SpikeWarning, match="'None' is read as a level"),
-        pytest.warns(SpikeWarning, match="1 in 'a'"),
-    ):
-        found = inputs_of(source.replace(categories=["a"]))
-    assert found[[0, 4]].tolist() == [[0, 1, 0], [0.5, 0.25, 0.25]]
-    with pytest.warns(SpikeWarning, match="2 in 'a'"):
-        assert inputs_of(source.replace(categories=["a"], missing_values=["None"])).shape == (5, 2)
+def test_a_missing_category_is_a_level_of_its_own(file):
+    source = file({"a": ["None", "mild", "mild", "NA", None, "None"]})
+    data = source.load(Draw())
+    assert data.units.input_names == ("a=mild", "a=None", "a is missing")
+    assert data.train.inputs.argmax(dim=1).tolist() == [1, 0, 0, 2, 2, 1]
+    assert inputs_of(source.replace(categories=["a"])).shape == (6, 4)
+    assert inputs_of(source.replace(missing_values=["None"])).shape == (6, 2)
 
 
 def test_a_numbered_level_is_the_same_with_a_decimal_point(file):
@@ -133,17 +141,9 @@ def test_a_numbered_level_is_the_same_with_a_decimal_point(file):
     assert file({"a": [10, 1]}, "new.csv").read_for(units).inputs.argmax(dim=1).tolist() == [2, 0]
 
 
-def test_a_split_of_one_category_says_that_it_tests_new_levels(file):
-    with (
-        pytest.warns(SpikeWarning, match="only input is the category 'a'"),
-        pytest.warns(SpikeWarning, match="No training row has the level"),
-    ):
-        file({"a": [*"pqrst"] * 4}, test_fraction=0.2).load(Draw())
-
-
-def test_levels_come_from_the_training_rows_alone(file):
+def test_levels_come_from_the_training_rows_alone(noted, file):
     source = file({"a": ["p", "q"] * 5 + ["rare"], "b": np.arange(11) / 2}, test_fraction=0.99)
-    with pytest.warns(SpikeWarning, match="No training row has the level .*'rare'.* column 'a'"):
+    with noted("No training row has the level .*'rare'.* column 'a'"):
         data = source.load(Draw())
     (level,) = data.train.cells["a"]
     assert data.units.input_names == (f"a={level}", "b")
@@ -178,15 +178,12 @@ def test_dates_are_days_since_1970(file, form):
         (["06:00", "6:00:00 PM"], [0.25, 0.75]),
         (MOMENTS, DAYS),
         (pd.DatetimeIndex(MOMENTS, tz="UTC").tz_convert("+09:00"), DAYS),
-        pytest.param(
-            [datetime.date(1970, 1, 3), datetime.date(1500, 1, 1)],
-            [2, -171664],
-            marks=pytest.mark.xfail(
-                pd.__version__.startswith("2."),
-                reason="pandas 2 parses only the years 1678 to 2261",
-                raises=InputError,
-            ),
-        ),
+        ([datetime.date(1970, 1, 3), datetime.date(1500, 1, 1)], [2, -171664]),
+        (["1500-01-01", "3rd Jan 1970"], [-171664, 2]),
+        (["1970-01-02 01:00:00 CET", "1970-01-01 19:00 EST"], [1, 1]),
+        (["1970-01-02T00:00:00.5-00:30", "1970-01-02 12:00 AM"], [1 + 1800.5 / 86400, 1]),
+        (["Apr-70", "Jan-71"], [90, 365]),
+        (["1970Q2", "1971-Q1"], [90, 365]),
         ([datetime.time(6), datetime.time(18)], [0.25, 0.75]),
         (pd.to_timedelta([36, 6], "h"), [1.5, 0.25]),
     ],
@@ -204,8 +201,7 @@ def test_an_ambiguous_day_and_month_are_never_guessed(file):
     assert inputs_of(source.replace(date_order="mdy")).tolist() == [[0], [1]]
     with pytest.raises(InputError, match="date_order=ymd"):
         file({"a": ["19-01-04", "19-01-25"]}).load(Draw())
-    with pytest.warns(SpikeWarning, match="two digits"):
-        assert inputs_of(file({"a": ["1/25/70", "1/2/70"]})).tolist() == [[24], [1]]
+    assert inputs_of(file({"a": ["1/25/70", "1/2/70"]})).tolist() == [[24], [1]]
 
 
 @pytest.mark.parametrize("cell", ["2019-02-30", "today", "12/25/2019", "2019-01-01 25:00"])
@@ -228,55 +224,52 @@ def test_a_model_does_not_guess_an_order_that_its_dates_did_not_show(file):
         file({"a": ["01/02/1970"]}, "new.csv").read_for(units)
 
 
-def test_imputing_uses_the_training_rows_alone(file):
-    table = fields(60)[["rain", "site", "y"]]
-    table.loc[::4, "rain"], table.loc[1::7, "site"], table.loc[2, "y"] = np.nan, None, np.nan
-    with (
-        pytest.warns(SpikeWarning, match="15 in 'rain', 9 in 'site'"),
-        pytest.warns(SpikeWarning, match="Left out 1 of the 60 .* never imputed: line 4"),
-    ):
-        data = file(table, missing="impute", test_fraction=0.4).load(Draw())
-    coded = pd.get_dummies(table["site"], dtype=float).mask(table["site"].isna())
-    coded = np.column_stack([table["rain"], coded])
-    train, test = (coded[sample.origins - 2] for sample in (data.train, data.test))
-    imputer = SimpleImputer().fit(train)
+def test_imputing_uses_the_training_rows_alone(file, noted):
+    table = fields(60)[["rain", "y"]].assign(sun=np.sin(np.arange(60)))
+    table.loc[::4, "rain"], table.loc[2, "y"] = np.nan, np.nan
+    with noted("15 in 'rain'", "Left out 1 of the 60 .*: line 4"):
+        data = file(table, test_fraction=0.4).load(Draw())
+    train, test = (table.loc[rows.origins - 2, ["rain", "sun"]] for rows in (data.train, data.test))
+    imputer = SimpleImputer(add_indicator=True).fit(train)
     for sample, rows in (data.train, train), (data.test, test):
-        assert np.isnan(rows).any(axis=0).all()
-        np.testing.assert_allclose(sample.inputs, imputer.transform(rows), rtol=1e-14, atol=0)
+        expected = imputer.transform(rows)[:, [0, 2, 1]]
+        np.testing.assert_allclose(sample.inputs, expected, rtol=1e-14, atol=0)
 
 
 def test_a_test_file_takes_the_training_file_s_levels_and_means(file):
-    test = file({"a": [None, 7], "b": ["q", "new"]}, "test.csv").path
-    source = file({"a": [1, 2, 6], "b": ["p", "q", "p"]}, missing="impute", test_path=test)
-    with pytest.warns(SpikeWarning, match="imputed"), pytest.warns(SpikeWarning, match="'new'"):
-        assert source.load(Draw()).test.inputs.tolist() == [[3, 0, 1], [7, 0, 0]]
+    test = file({"a": [None, 7, 8], "b": ["q", "new", None]}, "test.csv").path
+    source = file({"a": [1, 2, 6, 3], "b": ["p", "q", "p", "p"]}, test_path=test)
+    assert source.load(Draw()).test.inputs.tolist() == [[3, 0, 1], [7, 0, 0], [8, 0.75, 0.25]]
 
 
-def test_what_cannot_be_imputed(file):
-    with pytest.warns(SpikeWarning), pytest.raises(InputError, match="value in the column 'b'"):
-        file({"a": [1, 2], "b": [None, None]}, missing="impute").load(Draw())
-    places = file({"u": [1, None, 3], "v": [4, 5, 6]}, latlon=["u", "v"], missing="impute")
-    with pytest.warns(SpikeWarning, match="never imputed: line 3"):
+def test_what_cannot_be_imputed(file, noted):
+    with noted("as empty: 'b'"):
+        assert inputs_of(file({"a": [1, 2], "b": [None, None]})).tolist() == [[1], [2]]
+    places = file({"u": [1, None, 3], "v": [4, 5, 6]}, latlon=["u", "v"])
+    with noted("or a place: line 3"):
         assert inputs_of(places).tolist() == [[1, 4], [3, 6]]
-    plain = file({"a": [1, 2]})
-    with pytest.raises(InputError, match="fitted without"):
-        plain.replace(missing="impute").read_for(plain.load(Draw()).units)
+    units = file({"a": [1, 2]}, missing="refuse").load(Draw()).units
+    with pytest.raises(InputError, match="line 3, column 'a': the cell is empty"):
+        file({"a": [1, None]}).read_for(units)
 
 
 @pytest.mark.parametrize("code", [-999, -200, 9999, -99.9, 9.96921e36])
-def test_a_likely_code_is_named_with_its_columns_and_can_be_declared(file, code):
+def test_a_likely_code_is_missing_in_an_input_and_refused_in_a_target(file, noted, code):
     rng = np.random.default_rng(0)
     clean = pd.DataFrame(rng.uniform(0, 40, (30, 3)).round(1), columns=["a", "b", "y"])
     table = clean.copy()
     table.loc[[3, 8], "a"], table.loc[5, "y"] = code, code
-    with pytest.warns(SpikeWarning, match="looks like a code.* 2 in 'a', 1 in 'y'") as caught:
+    with pytest.raises(InputError, match=r"line 7, column 'y'.* looks like a code") as caught:
         file(table).load(Draw())
-    assert f"dataset.missing_values=[{code:g}]" in str(caught[0].message)
-    assert len(inputs_of(file(table, missing_values=[]))) == 30
+    assert f"dataset.missing_values=[{code:g}]" in str(caught.value)
+    assert inputs_of(file(table, missing_values=[]))[3, 0] == code
+    with noted("Read as missing: .* in 'a'"):
+        found = inputs_of(file(table.assign(y=clean["y"])))
+    assert found[3].tolist() == pytest.approx([clean["a"].drop([3, 8]).mean(), 1, clean["b"][3]])
     with pytest.raises(InputError, match=r"line 5, column 'a': .* marks a missing value"):
-        file(table, missing_values=[code]).load(Draw())
+        file(table, missing_values=[code], missing="refuse").load(Draw())
     for name, kind in ("data.csv", float), ("data.parquet", np.float32):
-        with pytest.warns(SpikeWarning, match="Left out 3 of the 30"):
+        with noted("Left out 3 of the 30"):
             found = inputs_of(file(table.astype(kind), name, missing_values=[code], missing="drop"))
         assert found.tolist() == clean.drop([3, 5, 8])[["a", "b"]].astype(kind).to_numpy().tolist()
 
@@ -292,14 +285,14 @@ def test_a_likely_code_is_named_with_its_columns_and_can_be_declared(file, code)
     ],
 )
 def test_ordinary_extremes_are_no_codes(file, column):
-    assert len(inputs_of(file({"a": [*column] * 2}))) == 2 * len(column)
+    assert inputs_of(file({"a": [*column] * 2}))[:, 0].tolist() == [*column] * 2
 
 
 @pytest.mark.parametrize(("code", "cell"), [(-9, "-9"), (-9, "-9.0"), ("-9", "-9.00")])
-def test_codes_apply_to_numbers_text_and_classes_however_they_are_written(file, code, cell):
+def test_codes_apply_to_numbers_text_and_classes_however_they_are_written(noted, file, code, cell):
     columns = {"a": ["1", "n.d.", "3", "4", "5", cell], "b": ["p", "p", cell, "q", "p", "p"]}
     options = {"missing_values": [code, "N.D."], "missing": "drop", "task": Classification()}
-    with pytest.warns(SpikeWarning, match="Left out"):
+    with noted("Left out"):
         data = file(columns | {"y": [*"0101", cell, "0"]}, **options).load(Draw())
     assert (data.train.inputs.tolist(), data.task.classes) == ([[1, 1, 0], [4, 0, 1]], ("0", "1"))
 
@@ -343,22 +336,21 @@ def test_a_saved_model_reads_new_rows_as_it_read_its_own(cli):
 
     new.assign(day=new["day"].dt.strftime("%d %b %Y")).to_csv("new.csv", index=False)
     again = cli(f"experiment=predict source={fit.path} dataset.path=new.csv")
-    assert "imputed" in again.err
+    assert "filled in" in again.err
     expected = pytest.approx(listed["prediction"].tolist(), rel=1e-12, abs=0)
     assert again.table("predictions")["prediction"].tolist() == expected
 
     model = spikecli.load(fit.path).model
     in_order = new[list(table)[:4]].to_numpy()
     for rows in new, new.set_index("day").astype({"site": "category"}), in_order:
-        with pytest.warns(SpikeWarning, match="imputed"):
-            assert model.predict(rows).tolist() == expected
+        assert model.predict(rows).tolist() == expected
     with pytest.warns(SpikeWarning, match="level 'moon' in the column 'site'"):
         model.predict(new.assign(site="moon", rain=500))
     with pytest.raises(InputError, match="row 0, column 'irrigated': 'maybe' is not true or"):
         model.predict(new.assign(irrigated="maybe"))
     with pytest.raises(InputError, match="rows of the 4 columns 'site', 'irrigated'"):
         model.predict([["north", True, 500]])
-    coded = [[0, 1, 0, 1, 17897, 500]]
+    coded = [[0, 1, 0, 1, 17897, 500, 0]]
     assert model.predict(coded) == model.predict([["north", True, "2019-01-01", 500]])
 
 
@@ -384,7 +376,6 @@ def test_a_model_of_numbers_takes_a_dataframe_by_name(file):
         assert model.predict(rows.set_axis(["p", "q"], axis=1)).tolist() == expected
     with pytest.raises(InputError, match="no column 'a'"):
         model.predict(rows.rename(columns={"a": "c"}))
-    with pytest.raises(InputError, match="row 1, column 'b': the cell is empty"):
-        model.predict(rows.assign(b=[1, None]))
+    assert model.predict(rows.assign(b=[2.5, None]))[0] == pytest.approx(expected[0])
     with pytest.raises(InputError, match="masked values"):
         model.predict(np.ma.masked_equal(rows.to_numpy(), 7))

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from spikecli.core.errors import InputError, SettingError, SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.core.storage import load_part, save_part
-from spikecli.data import File, LatLon, Units, fit_units
+from spikecli.data import File, LatLon, Units, fit_units, measured
 
 ROOT = Path(__file__).parents[2]
 PLACES = {"lat": [90, 90, 10, 10, 5, 5, 0.0, -0.0], "lon": [3, 77, 180, -180, 190.1, -169.9, 0, 0]}
@@ -36,13 +36,12 @@ def repeated(write):
     return write(a=a * 100.0, b=b / 7, y=np.arange(200))
 
 
-def test_the_split_keeps_every_row_its_order_and_equal_inputs_together(repeated):
+def test_the_split_keeps_every_row_and_its_order(repeated):
     data = File(repeated, "y").load(Draw())
     train, test = data.train.y.tolist(), data.test.y.tolist()
     assert sorted(train + test) == list(range(200))
     assert (train, test) == (sorted(train), sorted(test))
-    assert abs(len(test) - 40) <= 3
-    assert torch.cdist(data.x_train, data.x_test).min() > 0.1
+    assert len(test) == 40
 
 
 def test_the_split_depends_on_the_draw_alone_and_the_file_is_read_once(repeated):
@@ -80,9 +79,9 @@ def test_small_and_lopsided_splits(write):
     for fraction, size in (0, 0), (0.01, 1), (0.99, 1):
         assert File(path, "y", test_fraction=fraction).load(Draw()).x_test.shape == (size, 1)
     with pytest.raises(InputError, match="same inputs"):
-        File(write(a=[0.0, -0.0], y=[3, 4]), "y").load(Draw())
+        File(write(a=[0.0, -0.0], y=[3, 3]), "y").load(Draw())
     with pytest.warns(SpikeWarning, match="10 of 20 rows are test rows"):
-        File(write(a=[1, 2] * 10, y=range(20)), "y").load(Draw())
+        File(write(g=[1, 2] * 10, a=np.sin(range(20)), y=range(20)), "y", group="g").load(Draw())
 
 
 def test_latlon_gives_great_circle_geometry():
@@ -102,15 +101,15 @@ def test_all_names_of_a_place_stay_on_one_side(write):
         assert torch.equal(data.x_train[::2], data.x_train[1::2])
 
 
-def test_latlon_alone_and_with_features(write, tmp_path):
+def test_latlon_alone_and_with_features(noted, write, tmp_path):
     path = write(depth=np.arange(8.0), **PLACES, y=np.ones(8))
     alone = File(path, "y", test_fraction=0, **LATLON)
-    with pytest.warns(SpikeWarning, match="alone, without 'depth'"):
+    with noted("would add 'depth'"):
         assert alone.load(Draw()).dimension == 2
     assert alone.replace(features=[]).load(Draw()).x_train.shape == (8, 3)
     data = alone.replace(features=["depth"]).load(Draw())
     assert (data.units.input_names, data.dimension) == (("lat", "lon", "depth"), None)
-    np.testing.assert_allclose(data.x_train[:, :3].norm(dim=1), 1, rtol=1e-15)
+    assert data.x_train[:, :3].var(dim=0, correction=0).sum() == pytest.approx(2)
     assert data.x_train[:, 3].std(correction=0) == pytest.approx(1)
     save_part(data.units, tmp_path / "units.npz")
     assert load_part(tmp_path / "units.npz", Units) == data.units
@@ -122,7 +121,7 @@ def test_a_test_file_is_matched_by_name(write):
     train = write(a=[0, 1, 2], b=[5, 6, 7], y=[1, 2, 3])
     test = write("test.csv", Y=[8, 9], note=["p", "q"], B=[1, 7], A=[3, 2])
     source = File(train, "y", test_path=test, skip_lines=[3])
-    with pytest.warns(SpikeWarning, match="1 of the 2 rows"):
+    with pytest.warns(SpikeWarning, match=r"1 of the 2 rows .* \(line 3\)"):
         data = source.load(Draw())
     assert data.train.y.tolist() == [1, 3]
     assert data.x_test.tolist() == [[2, -5], [1, 1]]
@@ -137,13 +136,15 @@ def test_read_for_a_fitted_model(write):
         assert inputs.tolist() == [[3, 1], [4, 2]]
         assert (y if y is None else y.tolist()) == expected
     partly = File(write(**columns, y=[5, None]))
+    assert partly.read_for(units).is_labelled.tolist() == [True, False]
     with pytest.raises(InputError, match=r"line 3, column 'y'.*dataset.ignore=\[y\]"):
-        partly.read_for(units)
+        File(write("words.csv", **columns, y=[5, "five"])).read_for(units)
     assert partly.replace(ignore=["y"]).read_for(units)[1] is None
     with pytest.raises(InputError, match="no column 'b c'"):
         File(write(a=[1], y=[2])).read_for(units)
-    with pytest.raises(InputError, match="not a latitude"):
-        File(write(lat=[91], lon=[2])).read_for(Units(("lat", "lon"), encoder=LatLon()))
+    globe = File(write(**PLACES, y=range(8)), "y", **LATLON).load(Draw()).units
+    with pytest.raises(InputError, match=r"line 2, column 'lat': 91\.0 is not a latitude"):
+        File(write(lat=[91], lon=[2])).read_for(globe)
 
 
 def test_read_for_one_column_with_decimal_commas(tmp_path):
@@ -175,6 +176,18 @@ def test_the_yaml_and_the_manual_cover_every_argument():
     options = OmegaConf.to_container(OmegaConf.load(ROOT / "conf/dataset/file.yaml"))
     del options["_target_"]
     assert File(**options | {"path": "data.csv"}) == File("data.csv")
-    assert [*options, "task", "noise"] == list(File("data.csv").arguments())
+    assert {*options, "task", "noise", "frame"} == set(File("data.csv").arguments())
     manual = (ROOT / "docs/data.md").read_text("utf-8")
     assert [key for key in options if f"| `{key}` |" not in manual] == []
+
+
+def test_sources_share_a_reading_and_its_messages_until_the_file_changes(write, monkeypatch, noted):
+    monkeypatch.setattr(measured, "_CLOCK_STEP", -1)
+    path = write(id=["p", "q", "r", "s"], a=["u", "U", "u", "U"], y=[1, 2, 3, 4])
+    for source in File(path, "y", test_fraction=0), File(path, "y", test_fraction=0, n_train=2):
+        with noted("identifier"), pytest.warns(SpikeWarning, match="'U', 'u'"):
+            source.load(Draw())
+        monkeypatch.setattr(File, "_read_pool", lambda _: pytest.fail("It is read again."))
+    write(a=[1], y=[2])
+    with pytest.raises(pytest.fail.Exception, match="read again"):
+        File(path, "y", test_fraction=0).load(Draw())

@@ -13,8 +13,9 @@ from omegaconf import OmegaConf
 
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.core.seeds import Draw
-from spikecli.data import File, formats
+from spikecli.data import File
 from spikecli.data.names import option
+from spikecli.data.tables import formats
 
 CLEAN = "a,b c,y\n1.5,1200,-3\n0.25,7,4.5\n"
 ROWS = [[1.5, 1200, -3], [0.25, 7, 4.5]]
@@ -63,16 +64,28 @@ def typed(override):
         "a;b c;y\n1,5;1.200,0;-3\n0,25;7;4,5\n",
         "a;b c;y\n1,5;1\u00a0200;-3\n0,25;7;4,5\n",
         "a;b c;y\n1.5;1'200;-3\n0.25;7;4.5\n",
+        CLEAN.replace("1200", '"1,200"'),
+        CLEAN.replace("y\n", "y\nm,s,kg\n"),
+        CLEAN + "1,2,NaN\n",
+        CLEAN + "Source: the office of statistics\n",
+        CLEAN + "Source: the office of statistics,,\n",
+        CLEAN.replace("-3\n", "-3\na,b c,y\n# a break\n#7,8,9\n"),
+        '# made by hand, "in part\n#\n# ' + CLEAN,
+        'a, "b c", y, n\n1.5, 1200, -3, "p, q"\n0.25, 7, 4.5, r\n',
+        'a,b c,y,n\n1.5,1200,-3,"Big" one\n0.25,7,4.5,' + "x" * 200_000,
+        'a\tb c\ty\tn\n1.5\t1200\t-3\t"Big one\n0.25\t7\t4.5\t"Big" one\n',
+        '"a" "b c" "y"\n"1" 1.5 1200 -3\n"2" 0.25 7 4.5\n',
         "y,note,b c,a,note\n-3,p;q\0,1200,1.5,\n4.5,r;s,7,0.25,\n",
     ],
+    ids=lambda content: content[:60],
 )
 def test_saved_forms_give_the_clean_numbers(read, content):
     assert read(content, features=["a", "b c"]) == ROWS
 
 
 @pytest.mark.parametrize("title", ["Results, 2024", "Results,,", "Target,y", "sep=,", "in,put,out"])
-def test_a_title_is_left_out_aloud(read, title):
-    with pytest.warns(SpikeWarning, match="dataset.header=3"):
+def test_a_title_is_left_out_aloud(noted, read, title):
+    with noted("above line 3"):
         assert read(f"{title}\n\n{CLEAN}") == ROWS
     assert read(f"{title}\n\n{CLEAN}", header=3) == ROWS
 
@@ -80,19 +93,12 @@ def test_a_title_is_left_out_aloud(read, title):
 @pytest.mark.parametrize(
     ("content", "cause", "override"),
     [
-        (CLEAN.replace("y\n", "y\nm,s,kg\n"), "line 2, column 'a': 'm'", "skip_lines"),
-        (CLEAN + "1,,2\n", "line 4, column 'b c': the cell is empty", "missing"),
-        (CLEAN + "1,2,NaN\n", "line 4, column 'y': 'NaN'", "skip_lines"),
         (CLEAN + "1,2,inf\n", "'inf' is not a finite", "skip_lines"),
         (CLEAN + "1,2,1e999\n", "'1e999' is not a finite", "skip_lines"),
         (CLEAN + "1,2,1_0\n", "'1_0' is not a finite", "skip_lines"),
         (CLEAN + '1,2,"1,5"\n', "'1,5' does not have the decimal mark", "skip_lines"),
-        (CLEAN + "1,2\n", "line 4 has 2 cells, and line 1 has 3", "skip_lines"),
+        (CLEAN + "1,2\n", "line 4 has 2 cells, and the table has 3", "skip_lines"),
         (CLEAN + "1,2,345,6\n", "line 4 has 4 cells", "skip_lines"),
-        (CLEAN.replace("1200", '"1,200"'), "line 2, column 'b c': '1,200' is 1200", "decimal"),
-        (FRAME.to_csv(), "Column 1 of .* has no name", "ignore"),
-        (FRAME.reset_index(names="Unnamed: 0").to_csv(index=False), "has no name", "ignore"),
-        (FRAME.assign(**{"Who's (x)": "5%", "on": "$2"}).to_csv(index=False), "'5%'", "ignore"),
         (CLEAN.replace("a", "ä").encode("cp1252"), "not utf-8", "encoding"),
     ],
 )
@@ -101,11 +107,7 @@ def test_the_option_in_the_message_settles_the_file(read, content, cause, overri
         read(content)
     pattern = rf"'dataset\.{override}=.*?\]'|dataset\.{override}=\w+"
     options = typed(re.search(pattern, str(caught.value)).group())
-    if override == "missing":
-        with pytest.warns(SpikeWarning, match="1 of the 3 rows .* line 4"):
-            assert read(content, **options) == ROWS
-    else:
-        assert read(content, **options) == ROWS
+    assert read(content, **options) == ROWS
 
 
 @example('a\\"${b}\\${c}\\')
@@ -132,7 +134,7 @@ def test_suggested_overrides_survive_the_shell_and_hydra(name):
         ('a,n,y\n1,"p\n\nq",2\n\n3,r,x\n', {"features": ["a"]}, "line 6, column 'y'"),
         ('a,y,n\n1,2,p\n3,4,"q\n5,6,r\n', {"features": ["a"]}, "line 3 .* quotation mark"),
         ("a,y,n\n1,2,p\n3,4\n", {"features": ["a"]}, "line 3 has 2 cells"),
-        ("a,b,y\n1,5%,2\n", {"features": ["a", "b"]}, r"'dataset.features=\[a\]'"),
+        ("a,b,y\n1,5 kg,2\n3,4 lb,5\n", {"features": ["a", "b"]}, r"'dataset.features=\[a\]'"),
         ("a,y\n1,\n,2\n", {"missing": "drop"}, "no row with a value"),
         ("a,y\n1,2\n3,x\n", {"missing": "drop"}, "line 3, column 'y'"),
         (CLEAN.encode("utf-16-le"), {}, "dataset.encoding=utf-16"),
@@ -173,12 +175,6 @@ def test_an_exact_name_wins_over_a_loose_one(read):
     assert read("Y,y\n1,2\n") == [[1, 2]]
 
 
-def test_a_row_counter_among_the_inputs_is_pointed_out(read):
-    content = "id,a,y\n" + "".join(f"{i},{i * i},1\n" for i in range(10))
-    with pytest.warns(SpikeWarning, match=r"dataset.ignore=\[id\]"):
-        read(content)
-
-
 def test_a_stray_quote_within_a_cell_of_a_long_file_is_text(read):
     content = 'a,n,y\n1,pipe "2,3\n' + f"4,{'x' * 1000},5\n" * 200
     assert read(content, ignore=["n"]) == [[1, 3]] + [[4, 5]] * 200
@@ -209,13 +205,12 @@ def test_parquet(tmp_path, frame):
         ([1, np.inf], "row 2, column 'a': 'inf'"),
         (pd.Categorical(["p", None]), "row 2, column 'a': the cell is empty"),
         (pd.to_datetime(["2024-01-02", None]), "row 2, column 'a': the cell is empty"),
-        ([[1, 2], [3, 4]], "row 1, column 'a'"),
     ],
 )
 def test_unusable_parquet_cells_are_named(tmp_path, column, cause):
     FRAME.assign(a=column).to_parquet(tmp_path / "data.parquet")
     with pytest.raises(InputError, match=cause):
-        rows_of(tmp_path / "data.parquet")
+        rows_of(tmp_path / "data.parquet", missing="refuse")
     assert rows_of(tmp_path / "data.parquet", ignore=["a"]) == [row[1:] for row in ROWS]
 
 
@@ -259,9 +254,9 @@ def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
             rows_of(tmp_path / name)
 
 
-@pytest.mark.parametrize("content", ["a b y\nr1 1 2 3\nr2 4 5 6\n", "a,y\n1,5,2,5\n3,5,4,5\n"])
+@pytest.mark.parametrize("content", ["a,y\n1,5,2\n3,5,4\n", "a y\n1.5 5 2\n3.5 5 4\n"])
 def test_a_header_shorter_than_every_row_is_not_blamed_on_one_row(read, content):
-    with pytest.raises(InputError, match="Every row"):
+    with pytest.raises(InputError, match="2 rows differ from it"):
         read(content)
 
 

@@ -3,15 +3,17 @@
 import datetime
 import gzip
 import zipfile
+from functools import partial
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
-from spikecli.core.errors import InputError, SpikeWarning
+from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
-from spikecli.data import File, formats
+from spikecli.data import File
+from spikecli.data.tables import formats
 
 TABLE = pd.DataFrame(
     {
@@ -46,17 +48,27 @@ def workbook(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("suffix", ["csv.gz", "csv.bz2", "csv.xz", "zip", "xlsx", "parquet"])
+@pytest.mark.parametrize(
+    "suffix",
+    ["csv.gz", "csv.bz2", "csv.xz", "zip", "xlsx", "parquet", "feather", "jsonl.gz", "json"],
+)
 def test_every_format_gives_the_plain_file_s_numbers(tmp_path, suffix):
     TABLE.to_csv(tmp_path / "plain.csv", index=False)
-    write = {"xlsx": TABLE.to_excel, "parquet": TABLE.to_parquet}.get(suffix, TABLE.to_csv)
-    write(tmp_path / f"data.{suffix}", index=False)
+    records = partial(TABLE.to_json, orient="records", date_format="iso", double_precision=15)
+    write = {
+        "xlsx": partial(TABLE.to_excel, index=False),
+        "parquet": TABLE.to_parquet,
+        "feather": TABLE.to_feather,
+        "jsonl.gz": partial(records, lines=True),
+        "json": records,
+    }.get(suffix, partial(TABLE.to_csv, index=False))
+    write(tmp_path / f"data.{suffix}")
     assert rows_of(tmp_path / f"data.{suffix}") == rows_of(tmp_path / "plain.csv")
 
 
-def test_sheets_are_chosen_aloud_by_name_or_by_number(workbook):
+def test_sheets_are_chosen_aloud_by_name_or_by_number(noted, workbook):
     path = workbook(Notes=[["by", "me"]], Train=[["a", "y"], [1, 2]], Test=[["y", "a"], [4, 3]])
-    with pytest.warns(SpikeWarning, match="sheets 'Notes', 'Train', 'Test'.*dataset.sheet=Train"):
+    with noted("'Train' is read, not 'Notes', 'Test'"):
         assert rows_of(path) == [[1, 2]]
     assert rows_of(path, sheet="test") == rows_of(path, sheet=4) == [[3, 4]]
     both = File(path, "y", test_path=path, sheet="Train", test_sheet="Test").load(Draw())
@@ -70,9 +82,40 @@ def test_a_sheet_as_people_lay_it_out(workbook):
     rows = [[], [None, "Harvest"], [None, "site", "a", "span", "y"], [None, "p", 1.234, hours, 1]]
     rows += [[None, None, "2,5", hours, 0], [], [None, "q", "n/a", hours, 3]]
     path = workbook(merged=["B4:B5"], Data=rows)
-    with pytest.warns(SpikeWarning, match="header=3"), pytest.raises(InputError, match="row 7"):
-        rows_of(path)
+    with pytest.raises(InputError, match="row 7"):
+        rows_of(path, missing="refuse")
     assert rows_of(path, header=3, skip_lines=[7]) == [[1, 1.234, 1.5, 1], [1, 2.5, 1.5, 0]]
+
+
+def test_a_coloured_cell_far_away_is_no_content(workbook):
+    book = openpyxl.load_workbook(path := workbook(Data=[["a", "y"], [1, 2]]))
+    book["Data"]["Z1048576"].fill = openpyxl.styles.PatternFill("solid", fgColor="FF0000")
+    book.save(path)
+    assert rows_of(path) == [[1, 2]]
+
+
+def test_a_folder_of_parquet_files_is_one_table(tmp_path):
+    frame = pd.DataFrame({"a": [1.5, 2.5, 3.5], "y": [4, 5, 6], "part": [7, 7, 8]})
+    frame.to_parquet(tmp_path / "parts", partition_cols=["part"])
+    assert rows_of(tmp_path / "parts") == [[1.5, 7, 4], [2.5, 7, 5], [3.5, 8, 6]]
+
+
+def test_arff_keeps_its_nominal_columns(tmp_path):
+    header = "% Plants\n@relation p\n@attribute w numeric\n@attribute k {2,4}\n@attribute y {0,1}\n"
+    (path := tmp_path / "p.arff").write_text(header + "@data\n1.5,2,0\n?,4,1\n2.5,4,1\n1,2,0\n")
+    data = File(path, "y", test_fraction=0).load(Draw())
+    assert data.units.input_names == ("w", "w is missing", "k=2", "k=4")
+    assert (data.task.classes, data.train.inputs[1].tolist()) == (("0", "1"), [5 / 3, 1, 0, 1])
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.libsvm", {}), ("a9a", {"header": "none"})])
+@pytest.mark.filterwarnings("ignore:dataset.header has no effect")
+def test_libsvm(tmp_path, name, options):
+    (path := tmp_path / name).write_text("+1 2:10 3:1.5\n-1 1:0.5\n")
+    assert rows_of(path, **options) == [[0, 10, 1.5, 1], [0.5, 0, 0, -1]]
+    units = File(path, "y", test_fraction=0).load(Draw()).units
+    path.write_text("0 1:2\n0 1:3\n")
+    assert File(path).read_for(units).inputs.tolist() == [[2, 0, 0], [3, 0, 0]]
 
 
 def test_a_stray_cell_far_away_is_refused_before_it_fills_the_memory(workbook):

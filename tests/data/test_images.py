@@ -169,7 +169,7 @@ def test_a_cut_off_npz_file_is_named(tmp_path):
 
 
 def test_parts_on_different_scales_are_named(tmp_path):
-    arrays = {"x_train": TRAIN, "y_train": LABELS, "x_test": TEST / 255, "y_test": TEST_LABELS}
+    arrays = {"x_train": TRAIN, "y_train": LABELS, "x_test": TEST * 257.0, "y_test": TEST_LABELS}
     np.savez(tmp_path / "set.npz", **arrays)
     with pytest.warns(SpikeWarning, match="store them alike"):
         load(tmp_path / "set.npz")

@@ -119,11 +119,10 @@ def test_a_rule_that_explains_every_label_has_no_suspects(table, method):
     assert "suspects" not in result.tables
 
 
-@pytest.mark.filterwarnings("ignore:.*read as a class")
 @pytest.mark.parametrize("labels", [("007", "1.10", "-2"), ("NA", "true", "=<b>$\\a{$")])
 def test_labels_survive_saving_and_predicting(cli, labels):
     table = write_data(labels)
-    result = run(*CLASSES, "rho=1", "noise=flip", directory="fit")
+    result = run(*CLASSES, "rho=1", "noise=flip", "dataset.missing=refuse", directory="fit")
     saved = spikecli.load("fit")
     for name, own in result.tables.items():
         assert saved.tables[name].to_dict("list") == own.to_dict("list"), name

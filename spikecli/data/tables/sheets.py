@@ -1,50 +1,49 @@
 """Spreadsheets, through python-calamine. Their header is found as in a text file."""
 
 import datetime
-import re
-import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from spikecli.core.errors import InputError, warn
+from spikecli.core.errors import InputError, note
+from spikecli.core.hardware import CPU
+from spikecli.core.memory import require_bytes
 from spikecli.data.labels import as_label
-from spikecli.data.layout import ROWS_INSPECTED, Layout, Row
-from spikecli.data.limits import require_size
-from spikecli.data.names import listed, loose, option
-from spikecli.data.table import Table
+from spikecli.data.names import listed, loose
+from spikecli.data.tables.cells import Cells
+from spikecli.data.tables.layout import ROWS_INSPECTED, Layout, Row
+from spikecli.data.tables.table import Table
 
 MOST_SHEET_CELLS = 20_000_000
-
-_LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
-_XML_BYTES_OF_A_CELL, _MEMORY_OF_A_CELL = 50, 250
+_MEMORY_OF_A_CELL = 100
 
 
-def read_sheet(layout: Layout, key: str, wanted: str | None) -> Table:
-    """The sheet of this name or number, which is `dataset.<key>`, or else the likeliest one."""
-    path = layout.path
-    _require_small(path)
+def read_sheet(layout: Layout) -> Table:
+    """The sheet of the layout's name or number, or else the likeliest one."""
+    path, key = layout.path, layout.sheet_key
     with CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
-        if wanted is None:
+        if layout.sheet is None:
             sheet = _likeliest(book, layout, key)
         else:
-            sheet = book.get_sheet_by_name(_name_of(wanted, names, path, key))
+            sheet = book.get_sheet_by_name(_name_of(layout.sheet, names, path, key))
         name, grid = sheet.name, _grid(path, sheet)
     layout.skipped.require_within(path, len(grid))
-    if (top := layout.inspect(_rows(layout, grid, layout.start))) is None:
+    if (top := layout.inspect(_rows(layout, grid, layout.start))) is None or not top.rows:
         raise layout.absent()
-    note = (
-        f" It was read from the sheet {name!r} of {listed(names)}, with {layout.origin(top)}; "
+    how = (
+        f" It was read from the sheet {name!r} of {listed(names)}, with {top.origin}; "
         f"dataset.{key} and dataset.header change that."
     )
-    header, text = layout.tabulate(top, _rows(layout, grid, top.rows[0].line), note)
-    stored = pd.DataFrame([grid[line - 1] for line in text.index], text.index, dtype=object)
-    is_number = stored.map(lambda cell: type(cell) is float)
-    cells = text.mask(is_number, stored).infer_objects()
-    return Table(path, header, cells, layout.skipped, layout=note)
+    first = top.rows[0].line
+    stored = pd.DataFrame(grid[first - 1 :], dtype=object)
+    cells = [Cells.of(column.mask(column == "")) for _, column in stored.items()]
+    header = top.header.cells if top.header else []
+    return replace(layout.table(top, header, cells, np.arange(first, len(grid) + 1)), layout=how)
 
 
 def _name_of(wanted: str, names: list[str], path: Path, key: str) -> str:
@@ -75,10 +74,8 @@ def _likeliest(book: CalamineWorkbook, layout: Layout, key: str) -> CalamineShee
 
     chosen = max(filled, key=has_name)
     if len(filled) > 1:
-        warn(
-            f"{layout.path} has the sheets {listed([sheet.name for sheet in filled])}, and only "
-            f"{chosen.name!r} is read. {option(key, chosen.name)} confirms this."
-        )
+        others = listed([sheet.name for sheet in filled if sheet is not chosen])
+        note(f"Of {layout.path}, the sheet {chosen.name!r} is read, not {others} (dataset.{key}).")
     return chosen
 
 
@@ -93,7 +90,12 @@ def _rows(layout: Layout, grid: list[list[object]], start: int) -> Iterator[Row]
 def _grid(path: Path, sheet: CalamineSheet, most_rows: int | None = None) -> list[list[object]]:
     """The cells from A1 on. Durations are in days, and cells merged downwards share a value."""
     rows, columns = sheet.end or (0, 0)
-    _require_cells(path, (rows + 1) * (columns + 1))
+    if (count := (rows + 1) * (columns + 1)) > MOST_SHEET_CELLS:
+        raise InputError(
+            f"{path} has {count:,} cells up to the last one with a value, in row {rows + 1} and "
+            f"column {columns + 1}, and the limit is {MOST_SHEET_CELLS:,}."
+        )
+    require_bytes(count * _MEMORY_OF_A_CELL, CPU, f"Reading {path}", "Save it as CSV.")
     grid: list[list[object]] = [
         [
             cell / datetime.timedelta(days=1) if isinstance(cell, datetime.timedelta) else cell
@@ -105,24 +107,3 @@ def _grid(path: Path, sheet: CalamineSheet, most_rows: int | None = None) -> lis
         for row in grid[first + 1 : last + 1] if column == last_column <= columns else ():
             row[column] = grid[first][column]
     return grid
-
-
-def _require_small(path: Path) -> None:
-    """calamine sets memory aside for every cell up to the last, so this is asked beforehand."""
-    size = path.stat().st_size
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as packed:
-            size = sum(member.file_size for member in packed.infolist())
-            for name in packed.namelist():
-                with packed.open(name) as part:
-                    if last := _LAST_CELL.search(part.read(4096)):
-                        letters = enumerate(reversed(last[1]))
-                        columns = sum((letter - 64) * 26**place for place, letter in letters)
-                        _require_cells(path, columns * int(last[2]))
-    limit = MOST_SHEET_CELLS * _XML_BYTES_OF_A_CELL
-    require_size(path, size, limit, "bytes when unpacked", 5)
-
-
-def _require_cells(path: Path, count: int) -> None:
-    unit = "cells up to the last used one of a sheet"
-    require_size(path, count, MOST_SHEET_CELLS, unit, _MEMORY_OF_A_CELL)

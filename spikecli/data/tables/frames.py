@@ -1,17 +1,15 @@
 """The rows of a DataFrame, or of an array with a file's columns, as a fitted model's inputs."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from spikecli.core.errors import InputError, warn
-from spikecli.data.coding import Coding, Column
 from spikecli.data.names import listed
-from spikecli.data.reading import Reader
-from spikecli.data.selection import require_distinct
-from spikecli.data.table import Table, columns_of
+from spikecli.data.tables.coding import Coding, Column
+from spikecli.data.tables.reading import Reader
+from spikecli.data.tables.table import Table
 
 
 def code_array(rows: np.ndarray, coding: Coding) -> Tensor:
@@ -21,18 +19,23 @@ def code_array(rows: np.ndarray, coding: Coding) -> Tensor:
             f"This model takes rows of the {len(coding.columns)} columns {listed(coding.names)}, "
             f"not an array of shape {rows.shape}."
         )
-    if rows.dtype.kind in "fiu":
+    frame = pd.DataFrame(rows).infer_objects()
+    if all(dtype.kind in "fiu" for dtype in frame.dtypes):
         as_numbers = [
-            Column(column.name) if column.kind in ("flag", "date", "time") else column
+            Column(column.name, indicator=column.indicator)
+            if column.kind in ("flag", "date", "time")
+            else column
             for column in coding.columns
         ]
         coding = coding.replace(columns=as_numbers)
-    return code_frame(pd.DataFrame(rows), coding)
+    return code_frame(frame, coding)
 
 
 def code_frame(frame: pd.DataFrame, coding: Coding) -> Tensor:
     """The inputs (m, inputs). Columns are found by name, unless none has a name of the model's."""
-    table = Table.of("the DataFrame", columns_of(frame))
+    if not len(frame):
+        return torch.empty(0, len(coding.input_names), dtype=torch.float64)
+    table = Table.of(frame)
     if not any(map(table.matches, coding.names)):
         if frame.shape[1] != len(coding.names):
             raise InputError(
@@ -43,11 +46,6 @@ def code_frame(frame: pd.DataFrame, coding: Coding) -> Tensor:
                 f"The DataFrame has none of the model's columns, so {listed(list(frame.columns))} "
                 f"are taken as {listed(coding.names)}, in this order."
             )
-        named = frame.set_axis(coding.names, axis=1).reset_index(drop=True)
-        table = Table.of(table.path, columns_of(named))
-    reader = Reader(replace(table, missing_values=coding.missing_values))
-    found = [table.find(name, "an input of the model") for name in coding.names]
-    require_distinct(table, found)
-    inputs = dict(zip(found, coding.columns, strict=True))
-    values = reader.values(inputs, (), coding.imputed(inputs))
-    return coding.completed(reader.rows(inputs, values), "rows").inputs
+        table = Table.of(frame.set_axis(coding.names, axis=1).reset_index(drop=True))
+    reader = Reader(table, missing="refuse" if coding.fills is None else "impute")
+    return coding.completed(reader.new_rows(coding, {})).inputs

@@ -1,0 +1,322 @@
+"""Cells become numbers, by one path for training rows, test files, DataFrames and arrays."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import torch
+
+from spikecli.core.errors import InputError, note
+from spikecli.data import numerals
+from spikecli.data.names import listed, option
+from spikecli.data.sample import Rows
+from spikecli.data.tables import dates, oddities
+from spikecli.data.tables.cells import Cells, Codes, are_codes
+from spikecli.data.tables.coding import Coding, Column
+from spikecli.data.tables.kinds import FLAGS, missing_labels
+from spikecli.data.tables.table import Table
+
+Missing = Literal["refuse", "drop", "impute"]
+Columns = Mapping[int, Column]
+
+_EXPECTED = {"flag": "true or false", "date": "a date", "time": "a time of day"}
+_MOST_LISTED = 10
+
+
+@dataclass(eq=False)
+class Reader:
+    """A table, the options for its cells, and every obstacle that was met in reading it.
+
+    `find_codes` says whether values such as −999 are looked for, and `leave_out` gives the
+    remedies for faulty columns.
+    """
+
+    table: Table
+    decimal: numerals.Mark | Literal["auto"] = "auto"
+    date_order: dates.Order = "auto"
+    missing: Missing = "impute"
+    codes: Codes = ()
+    check_totals: bool = False
+    find_codes: bool = False
+    leave_out: Callable[[list[int]], list[str]] = lambda _: []
+    obstacles: list[str] = field(default_factory=list)
+    mark: numerals.Mark = "point"
+
+    def find_mark(self, columns: Columns, known: numerals.Mark | Literal["auto"] = "auto") -> str:
+        """Settle the decimal mark: the user's, or the one that the cells show, or the `known` one.
+
+        Returns:
+            What a model should take for the mark of an ambiguous number in new rows.
+        """
+        table = self.table
+        if self.decimal != "auto":
+            self.mark = self.decimal
+            return self.mark
+        written = {at: table.cells[at] for at, column in columns.items() if column.is_numeric}
+        written = {at: cells for at, cells in written.items() if cells.is_text}
+        # Semicolons come from places where 1.234 is a whole number.
+        signs = ",." if table.separator == "semicolon" or known == "comma" else ","
+        if signs == "," and all(cells.plain("point") is not None for cells in written.values()):
+            return known
+        if shown := numerals.shown_mark([cells.numerals for cells in written.values()]):
+            self.mark = shown
+            return shown
+        if known != "auto":
+            self.mark = known
+            return known
+        for position, cells in written.items():
+            # Prices have two decimals, so $1,200 is no ambiguous number.
+            suspect = signs.replace(",", "," * (columns[position].unit not in ("$", "£", "₹", "¥")))
+            if suspect and (found := numerals.are_ambiguous(cells.numerals, suspect)).any():
+                row = int((found if cells.is_plain else found[cells.rows]).argmax())
+                point, comma = (cells.numbers(mark)[row] for mark in ("point", "comma"))
+                self.obstacles.append(
+                    f"{table.place(row, position)}: {cells.cell(row)!r} is {point:.12g} with "
+                    f"dataset.decimal=point and {comma:.12g} with dataset.decimal=comma."
+                )
+                break
+        return known
+
+    def order_of(self, position: int, known: dates.Order = "auto") -> dates.Order:
+        """The user's order of dates, or else the `known` one, or the only one that fits."""
+        if self.date_order != "auto" or known != "auto":
+            return known if self.date_order == "auto" else self.date_order
+        cells = self.table.cells[position]
+        best = cells.dates.best_orders()
+        order, first = next(iter(best.items()))
+        differs = np.any([np.nan_to_num(days) != np.nan_to_num(first) for days in best.values()], 0)
+        if differs.any():
+            row = int(differs[cells.rows].argmax())
+            readings = [
+                f"{dates.as_date(days[cells.rows[row]])} with dataset.date_order={option}"
+                for option, days in best.items()
+                if np.isfinite(days[cells.rows[row]])
+            ]
+            self.obstacles.append(
+                f"{self.table.place(row, position)}: the order of day and month is ambiguous. "
+                f"{cells.cell(row)!r} is {' and '.join(readings)}. Choose one, or write dates as "
+                "2019-01-31."
+            )
+        return order
+
+    def values(self, position: int, column: Column) -> np.ndarray:
+        """A column (m,) with NaN where a value is missing, and infinity where it cannot be read.
+
+        A category holds the number of its level, or −1 for a new one.
+        """
+        cells = self.table.cells[position]
+        if column.is_numeric:
+            return self._numbers(cells, column)
+        if column.kind in ("date", "time") and cells.is_temporal:
+            return dates.days_of(cells.array)
+        is_missing = cells.marks(self.codes)
+        if column.kind == "category":
+            levels = {level: float(number) for number, level in enumerate(column.levels)}
+            found = np.array([levels.get(word, -1) for word in cells.words], dtype=float)
+            is_missing = is_missing & (found < 0)
+        elif column.kind == "flag":
+            flags = FLAGS | {"0": 0.0, "1": 1.0}
+            found = np.array([flags.get(word.lower(), np.nan) for word in cells.words])
+        elif column.kind == "time":
+            found = cells.dates.times()
+        else:
+            found = cells.dates.dates(self.order_of(position, column.date_order), column.first_year)
+        return np.where(is_missing, np.nan, np.where(np.isnan(found), np.inf, found))[cells.rows]
+
+    def labels(self, position: int, classes: Sequence[str] = ()) -> np.ndarray:
+        """A column (m,) of class labels, with "" for a missing one. `classes` are never missing."""
+        cells = self.table.cells[position]
+        labels = np.array(cells.labels.to_pylist(), dtype=object)
+        is_missing = missing_labels(cells, self.codes, keep_marks=self.missing == "refuse")
+        return np.where(is_missing & ~np.isin(labels, classes), "", labels)[cells.rows]
+
+    def rows(
+        self,
+        inputs: Columns,
+        targets: Columns,
+        identifiers: Sequence[int] = (),
+        need_targets: bool = True,
+    ) -> Rows:
+        """The usable rows, with one value for each input. All obstacles are refused together.
+
+        Args:
+            inputs: the input columns by position.
+            targets: likewise. A category is a column of class labels, with the known classes.
+            identifiers: the positions of columns to carry along.
+            need_targets: whether a row without its target is of no use.
+        """
+        table, columns = self.table, {**inputs, **targets}
+        labels = [self.labels(at, c.levels) for at, c in targets.items() if c.kind == "category"]
+        values = {at: self.values(at, c) for at, c in columns.items() if not labels or at in inputs}
+        if labels:
+            values |= dict.fromkeys(targets, np.where(labels[0] == "", np.nan, 0))
+        for position in targets if self.find_codes else ():
+            self._check_codes(values[position], position, inputs)
+        is_data = ~self._annotations(columns, values)
+        # The mean of places is no estimate of a place.
+        needed = [at for at, c in inputs.items() if self.missing != "impute" or c.kind == "angle"]
+        needed += list(targets) * need_targets
+        lacking = np.zeros(len(table), dtype=bool)
+        if self.missing != "refuse" and (need_targets or self.missing == "drop"):
+            for position in needed:
+                lacking |= np.isnan(values[position])
+        is_kept = is_data & ~lacking
+        self._check_cells(columns, values, needed, is_kept)
+        self.require_no_obstacles()
+        if not is_kept.any():
+            raise InputError(f"{table.path} has no row with a value in every used column.")
+        if (lacking := lacking & is_data).any():
+            what = "a value" if self.missing == "drop" else "a target or a place"
+            note(
+                f"Left out {lacking.sum():,} of the {is_data.sum():,} rows of {table.path} that "
+                f"lack {what}: {table.lines(lacking)}."
+            )
+        kept = slice(None) if is_kept.all() else np.flatnonzero(is_kept)
+        x = np.stack([values[position][kept] for position in inputs], axis=1)
+        y = labels[0][kept] if labels else None
+        if targets and not labels:
+            y = torch.from_numpy(np.stack([values[at][kept] for at in targets], axis=1)).squeeze(1)
+        gaps = np.isnan(x).sum(axis=0)
+        if gaps.any():
+            counts = [
+                f"{n:,} in {c.name!r}" for c, n in zip(inputs.values(), gaps, strict=True) if n
+            ]
+            note(f"Missing values in {table.path} are filled in: {listed(counts, str)}.")
+        shown = None
+        if gaps.any() or not all(column.is_numeric for column in inputs.values()):
+            shown = {
+                column.name: (values[at] if column.is_numeric else table.cells[at].text)[kept]
+                for at, column in inputs.items()
+            }
+        carried = {table.names[at]: table.cells[at].text[kept] for at in identifiers}
+        frames = (pd.DataFrame(each, copy=False) if each else None for each in (shown, carried))
+        return Rows(torch.from_numpy(x), y, table.origins[kept], *frames)
+
+    def new_rows(self, coding: Coding, targets: Columns, need_targets: bool = False) -> Rows:
+        """The rows with a model's inputs, which are found by name and read as its own were."""
+        table = self.table
+        found = [table.find(name, "an input of the model") for name in coding.names]
+        table.require_distinct([*found, *targets])
+        inputs = dict(zip(found, coding.columns, strict=True))
+        self.codes = tuple(dict.fromkeys([*coding.missing_values, *self.codes]))
+        self.find_mark({**inputs, **targets}, coding.decimal)
+        carried = [at for name in coding.identifiers for at in table.matches(name)]
+        carried += [at for at in table.columns if oddities.has_id_name(table.header[at])]
+        identifiers = sorted(set(carried) - {*inputs, *targets})
+        return self.rows(inputs, targets, identifiers, need_targets)
+
+    def _check_codes(self, target: np.ndarray, position: int, inputs: Columns) -> None:
+        """A target's −999 may be a measurement or stand for none, and a wrong guess spoils all."""
+        if codes := oddities.likely_codes(target, [c for at in inputs for c in inputs[at].codes]):
+            rows = np.flatnonzero(np.isin(target, codes))
+            self.obstacles.append(
+                f"{self.table.place(rows[0], position)}: {target[rows[0]]:.12g} looks like a code "
+                f"for a missing target ({len(rows):,} in all). If it is one, "
+                f"{option('missing_values', [*self.codes, *codes])} leaves those rows out. If "
+                f"not, {option('missing_values', [])} keeps it as a number."
+            )
+
+    def require_no_obstacles(self) -> None:
+        if len(obstacles := list(dict.fromkeys(self.obstacles))) == 1:
+            raise InputError(obstacles[0])
+        if obstacles:
+            each = "".join(f"\n- {obstacle}" for obstacle in obstacles)
+            raise InputError(f"{self.table.path} cannot be used as it is:{each}")
+
+    def _numbers(self, cells: Cells, column: Column) -> np.ndarray:
+        numbers = cells.numbers(self.mark, column.unit, self.codes, self.table.separator is None)
+        if codes := [*self.codes, *column.codes]:
+            return np.where(are_codes(numbers, codes), np.nan, numbers)
+        return numbers
+
+    def _annotations(self, columns: Columns, values: dict[int, np.ndarray]) -> np.ndarray:
+        """Which rows (m,) of a file are no data: units below the header, footnotes, a total."""
+        table, found = self.table, np.zeros(len(self.table), dtype=bool)
+        typed = [values[at] for at, column in columns.items() if column.kind != "category"]
+        numbers = [values[at] for at, column in columns.items() if column.is_numeric]
+        if table.skipped is None or len(table) < 3:
+            return found
+        for rows in (range(2), range(len(table) - 1, 1, -1)):
+            for row in rows if len(columns) > 1 else ():
+                cells = np.array([column[row] for column in typed])
+                is_prose = np.isinf(cells).sum() >= min(2, len(columns) - 1)
+                if row > 1:  # A footnote fills the first cell alone.
+                    is_prose = bool(re.search(r"[^\W\d]\S* +\S", table.cells[0].cell(row)))
+                    is_prose &= not any(other.cell(row) for other in table.cells[1:])
+                if not is_prose or np.isfinite(cells).any():
+                    break
+                found[row] = True
+        if found.any():
+            note(f"Left out as text around the data of {table.path}: {table.lines(found)}.")
+        last = len(table) - 1 - int(found[::-1].argmin())
+        label = oddities.total_label(table, last) if self.check_totals else None
+        adds_up = self.check_totals and oddities.adds_up(
+            [n[: last + 1] for n in numbers], bool(label)
+        )
+        if label and adds_up:
+            note(f"Left out as a total: {table.place(last)}.")
+        elif label or adds_up:
+            reason = f"is labelled {label!r}" if label else "is the sum of the rows above it"
+            self.obstacles.append(
+                f"{table.place(last)} {reason}, so it does not look like data. Leave it out with "
+                f"{table.skipped.adding(table.origins[[last]])}, or keep it with "
+                "dataset.check_totals=false."
+            )
+        found[last] |= bool(label or adds_up)
+        return found
+
+    def _check_cells(
+        self, columns: Columns, values: dict[int, np.ndarray], needed: list[int], rows: np.ndarray
+    ) -> None:
+        """Name each column's first unusable cell among these rows (m,), and the ways around all."""
+        table, faults, limits = self.table, {}, iter((90, 360))
+        for position, column in columns.items():
+            numbers = values[position]
+            is_bad = ~np.isfinite(numbers) if position in needed else np.isinf(numbers)
+            if column.kind == "angle":
+                is_bad |= np.abs(numbers) > next(limits)
+            if len(bad := np.flatnonzero(is_bad & rows)):
+                faults[position] = bad
+                others = f" ({len(bad):,} of its {len(table):,} cells are unusable)" * (
+                    len(bad) > 1
+                )
+                fault = self._fault(position, column, bad[0], numbers[bad[0]])
+                self.obstacles.append(f"{table.place(bad[0], position)}: {fault}{others}.")
+        if not faults or table.skipped is None:
+            return
+        remedies, lines = [], np.unique(np.concatenate(list(faults.values())))
+        if len(lines) <= min(_MOST_LISTED, len(table) - 1):
+            remedies.append(f"leave out the rows with {table.skipped.adding(table.origins[lines])}")
+        unread = {at: bad[np.isinf(values[at][bad])] for at, bad in faults.items()}
+        words = {w for at, bad in unread.items() for w in table.cells[at].take(bad).words}
+        if any(np.isnan(values[at][bad]).any() for at, bad in faults.items()):
+            remedies.append("leave out rows with missing values with dataset.missing=drop")
+        if 0 < len(words) <= _MOST_LISTED and len(lines) < len(table):
+            codes = option("missing_values", [*self.codes, *sorted(word[:60] for word in words)])
+            remedies.append(f"declare missing values with {codes}")
+        remedies += self.leave_out(list(faults))
+        self.obstacles[-1] += f" {', or '.join(['Correct the file', *remedies])}."
+
+    def _fault(self, position: int, column: Column, row: int, value: float) -> str:
+        cells = self.table.cells[position].take(np.array([row]))
+        text = cells.cell(0)[:60]
+        if np.isnan(value):
+            return f"{text!r} marks a missing value" if text else "the cell is empty"
+        if np.isfinite(value):
+            return (
+                f"{value} is not a latitude from -90 to 90, or a longitude from -360 to 360. "
+                "dataset.latlon names the latitude first"
+            )
+        if not column.is_numeric:
+            order = self.order_of(position, column.date_order) if column.kind == "date" else "auto"
+            hint = f" with dataset.date_order={order}" * (order != "auto")
+            return f"{text!r} is not {_EXPECTED[column.kind]}{hint}"
+        if (unit := cells.quantities.units[0]) not in ("", column.unit):
+            expected = repr(column.unit) if column.unit else "none"
+            return f"{text!r} has the unit {unit!r}, and the column has {expected}"
+        if any(np.isfinite(cells.numbers(mark, unit)[0]) for mark in ("point", "comma")):
+            return f"{text!r} does not have the decimal mark in use (dataset.decimal={self.mark})"
+        return f"{text!r} is not a finite number"

@@ -11,6 +11,7 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
+import pytest
 from omegaconf import OmegaConf
 
 from spikecli.config.groups import (
@@ -31,6 +32,9 @@ GROUPS += ["solver", "schedule", "target", "noise", "task"]
 # These take a finished run in place of the other groups.
 ON_A_SOURCE = {"plot", "predict", "rerun", "report"}
 CHOICES = {group: sorted(set(options(group)) - ON_A_SOURCE) for group in GROUPS}
+# Each test takes the pairs that start in some groups. Those without an experiment are run by `fit`.
+SHARES = [(experiment, "experiment") for experiment in CHOICES["experiment"]]
+SHARES += [("fit", "estimator activation"), ("fit", " ".join(GROUPS[3:]))]
 # These decide which of the other groups a run uses.
 DECIDING = {"experiment", "estimator", "activation", "dataset"}
 DEFAULTS = {"experiment": "fit", "dataset": "sphere", "spike": "own", "solver": "auto"}
@@ -121,7 +125,9 @@ def pairs_of(chosen):
     return set(combinations([(g, chosen[g]) for g in GROUPS if g in chosen], 2))
 
 
-def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path, monkeypatch):
+@pytest.mark.slow
+@pytest.mark.parametrize(("experiment", "leading"), SHARES, ids=str)
+def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path, monkeypatch, experiment, leading):
     monkeypatch.setattr("spikecli.analysis.perturbations._ASCENTS", 1)  # The others repeat it.
     rng = random.Random(0)
     rows = "".join(f"{rng.random()},{rng.random()},{row % 2}\n" for row in range(12))
@@ -130,14 +136,15 @@ def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path, monkeypatch):
     waiting = {
         ((first, a), (second, b))
         for first, second in combinations(GROUPS, 2)
-        for a in CHOICES[first]
+        if first in leading.split()
+        for a in ([experiment] if first == "experiment" else CHOICES[first])
         for b in CHOICES[second]
     }
     total, refused = len(waiting), set()
     while waiting:
         pair = min(waiting, key=lambda pair: ([GROUPS.index(g) for g, _ in pair], pair))
-        chosen = dict(pair)
-        for group in (group for group in GROUPS if group not in dict(pair)):
+        chosen = {"experiment": experiment} | dict(pair)
+        for group in [group for group in GROUPS if group not in chosen]:
             scores = {
                 name: len(pairs := pairs_of(chosen | {group: name}))
                 * -total
@@ -153,6 +160,6 @@ def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path, monkeypatch):
             waiting -= {pair, *(alone or ())}
             if alone is None:
                 refused.add(pair)
-    # Refusing everything would pass the loop above.
-    assert len(refused) < 0.1 * total, sorted(refused)
+    # Refusing everything would pass the loop above. Some experiments suit few of the options.
+    assert len(refused) < (0.05 if experiment == "fit" else 0.4) * total, sorted(refused)
     assert not [pair for pair in refused if ("experiment", "fit") in pair]

@@ -26,6 +26,7 @@ assert not wrong, wrong
 
 
 @pytest.mark.skipif(not hasattr(os, "fork") or sys.platform == "darwin", reason="needs fork")
+@pytest.mark.slow
 def test_the_first_threaded_function_in_a_process_has_all_its_digits():
     subprocess.run([sys.executable, "-c", FIRST_CALLS], check=True)
 

@@ -90,7 +90,7 @@ def test_sums_and_factors_keep_track_of_the_spike():
 def test_a_product_is_multiplied_out_into_signal_and_spike(first, second, system):
     kernel, x = first * second, system.x
     torch.testing.assert_close(kernel(x, x), first(x, x) * second(x, x))
-    torch.testing.assert_close(kernels.matrix_of(kernel, x, x), kernel(x, x))
+    torch.testing.assert_close(matrix_of(kernel, x, x), kernel(x, x))
     torch.testing.assert_close(kernel.smooth_part()(x, x), first.first(x, x) * second.first(x, x))
 
 

@@ -265,6 +265,7 @@ def test_the_key_chooses_the_estimator_and_its_schedule(typed, varied, expected)
 
 @pytest.mark.filterwarnings("ignore:The fit predicts")
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.slow
 def test_a_users_classifier_is_trained_saved_and_used_again(cli, monkeypatch, device):
     Path("mine").mkdir()
     Path("mine/nets.py").write_text(

@@ -39,6 +39,7 @@ class Shifted(Activation):
         (Hermite(Gaussian(1.0) + Spike(Gaussian(0.2)), "nngp"), "all", 3, "all"),
     ],
 )
+@pytest.mark.slow
 def test_wide_deep_networks_have_the_limit_kernel(activation, trained, depth, layers):
     x, table = OFF_ORIGIN, activation.for_network()
     limit = LimitKernel.of(activation, x, trained, depth, layers)(x, x)
@@ -119,6 +120,7 @@ def test_float64_keeps_its_digits_between_points_closer_than_the_spike(activatio
         np.testing.assert_allclose(part(x, x), exact, rtol=0, atol=2e-14 * exact.max())
 
 
+@pytest.mark.slow
 def test_a_deep_spike_is_summed_by_harmonics_also_where_it_is_almost_zero(monkeypatch):
     x, z = Sphere(2).sample(4000, np.random.default_rng(0)).split(2000)
     x[:10] = z[:10]
@@ -164,6 +166,7 @@ def test_a_spectrum_reports_the_spike_of_the_activation():
     assert (metrics["rho"], metrics["gamma"]) == (2, 0.01)
 
 
+@pytest.mark.slow
 def test_a_deep_limit_is_saved_has_a_deviation_and_can_be_solved_precisely(cli):
     run = cli(f"{DEEP} estimator.spike_layers=last std=true")
     assert run.metrics["interpolates"]
@@ -182,6 +185,7 @@ def test_a_deep_limit_is_saved_has_a_deviation_and_can_be_solved_precisely(cli):
     assert cli(f"{DEEP} task=classify noise=flip").metrics["train_error"] == 0
 
 
+@pytest.mark.slow
 def test_a_deep_network_nears_its_limit():
     result = spikecli.run(
         *("experiment=width", "activation=spiky_relu", "gamma=0.05", "d=4", "n=8", "n_test=50"),

@@ -94,6 +94,7 @@ def test_both_trainers_match_autograd(activation, schedule, trained):
         (Hermite(Gaussian(1.0) + Spike(Gaussian(0.01))), GD(0.2), "all", 3),
     ],
 )
+@pytest.mark.slow
 def test_both_trainers_match_autograd_with_columns(activation, schedule, trained, outputs):
     job = make_job(activation.for_network(), [701], schedule.lr, outputs=outputs)
     assert_trains_like_autograd(FusedTrainer(job, schedule, trained), job, schedule, trained)

@@ -123,6 +123,7 @@ def test_the_convolutional_network_takes_any_size(shape):
     assert ConvNet(shape, 4, 2, 3)(torch.zeros(2, *shape)).shape == (2, 4)
 
 
+@pytest.mark.slow
 def test_the_import_needs_nothing_but_torch():
     code = (
         "import sys, torch; before = set(sys.modules); import spikecli.nn; "

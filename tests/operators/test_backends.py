@@ -90,7 +90,9 @@ BACKENDS = {
     backend.__module__.removeprefix("spikecli.operators."): backend for backend in choice.BACKENDS
 }
 CASES = [
-    (name, coordinates, kernel)
+    pytest.param(name, coordinates, kernel, marks=pytest.mark.slow)
+    if (name, coordinates) == ("sphere.plan", 3)
+    else (name, coordinates, kernel)
     for name, (dimensions, kernels) in EXPECTED.items()
     for coordinates in dimensions
     for kernel in kernels

@@ -134,6 +134,7 @@ def test_any_profile_is_summed_far_from_the_origin_too(small, kernel, profile):
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
+@pytest.mark.slow
 def test_distances_that_float32_cannot_square_are_summed(small, scale):
     operator = ewald(Laplace(scale), None, scale * ball(1500, 2), SINGLE)
     assert require_entries(operator, lambda r: np.exp(-r / scale)) < 10 * SINGLE.tolerance

@@ -186,6 +186,7 @@ def test_diagonals_and_groups_match_the_kernel(kernel):
     assert_close(group_matrices(kernel, groups), torch.stack([kernel(g, g) for g in groups]))
 
 
+@pytest.mark.slow
 def test_a_small_problem_does_not_import_numba():
     script = """
 import sys, torch
@@ -227,6 +228,7 @@ def check_triton_in_its_interpreter():
         fused_cuda.add_matrix(slightly_wrong, 1.0, x[:40], x, matrix)
 
 
+@pytest.mark.slow
 def test_triton_matches_the_kernel_in_its_interpreter():
     pytest.importorskip("triton")
     # Triton reads this variable on import, so the check needs a process of its own.

@@ -223,6 +223,7 @@ def test_the_projected_cap_is_summed_on_the_sphere(v):
 
 
 @pytest.mark.parametrize("scale", [1.0, 0.5])
+@pytest.mark.slow
 def test_a_networks_limit_is_taken_as_zonal_on_the_sphere_alone(scale):
     x, kernel = scale * unit(normal(4000, 5)), limit(ReLU())
     points = Points(x)
@@ -255,6 +256,7 @@ def test_tiny_values_far_from_the_data_keep_their_digits(over_pairs):
     assert 0 < over_pairs[0] < len(x)
 
 
+@pytest.mark.slow
 def test_a_product_that_cancels_too_far_visits_all_pairs(over_pairs):
     x, c = unit(normal(12_000, 3)), normal(12_000)
     x[1], c[0], c[1] = x[0], 1e12, -1e12

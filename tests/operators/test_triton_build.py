@@ -36,6 +36,7 @@ def h100(monkeypatch):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_the_programs_compile_for_an_h100(h100, kernel, dtype):
     from spikecli.operators.fused import cuda as fused_cuda
     from spikecli.operators.fused import triton_tiles

@@ -1,12 +1,10 @@
 """The `spikecli` command. This module imports little, so that --help answers at once."""
 
-import gc
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import metadata, resources
 
-from spikecli.cli.flags import parser
+from spikecli.cli.flags import parser, without_collections
 from spikecli.core.portable import escape_unprintable
 
 _INTERRUPTED = 130
@@ -29,13 +27,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return _INTERRUPTED
-
-
-@contextmanager
-def without_collections() -> Iterator[None]:
-    """Importing makes some 400,000 objects, and hardly any garbage."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()

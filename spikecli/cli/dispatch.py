@@ -3,7 +3,8 @@
 import argparse
 import sys
 
-from spikecli.cli import show, without_collections
+from spikecli.cli import show
+from spikecli.cli.flags import without_collections
 from spikecli.cli.messages import message_for, notes_in_terminal, shown_notes, warnings_in_terminal
 from spikecli.cli.request import Request, read_request, with_params
 from spikecli.config.compose import compose

@@ -1,6 +1,9 @@
-"""The command's flags, which are Hydra's."""
+"""The command's flags, which are Hydra's, and a quick way to import what they ask for."""
 
 import argparse
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _TOPICS = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
@@ -28,6 +31,16 @@ def parser(exit_on_error: bool = True) -> argparse.ArgumentParser:
     look.add_argument("-i", "--info", choices=_TOPICS, nargs="?", const="all")
     look.add_argument("-sc", "--shell-completion", action="store_true")
     return flags
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """Importing makes some 400,000 objects, and hardly any garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _folder(name: str) -> Path:

@@ -2,14 +2,9 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-from omegaconf import OmegaConf
+from typing import Any, Protocol, TypeVar
 
 from spikecli.config.compose import unknown_key
-from spikecli.config.groups import GROUPS, option_file, option_keys
-from spikecli.config.overrides import key_of, parse
-from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.parts import Part, parameters
 from spikecli.core.storage import find_class
@@ -17,8 +12,18 @@ from spikecli.core.storage import find_class
 Kind = TypeVar("Kind")
 
 
+class Keys(Protocol):
+    """What building needs of `Settings`, which themselves build the data to count their rows."""
+
+    frame: Any
+
+    def read(self, key: str) -> Any: ...
+    def take(self, key: str) -> Any: ...
+    def is_left_over(self, group: str, name: str) -> bool: ...
+
+
 def build(
-    settings: Settings,
+    settings: Keys,
     group: str,
     base: type[Kind],
     node: dict[str, Any] | None = None,
@@ -27,9 +32,9 @@ def build(
     """Build the group's part, or that of `node` in its place.
 
     `supplies` give arguments that come from elsewhere in the settings. Each is called only if
-    the class takes it, so that no key counts as read unless it matters.
+    the class takes it, so that no key is taken unless it matters.
     """
-    node = dict(settings.read(group) or {}) if node is None else dict(node)
+    node = dict(settings.take(group) or {}) if node is None else dict(node)
     kind = class_of(group, node)
     if not issubclass(kind, base):
         allowed = f"a subclass of {base.__module__.rpartition('.')[0]}.{base.__name__}"
@@ -41,7 +46,7 @@ def build(
     for name, value in node.items():
         if name in takes:
             arguments[name] = _build_within(settings, f"{group}.{name}", value)
-        elif name != "_target_" and not _is_left_by_preset(settings, group, name):
+        elif name != "_target_" and not settings.is_left_over(group, name):
             known = [name for name in takes if name not in supplies]
             raise unknown_key(f"{group}.{name}", known, kind.__name__)
     own = set(arguments)
@@ -63,7 +68,7 @@ def class_of(group: str, node: dict[str, Any] | None) -> type[Part]:
     return find_class(str(node["_target_"]))
 
 
-def _build_within(settings: Settings, key: str, value: Any) -> Any:
+def _build_within(settings: Keys, key: str, value: Any) -> Any:
     is_part = isinstance(value, dict) and "_target_" in value
     return build(settings, key, Part, value) if is_part else value
 
@@ -75,17 +80,3 @@ def _require_complete(group: str, kind: type, arguments: dict[str, Any]) -> None
         raise InputError(f"{group} cannot be built as {kind.__name__}: {error}.") from error
     if missing := getattr(kind, "__abstractmethods__", None):
         raise InputError(f"{kind.__name__} must define {', '.join(sorted(missing))}.")
-
-
-def _is_left_by_preset(settings: Settings, group: str, name: str) -> bool:
-    """Whether a preset or an experiment file set this key for an option that was then replaced."""
-    typed = {key_of(override): override for override in settings.overrides}
-    if group not in GROUPS or group not in typed or f"{group}.{name}" in typed:
-        return False
-    if any(f"{key}.".startswith(f"{group}.{name}.") for key in settings.file_keys):
-        if name not in option_keys(group, settings.folders):
-            return False
-    elif not {"figure", "preset"} & {*typed, *settings.file_keys}:
-        return False
-    chosen = option_file(group, parse(typed[group]).value(), settings.folders)
-    return name not in OmegaConf.load(chosen)

@@ -78,7 +78,7 @@ class Loader(HydraLoader):
         return self.load_configuration(self.file.name, list(overrides))
 
     def load_configuration(
-        self, config_name: str | None, overrides: list[str], *modes: Any, **named_modes: Any
+        self, config_name: str | None, overrides: list[str], *modes: Any, **_: Any
     ) -> DictConfig:
         """Hydra's modes do not matter here, as every override has one value."""
         parsed = {line: parse(line) for line in overrides}

@@ -1,31 +1,20 @@
-"""The data, kernel, activation and method that a job's settings describe."""
+"""The kernel, activation and method that a job's settings describe, beside their data."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast, get_args
 
 from spikecli.activations import Activation, RandomFeatures
 from spikecli.config.build import build, class_of
+from spikecli.config.data import flips_labels as flips_labels
+from spikecli.config.data import source_of as source_of
+from spikecli.config.data import task_of as task_of
 from spikecli.config.groups import kernel_for
 from spikecli.config.settings import Settings
 from spikecli.core.checks import BandwidthRule, Height, Positive, Width, conform
-from spikecli.core.errors import InputError, SettingError, SpikeWarning
+from spikecli.core.errors import InputError, SettingError
 from spikecli.core.parts import Part, parameters
-from spikecli.core.seeds import Draw
 from spikecli.core.storage import class_name, find_class
-from spikecli.data import (
-    Classification,
-    Domain,
-    FlipNoise,
-    Noise,
-    Regression,
-    Sobolev,
-    Source,
-    Synthetic,
-    Target,
-    Task,
-)
-from spikecli.data.measured import Measured
+from spikecli.data import Domain, Sobolev
 from spikecli.kernels import Kernel
 from spikecli.methods import (
     KernelMethod,
@@ -52,70 +41,13 @@ class KernelParts(NamedTuple):
     bandwidth_rule: BandwidthRule | None
 
 
-def task_of(settings: Settings) -> Task:
-    """The task that the settings name or, for task=auto, the one that the source finds."""
-    return _named_task(settings) or source_of(settings).known_task
-
-
-def _named_task(settings: Settings) -> Task | None:
-    return build(settings, "task", Task) if settings.read("task") else None
-
-
-def flips_labels(settings: Settings) -> bool:
-    node = settings.peek("noise")
-    return bool(node) and issubclass(class_of("noise", node), FlipNoise)
-
-
-def source_of(settings: Settings) -> Source:
-    kind, task = class_of("dataset", settings.peek("dataset")), _named_task(settings)
-    flips = build(settings, "noise", FlipNoise) if flips_labels(settings) else None
-    if issubclass(kind, Domain):
-        domain = build(settings, "dataset", Domain, d=lambda: settings.d)
-        target = build(settings, "target", Target, domain=lambda: domain)
-        noise = flips or build(settings, "noise", Noise)
-        return Synthetic(domain, target, noise, settings.n, settings.n_test, task or Regression())
-    if issubclass(kind, Measured):
-        return build(settings, "dataset", Source, task=lambda: task, noise=lambda: flips)
-    if flips:
-        raise InputError(f"noise=flip needs a file, images or a domain, and not {kind.__name__}.")
-    if not isinstance(task, Classification):
-        return build(settings, "dataset", Source)
-    if "task" not in parameters(kind):
-        raise InputError(f"{kind.__name__} has no field `task`, so it cannot give classes.")
-    return build(settings, "dataset", Source, task=lambda: task)
-
-
-def training_rows(settings: Settings, counted: dict[str, int]) -> int:
-    """The n that keys follow. Unless the settings tell it, the first draw's rows are counted.
-
-    `counted` keeps the counts, so that variants on the same rows do not read them again.
-    """
-    if issubclass(class_of("dataset", {"_target_": settings.peek("dataset._target_")}), Domain):
-        return settings.n
-    for key, rule in settings.rules.items():
-        if key.startswith("dataset.") and key != "dataset.n_test":
-            allowed = "a number: n is the number of these rows, so their keys cannot follow it"
-            raise SettingError(key, rule.text, allowed)
-    # Neither of these changes the training rows, and either may follow n.
-    without_rules = "noise=gaussian" + " dataset.n_test=null" * ("dataset.n_test" in settings.rules)
-    stock = settings.vary(without_rules).following(1)
-    source = source_of(stock)
-    if isinstance(source, Measured) and source.n_train:
-        return source.n_train
-    seed = settings.peek("seed")
-    if (name := repr([stock.peek("dataset"), stock.peek("task"), seed])) not in counted:
-        with warnings.catch_warnings(action="ignore", category=SpikeWarning):  # The fit gives them.
-            counted[name] = len(source.load(Draw(int(seed))).train)
-    return counted[name]
-
-
 def method_of(settings: Settings) -> Method:
-    kind = class_of("estimator", settings.peek("estimator"))
+    kind = class_of("estimator", settings.read("estimator"))
     if issubclass(kind, Filter):
         return _kernel_method(settings)
-    # A network only keeps its solver for its limit, and whoever asks for that reads the key.
-    look = settings.peek if kind is NetworkMethod else settings.read
-    is_as_written = issubclass(kind, ModuleMethod) and not settings.peek("activation")
+    # A network only keeps its solver for its limit, and whoever asks for that takes the key.
+    look = settings.read if kind is NetworkMethod else settings.take
+    is_as_written = issubclass(kind, ModuleMethod) and not settings.read("activation")
     return build(
         settings,
         "estimator",
@@ -128,7 +60,7 @@ def method_of(settings: Settings) -> Method:
 
 
 def activation_of(settings: Settings) -> Activation:
-    if not settings.peek("activation"):
+    if not settings.read("activation"):
         raise InputError(
             "This run needs an activation: add activation=relu, spiky_relu or hermite."
         )
@@ -136,7 +68,7 @@ def activation_of(settings: Settings) -> Activation:
 
     def number(key: str) -> float:
         """The paper's value stands in for the theory's, which a method sets once it knows n."""
-        if (value := getattr(settings, key)) == "theory":
+        if (value := settings.take(key)) == "theory":
             by_theory[key] = None
         automatic = ACTIVATION_RHO if key == "rho" else ACTIVATION_GAMMA
         return automatic if value in ("auto", "theory") else value
@@ -148,7 +80,7 @@ def activation_of(settings: Settings) -> Activation:
         rho=lambda: number("rho"),
         gamma=lambda: number("gamma"),
         kernel=lambda: _inducing_kernel(settings, number),
-        seed=lambda: settings.seed,
+        seed=lambda: settings.take("seed"),
     )
     if not by_theory:
         return activation
@@ -156,12 +88,12 @@ def activation_of(settings: Settings) -> Activation:
 
 
 def theory_of(settings: Settings) -> Theory:
-    node = {"_target_": class_name(Theory), **settings.read("theory")}
+    node = {"_target_": class_name(Theory), **settings.take("theory")}
     return build(settings, "theory", Theory, node, target_order=lambda: _target_order(settings))
 
 
 def _target_order(settings: Settings) -> float | None:
-    kinds = {group: settings.peek(f"{group}._target_") for group in ("dataset", "target")}
+    kinds = {group: settings.read(f"{group}._target_") for group in ("dataset", "target")}
     if kinds["target"] != class_name(Sobolev) or not issubclass(
         find_class(kinds["dataset"]), Domain
     ):
@@ -171,8 +103,8 @@ def _target_order(settings: Settings) -> float | None:
 
 def kernel_parts_of(settings: Settings) -> KernelParts:
     """The smooth kernel and the spike, the latter before it gets its height and bandwidth."""
-    node: dict[str, Any] = settings.read("kernel") or {}
-    own_spike, chosen_spike = node.pop("spike", None), settings.read("spike")
+    node: dict[str, Any] = settings.take("kernel") or {}
+    own_spike, chosen_spike = node.pop("spike", None), settings.take("spike")
     if not _has_own_scales(node):
         node.pop("scales", None)
     rule = node["bandwidth"] if node.get("bandwidth") in get_args(BandwidthRule) else None
@@ -181,7 +113,7 @@ def kernel_parts_of(settings: Settings) -> KernelParts:
     elif "bandwidth" in node:
         conform("kernel.bandwidth", node["bandwidth"], Positive | BandwidthRule)
     takes_activation = issubclass(class_of("kernel", node), RandomFeatures)
-    has_activation = takes_activation and settings.read("activation")
+    has_activation = takes_activation and settings.take("activation")
     supplies = {"activation": lambda: _feature_activation(settings)} if has_activation else {}
     smooth = build(settings, "kernel", Kernel, node, **supplies)
     key, spike_node = ("spike", chosen_spike) if chosen_spike else ("kernel.spike", own_spike)
@@ -194,7 +126,7 @@ def kernel_parts_of(settings: Settings) -> KernelParts:
 
 
 def scales_of(settings: Settings) -> Scales:
-    node = settings.read("kernel") or {}
+    node = settings.take("kernel") or {}
     scales = None if _has_own_scales(node) else node.get("scales")
     return cast(Scales, conform("kernel.scales", scales, Scales))
 
@@ -206,7 +138,7 @@ def _has_own_scales(node: dict[str, Any]) -> bool:
 
 def _kernel_method(settings: Settings) -> KernelMethod:
     smooth, spike, bandwidth_rule = kernel_parts_of(settings)
-    node = settings.read("estimator")
+    node = settings.take("estimator")
     follows_rho = settings.as_written()["estimator"].get("ridge") == "${rho}"
     is_chosen = node.get("ridge") in ("auto", "theory")
     rho_is_ridge = follows_rho or is_chosen
@@ -215,10 +147,10 @@ def _kernel_method(settings: Settings) -> KernelMethod:
     rho: Height = "auto"
     if spike is not None or follows_rho:
         _require_rho_unused(smooth)
-        rho = settings.rho
+        rho = settings.take("rho")
     elif is_chosen:
-        rho = settings.peek("estimator.ridge")
-    gamma: Width = settings.gamma if spike is not None and has_bandwidth(spike) else "auto"
+        rho = settings.read("estimator.ridge")
+    gamma: Width = settings.take("gamma") if spike is not None and has_bandwidth(spike) else "auto"
     return KernelMethod(
         smooth,
         spike,
@@ -226,9 +158,7 @@ def _kernel_method(settings: Settings) -> KernelMethod:
         gamma,
         estimator=build(settings, "estimator", Filter, node),
         rho_is_ridge=rho_is_ridge,
-        tune_bandwidth=bandwidth_rule == "auto",
-        median_bandwidth=bandwidth_rule == "median",
-        adapt_bandwidth=bandwidth_rule == "adaptive",
+        bandwidth=bandwidth_rule,
         scales=scales_of(settings),
         solver=build(settings, "solver", Solver),
         theory=theory_of(settings) if "theory" in (rho, gamma) else Theory(),
@@ -253,7 +183,7 @@ def _require_rho_unused(smooth: Kernel) -> None:
 
 
 def _inducing_kernel(settings: Settings, number: Callable[[str], float]) -> Kernel:
-    if issubclass(class_of("kernel", settings.peek("kernel")), RandomFeatures):
+    if issubclass(class_of("kernel", settings.read("kernel")), RandomFeatures):
         # That kernel is made from the activation, so the activation comes from its default one.
         settings = settings.vary(f"kernel={kernel_for('hermite')} spike=own")
     smooth, spike, rule = kernel_parts_of(settings)

@@ -1,7 +1,8 @@
-"""One job's checked settings. They note what is read, to find the overrides that do nothing."""
+"""One job's checked settings. A key that no part takes from them has no effect."""
 
 import copy
 import re
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,24 +14,23 @@ from omegaconf.errors import OmegaConfBaseException
 from spikecli.config.compose import Defaults, compose, compose_onto, unknown_key
 from spikecli.config.experiment_file import choose_file, present_keys
 from spikecli.config.following import Followed, Power, looks_like_rule, rules_in
-from spikecli.config.groups import GROUPS, admit_folders, is_own_group
+from spikecli.config.groups import GROUPS, admit_folders, is_own_group, option_file, option_keys
 from spikecli.config.loader import Origin
 from spikecli.config.outside import as_written, calls_resolver, literal, resolve_outside
-from spikecli.config.overrides import key_of, paths_in, prepare
+from spikecli.config.overrides import key_of, parse, paths_in, prepare
 from spikecli.core.checks import Count, Dimension, Height, Index, Width, at_most, conform, flattened
-from spikecli.core.errors import InputError, warn
+from spikecli.core.errors import InputError, SettingError, SpikeWarning, warn
 from spikecli.core.seeds import Draw
 
 if TYPE_CHECKING:
-    import pandas as pd
     import torch
 
     from spikecli.core.devices import Device
 
 Value = TypeVar("Value")
 
-# These set other keys, or act before a job starts.
-_INDIRECT = {"figure", "preset", "launcher", "resume", "objective"}
+# These set other keys, or say how any job is run.
+_NEVER_IDLE = {"figure", "preset", "launcher", "resume", "objective", "device", "threads", "plots"}
 
 
 class Key(Generic[Value]):
@@ -43,7 +43,7 @@ class Key(Generic[Value]):
         self.name = name
 
     def __get__(self, settings: "Settings", owner: type) -> Value:
-        return self.checked(settings.read(self.name))
+        return settings.take(self.name)
 
     def checked(self, value: object) -> Value:
         return self.convert(conform(self.name, value, self.annotation))
@@ -73,8 +73,8 @@ class Settings:
     """A composed configuration. `spikecli.config.parts` builds the parts that it describes.
 
     Attributes:
-        followed: each key that follows n and has been read here, with its rule and its value.
-        frame: the table that stands in for `dataset.path`, if `spikecli.run` was given one.
+        followed: each key that follows n and that a part took here, with its rule and its value.
+        frame: the DataFrame that stands in for `dataset.path`, if `spikecli.run` was given one.
     """
 
     n = Key[int](Count)
@@ -115,8 +115,8 @@ class Settings:
         self.defaults = Defaults.settled_in(self._config, origin.default_options)
         self.file_keys = list(origin.file_keys)
         self.overrides, self.folders = list(overrides), list(folders)
-        self.frame: pd.DataFrame | None = None
-        self._read: set[str] = set()
+        self.frame: Any = None
+        self._taken: set[str] = set()
         self._varied: tuple[str, ...] = ()
         self.followed: dict[str, Followed] = {}
         self._prefix, self._held_size = "", 0
@@ -171,7 +171,7 @@ class Settings:
         """A copy with further overrides, as in `settings.vary("kernel=laplace n=100")`.
 
         It composes as the command line does, except that choosing an option resets its group's
-        keys. What the copy reads counts as read here too. Its keys follow its own n, and the job
+        keys. A key that a part takes there is not idle here. Its keys follow its own n, and the job
         records their values under its `label`.
         """
         config, options, replaced = compose_onto(
@@ -190,16 +190,14 @@ class Settings:
 
     @cached_property
     def rules(self) -> dict[str, Power]:
-        """The keys that are written as `power:c:a`, whether or not the run reads them."""
+        """The keys that are written as `power:c:a`, whether or not a part takes them."""
         annotations = {name: key.annotation for name, key in KEYS.items()}
         return rules_in(self.as_written(), annotations, partial(_select, self._config))
 
     @cached_property
     def size(self) -> int:
         """The n that keys follow: the key `n` or, for files and images, the training rows."""
-        from spikecli.config.parts import training_rows  # It imports torch.
-
-        return self._held_size or training_rows(self, self._counted_rows)
+        return self._held_size or self._training_rows()
 
     def values_used(self) -> dict[str, float]:
         """What the keys that follow n came to, here and in all variants, unless n itself varied."""
@@ -212,36 +210,48 @@ class Settings:
 
     def draws(self) -> list[Draw]:
         """One draw for each repeat."""
-        return [Draw(self.seed, repeat) for repeat in range(self.repeats)]
+        seed, repeats = self.take("seed"), self.take("repeats")
+        return [Draw(seed, repeat) for repeat in range(repeats)]
 
     def read(self, key: str) -> Any:
         """The resolved value of a key, or a group as a dictionary."""
-        keys = _with_references(key, flattened(self.as_written()))
-        for typed in (*map(key_of, self.overrides), *self.file_keys):
-            is_replaced = any(_within(typed, name) for name in self._varied)
-            if not is_replaced and any(_within(typed, name) for name in keys):
-                self._read.add(typed)
-        value, followed = self._look_up(key)
-        self.followed |= followed
-        for name, own in followed.items():
-            self._values_used.setdefault(self._prefix + name, set()).add(own.value)
-        return value
+        return self._look_up(key)[0]
+
+    peek = read
 
     def take(self, key: str) -> Any:
         """A key's checked value, for a part that is built from it. The key is then not idle."""
-        return getattr(self, key) if key in KEYS else self.read(key)
+        keys = _with_references(key, self._written)
+        for typed in (*map(key_of, self.overrides), *self.file_keys):
+            is_replaced = any(_within(typed, name) for name in self._varied)
+            if not is_replaced and any(_within(typed, name) for name in keys):
+                self._taken.add(typed)
+        value, followed = self._look_up(key)
+        self.followed |= followed
+        for name, (_, number) in followed.items():
+            self._values_used.setdefault(self._prefix + name, set()).add(number)
+        return KEYS[key].checked(value) if key in KEYS else value
 
-    def peek(self, key: str) -> Any:
-        """As `read`, for a look that does not affect the run."""
-        return self._look_up(key)[0]
+    def is_left_over(self, group: str, name: str) -> bool:
+        """Whether a preset or an experiment file set this key for an option that was replaced."""
+        typed = {key_of(override): override for override in self.overrides}
+        if group not in GROUPS or group not in typed or f"{group}.{name}" in typed:
+            return False
+        if any(_within(key, f"{group}.{name}") for key in self.file_keys):
+            if name not in option_keys(group, self.folders):
+                return False
+        elif not {"figure", "preset"} & {*typed, *self.file_keys}:
+            return False
+        chosen = option_file(group, parse(typed[group]).value(), self.folders)
+        return name not in OmegaConf.load(chosen)
 
     def idle_overrides(self, spared: Collection[str] = ()) -> list[str]:
-        """The user's overrides, and the keys of their experiment file, that nothing has read yet.
+        """The user's overrides, and the keys of their experiment file, that no part has taken.
 
         A file's keys may be meant for an option that the command line replaced, as a preset's are.
         The keys in `spared` are never listed.
         """
-        harmless = {*self._read, *_INDIRECT, *spared}
+        harmless = {*self._taken, *_NEVER_IDLE, *spared}
         typed = {key_of(override): override for override in self.overrides}
         in_file = [] if typed.keys() & set(GROUPS) - {"launcher"} else self.file_keys
         return [
@@ -265,9 +275,38 @@ class Settings:
             if not Power.of(name, value := _select(self._config, name), key.annotation):
                 key.checked(value)
 
+    def _training_rows(self) -> int:
+        """Unless the settings tell n, the first draw's rows are counted."""
+        from spikecli.config.build import class_of  # These import torch.
+        from spikecli.config.data import source_of
+        from spikecli.data import Domain
+        from spikecli.data.measured import Measured
+
+        if issubclass(class_of("dataset", {"_target_": self.read("dataset._target_")}), Domain):
+            return self.take("n")
+        for key, rule in self.rules.items():
+            if key.startswith("dataset.") and key != "dataset.n_test":
+                allowed = "a number: n is the number of these rows, so their keys cannot follow it"
+                raise SettingError(key, rule.text, allowed)
+        # Neither of these changes the training rows, and either may follow n.
+        without_rules = "noise=gaussian" + " dataset.n_test=null" * ("dataset.n_test" in self.rules)
+        plain = self.vary(without_rules).following(1)
+        source = source_of(plain)
+        if isinstance(source, Measured) and source.n_train:
+            return source.n_train
+        name = repr([plain.read("dataset"), plain.read("task"), self.seed])
+        if name not in self._counted_rows:
+            with warnings.catch_warnings(action="ignore", category=SpikeWarning):  # The fit warns.
+                self._counted_rows[name] = len(source.load(Draw(self.seed)).train)
+        return self._counted_rows[name]
+
+    @cached_property
+    def _written(self) -> dict[str, Any]:
+        return flattened(self.as_written())
+
     def _copy(self, held_size: int) -> Self:
         variant = copy.copy(self)
-        for cached in ("rules", "size", "_at_size"):
+        for cached in ("rules", "size", "_at_size", "_written"):
             vars(variant).pop(cached, None)
         variant.followed, variant._held_size = {}, held_size
         return variant

@@ -15,11 +15,11 @@ from spikecli.runs.record import CHANGED_MEANWHILE, absolute, file_hashes
 
 def input_paths(settings: Settings) -> list[Path]:
     """The data of the run and of each of its `experiment.methods`, and the model of `source`."""
-    methods = settings.peek("experiment.methods")
+    methods = settings.read("experiment.methods")
     lines = methods.values() if isinstance(methods, dict) else []
     variants = [settings.vary(line) for line in lines if isinstance(line, str) and "path=" in line]
-    data = [own.peek(key) for own in (settings, *variants) for key in INPUT_FILE_KEYS]
-    return [*paths_in(data), *source_models(settings.peek("source"))]
+    data = [own.read(key) for own in (settings, *variants) for key in INPUT_FILE_KEYS]
+    return [*paths_in(data), *source_models(settings.read("source"))]
 
 
 def source_models(source: object) -> list[Path]:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spikecli.config.overrides import key_of
 from spikecli.config.settings import Settings
 from spikecli.core.devices import noting_devices
 from spikecli.core.errors import SpikeWarning, warn
@@ -27,9 +26,6 @@ from spikecli.runs.notes import hearing_notes
 log = logging.getLogger("spikecli")
 log.addHandler(logging.NullHandler())  # Or, in a notebook, logging would print each warning again.
 
-# `run_job` reads these itself.
-_OF_EVERY_JOB = ("device", "threads", "plots")
-
 
 def check_job(settings: Settings) -> list[str]:
     """Refuse what the settings alone show to be wrong, and return the overrides known to be idle.
@@ -40,14 +36,13 @@ def check_job(settings: Settings) -> list[str]:
         experiment = experiment_of(settings)
         with _names_of(experiment, settings):
             experiment.check(experiment.settle(settings))
-    return settings.idle_overrides(_still_to_read(experiment, settings))
+    return _idle_overrides(experiment, settings)
 
 
-def _still_to_read(experiment: Experiment, settings: Settings) -> list[str]:
-    """The keys that the work may read after the check. A user's experiment may read any."""
-    if type(experiment).__module__.startswith("spikecli.experiments."):
-        return [*_OF_EVERY_JOB, *experiment.unchecked_keys]
-    return [*map(key_of, settings.overrides), *settings.file_keys]
+def _idle_overrides(experiment: Experiment, settings: Settings) -> list[str]:
+    """Those that no part took in the check. A user's own `run` may look at any key, so has none."""
+    is_ours = experiment.run.__module__.startswith("spikecli.")
+    return settings.idle_overrides(experiment.unchecked_keys) if is_ours else []
 
 
 def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -> Result:
@@ -69,9 +64,8 @@ def _run(
 ) -> Result:
     start = time.perf_counter()
     settings, wants_plots = experiment.settle(typed), typed.plots
-    threads = (
-        auto_threads(cores or usable_cores()) if settings.threads == "auto" else settings.threads
-    )
+    if (threads := settings.take("threads")) == "auto":
+        threads = auto_threads(cores or usable_cores())
     command = record.command_line(typed.overrides, typed.folders)
     log.info("%s, on %d threads", command, threads)
     run = None if directory is None else RunDirectory(directory)
@@ -80,14 +74,12 @@ def _run(
         held.enter_context(hearing_notes(notes.setdefault))
         with _noting_warnings() as noted, use_threads(threads):
             experiment.check(settings)
-            for message in typed.idle_warnings(_still_to_read(experiment, typed)):
-                warn(message)
+            for words in _idle_overrides(experiment, typed):
+                warn(f"{words} has no effect on this run.")
             if run is not None:
                 held.enter_context(run.claimed())
             with watching(input_paths(settings) if run else []) as inputs, noting_devices() as used:
                 result = _with_values_used(experiment.run(settings), settings)
-            settings.read("device")
-        idle = [message for message in typed.idle_warnings() if message not in noted]
         if run is not None:
             facts = {
                 "command": command,
@@ -102,15 +94,12 @@ def _run(
                 "processor": record.processor(),
                 "threads": threads,
                 "seconds": time.perf_counter() - start,
-                "warnings": [*noted, *idle],
+                "warnings": noted,
                 "notes": list(notes),
             }
             run.write(result, facts)
             if wants_plots:
                 _add_plots(run, lambda: experiment_of(settings).draw(result))
-    for message in idle:  # Only now, as the caller's filters may turn a warning into an error.
-        log.warning("%s", message)
-        warn(message)
     log.info("Finished: %s", result.metrics)
     return result
 

@@ -45,7 +45,7 @@ class PredictExperiment(Experiment):
     def check(self, settings: Settings) -> None:
         RunDirectory.finished(self.source)
         if self._rows_source(settings).n_test is not None:
-            settings.read("seed")
+            settings.take("seed")
 
     def run(self, settings: Settings) -> Result:
         run = RunDirectory.finished(self.source)

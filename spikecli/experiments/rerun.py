@@ -42,7 +42,7 @@ class RerunExperiment(Experiment):
         saved = restored(run, {"device": "cpu"}, settings.folders)
         for key in PATH_KEYS:
             if paths := [
-                str(record["working_directory"] / own) for own in paths_in(saved.peek(key))
+                str(record["working_directory"] / own) for own in paths_in(saved.read(key))
             ]:
                 changes[key] = paths if len(paths) > 1 else paths[0]
         typed = {key for key in map(key_of, settings.overrides) if not key.startswith("hydra")}
@@ -60,8 +60,8 @@ class RerunExperiment(Experiment):
                 f"run like it, start from its command: {record['command']}"
             )
         for key in changes.keys() & typed - {"source"}:
-            settings.read(key.partition(".")[0])
-            changes[key] = settings.peek(key)
+            settings.take(key.partition(".")[0])
+            changes[key] = settings.read(key)
         for key in changes.keys() & INPUT_FILE_KEYS:
             (digest,) = file_hashes([changes[key]]).values()
             if digest not in record["input_files"].values():

@@ -57,10 +57,10 @@ def test_the_name_config_means_the_users_file_only_if_there_is_one(cli):
 
 def test_a_path_in_a_file_chooses_the_dataset(cli):
     write("a.yaml", "dataset: {path: a.csv, target: y}")
-    assert Settings.compose(config_name="a").peek("dataset._target_") == "spikecli.data.File"
+    assert Settings.compose(config_name="a").read("dataset._target_") == "spikecli.data.File"
     write("b.yaml", "dataset: images\ndataset.path: a.npz")
     other = Settings.compose("dataset.path=b.npz", config_name="b")
-    assert other.peek("dataset._target_") == "spikecli.data.Images"
+    assert other.read("dataset._target_") == "spikecli.data.Images"
 
 
 def test_a_files_keys_are_warned_of_unless_the_command_replaced_their_option(cli):

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import ClassVar
 
+import cloudpickle
 import pytest
 from hydra.experimental.callback import Callback
 
@@ -39,7 +40,7 @@ def test_a_variable_means_what_it_would_on_the_command_line(monkeypatch):
     monkeypatch.setenv("TEXT", "1e1")
     keys = ("n", "dataset.path", "dataset.target")
     settings = Settings.compose(*(f"{key}=${{oc.env:TEXT}}" for key in keys))
-    assert [settings.peek(key) for key in keys] == [10, "1e1", "1e1"]
+    assert [settings.read(key) for key in keys] == [10, "1e1", "1e1"]
 
 
 def test_a_changed_variable_makes_other_jobs(cli, monkeypatch):
@@ -102,7 +103,7 @@ def test_callbacks_see_which_jobs_failed(cli, monkeypatch, line, expected):
 
 def test_a_worker_can_import_the_users_callbacks_once_it_has_the_loader(cli, tmp_path):
     (folder := tmp_path / "mine").mkdir()
-    sent = pickle.dumps(Loader([folder]))
+    sent = cloudpickle.dumps(Loader([folder]))
     assert str(folder) not in sys.path
     pickle.loads(sent)
     assert str(folder) in sys.path

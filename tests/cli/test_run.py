@@ -31,7 +31,7 @@ def test_metrics_follow_from_the_predictions(cli):
     assert metrics["excess_risk"] == pytest.approx(
         ((table["prediction"] - table["x1"]) ** 2).mean()
     )
-    assert (metrics["rho"], metrics["gamma"], metrics["format_version"]) == (0.5, 0.05, 1)
+    assert (metrics["rho"], metrics["gamma"], metrics["format_version"]) == (0.5, 0.05, 2)
 
 
 def test_methods_see_the_same_draw_and_a_thin_spike_is_ridge_regression(cli):

@@ -166,7 +166,7 @@ def test_a_sweep_from_a_file_resumes_and_its_jobs_are_rerun(cli):
     assert list(summary["d"]) == [4, 4, 6, 6]
     assert list(summary["rho_used"]) == [16, 2, 36, 2]
     jobs = {path: path.stat().st_mtime_ns for path in sweep.path.glob("*/metrics.json")}
-    assert cli(f"-m resume={sweep.path}").status == 0
+    assert cli(f"-m resume={sweep.path} --config-dir .").status == 0
     assert {path: path.stat().st_mtime_ns for path in sweep.path.glob("*/metrics.json")} == jobs
     again = cli(f"experiment=rerun source={next(iter(jobs)).parent}").metrics
     assert again["reproduced"]

@@ -28,22 +28,22 @@ def test_a_variant_is_what_the_command_line_composes(base, more):
 
 def test_an_estimator_that_would_ignore_the_activation_gives_way():
     varied = Settings.compose("estimator=ridge").vary("activation=relu")
-    assert varied.peek("estimator._target_") == "spikecli.methods.NetworkMethod"
+    assert varied.read("estimator._target_") == "spikecli.methods.NetworkMethod"
 
 
 def test_a_users_option_may_build_on_another(cli, tmp_path):
     Path("mine/kernel").mkdir(parents=True)
     Path("mine/kernel/smooth.yaml").write_text("defaults: [matern]\nnu: 4.5")
-    kernel = Settings.compose(folders=[tmp_path / "mine"]).vary("kernel=smooth").peek("kernel")
-    assert kernel == Settings.compose("kernel=matern", "kernel.nu=4.5").peek("kernel")
+    kernel = Settings.compose(folders=[tmp_path / "mine"]).vary("kernel=smooth").read("kernel")
+    assert kernel == Settings.compose("kernel=matern", "kernel.nu=4.5").read("kernel")
 
 
 def test_a_stored_run_varies_as_it_did(cli):
     record = cli("n=5 n_test=5 rho=1").json("run.json")
     spike = "kernel.spike._target_"
-    assert "Gaussian" in Settings.restore(record, {}, []).vary("activation=hermite").peek(spike)
+    assert "Gaussian" in Settings.restore(record, {}, []).vary("activation=hermite").read(spike)
     record["defaults"]["options"].clear()  # As if the kernel had been chosen.
-    assert "Laplace" in Settings.restore(record, {}, []).vary("activation=hermite").peek(spike)
+    assert "Laplace" in Settings.restore(record, {}, []).vary("activation=hermite").read(spike)
 
 
 @pytest.mark.parametrize(

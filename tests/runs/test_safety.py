@@ -343,7 +343,7 @@ def test_a_moved_project_keeps_its_results_until_its_file_changes(
     if is_of_earlier_release:
         fields = json.loads(record.read_text())
         del fields["input_names"]
-        files.write_json(record, fields)
+        files.write_json(record, fields | {"format_version": 1})
     monkeypatch.chdir(tmp_path)
     Path("before").rename("after")
     assert "data.csv is gone" in cli("resume=after/sweep").err

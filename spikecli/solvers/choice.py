@@ -11,7 +11,7 @@ from spikecli.kernels import Kernel
 from spikecli.operators import Request, offer_for
 from spikecli.solvers.base import Factor, Fallback, Solver
 from spikecli.solvers.direct.dense import DenseSolver
-from spikecli.solvers.direct.inverses import CHOLESKY_COPIES
+from spikecli.solvers.direct.inverses import CHOLESKY_COPIES, is_small
 from spikecli.solvers.direct.least_squares import FeatureFactor
 from spikecli.solvers.filters import Filter, Ridge
 from spikecli.solvers.iterative.cg import Gram, IterativeFactor
@@ -101,7 +101,7 @@ class AutoSolver(Solver):
         )
         if not isinstance(estimator, Ridge) or isinstance(dense, FeatureFactor):
             return dense
-        if len(system.x) > largest_order(CHOLESKY_COPIES, system.x.device):
+        if not is_small(system) and len(system.x) > largest_order(CHOLESKY_COPIES, system.x.device):
             return IterativeFactor(gram, estimator.ridge, self.tol, self.max_iter)
         cost = costs(gram, estimator.ridge)
         if cost.dense <= cost.cg:

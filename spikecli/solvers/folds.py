@@ -119,6 +119,8 @@ class Replicates(NamedTuple):
         Returns:
             The residuals, of shape (p, k) or (p, q).
         """
+        if len(self.inputs) == len(coefficients):
+            return (coefficients / diagonal)[self.inputs]
         pull, rest = self._over(ridges, targets)
         numerator = pull + self.shares.sqrt() * coefficients[self.inputs]
         return numerator / (rest + self.shares * diagonal[self.inputs])

@@ -21,6 +21,7 @@ from spikecli.solvers.system import System
 # Matrices of shape (m, m) at the peak: K and its factor; K, U and LAPACK's workspace.
 CHOLESKY_COPIES = 2
 SPECTRUM_COPIES = 4
+_ALWAYS_FITS = 512
 # Whatever the memory, the workspace of a larger eigendecomposition overflows a 32-bit index. MKL
 # then crashes the process, and cuSOLVER fails.
 _LARGEST_EIGH = {"cpu": 32_000, "cuda": 23_000}
@@ -165,6 +166,11 @@ class Spectrum:
         return int((self.inverse(estimator, len(self.values)).gains == 0).sum())
 
 
+def is_small(system: System) -> bool:
+    """Whether its matrices are sure to fit. Asking for the free memory takes as long as a solve."""
+    return len(system.x) <= _ALWAYS_FITS
+
+
 def largest_spectrum(device: torch.device) -> int:
     """The largest matrix whose eigendecomposition this device can compute."""
     return min(largest_order(SPECTRUM_COPIES, device), _LARGEST_EIGH[device.type])
@@ -182,5 +188,6 @@ def _require_eigh(n: int, device: torch.device) -> None:
 def require_spectrum(system: System) -> None:
     """Refuse a system whose eigendecomposition is too large for the memory or the library."""
     what = "This needs the kernel matrix's whole spectrum, which"
-    require_matrices(len(system.x), SPECTRUM_COPIES, system.x.device, what, "")
+    if not is_small(system):
+        require_matrices(len(system.x), SPECTRUM_COPIES, system.x.device, what, "")
     _require_eigh(len(system.x), system.x.device)

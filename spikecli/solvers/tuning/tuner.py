@@ -14,6 +14,7 @@ from spikecli.core.precision import full_precision
 from spikecli.core.progress import task
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
+from spikecli.solvers.direct.inverses import is_small
 from spikecli.solvers.folds import needs_folds, subsample
 from spikecli.solvers.system import System
 from spikecli.solvers.tuning.bandwidths import bandwidth_family
@@ -90,7 +91,7 @@ class _Tuner:
         self.system, self.ridge, m = system, ridge, len(system.x)
         self.is_small = m <= SPECTRUM_UP_TO
         is_large = m > LEAVE_ONE_OUT_UP_TO or (
-            m > _PILOT_SIZE and m > largest_order(_INVERSE_COPIES, system.x.device)
+            not is_small(system) and m > largest_order(_INVERSE_COPIES, system.x.device)
         )
         self.validation = (HoldOut if is_large or needs_folds(system) else LeaveOneOut)(system)
 

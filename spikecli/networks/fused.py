@@ -1,6 +1,7 @@
 """The trainer that runs the compiled loops. Import this module late."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,12 @@ class FusedTrainer(Trainer[Network]):
         tiles = self._tiles = Tiles(network.weights, network.biases, network.gains, copies)
         targets = as_columns(job.y).cpu().double().numpy().copy()
         self._data = tiles.array, tiles.units, tiles.points(job.x), targets
-        self._shape = tiles.origin, tiles.outputs, *sine_and_table(network.activation), tiles.gain
+        self._shape: tuple[Any, ...] = (
+            tiles.origin,
+            tiles.outputs,
+            *sine_and_table(network.activation),
+            tiles.gain,
+        )
 
         # Each of these lists is for W, b, a and c.
         inner, has_biases = trained == "all", network.scaling.has_biases
@@ -50,13 +56,18 @@ class FusedTrainer(Trainer[Network]):
         (epochs,) = orders
         if self._is_single:
             w, b, a, c = (rule[0] for rule in self._rules)
-            ratios = w / a, b / a, c / a
-            return [
-                loops.descend_singly(*self._data, epochs.ravel(), *self._shape, ratios, float(a))
-            ]
+            arguments: tuple[Any, ...] = (
+                *self._data,
+                epochs.ravel(),
+                *self._shape,
+                (w / a, b / a, c / a),
+                float(a),
+            )
+            return [loops.descend_singly(*arguments)]
         step = self._batch, self._rules, self._adam, self._steps, self._are_logits
         self._steps += len(epochs) * math.ceil(epochs.shape[1] / self._batch)
-        return [loops.descend_in_batches(*self._data, epochs, *self._shape, *step)]
+        arguments = *self._data, epochs, *self._shape, *step
+        return [loops.descend_in_batches(*arguments)]
 
     def networks(self) -> list[Network]:
         network, (weights, biases) = self._initial, self._tiles.parameters()

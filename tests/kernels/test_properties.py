@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spikecli import kernels
+from spikecli.operators import matrix_of
 from spikecli.solvers import (
     DenseSolver,
     GradientDescent,

@@ -67,11 +67,11 @@ class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
         self.classes_, self.suspicion_ = classes, None
         if (fitted := training_signal(fit, data, interpolates(fit.fitted, data))) is not None:
             one_hot = float64_tensor(numbers[:, None] == np.arange(len(classes)))
-            signal, used = torch.full_like(one_hot, np.nan), frame.index.isin(data.train.rows.lines)
+            signal, used = np.full(one_hot.shape, np.nan), frame.index.isin(data.train.rows.lines)
             others = ~used & is_known
             signal[used], signal[others] = fitted, fit.model.split(frame[others]).signal
             every_row = replace(data, train=Sample(torch.empty(len(frame), 0), one_hot))
-            self.suspicion_ = suspicion(signal, every_row)
+            self.suspicion_ = suspicion(torch.from_numpy(signal), every_row)
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:  # noqa: N803

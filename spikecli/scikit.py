@@ -151,9 +151,11 @@ class SpikeEstimator(BaseEstimator):
         if isinstance(task, Classification):
             rows = replace(rows, y=np.array(task.classes, dtype=object)[y[rows.lines].astype(int)])
         train = replace(task.sample(rows), weights=torch.from_numpy(weights[rows.lines]))
-        units = source.units_of(train, coding, list(targets), task)
+        units = source.units_of(train, coding, list(source.targets), task)
         settings = settings.following(len(train))
-        data = Dataset(train, train.take(slice(0)), units, Draw(settings.seed), source.dimension)
+        data = Dataset(
+            train, train.take(slice(0)), units, Draw(settings.take("seed")), source.dimension
+        )
         threads = torch.get_num_threads() if settings.threads == "auto" else settings.threads
         method = self._method(settings)
         if not method.takes_weights and np.ptp(weights[rows.lines]):

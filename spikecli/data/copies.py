@@ -31,26 +31,31 @@ def copy_groups(x: np.ndarray, y: np.ndarray, is_category: np.ndarray) -> np.nda
     """
     both = np.hstack([x, y])
     both[np.isnan(both)] = np.inf
-    cells = distinct_rows(both[:, : x.shape[1]])[1]
-    has_ties = cells.max() + 1 < len(x)
-    first, rows = distinct_rows(both) if has_ties else (slice(None), cells)
-    links = [_near_pairs(both[first])]
-    groups = np.arange(len(x))
-    if has_ties:
-        links = [first[links[0]]]  # type: ignore[index]
-        is_measured = (np.bincount(cells[first]) >= _MEASUREMENTS)[cells]
-        codes, levels = zip(*map(pd.factorize, both.T), strict=True)
-        counts, distinct = np.array(list(map(len, levels))), rows.max() + 1
-        is_coarse = (counts**2 <= 4 * distinct) & (2 * counts <= distinct)
-        is_coarse[: x.shape[1]] |= is_category
-        columns = list(zip(codes, is_coarse, strict=True))
-        for equal, is_copy in (
-            (cells, _beyond_chance(columns[: x.shape[1]], cells) & ~is_measured),
-            (rows, _beyond_chance(columns, rows)),
-        ):
-            earliest = np.unique(equal, return_index=True)[1][equal]
-            links.append(np.column_stack([groups, earliest])[is_copy & (earliest != groups)])
+    first, cells = distinct_rows(both[:, : x.shape[1]])
+    if len(first) == len(x):
+        return joined(len(x), _near_pairs(both))
+    # So few ties are no design, and can stay together whatever they are.
+    if len(x) - len(first) < len(x) / 1000:
+        return joined(len(x), np.vstack([_near_pairs(both), _links(first[cells])]))
+    distinct, rows = distinct_rows(both)
+    codes, levels = zip(*map(pd.factorize, both.T), strict=True)
+    counts = np.array(list(map(len, levels)))
+    is_coarse = (counts**2 <= 4 * len(distinct)) & (2 * counts <= len(distinct))
+    is_coarse[: x.shape[1]] |= is_category
+    columns = list(zip(codes, is_coarse, strict=True))
+    is_measured = (np.bincount(cells[distinct]) >= _MEASUREMENTS)[cells]
+    links = [
+        _links(first[cells], _beyond_chance(columns[: x.shape[1]], cells) & ~is_measured),
+        _links(distinct[rows], _beyond_chance(columns, rows)),
+        distinct[_near_pairs(both[distinct])],
+    ]
     return joined(len(x), np.vstack(links))
+
+
+def _links(earliest: np.ndarray, is_linked: np.ndarray | bool = True) -> np.ndarray:
+    """Pairs (p, 2) of a row and the earliest (n,) of its equals."""
+    rows = np.flatnonzero(is_linked & (earliest != np.arange(len(earliest))))
+    return np.column_stack([rows, earliest[rows]])
 
 
 def joined(count: int, pairs: np.ndarray) -> np.ndarray | None:
@@ -98,14 +103,15 @@ def _near_pairs(rows: np.ndarray) -> np.ndarray:
     directions = Draw().rng("copies").normal(size=(rows.shape[1], _DIRECTIONS))
     directions *= varies[:, None] / np.sqrt(directions.size)
     with np.errstate(over="ignore"):
-        scaled = (rows - low) / np.where(varies, spreads, 1)
+        scaled = rows - low
+        scaled /= np.where(varies, spreads, 1)
     np.clip(scaled, -1e6, 1e6, out=scaled)
     along = scaled @ directions[:, 0]
     middle = max(0, (len(rows) - _ROWS_SAMPLED) // 2)
     ends = [middle, min(len(rows), middle + _ROWS_SAMPLED) - 1]
     slab = np.argpartition(along, ends)[ends[0] : ends[1] + 1]
     tree = scipy.spatial.KDTree(scaled[slab] @ directions)
-    pairs = (tree.count_neighbors(tree, _RADII) - len(slab)) // 2
+    pairs = (np.asarray(tree.count_neighbors(tree, _RADII)) - len(slab)) // 2
     stalls = (pairs[1:] > 0) & (pairs[:-1] < 2 * pairs[1:]) & (pairs[1:] <= 10 * len(slab))
     # A few pairs may stall by chance. They are too few to matter, and are not worth a search.
     stalls &= (len(rows) == len(slab)) | (pairs[1:] >= 10)

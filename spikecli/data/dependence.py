@@ -11,33 +11,34 @@ from torch import Tensor
 from spikecli.core.errors import note
 from spikecli.data.copies import copy_groups, joined
 from spikecli.data.encoders import LatLon, rounding_of
+from spikecli.data.names import loose
 from spikecli.data.sample import Rows
 from spikecli.data.tables import oddities
+from spikecli.data.tables.cells import Cells
 from spikecli.data.tables.coding import Coding
-from spikecli.data.tables.table import Table
 
 Split = Literal["auto", "random", "time", "group"]
 
 
-def with_rule(rows: Rows, table: Table, coding: Coding, split: Split, group: str | None) -> Rows:
+def with_rule(rows: Rows, coding: Coding, split: Split, group: str | None) -> Rows:
     """The rows with the groups and the times that the split, the tuning and `std` all respect."""
     groups, split = _copies(coding, rows.inputs, np.asarray(rows.y)), "group" if group else split
     if groups is not None and (count := len(groups) - groups.max() - 1) > len(groups) / 50:
-        note(f"{count:,} rows of {table.path} repeat others, and are held out with them.")
+        note(f"{count:,} rows repeat others, and are held out with them.")
     if split in ("auto", "time") and (found := _times(coding, rows, split == "time")):
         note(f"The rows are in time, by {found[0]}, so tests and tuning use the latest ones.")
         return replace(rows, groups=groups, times=found[1])
-    names = [group] if group else coding.identifiers * (split == "auto")
-    for name in names:
-        position = table.find(name, "dataset.group")
-        cells, header = table.cells[position], table.header[position]
-        is_subject = oddities.has_id_name(header) and not oddities.is_unnamed(header)
+    for name in coding.identifiers if split != "random" else ():
+        is_id = oddities.has_id_name(name) and not oddities.is_unnamed(name)
+        if not (loose(name) == loose(group) if group else is_id):
+            continue
+        assert rows.identifiers is not None
+        cells = Cells.of(rows.identifiers[name])
         is_known = ~cells.marks(coding.missing_values)
-        if group or (is_subject and cells.counts[is_known].max() > 1):
-            labels = cells.rows[table.origins.get_indexer(rows.origins)]
-            groups = _merged(groups, np.where(is_known[labels], labels, -1))
-            note(f"Rows with one {table.names[position]!r} are held out together.")
-            break
+        if cells.counts[is_known].max(initial=0) > 1:
+            note(f"Rows with one {name!r} are held out together.")
+            subjects = np.where(is_known[cells.rows], cells.rows, -1)
+            return replace(rows, groups=_merged(groups, subjects))
     return replace(rows, groups=groups)
 
 
@@ -58,7 +59,7 @@ def _times(coding: Coding, rows: Rows, is_asked: bool) -> tuple[str, np.ndarray]
     If a split by time was asked for, the order of the rows stands in. A row without a date counts
     as the earliest.
     """
-    dates, numbers = {}, {}
+    dates, numbers = dict[str, np.ndarray](), dict[str, np.ndarray]()
     for column, times in zip(coding.columns, rows.inputs.numpy().T, strict=True):
         is_named = column.kind == "number" and oddities.has_time_name(column.name)
         if not (column.kind == "date" or is_named) or not np.fmin.reduce(times) < np.fmax.reduce(

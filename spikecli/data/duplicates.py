@@ -1,6 +1,7 @@
 """Which rows have the same inputs. A solver merges them, and a split keeps them together."""
 
 import numpy as np
+import pandas as pd
 
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import row_blocks
@@ -10,15 +11,23 @@ from spikecli.core.seeds import Draw
 def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each distinct row first occurs (m,), rising, and each row's place among those (n,)."""
     earliest = np.arange(len(x))
-    ordered = np.sort(x[:, 0])
-    if (ordered[1:] != ordered[:-1]).all():  # One column sorts far faster than whole rows do.
+    # Sorting one column, or the hashes, is far quicker than numbering the rows.
+    if _are_distinct(x[:, 0]) or _are_distinct(hashes := _hashes(x)):
         return earliest, earliest.copy()
-    # Sorting whole rows copies them all, so only those that share a hash are sorted.
-    _, hashes, counts = np.unique(_hashes(x), return_inverse=True, return_counts=True)
-    if len(shared := np.flatnonzero(counts[hashes] > 1)):
-        _, first, alike = np.unique(x[shared], axis=0, return_index=True, return_inverse=True)
-        earliest[shared] = shared[first[alike.ravel()]]
-    return np.unique(earliest, return_inverse=True)
+    places = pd.factorize(hashes)[0]
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
+    later = np.flatnonzero(first[places] != earliest)
+    blocks = (later[rows] for rows in row_blocks(len(later), x.shape[1], CPU))
+    if all(np.array_equal(x[rows], x[first[places[rows]]], equal_nan=True) for rows in blocks):
+        return first, places
+    # Different rows share a hash. Sorting whole rows is far slower, and copies them all.
+    _, first, places = np.unique(x, axis=0, return_index=True, return_inverse=True)
+    return np.unique(first[places.ravel()], return_inverse=True)
+
+
+def _are_distinct(values: np.ndarray) -> bool:
+    ordered = np.sort(values)
+    return bool((ordered[1:] != ordered[:-1]).all())
 
 
 def _hashes(x: np.ndarray) -> np.ndarray:

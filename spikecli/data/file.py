@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from spikecli.core.checks import Count
 from spikecli.core.errors import InputError, SettingError, note, warn
@@ -26,7 +27,7 @@ from spikecli.data.tables.layout import Layout, Separator
 from spikecli.data.tables.reading import Columns, Missing, Reader
 from spikecli.data.tables.selection import Selection
 from spikecli.data.tables.table import Skipped, Table
-from spikecli.data.tasks import Classification, Task
+from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Units
 
 
@@ -156,7 +157,9 @@ class File(Measured):
         targets = self._target_columns(table)
         options = (self.features, self.ignore, self.latlon or (), self.categories, self.group)
         coding, rows = Selection(self._reader(table), targets, *options, has_names).read()
-        return coding, targets, with_rule(rows, table, coding, self.split, self.group)
+        del table  # Its text is several times as large as its numbers.
+        pa.default_memory_pool().release_unused()
+        return coding, targets, with_rule(rows, coding, self.split, self.group)
 
     def _read_pool(self) -> Pool:
         coding, targets, rows = self.training_rows()
@@ -246,12 +249,14 @@ class File(Measured):
             targets = {
                 at: Column(table.names[at], kind, classes, unit=units.get(at, "")) for at in found
             }
-            if not which:
-                ignoring = option("ignore", [*self.ignore, *(table.names[at] for at in found)])
-                reader.leave_out = lambda faulty: (
-                    [f"leave out the target with {ignoring}"] * (set(faulty) <= set(found))
-                )
-        return reader.new_rows(coding, targets, need_targets=bool(which and targets))
+
+        def leave_out(faulty: list[int]) -> list[str]:
+            override = option("ignore", [*self.ignore, *(table.names[at] for at in targets)])
+            return [f"leave out the target with {override}"] * (set(faulty) <= set(targets))
+
+        if which:
+            return reader.new_rows(coding, targets, need_targets=bool(targets))
+        return reader.new_rows(coding, targets, leave_out=leave_out)
 
     def _find_targets(self, table: Table, names: Sequence[str], role: str) -> list[int]:
         # dataset.target=[Na] reads as a list, but a column may have that very name.

@@ -45,7 +45,7 @@ class Rows:
 
     def labelled(self, y: Tensor, labels: np.ndarray | None = None) -> "Sample":
         """These rows with their answers coded as `y`."""
-        shared = {field.name: getattr(self, field.name) for field in fields(Rows)}
+        shared: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Rows)}
         return Sample(**shared | {"y": y, "labels": labels})
 
     def take(self, rows: np.ndarray) -> "Rows":

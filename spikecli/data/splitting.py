@@ -30,9 +30,11 @@ def split(rows: Rows, fraction: float, draw: Draw) -> tuple[np.ndarray, np.ndarr
     if fraction == 0:
         return np.arange(count), np.arange(0)
     groups = rows.groups if rows.times is None else rows.times
-    first_rows, sizes = np.arange(count), np.ones(count, dtype=int)
+    members, sizes = np.arange(count), np.ones(count, dtype=int)
     if groups is not None:
-        _, first_rows, groups, sizes = np.unique(groups, True, True, True)
+        groups = pd.factorize(groups, sort=rows.times is not None)[0]
+        sizes, members = np.bincount(groups), np.empty(groups.max() + 1, dtype=int)
+        members[groups] = np.arange(count)
     if len(sizes) < 2:
         raise InputError(
             "All rows have the same inputs, group or time, so they cannot be split into training "
@@ -43,7 +45,7 @@ def split(rows: Rows, fraction: float, draw: Draw) -> tuple[np.ndarray, np.ndarr
         order = np.arange(max(2, round(end * len(sizes))))[::-1]
     elif isinstance(rows.y, np.ndarray):
         # Backwards, so that the training side is the one that has every class.
-        order = _stratified_order(rows.y[first_rows], sizes, rng)[::-1]
+        order = _stratified_order(rows.y[members], sizes, rng)[::-1]
     else:
         order = rng.permutation(len(sizes))
     totals = sizes[order].cumsum()

@@ -17,8 +17,8 @@ from spikecli.data.tables.dates import Written
 
 Codes = Sequence[float | str]
 
-MARKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
-_SPELLINGS = pa.array(sorted({*MARKS, *map(str.upper, MARKS), "NaN", "None", "Null"}))
+_MARKS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"])
+_SPELLINGS = pa.concat_arrays([_MARKS, pc.utf8_upper(_MARKS), pc.utf8_title(_MARKS)])
 _OF_ONE_TYPE = ("floating", "integer", "mixed-integer-float", "boolean", "string", "empty")
 _WHOLE_NUMBER, _THREE_DECIMALS = re.compile(r"^(-?\d+)\.0+$"), re.compile(r"-?\d+\.\d{3}")
 # Arrow is slow to fail, so a conversion is tried on so many cells first.
@@ -73,7 +73,9 @@ class Cells:
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
-        whole = pa.chunked_array([self.array]).combine_chunks()
+        whole = (
+            self.array.combine_chunks() if isinstance(self.array, pa.ChunkedArray) else self.array
+        )
         return pc.dictionary_encode(whole, null_encoding="encode")
 
     @cached_property
@@ -114,7 +116,8 @@ class Cells:
 
     def coded(self, codes: Codes) -> np.ndarray:
         """Which `labels` are empty or one of the user's codes, by their text or by their value."""
-        found = self._among({"", *(as_label(code).lower() for code in codes)})
+        words = pa.array(["", *(as_label(code).lower() for code in codes)])
+        found = np.asarray(pc.is_in(pc.utf8_lower(self.labels), words))
         return found | are_codes(values_of(self.labels), codes) if codes else found
 
     def plain(self, mark: numerals.Mark) -> np.ndarray | None:
@@ -175,10 +178,7 @@ class Cells:
 
     @cached_property
     def _marks(self) -> np.ndarray:
-        return self._among(MARKS)
-
-    def _among(self, words: set[str]) -> np.ndarray:
-        return np.asarray(pc.is_in(pc.utf8_lower(self.labels), pa.array(list(words))))
+        return np.asarray(pc.is_in(pc.utf8_lower(self.labels), _MARKS))
 
 
 def are_codes(numbers: np.ndarray, codes: Codes) -> np.ndarray:

@@ -20,7 +20,7 @@ _NAMES = "january february march april may june july august september october no
 _MONTHS = {
     name[:length]: month for month, name in enumerate(_NAMES.split(), 1) for length in (3, 4, 9)
 } | {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
-_ZONES = {"": 0, "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2}
+_ZONES = {"": 0.0, "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2}
 _ZONES |= {"eet": 2, "eest": 3, "msk": 3, "ist": 5.5, "sgt": 8, "hkt": 8, "jst": 9, "kst": 9}
 _ZONES |= {"aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13, "est": -5, "edt": -4, "cst": -6}
 _ZONES |= {"cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
@@ -143,7 +143,7 @@ def as_date(days: float) -> str:
 
 def _cut_before_hours(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell up to two characters before its first colon, and from there on."""
-    cells = pa.chunked_array([cells]).cast(pa.large_string()).combine_chunks()
+    cells = cells.cast(pa.large_string())
     _, offsets, text = cells.buffers()
     ends = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset)
     colons = np.asarray(pc.find_substring_regex(cells, r"[ -~]?\d:"))

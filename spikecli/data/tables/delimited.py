@@ -53,7 +53,8 @@ def read_delimited(content: bytes, layout: Layout) -> Table:
 
 
 def _find_separator(content: bytes, layout: Layout) -> tuple[str, Top]:
-    options = list(_SEPARATORS) if layout.separator == "auto" else [layout.separator]
+    options = [key for key, sign in _SEPARATORS.items() if key == "tab" or sign.encode() in content]
+    options = options if layout.separator == "auto" else [layout.separator]
     tops = {key: top for key in options if (top := layout.inspect(_rows(content, layout, key)))}
     if not tops:
         raise layout.absent()
@@ -80,7 +81,7 @@ def _is_even(top: Top) -> bool:
 
 def _rows(content: bytes, layout: Layout, separator: str) -> Iterator[Row]:
     """The rows from the layout's start on that are neither blank nor skipped, one at a time."""
-    lines = map(bytes.decode, islice(io.BytesIO(content), layout.start - 1, None))
+    lines: Iterator[str] = map(bytes.decode, islice(io.BytesIO(content), layout.start - 1, None))
     if separator == "space":
         lines = (line.replace("\t", " ") for line in lines)
     # A quotation mark in a comment, or in a line that is skipped, opens no cell.
@@ -186,8 +187,7 @@ def _split(
         heights[list(texts)] += np.array([text.count("\n") for text in texts.values()], np.int32)
         heights[is_even] += sum(np.asarray(pc.count_substring(c, "\n")) for c in columns)
     lines = first + heights.cumsum() - heights
-    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-    records = csv.reader(texts.values(), delimiter=sign, quoting=quoting)
+    records = csv.reader(texts.values(), delimiter=sign, quotechar='"' if is_quoted else None)
     uneven = [
         Row(int(lines[row]), list(map(str.strip, record)))
         for row, record in zip(texts, records, strict=True)

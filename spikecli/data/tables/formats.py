@@ -186,7 +186,7 @@ def _read_json(content: bytes) -> pd.DataFrame:
 def _read_arff(content: bytes) -> pd.DataFrame:
     records, description = scipy.io.arff.loadarff(io.StringIO(content.decode()))
     frame = pd.DataFrame(records)
-    nominal = [name for name in frame if description[name][0] == "nominal"]
+    nominal = [name for name in description if description[name][0] == "nominal"]
     return frame.astype(dict.fromkeys(nominal, "category"))
 
 

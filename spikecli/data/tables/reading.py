@@ -12,7 +12,7 @@ import torch
 from spikecli.core.errors import InputError, note
 from spikecli.data import numerals
 from spikecli.data.names import listed, option
-from spikecli.data.sample import Rows
+from spikecli.data.sample import Answers, Rows
 from spikecli.data.tables import dates, oddities
 from spikecli.data.tables.cells import Cells, Codes, are_codes
 from spikecli.data.tables.coding import Coding, Column
@@ -20,7 +20,10 @@ from spikecli.data.tables.kinds import FLAGS, missing_labels
 from spikecli.data.tables.table import Table
 
 Missing = Literal["refuse", "drop", "impute"]
+Decimal = numerals.Mark | Literal["auto"]
 Columns = Mapping[int, Column]
+# From faulty columns to the ways of doing without them.
+Remedies = Callable[[list[int]], list[str]]
 
 _EXPECTED = {"flag": "true or false", "date": "a date", "time": "a time of day"}
 _MOST_LISTED = 10
@@ -30,22 +33,20 @@ _MOST_LISTED = 10
 class Reader:
     """A table, the options for its cells, and every obstacle that was met in reading it.
 
-    `find_codes` says whether values such as −999 are looked for, and `leave_out` gives the
-    remedies for faulty columns.
+    `find_codes` says whether values such as −999 are looked for.
     """
 
     table: Table
-    decimal: numerals.Mark | Literal["auto"] = "auto"
+    decimal: Decimal = "auto"
     date_order: dates.Order = "auto"
     missing: Missing = "impute"
     codes: Codes = ()
     check_totals: bool = False
     find_codes: bool = False
-    leave_out: Callable[[list[int]], list[str]] = lambda _: []
     obstacles: list[str] = field(default_factory=list)
     mark: numerals.Mark = "point"
 
-    def find_mark(self, columns: Columns, known: numerals.Mark | Literal["auto"] = "auto") -> str:
+    def find_mark(self, columns: Columns, known: Decimal = "auto") -> Decimal:
         """Settle the decimal mark: the user's, or the one that the cells show, or the `known` one.
 
         Returns:
@@ -139,6 +140,7 @@ class Reader:
         targets: Columns,
         identifiers: Sequence[int] = (),
         need_targets: bool = True,
+        leave_out: Remedies | None = None,
     ) -> Rows:
         """The usable rows, with one value for each input. All obstacles are refused together.
 
@@ -147,6 +149,7 @@ class Reader:
             targets: likewise. A category is a column of class labels, with the known classes.
             identifiers: the positions of columns to carry along.
             need_targets: whether a row without its target is of no use.
+            leave_out: what a message suggests for faulty columns.
         """
         table, columns = self.table, {**inputs, **targets}
         labels = [self.labels(at, c.levels) for at, c in targets.items() if c.kind == "category"]
@@ -164,7 +167,7 @@ class Reader:
             for position in needed:
                 lacking |= np.isnan(values[position])
         is_kept = is_data & ~lacking
-        self._check_cells(columns, values, needed, is_kept)
+        self._check_cells(columns, values, needed, is_kept, leave_out)
         self.require_no_obstacles()
         if not is_kept.any():
             raise InputError(f"{table.path} has no row with a value in every used column.")
@@ -176,7 +179,7 @@ class Reader:
             )
         kept = slice(None) if is_kept.all() else np.flatnonzero(is_kept)
         x = np.stack([values[position][kept] for position in inputs], axis=1)
-        y = labels[0][kept] if labels else None
+        y: Answers | None = labels[0][kept] if labels else None
         if targets and not labels:
             y = torch.from_numpy(np.stack([values[at][kept] for at in targets], axis=1)).squeeze(1)
         gaps = np.isnan(x).sum(axis=0)
@@ -192,10 +195,18 @@ class Reader:
                 for at, column in inputs.items()
             }
         carried = {table.names[at]: table.cells[at].text[kept] for at in identifiers}
-        frames = (pd.DataFrame(each, copy=False) if each else None for each in (shown, carried))
-        return Rows(torch.from_numpy(x), y, table.origins[kept], *frames)
+        cells, names = (
+            pd.DataFrame(each, copy=False) if each else None for each in (shown, carried)
+        )
+        return Rows(torch.from_numpy(x), y, table.origins[kept], cells, names)
 
-    def new_rows(self, coding: Coding, targets: Columns, need_targets: bool = False) -> Rows:
+    def new_rows(
+        self,
+        coding: Coding,
+        targets: Columns,
+        need_targets: bool = False,
+        leave_out: Remedies | None = None,
+    ) -> Rows:
         """The rows with a model's inputs, which are found by name and read as its own were."""
         table = self.table
         found = [table.find(name, "an input of the model") for name in coding.names]
@@ -206,7 +217,7 @@ class Reader:
         carried = [at for name in coding.identifiers for at in table.matches(name)]
         carried += [at for at in table.columns if oddities.has_id_name(table.header[at])]
         identifiers = sorted(set(carried) - {*inputs, *targets})
-        return self.rows(inputs, targets, identifiers, need_targets)
+        return self.rows(inputs, targets, identifiers, need_targets, leave_out)
 
     def _check_codes(self, target: np.ndarray, position: int, inputs: Columns) -> None:
         """A target's −999 may be a measurement or stand for none, and a wrong guess spoils all."""
@@ -269,7 +280,12 @@ class Reader:
         return found
 
     def _check_cells(
-        self, columns: Columns, values: dict[int, np.ndarray], needed: list[int], rows: np.ndarray
+        self,
+        columns: Columns,
+        values: dict[int, np.ndarray],
+        needed: list[int],
+        rows: np.ndarray,
+        leave_out: Remedies | None,
     ) -> None:
         """Name each column's first unusable cell among these rows (m,), and the ways around all."""
         table, faults, limits = self.table, {}, iter((90, 360))
@@ -297,7 +313,7 @@ class Reader:
         if 0 < len(words) <= _MOST_LISTED and len(lines) < len(table):
             codes = option("missing_values", [*self.codes, *sorted(word[:60] for word in words)])
             remedies.append(f"declare missing values with {codes}")
-        remedies += self.leave_out(list(faults))
+        remedies += leave_out(list(faults)) if leave_out else []
         self.obstacles[-1] += f" {', or '.join(['Correct the file', *remedies])}."
 
     def _fault(self, position: int, column: Column, row: int, value: float) -> str:

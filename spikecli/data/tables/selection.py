@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import pyarrow.compute as pc
@@ -59,16 +60,16 @@ class Selection:
                 f"{table.path} has no column left for the inputs. {table.overview()}"
                 + " Identifiers and empty columns are no inputs." * bool(left_out)
             )
-        reader.leave_out = lambda faulty: self._remedies(faulty, [*inputs][len(place) :], place)
+        leave_out = partial(self._remedies, inputs=[*inputs][len(place) :], place=place)
         decimal = reader.find_mark({**inputs, **self.targets})
         inputs = {at: self._completed(at, column, at in declared) for at, column in inputs.items()}
         self._note_kinds([*inputs.values(), *self.targets.values()])
         carried = [at for at in unused if self._is_identifier(at, self._kind(at, False))]
-        carried = sorted(filter(self._is_short, {*carried, *left_out, *group} - {*inputs}))
+        carried = sorted({*filter(self._is_short, [*carried, *left_out]), *group})
         names = tuple(table.names[at] for at in carried)
         numeric = tuple(column for column in self.targets.values() if column.is_numeric)
         coding = Coding(tuple(inputs.values()), tuple(reader.codes), None, decimal, names, numeric)
-        return coding, reader.rows(inputs, self.targets, carried)
+        return coding, reader.rows(inputs, self.targets, carried, leave_out=leave_out)
 
     def _candidates(self, place: list[int], group: list[int]) -> list[int]:
         table = self.table

@@ -1,10 +1,11 @@
 """Which rows validation leaves out together. Tuning and the predictive deviation share this rule.
 
-With `times`, the latest rows are held out. Otherwise each of the `groups` is left out whole, and
+With `times`, the latest rows are forecast. Otherwise each of the `groups` is left out whole, and
 without groups each row alone, even where other rows have its inputs.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,8 @@ from spikecli.solvers.system import System, weighted_means
 
 # A fifth is held out, and further fifths in turn until there are this many points to score.
 _FOLDS, _LEAST_HELD_OUT = 5, 800
+# Forecasts start after these shares of the rows. From a single origin, luck would choose the ridge.
+_ORIGINS = (0.7, 0.8, 0.9)
 # Leave-one-out divides by the ridge, and has a limit at 0.
 _LEAST_RIDGE = 1e-100
 
@@ -35,24 +38,27 @@ class Fold(NamedTuple):
 
 
 def folds(system: System, every_row: bool = False) -> list[Fold]:
-    """The latest fifth of the rows, or else random fifths of the groups.
+    """The latest tenths of the rows, each after all earlier rows, or else fifths of the groups.
 
     Args:
         system: the training rows.
         every_row: whether to hold out each row once, whatever its time.
     """
     if system.times is not None and not every_row:
-        times = system.times.sort().values
-        first = times[times > times[0]][0].maximum(times[len(times) * (_FOLDS - 1) // _FOLDS])
-        masks = [system.times >= first]
+        times, ordered = system.times, system.times.sort().values
+        origins = ordered[[int(share * len(times)) for share in _ORIGINS]]
+        origins = origins.maximum(ordered[ordered > ordered[0]][0]).unique().tolist()
+        windows = pairwise([*origins, int(ordered[-1]) + 1])
+        masks = [(times < start, (times >= start) & (times < end)) for start, end in windows]
     else:
         groups = system.row_groups
         if (count := int(groups.max()) + 1) < 2:
             raise InputError("All training rows are of one group, so none is left to validate on.")
         wanted = math.ceil(_LEAST_HELD_OUT * _FOLDS / min(count, len(system.x)))
         fold = _shuffled(count, groups.device)[groups] % _FOLDS
-        masks = [fold == k for k in range(min(_FOLDS, count, _FOLDS if every_row else wanted))]
-    return [Fold(*system.take(~is_held), *system.take(is_held), is_held) for is_held in masks]
+        used = min(_FOLDS, count, _FOLDS if every_row else wanted)
+        masks = [(fold != k, fold == k) for k in range(used)]
+    return [Fold(*system.take(kept), *system.take(held), held) for kept, held in masks]
 
 
 def needs_folds(system: System) -> bool:

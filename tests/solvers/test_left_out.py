@@ -26,14 +26,15 @@ def dataset(x, y, weights=None, **rule):
     return Dataset(train, train.take(slice(0)), Units(tuple(map(str, range(x.shape[1])))))
 
 
-def refit(x, y, weights, is_held, ridge):
+def refit(x, y, weights, is_held, ridge, times=None):
     """The residuals at the held rows, and the function's variance there."""
-    kept = x[~is_held]
+    is_kept = ~is_held if times is None else times < times[is_held].min()
+    kept = x[is_kept]
     cross = np.exp(-cdist(x[is_held], kept))
     shares = np.linalg.solve(
-        np.exp(-cdist(kept, kept)) + np.diag(ridge / weights[~is_held]), cross.T
+        np.exp(-cdist(kept, kept)) + np.diag(ridge / weights[is_kept]), cross.T
     )
-    return y[is_held] - y[~is_held] @ shares, 1 - (cross * shares.T).sum(axis=1)
+    return y[is_held] - y[is_kept] @ shares, 1 - (cross * shares.T).sum(axis=1)
 
 
 def case(kind, n=90):
@@ -64,9 +65,9 @@ def held_masks(system, rule, method):
         return [groups == group for group in np.unique(groups)]
     masks = [fold.is_held.numpy() for fold in folds(system)]
     if "times" in rule:
-        (mask,) = masks
-        assert rule["times"][mask].min() > rule["times"][~mask].max()
-        assert mask.mean() == pytest.approx(0.2, abs=0.03)
+        is_held = np.sum(masks, axis=0, dtype=bool)
+        assert rule["times"][is_held].min() > rule["times"][~is_held].max()
+        assert np.mean(masks, axis=1) == pytest.approx([0.1] * 3, abs=0.03)
     else:
         assert (np.sum(masks, axis=0) == 1).all()
         assert not any(set(groups[mask]) & set(groups[~mask]) for mask in masks)
@@ -88,13 +89,24 @@ def test_the_ridge_is_the_best_by_literal_refits(monkeypatch, kind, size):
     masks = held_masks(system, rule, tuned.method)
 
     def error(ridge):
-        total = sum(weights[m] @ refit(x, y, weights, m, ridge)[0] ** 2 for m in masks)
+        total = sum(
+            weights[m] @ refit(x, y, weights, m, ridge, rule.get("times"))[0] ** 2 for m in masks
+        )
         return total / sum(weights[m].sum() for m in masks)
 
     assert error(tuned.ridge) <= 1.01 * min(map(error, np.geomspace(1e-3, 100, 16)))
     if tuned.method == "leave_one_out" or "replicates" not in kind:  # Folds score an input's mean.
         tolerance = 1e-9 if size == "spectrum" else 0.01
         assert tuned.error == pytest.approx(error(tuned.ridge), rel=tolerance, abs=0)
+
+
+def test_a_forecast_is_not_left_at_the_mean_where_the_latest_level_is_better(monkeypatch):
+    monkeypatch.setattr(tuner._Tuner, "scan", lambda *_: (None, 10**6))  # A misleading pilot.
+    x = np.linspace(-2, 2, 300)[:, None]
+    system = System.of(dataset(x, np.sin(4 * x[:, 0]), times=x[:, 0]))
+    errors = [tune(system, Laplace(), ridge, False).error for ridge in (0.01, 30.0, 1e4)]
+    assert errors[0] < errors[2] < errors[1]
+    assert tune(system, Laplace(), None, False).error < errors[2]
 
 
 @pytest.mark.parametrize("kind", ["replicates", "copies among replicates", "subjects", "times"])
@@ -126,7 +138,7 @@ def test_the_deviations_scale_comes_from_the_held_out_rows(monkeypatch, kind, me
         model = model.replace(is_dense=False)
     squares = []
     for mask in held_masks(System.of(data), rule, "hold_out"):
-        residuals, unknown = refit(x, y, weights, mask, 0.3)
+        residuals, unknown = refit(x, y, weights, mask, 0.3, rule.get("times"))
         squares += list(residuals**2 / (unknown + 0.3 / weights[mask]))
     is_new, padded = np.arange(len(x) + 2) >= len(x), np.r_[weights, 1, 1]
     unknown = refit(np.r_[x, new], padded, padded, is_new, 0.3)[1]

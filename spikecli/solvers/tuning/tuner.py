@@ -30,8 +30,8 @@ SPECTRUM_UP_TO = 256
 # Up to this many, leave-one-out takes the inverse, which needs the memory of so many matrices.
 LEAVE_ONE_OUT_UP_TO, _INVERSE_COPIES = 2500, 3
 # Ridges are searched in units of the kernel matrix's mean diagonal, from the first power of ten on.
-# No descent starts above the second.
-_LEAST_DECADE, _LAST_START = -7, 1
+# No descent starts above the second, and a further one starts at the third.
+_LEAST_DECADE, _LAST_START, _LOW_START = -7, 1, -1
 # Bandwidths are searched by the distance at which the kernel halves: powers of two, times
 # the typical distance.
 _NARROWEST, _WIDEST = -8, 6
@@ -148,6 +148,10 @@ class _Tuner:
         """A local minimum among the ridges, from the place `start`."""
         ridges = self._ridges(kernel)
         score = self.validation.best(kernel, ridges, min(max(start, 0), len(ridges) - 1))
+        if self.system.times is not None and score.place > PER_DECADE * -_LEAST_DECADE:
+            # A forecast's error often has two minima: for the mean, and for the latest level.
+            low = self.validation.best(kernel, ridges, PER_DECADE * (_LOW_START - _LEAST_DECADE))
+            score = min(score, low, key=lambda found: found.error)
         return Tuned(kernel, float(ridges[score.place]), score.error, self.validation.method), score
 
     def _ridges(self, kernel: Kernel) -> Tensor:

@@ -4,6 +4,7 @@
 checked, and send the finished jobs of a resumed sweep back to the cluster.
 """
 
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +24,7 @@ from spikecli.core.result import Result, Scalar
 
 # Slurm's default MaxArraySize is 1,001.
 _MOST_IN_ARRAY = 1000
+_SUBMITIT_FOLDER = "/.submitit/%j"
 _NOT_SHARED = ("hydra.sweep.dir", SUBDIR, DIGEST)
 
 
@@ -53,6 +55,11 @@ class SweepLauncher:
     def __init__(self, overrides: Sequence[str], directory: Path, folders: list[Path]) -> None:
         shared = [override for override in overrides if key_of(override) not in _NOT_SHARED]
         self.config = compose([*shared, f"hydra.sweep.dir={quote(escaped(directory))}"], folders)
+        launcher = self.config.hydra.launcher
+        if "submitit_folder" in launcher and launcher.submitit_folder.endswith(_SUBMITIT_FOLDER):
+            # submitit unpickles what it finds under a job's number, so no folder is used twice.
+            fresh = launcher.submitit_folder.removesuffix("%j") + f"{secrets.token_hex(6)}_%j"
+            launcher.submitit_folder = escaped(fresh)
         self.loader = Loader(folders, shared)
         self.context = context_of(self.loader, self.config)
         self._launcher = Plugins.instance().instantiate_launcher(

@@ -99,8 +99,8 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
         warn("threads is one of a job's settings, so with another value every job is a new one.")
     jobs = {job.name: job for job in plan.jobs}
     kept = {item for job in plan.jobs for key, item in job.overrides.items() if key in earlier.kept}
-    if kept := sorted(item.lstrip("+") for item in kept - set(overrides)):
-        note(f"This sweep keeps its earlier defaults: {' '.join(kept)}.")
+    if shown := sorted(item.lstrip("+") for item in kept - set(overrides)):
+        note(f"This sweep keeps its earlier defaults: {' '.join(shown)}.")
     changed = {key for name, keys in earlier.changed.items() if name not in jobs for key in keys}
     for key in plan.from_outside - set(map(key_of, overrides)):
         then = {canonical(job.values.get(key)) for job in earlier.listed.values()}

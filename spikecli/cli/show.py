@@ -17,8 +17,7 @@ from spikecli.config.hydra_adapter import print_completion, print_info
 from spikecli.config.loader import Loader
 from spikecli.config.outside import fix_run_directory, resolve_outside, resolved
 from spikecli.core.checks import one_of
-from spikecli.core.errors import InputError, warn
-from spikecli.runs.terminal import printable
+from spikecli.core.errors import InputError, printable, warn
 
 _ACTIONS, _SHELLS = ["install", "uninstall", "query"], ["bash", "zsh", "fish"]
 _ABSENT = object()

@@ -65,7 +65,7 @@ def resumed_overrides(
 def _is_harmless(override: str, folders: Sequence[Path]) -> bool:
     parsed, values = parse(override), values_of(override)
     key = parsed.key_or_group
-    if parsed.package is not None or key != key_of(override) or calls_resolver(values):
+    if parsed.package is not None or key != key_of(override) or calls_resolver([override, values]):
         return False
     if key.startswith("hydra") or is_own_group(key, folders):
         is_known = bool(_HARMLESS.fullmatch(key)) or not (key.startswith("hydra") or ".." in key)

@@ -6,6 +6,7 @@ import sys
 import traceback
 from contextlib import chdir, nullcontext
 from pathlib import Path
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
@@ -41,10 +42,11 @@ def sweep_job(config: DictConfig) -> dict[str, Scalar]:
 
     The error is raised as its text, since one that a launcher cannot pickle would end the sweep.
     """
-    name = " ".join(overrides_in(HydraConfig.get()))
+    hydra: Any = HydraConfig.get()
+    name = " ".join(overrides_in(hydra))
     try:
         with warnings_in_terminal():
-            if digest(flattened(job_settings(config))) != HydraConfig.get()["digest"]:
+            if digest(flattened(job_settings(config))) != hydra.digest:
                 raise InputError("An option's file has changed since this sweep was planned.")
             result = run_here(config, _share_of_cores())
     except Exception as error:
@@ -56,7 +58,7 @@ def sweep_job(config: DictConfig) -> dict[str, Scalar]:
 
 def run_here(config: DictConfig, cores: int | None = None) -> Result:
     """Run the job in the directory that Hydra made for it, and note there why it failed."""
-    hydra = HydraConfig.get()
+    hydra: Any = HydraConfig.get()
     directory = Path(hydra.runtime.output_dir)
     folders = [Path(entry.removeprefix("file://")) for entry in hydra.searchpath]
     name = hydra.job.config_name

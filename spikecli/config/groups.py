@@ -81,7 +81,7 @@ def described(values: dict[str, Any]) -> dict[str, Any]:
             if _classes(content) == _classes(keys)
         }
         best = max(likeness, key=likeness.__getitem__, default=keys.get(f"{group}._target_"))
-        values = contents.get(values.setdefault(group, best), {}) | values
+        values = contents.get(str(values.setdefault(group, best)), {}) | values
     return _top_level_defaults() | values
 
 

@@ -72,6 +72,8 @@ class RerunExperiment(Experiment):
         _require_same_models(record, changes.get("source"))
         saved = restored(run, changes, settings.folders)
         saved.frame = settings.frame
+        if settings.frame is not None:
+            settings.take("dataset")  # `spikecli.run` has chosen it for the frame.
         return saved
 
     def check(self, settings: Settings) -> None:

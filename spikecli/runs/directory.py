@@ -196,8 +196,10 @@ class RunDirectory:
 
     def _stored_metrics(self) -> dict[str, Scalar]:
         metrics = files.read_json(self.path / METRICS, {"format_version": int})
-        if any(isinstance(value, list | dict) for value in metrics.values()):
-            raise files.DamagedFileError(self.path / METRICS, "a metric is no single value.")
+        for name, value in metrics.items():
+            is_text_count = name.endswith("substitutes") and isinstance(value, str)
+            if is_text_count or isinstance(value, list | dict):
+                raise files.DamagedFileError(self.path / METRICS, f"{name} cannot be {value!r}.")
         return metrics
 
     def _stored_table(self, name: str) -> pd.DataFrame:

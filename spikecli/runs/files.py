@@ -70,7 +70,9 @@ def require_fields(content: Mapping[str, Any], fields: Mapping[str, Any], path: 
     """Refuse a file's content unless it has these fields, each as its annotation says."""
     for name, annotation in fields.items():
         try:
-            conform(name, content.get(name), annotation)
+            value = conform(name, stored := content.get(name), annotation)
+            if value is not stored and json.dumps(value) != json.dumps(stored):
+                raise SettingError(name, stored, "of the type that it was written as")
         except SettingError as error:
             reason = f"{name} must be {error.allowed}." if name in content else f"it lacks {name}."
             raise DamagedFileError(path, reason) from None
@@ -140,6 +142,10 @@ def read_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
         table = pd.read_csv(
             path, dtype=kinds, keep_default_na=False, na_values=[""], **_EXACT_FLOATS
         )
+        with path.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            if file.read() != b"\n":
+                raise ValueError("it is cut short: its last line has no end.")
     except (OSError, ValueError) as error:
         raise DamagedFileError(path, error) from error
     return _map_text(table, _from_text)

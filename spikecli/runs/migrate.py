@@ -95,18 +95,18 @@ def manifest(stored: dict[str, Any], record_of: Callable[[str], dict[str, Any]])
             if _VARIABLE in str(text):
                 with suppress(files.DamagedFileError, KeyError):
                     found[str(text)] = flattened(record_of(name)["settings"])[key]
-    jobs, dropped = {}, set()
+    jobs, dropped = {}, set[str]()
     for name, job in stored["jobs"].items():
         then = job["values"]
         values = _values({key: found.get(str(value), value) for key, value in then.items()})
         changed = {key for key in then if values.get(key, ...) != then[key]}
         overrides = {key: item for key, item in job["overrides"].items() if key not in changed}
         jobs[name], dropped = {"overrides": overrides, "values": values}, dropped | changed
-    overrides = [
+    command = [
         item for item in stored["overrides"] if item.lstrip("+").partition("=")[0] not in dropped
     ]
     keys = ["kernel.bandwidth" if key == "adapt_bandwidth" else key for key in stored["keys"]]
-    return stored | {"overrides": overrides, "keys": keys, "jobs": jobs, "release": "", "kept": []}
+    return stored | {"overrides": command, "keys": keys, "jobs": jobs, "release": "", "kept": []}
 
 
 def _part(name: str, arguments: Arguments) -> tuple[str, Arguments]:

@@ -61,7 +61,9 @@ def file_hashes(paths: Iterable[str | Path]) -> dict[str, str | None]:
 
 def frame_hash(frame: pd.DataFrame) -> str:
     """The SHA-256 of a table's column names, types and cells, with its index."""
-    cells = pd.util.hash_pandas_object(frame).to_numpy().tobytes()
+    # A cell that has no hash, such as a list, counts as its text.
+    plain = frame.apply(lambda column: column.map(str) if column.dtype == object else column)
+    cells = pd.util.hash_pandas_object(plain).to_numpy().tobytes()
     return hashlib.sha256(repr(list(frame.dtypes.items())).encode() + cells).hexdigest()
 
 

@@ -1,6 +1,5 @@
 """The terminal: progress and messages on stderr, results on stdout. Nothing is read as markup."""
 
-import re
 import sys
 import time
 import traceback
@@ -15,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from spikecli.core import progress
+from spikecli.core.errors import printable
 
 if TYPE_CHECKING:  # An error is shown without waiting for pandas.
     import pandas as pd
@@ -23,13 +23,6 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 _SHOW_AFTER_SECONDS, _LOG_EVERY_SECONDS = 0.7, 15
-# Control characters but the line feed and the tab, and those that turn the direction of writing.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """`text` with its control characters as escapes, so that a file cannot drive the terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(message: str) -> None:

@@ -74,6 +74,13 @@ def test_a_note_is_shown_once_and_is_no_warning(cli, monkeypatch):
         spikecli.run(*small.split())
 
 
+def test_submitit_finds_no_earlier_results_to_unpickle(tmp_path):
+    launchers = [SweepLauncher(["launcher=slurm"], tmp_path, []) for _ in range(2)]
+    first, second = (Path(own.config.hydra.launcher.submitit_folder) for own in launchers)
+    assert first != second
+    assert first.is_relative_to(tmp_path / ".submitit")
+
+
 def test_slurm_gets_arrays_of_a_size_that_it_takes(tmp_path):
     batches = []
 

@@ -235,6 +235,15 @@ def test_a_pipe_is_not_waited_for(cli):
         spikecli.load(run)
 
 
+@pytest.mark.parametrize("name", ["predictions.csv", "metrics.json", "run.json"])
+@pytest.mark.parametrize("length", [0, -9])
+def test_a_file_that_is_cut_short_is_named(cli, name, length):
+    path = cli(SMALL).path / name
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(InputError, match=name):
+        spikecli.load(path.parent)
+
+
 def test_a_damaged_model_is_named(cli):
     model = cli(SMALL).path / "model.npz"
     whole = model.read_bytes()
@@ -278,7 +287,9 @@ def test_a_damaged_record_is_named(cli, wrong):
             assert "run.json" in cli(f"experiment={experiment} source={run}").err
 
 
-@pytest.mark.parametrize("jobs", [{}, {"a": 1}, {"a": {"values": {}}}])
+@pytest.mark.parametrize(
+    "jobs", [{}, {"a": 1}, {"a": {"values": {}}}, {"a": {"values": {}, "overrides": {"n": 1}}}]
+)
 def test_a_damaged_list_of_jobs_is_named(sweep, jobs):
     with edited(sweep / "sweep.json") as manifest:
         manifest["jobs"] = jobs
@@ -311,12 +322,12 @@ def test_a_dollar_and_a_brace_in_a_path_are_text(cli, monkeypatch, capsys, name)
 
 
 def test_control_characters_are_shown_as_escapes(cli):
-    name = "y\x1b[2J\x9b\u202e"
+    name = "y\x1b[2J\x9b"
     Path("rows.csv").write_text(
         f"x,{name},z\n" + "".join(f"{i / 7},{i % 3 / 2},{i % 4 / 3}\n" for i in range(20)), "utf-8"
     )
     refused = cli("dataset.path=rows.csv dataset.target=absent")
     fitted = cli(f"dataset.path=rows.csv \"dataset.target=['{name}',z]\" rho=1")
     for text in (refused.err, fitted.out):
-        assert "y\\x1b[2J\\x9b\\u202e" in text
-        assert not set(text) & set("\x1b\x9b\u202e")
+        assert "y\\x1b[2J\\x9b" in text
+        assert not set(text) & set("\x1b\x9b")

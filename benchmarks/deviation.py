@@ -8,7 +8,7 @@ import warnings
 
 from spikecli.config.settings import Settings
 from spikecli.core.errors import SpikeWarning
-from spikecli.experiments.trials import each_trial, with_deviation
+from spikecli.experiments.trials import each_trial
 from spikecli.solvers import process
 
 CASES = {
@@ -27,7 +27,7 @@ def main(names: list[str]) -> None:
     print("case", *_SHOWN, sep="\t")
     for name in names or CASES:
         settings = Settings.compose(*CASES[name].split(), "solver=cg", "n_test=1000", "std=true")
-        metrics = with_deviation(next(each_trial(settings)), settings)[0].metrics
+        metrics = next(each_trial(settings)).metrics
         print(name, *(f"{metrics[key]:.3g}" for key in _SHOWN), sep="\t", flush=True)
 
 

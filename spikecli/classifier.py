@@ -11,12 +11,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from spikecli.analysis.risk import interpolates
-from spikecli.analysis.suspects import suspicion, training_signal
 from spikecli.data import Classification, Sample
 from spikecli.data.labels import require_class_count
 from spikecli.data.units import float64_tensor
 from spikecli.scikit import SpikeEstimator, UnmaskedScore, checked_targets
+from spikecli.study.scoring import interpolates
+from spikecli.study.suspects import suspicion, training_signal
 
 
 class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):

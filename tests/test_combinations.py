@@ -128,7 +128,7 @@ def pairs_of(chosen):
 @pytest.mark.slow
 @pytest.mark.parametrize(("experiment", "leading"), SHARES, ids=str)
 def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path, monkeypatch, experiment, leading):
-    monkeypatch.setattr("spikecli.analysis.perturbations._ASCENTS", 1)  # The others repeat it.
+    monkeypatch.setattr("spikecli.study.perturbations._ASCENTS", 1)  # The others repeat it.
     rng = random.Random(0)
     rows = "".join(f"{rng.random()},{rng.random()},{row % 2}\n" for row in range(12))
     np.savez("images.npz", x=np.random.default_rng(0).random((12, 2, 2)), y=np.arange(12) % 2)

@@ -4,3 +4,4 @@ methods:
   ridge: spike=none estimator=ridge
   spiky: ""
   plain: spike=none
+measure: null # Whose paired differences are given. null: the excess error, or a file's test error.

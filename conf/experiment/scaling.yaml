@@ -9,3 +9,4 @@ experiment:
   exact_points: 500 # Test inputs for bias² and variance; 0 leaves them out.
   probes: 8 # Solves that estimate the variance where there is no dense factor; 0 leaves it out.
   predict: false # Add the risk predicted from the spectrum.
+  measure: null # The one that is judged. null: the excess error, or a file's test error.

@@ -1,1 +1,1 @@
-"""What is measured on fitted models and on kernels: risk, spectra and rates."""
+"""Theory: exact and predicted risks, spectra, rates, intervals and verdicts."""

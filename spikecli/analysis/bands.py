@@ -68,7 +68,7 @@ class Bands(NamedTuple):
         return np.r_[np.arange(self.singles), np.arange(len(self.low) - self.singles)] % 2
 
 
-class Spread(NamedTuple):
+class BandMasses(NamedTuple):
     """A trace or an energy: its `masses` by band, and the `rest` that has no band.
 
     Attributes:
@@ -82,7 +82,7 @@ class Spread(NamedTuple):
     rounding: float = 0.0
 
     @classmethod
-    def by_degree(cls, values: np.ndarray, count: int) -> "Spread":
+    def by_degree(cls, values: np.ndarray, count: int) -> "BandMasses":
         """From the values of the degrees 0, 1, …, over `count` bands that start with those."""
         return cls(np.pad(values, (0, count))[:count], float(values[count:].sum()))
 
@@ -106,30 +106,30 @@ def bands_of(d: int) -> Bands:
     )
 
 
-def kernel_spread(kernel: Kernel, d: int) -> Spread:
+def kernel_masses(kernel: Kernel, d: int) -> BandMasses:
     """The trace of a kernel that depends on the angle alone."""
-    terms = [(weight, _term_spread(part, d)) for weight, part, _ in kernel.terms()]
-    masses, *numbers = (sum(weight * own[field] for weight, own in terms) for field in range(4))
-    return Spread(np.asarray(masses), *map(float, numbers))
+    terms = [(weight, _term_masses(part, d)) for weight, part, _ in kernel.terms()]
+    masses, *numbers = (sum(weight * term[field] for weight, term in terms) for field in range(4))
+    return BandMasses(np.asarray(masses), *map(float, numbers))
 
 
-def target_spread(target: Target, d: int) -> Spread:
+def target_masses(target: Target, d: int) -> BandMasses:
     """The squared norm of a target. Where it is measured, `rounding` bounds what lies beyond."""
     bands = bands_of(d)
     if type(target) is Sobolev and d <= _BESSEL_DIMENSION:
         tail = partial(_wave_tail, target, d)
         masses, degree = bands.within(tail), min(bands.singles - 1, _BESSEL_DEGREE)
         masses[: degree + 1] = _wave_energies(target, d, degree)
-        return Spread(masses, float(tail(bands.high[-1:])[0]))
+        return BandMasses(masses, float(tail(bands.high[-1:])[0]))
     energies = target_energies(target, d)
     energies[energies < 1e-13 * energies.sum()] = 0
     # Of a target of smoothness ½ or more, the last octave holds as much as all later ones.
-    doubt = float(energies[len(energies) // 2 :].sum())
-    return Spread.by_degree(energies, len(bands.low))._replace(rounding=doubt)
+    error_bound = float(energies[len(energies) // 2 :].sum())
+    return BandMasses.by_degree(energies, len(bands.low))._replace(rounding=error_bound)
 
 
 @lru_cache(maxsize=64)
-def _term_spread(term: Kernel, d: int) -> Spread:
+def _term_masses(term: Kernel, d: int) -> BandMasses:
     bands = bands_of(d)
     if type(term) is Spectral and term.d == d and isinstance(term.eigenvalues, tuple):
         return _listed(term, bands)
@@ -138,7 +138,7 @@ def _term_spread(term: Kernel, d: int) -> Spread:
     if type(term) in (LinearKernel, Polynomial):
         degree = term.arguments().get("degree", 1)
         if degree < len(values) and values[degree] > 100 * rounding[degree]:  # It ends there.
-            return Spread.by_degree(
+            return BandMasses.by_degree(
                 (spectrum.multiplicities * values)[: degree + 1], len(bands.low)
             )
     if type(term) is Spectral and term.d == d:
@@ -157,12 +157,14 @@ def _term_spread(term: Kernel, d: int) -> Spread:
         if np.allclose(masses[ends], head[ends], rtol=_JOIN, atol=1e-15 * spectrum.trace):
             masses[: last + 1] = head
             rest = float(factors.mean() * tail(bands.high[-1:])[0])
-            return Spread(masses, rest, rounding=_UNDERFLOW)
+            return BandMasses(masses, rest, rounding=_UNDERFLOW)
     # The spectrum is taken to go on falling. The last two degrees stand for both parities.
     bound = float((values + rounding)[min(last + 1, len(values) - 2) :].max())
-    doubt = bands.counts[: last + 1] @ rounding[: last + 1] + _EPSILON * spectrum.trace
+    error_bound = bands.counts[: last + 1] @ rounding[: last + 1] + _EPSILON * spectrum.trace
     rest = max(spectrum.trace - float(head.sum()), 0.0)
-    return Spread(np.pad(head, (0, len(bands.low) - len(head))), rest, bound, float(doubt))
+    return BandMasses(
+        np.pad(head, (0, len(bands.low) - len(head))), rest, bound, float(error_bound)
+    )
 
 
 def _usual_order(spectrum: OperatorSpectrum) -> float | None:
@@ -171,13 +173,13 @@ def _usual_order(spectrum: OperatorSpectrum) -> float | None:
     return order if order > spectrum.d / 2 else None
 
 
-def _listed(kernel: Spectral, bands: Bands) -> Spread:
+def _listed(kernel: Spectral, bands: Bands) -> BandMasses:
     degree = len(kernel.eigenvalues) - 1
     traces, singles = kernel.traces(), bands.singles
     masses = np.zeros(len(bands.low))
     masses[: min(degree + 1, singles)] = traces[:singles]
     later = kernel.by_degree(degree)[singles:]
-    return Spread(masses, float(traces[singles:].sum()), float(later.max(initial=0)))
+    return BandMasses(masses, float(traces[singles:].sum()), float(later.max(initial=0)))
 
 
 def _known_tail(term: Kernel, d: int) -> Tail | None:

@@ -5,9 +5,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from spikecli.core.memory import row_blocks
 from spikecli.data import Dataset, Sample
 from spikecli.kernels import Kernel
+from spikecli.operators import product_of
+from spikecli.solvers import Spectrum, System
 
 # In units of the kernel matrix's mean diagonal, 16 to a decade.
 _RIDGES = torch.logspace(-8, 6, 14 * 16 + 1, dtype=torch.float64)
@@ -25,12 +26,12 @@ def best_ridge_error(kernel: Kernel, data: Dataset) -> float:
 
     The ridge is chosen on the test points, so this is a yardstick and not a method.
     """
-    x, z = data.x_train, data.x_test
-    spectrum, basis = torch.linalg.eigh(kernel(x, x))
-    gains = 1 / (spectrum[:, None] + spectrum.mean() * _RIDGES)
-    coefficients = basis @ (gains * (basis.T @ data.y_train)[:, None])
-    blocks = [kernel(z[rows], x) @ coefficients for rows in row_blocks(len(z), len(x), z.device)]
-    return float(expected_error(data.units.decode_target(torch.cat(blocks).T), data.test).min())
+    system = System.of(data)
+    spectrum, root = Spectrum.of(system, kernel), system.root_counts[:, None]
+    ridges = spectrum.values.sum() / system.n * _RIDGES
+    coefficients = root * spectrum.ridge_path(root * system.targets, ridges)[0]
+    predictions = product_of(kernel, data.x_test, system.x, coefficients)
+    return float(expected_error(data.units.decode_target(predictions.T), data.test).min())
 
 
 def least_width(widths: ArrayLike, shortfalls: ArrayLike, tolerance: float) -> float | None:

@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # Its subpackages load on first use.
 
-from spikecli.analysis.bands import Spread, bands_of, kernel_spread
+from spikecli.analysis.bands import BandMasses, bands_of, kernel_masses
 from spikecli.analysis.harmonics import OperatorSpectrum, degree_holding
 from spikecli.kernels import Kernel, LinearKernel, Multiscale, Polynomial, Spectral
 from spikecli.kernels.structure import leaves
 
 # What is not known of the eigenvalues, and of the target, may change a risk by these shares.
-_KERNEL_DOUBT, _TARGET_DOUBT = 0.01, 0.1
+_KERNEL_ERROR, _TARGET_ERROR = 0.01, 0.1
 _RIDGES_SCANNED = 32
 
 
@@ -42,8 +42,8 @@ class Eigenlearning(NamedTuple):
     """
 
     counts: np.ndarray
-    kernel: Spread
-    target: Spread
+    kernel: BandMasses
+    target: BandMasses
     noise_variance: float
 
     def parts(self, n: float, ridge: float) -> Parts:
@@ -52,10 +52,10 @@ class Eigenlearning(NamedTuple):
         if math.isnan(kappa):
             return Parts()
         parts, used, unused = self._at(kappa, n, ridge)
-        doubt = self.kernel.rest * self.kernel.bound
-        if doubt > _KERNEL_DOUBT * min(used, unused) * kappa**2:
+        error_bound = self.kernel.rest * self.kernel.bound
+        if error_bound > _KERNEL_ERROR * min(used, unused) * kappa**2:
             return Parts()
-        is_known = self.target.rounding <= _TARGET_DOUBT * parts.risk
+        is_known = self.target.rounding <= _TARGET_ERROR * parts.risk
         return parts if is_known else Parts(variance=parts.variance)
 
     def best_ridge(self, n: float) -> float:
@@ -122,13 +122,13 @@ def predicted_risk(
         type(leaf) in (LinearKernel, Multiscale, Polynomial, Spectral) for leaf in leaves(kernel)
     ):
         # All their degrees are known: without quadrature, or because they end.
-        counts, spread = bands_of(d).counts, kernel_spread(kernel, d)
+        counts, masses = bands_of(d).counts, kernel_masses(kernel, d)
     else:
         # On the circle the eigenvalues fall fastest, and degrees are dearest.
         spectrum = OperatorSpectrum.of(kernel, d, degree_holding((8 if d == 1 else 256) * n, d))
         counts, rounding = spectrum.multiplicities, spectrum.multiplicities @ spectrum.rounding
         if not rounding:
             return math.nan
-        spread = Spread(counts * spectrum.values, spectrum.tail, rounding=float(rounding))
-    target = Spread.by_degree(energies, len(counts))
-    return Eigenlearning(counts, spread, target, noise_variance).parts(n, ridge).risk
+        masses = BandMasses(counts * spectrum.values, spectrum.tail, rounding=float(rounding))
+    target = BandMasses.by_degree(energies, len(counts))
+    return Eigenlearning(counts, masses, target, noise_variance).parts(n, ridge).risk

@@ -9,14 +9,16 @@ The mean is infinite for |n − d| ≤ 1, but the median is not. For n ≥ d any
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 import scipy  # Its subpackages load on first use.
 from scipy import special
 
-from spikecli.analysis.bands import Spread
-from spikecli.analysis.eigenlearning import Eigenlearning, Parts
+from spikecli.analysis.bands import BandMasses
+from spikecli.analysis.eigenlearning import Eigenlearning, Parts, predicted_risk
+from spikecli.analysis.harmonics import is_zonal
 from spikecli.data import (
     Dataset,
     GaussianNoise,
@@ -33,8 +35,8 @@ from spikecli.data import (
     Zero,
 )
 from spikecli.kernels import LinearKernel
-from spikecli.methods import Fit, KernelMethod, Method
-from spikecli.solvers import KernelMachine, System
+from spikecli.methods import Fit, Method
+from spikecli.solvers import KernelMachine, Ridge, System
 from spikecli.solvers.variances import Prior
 
 _QUANTILES = 2048
@@ -81,10 +83,8 @@ def is_linear_model(source: Source, method: Method) -> bool:
         and type(source.domain) in (Normal, Hypercube)
         and type(source.target) in (Linear, LinearMix, Zero)
         and type(source.noise) in (GaussianNoise, StudentNoise, HeteroscedasticNoise)
-        and isinstance(method, KernelMethod)
-        and method.smooth == LinearKernel()
-        and method.scales is None
-        and method.estimator.is_inverse
+        and method.fixed_kernel == LinearKernel()
+        and bool(method.filter and method.filter.is_inverse)
     )
 
 
@@ -94,7 +94,10 @@ def linear_problem(source: Synthetic) -> Eigenlearning:
     The coordinates are independent, so the estimate is the true limit as n and d grow together.
     """
     values = _eigenvalues(source)
-    kernel, target = Spread(values, 0.0), Spread(values * _squared_coefficients(source), 0.0)
+    kernel, target = (
+        BandMasses(values, 0.0),
+        BandMasses(values * _squared_coefficients(source), 0.0),
+    )
     return Eigenlearning(np.ones(len(values)), kernel, target, source.noise_variance or 0.0)
 
 
@@ -116,19 +119,43 @@ def linear_model_risks(source: Synthetic, n: int, ridge: float, spike: float) ->
     return {"predicted_risk": parts.risk, **parts._asdict(), "predicted_median": median}
 
 
-def predictions_for(source: Synthetic, data: Dataset, fit: Fit) -> dict[str, float]:
-    """`predicted_risk` and `predicted_median` for a fit of a linear model.
+def is_uniform_sphere(source: Source) -> bool:
+    return isinstance(source, Synthetic) and type(source.domain) is Sphere
 
-    A thin spike counts as a ridge, and a wide one has no prediction.
+
+def is_predictable(source: Source, method: Method) -> bool:
+    """Whether this is ridge or ridgeless regression on the uniform sphere, or a linear model."""
+    is_regression = is_uniform_sphere(source) and isinstance(source.known_task, Regression)
+    return is_linear_model(source, method) or (is_regression and isinstance(method.filter, Ridge))
+
+
+def predictions_for(
+    source: Synthetic,
+    method: Method,
+    data: Dataset,
+    fit: Fit,
+    energies_of: Callable[[], np.ndarray],
+) -> dict[str, float]:
+    """`predicted_risk` and, for a linear model, `predicted_median`, where they are known.
+
+    In a linear model a thin spike counts as a ridge, and a wide one has no prediction. On the
+    sphere, `energies_of` gives the `target_energies`.
     """
-    machine, ridge, spike = fit.model.model, float(fit.details["ridge"] or 0), 0.0
-    assert isinstance(machine, KernelMachine)
+    machine, d, n = fit.model.model, source.dimension, len(data.train)
+    if not (is_predictable(source, method) and isinstance(machine, KernelMachine)):
+        return {}
+    ridge, spike, noise = float(fit.details["ridge"] or 0), 0.0, source.noise_variance or 0.0
+    if is_uniform_sphere(source):
+        if not is_zonal(machine.kernel, d):
+            return {}
+        energies = energies_of()
+        return {"predicted_risk": predicted_risk(machine.kernel, ridge, n, d, energies, noise)}
     if machine.kernel.spike_part() is not None:
         prior = Prior(System.of(data, machine.centres.device), machine.kernel, ridge)
         if prior.function.spike_part() is not None:
             return {}
         spike = float(prior.noise(machine.centres[:1])) - ridge
-    risks = linear_model_risks(source, len(data.train), ridge, spike)
+    risks = linear_model_risks(source, n, ridge, spike)
     return {name: risks[name] for name in ("predicted_risk", "predicted_median")}
 
 
@@ -138,12 +165,12 @@ def tempered_limit(source: Source, method: Method) -> float | None:
     On S^d a Sobolev order s gives α = 2s/d, so the Laplace kernel has σ²/d. This is the limit of
     the eigenlearning estimate as n → ∞, and no theorem.
     """
-    if not (isinstance(source, Synthetic) and type(source.domain) is Sphere):
+    kernel, estimator = method.fixed_kernel, method.filter
+    if not (isinstance(source, Synthetic) and is_uniform_sphere(source) and kernel and estimator):
         return None
-    if not isinstance(method, KernelMethod) or method.uses_rho or method.tune_bandwidth:
-        return None
-    order, noise = method.smooth.sobolev_order(source.dimension), source.noise_variance
-    if not (order and noise and method.estimator.is_inverse) or method.estimator.ridge:
+    order, noise = kernel.sobolev_order(source.dimension), source.noise_variance
+    has_diagonal = estimator.ridge or getattr(method, "uses_rho", False)
+    if not (order and noise and estimator.is_inverse) or has_diagonal:
         return None
     return noise * (2 * order / source.dimension - 1)
 

@@ -24,7 +24,7 @@ _POWERS = np.geomspace(LEVEL, 3, 200)
 # No law is exact at finite n. This share is added to each standard error, in quadrature.
 _LAW_ERROR = 0.01
 # A law misses the curve where it is farther than this from a point's own interval.
-_MISFIT = 0.1
+_LARGEST_GAP = 0.1
 
 
 class Law(NamedTuple):
@@ -77,7 +77,7 @@ def compare_laws(sizes: np.ndarray, risks: np.ndarray) -> Comparison:
     fitting = [
         law
         for law in laws
-        if squares[law] <= least + margin and (gaps[law] <= _MISFIT + quantile * noise).all()
+        if squares[law] <= least + margin and (gaps[law] <= _LARGEST_GAP + quantile * noise).all()
     ]
     last, (low, high) = float(curve[-1]), profile.limits(squares[laws[0]] + margin).tolist()
     spread = math.exp(quantile * factors.std(ddof=1) / math.sqrt(repeats))

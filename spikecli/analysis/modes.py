@@ -8,11 +8,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from spikecli.analysis.bias_variance import KernelEstimator, cross_blocks, noiseless_system
+from spikecli.analysis.bias_variance import cross_blocks, noiseless_system
+from spikecli.core.errors import InputError
 from spikecli.core.memory import require_bytes
 from spikecli.data import Dataset, Regression
-from spikecli.data.tasks import require_squarable
-from spikecli.methods.kernel import Problem
+from spikecli.methods import KernelEstimator
+from spikecli.methods.problem import Problem
 from spikecli.solvers import Filter, Spectrum
 from spikecli.solvers.filters import cutoff
 
@@ -26,9 +27,11 @@ class Modes:
 
     @classmethod
     def of(cls, method: KernelEstimator, data: Dataset) -> Self:
-        require_squarable(data.train.y)
         problem = method.replace(device=method.device_for(data, "spectrum")).pose(data)
-        return cls(problem, Spectrum.of(problem.system, problem.kernel))
+        spectrum = Spectrum.of(problem.system, problem.kernel)
+        if not spectrum.values.any():
+            raise InputError("The kernel is 0 on all training inputs, so it has no spectrum.")
+        return cls(problem, spectrum)
 
     def dropped(self, estimator: Filter) -> int:
         """How many eigenvalues this filter loses to rounding, as the pseudo-inverse does."""

@@ -1,17 +1,15 @@
-"""How a risk changes with n: the exponent, its interval, and what a theorem says of it."""
+"""How a risk changes with n: the exponent, and its interval."""
 
 import math
 from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from spikecli.analysis.intervals import CONFIDENCE, Interval
 from spikecli.core.seeds import Draw
-from spikecli.kernels import ReluNTK
-from spikecli.methods import KernelMethod, Method, Nearest, NetworkLimit, TheoryActivation
-from spikecli.solvers import Ridge
 
 Verdict = Literal["benign", "tempered", "catastrophic", "undecided"]
 
@@ -36,59 +34,13 @@ def exponent_interval(sizes: np.ndarray, risks: np.ndarray) -> Interval:
     return _bootstrap(slopes, lambda sample: sample.mean(axis=-1))
 
 
-def risk_interval(risks: np.ndarray) -> Interval:
+def risk_interval(values: ArrayLike) -> Interval:
     """The mean of risks (repeats,), with an interval that stays positive."""
+    risks = np.asarray(values, dtype=float)
     if not (risks > 0).all():
         return Interval(float(risks.mean()), math.nan, math.nan)
     _, low, high = _bootstrap(risks, lambda sample: np.log(sample.mean(axis=-1)))
     return Interval(float(risks.mean()), math.exp(low), math.exp(high))
-
-
-def verdict(exponent: Interval) -> Verdict:
-    """What an exponent alone suggests: its whole interval is below −0.15, above 0.15, or between.
-
-    `curves.trend` gives the verdict itself, which needs more.
-    """
-    if exponent.high < -LEVEL:
-        return "benign"
-    if exponent.low > LEVEL:
-        return "catastrophic"
-    return "tempered" if exponent.low >= -LEVEL and exponent.high <= LEVEL else "undecided"
-
-
-def theory_exponent(method: Method, d: int) -> float | None:
-    """The exponent of the excess risk under label noise, where a theorem gives one.
-
-    Theorem G.5's is an upper bound on the risk, and the 0 of Theorems 1, 4 and 6 a lower bound.
-    """
-    if isinstance(method, Nearest):
-        return 0.0
-    if isinstance(method, NetworkLimit):
-        return _limit_exponent(method, d)
-    if not isinstance(method, KernelMethod) or not isinstance(method.estimator, Ridge):
-        return None
-    theory, order = method.theory, method.smooth.sobolev_order(d)
-    if order is None or method.tune_bandwidth or method.estimator.ridge > 0:
-        return None
-    if not method.uses_rho or method.rho == 0:
-        return 0.0
-    if method.rho != "theory":
-        return None
-    if theory.exponent is not None:
-        return 0.0 if method.rho_is_ridge and theory.exponent >= 2 * order / d else None
-    spike_shrinks = method.gamma in ("auto", "theory")
-    return theory.risk_exponent(method.smooth, d) if spike_shrinks else None
-
-
-def _limit_exponent(method: NetworkLimit, d: int) -> float | None:
-    """Theorem G.5's, for the NTK of a ReLU network whose sine follows the theorem."""
-    rule = method.activation
-    if not isinstance(rule, TheoryActivation) or set(rule.keys) != {"rho", "gamma"}:
-        return None
-    smooth = rule.smooth(method.depth)
-    is_covered = isinstance(smooth, ReluNTK) and method.train == "all" and not method.ridge
-    is_covered &= rule.theory.exponent is None
-    return rule.theory.risk_exponent(smooth, d) if is_covered else None
 
 
 def _bootstrap(values: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray]) -> Interval:

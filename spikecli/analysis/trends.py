@@ -72,8 +72,8 @@ def trend_of(sizes: np.ndarray, risks: np.ndarray) -> Trend:
     recent = slice(max(0, used.start - 1), None)
     turn = _reversal(sizes[recent], risks[:, recent])
     if not laws.fitting:
-        misfit = f"no law fits the curve: the best is off by {min(laws.gaps.values()):.0%}"
-        return Trend("undecided", f"{misfit}, and {turn}" if turn else misfit, laws)
+        miss = f"no law fits the curve: the best is off by {min(laws.gaps.values()):.0%}"
+        return Trend("undecided", f"{miss}, and {turn}" if turn else miss, laws)
     direction = _direction(exponent_interval(sizes[used], risks[:, used]), laws)
     found = Trend(direction, _ambiguity(laws) if direction == "undecided" else "", laws)
     bend = _bend(found, sizes[used], risks[:, used])

@@ -10,7 +10,7 @@ import pandas as pd
 from spikecli.analysis.intervals import Interval
 from spikecli.analysis.rates import LEVEL, Verdict, exponent_interval
 from spikecli.analysis.trends import SLOW_FALL, Trend, law_sizes, trend_of
-from spikecli.data.tasks import Regression, measures_with
+from spikecli.data.tasks import Classification, Measures, Regression
 
 _VERDICTS: dict[str, Verdict] = {
     "vanishes": "benign",
@@ -27,6 +27,11 @@ _BEYOND_PEAK = 16
 # Points per feature that grow by less than this factor, as rounding makes them, count as constant.
 _SAME_RATIO = 1.1
 _ROUNDING = 1e-9
+
+
+def errors_in(fits: pd.DataFrame) -> Measures:
+    """The names of the errors that these fits have."""
+    return (Classification if Classification.measures.test in fits else Regression).measures
 
 
 class Curve(NamedTuple):
@@ -74,16 +79,17 @@ class Judgement(NamedTuple):
     overfits: bool | None
 
 
-def judge(curve: Curve, doubt: str, thinning: float | None) -> Judgement:
+def judge(curve: Curve, objection: str, thinning: float | None) -> Judgement:
     """The verdict on a curve. The other arguments are those of `curves.trend`."""
-    found, measure, doubt = curve.trend(), curve.measure, doubt or _peak(curve)
-    overfits, objection = _overfitting(curve, found)
+    found, measure, objection = curve.trend(), curve.measure, objection or _peak(curve)
+    overfits, no_overfitting = _overfitting(curve, found)
     if found.direction == "vanishes":
-        doubt = doubt or _wide_spike(curve, thinning)
-    found = found.turning(doubt) if doubt else _lasting(curve, found, overfits)
-    if measure != measures_with(measure).excess and found.laws and found.direction != "grows":
+        objection = objection or _wide_spike(curve, thinning)
+    found = found.turning(objection) if objection else _lasting(curve, found, overfits)
+    is_excess = measure.endswith(("_risk", Classification.measures.excess))
+    if not is_excess and found.laws and found.direction != "grows":
         found = found._replace(direction="undecided", reason=_unknown_floor(measure))
-    if reason := doubt or objection or found.reason:
+    if reason := objection or no_overfitting or found.reason:
         return Judgement("undecided", reason, found, overfits)
     evidence = "; ".join([_basis(curve), *_caveats(curve, found)])
     return Judgement(_VERDICTS[found.direction], evidence, found, overfits)
@@ -123,6 +129,8 @@ def _lasting(curve: Curve, found: Trend, overfits: bool | None) -> Trend:
     if found.direction == "vanishes":
         reason = _hidden_level(curve)
         return Trend("undecided", reason, found.laws) if reason else found
+    if curve.measure not in errors_in(curve.fits):  # The parts below are those of squared errors.
+        return found
     # A bias that falls quickly bends the curve, also where the variance goes on falling.
     if found.is_converging and (variance := curve.exponent("variance").estimate) < -LEVEL / 2:
         return found.turning(f"{SLOW_FALL}: the variance still has the exponent {variance:.2f}")
@@ -138,13 +146,14 @@ def _lasting(curve: Curve, found: Trend, overfits: bool | None) -> Trend:
 
 def _hidden_level(curve: Curve) -> str:
     """Why a falling risk may be only the bias falling, towards a level of fitted noise."""
-    if curve.last("exact") + curve.last("probed") == 1:
+    if not math.isnan(curve.last("variance")):
         variance = curve.exponent("variance")
         cause = f"the risk falls, but its variance has the exponent {variance.estimate:z.2f}"
         is_hidden = variance.high >= -LEVEL
     else:
         cause = "the risk falls, but is still above half of the noise"
-        is_hidden = curve.last("risk") > curve.last("train_noise") / 2 > 0
+        excess = curve.last(errors_in(curve.fits).excess)
+        is_hidden = excess > curve.last("train_noise") / 2 > 0
     return f"{SLOW_FALL}: {cause}" if is_hidden else ""
 
 
@@ -159,10 +168,11 @@ def _overfitting(curve: Curve, found: Trend) -> tuple[bool | None, str]:
     """Whether the largest fits overfit and, if there is no lasting overfitting to judge, why."""
     if not len(curve.sizes):
         return None, ""
-    measures = measures_with(curve.measure)
+    measures = errors_in(curve.fits)
     train, noise, floor = curve.last(measures.train), curve.last("train_noise"), "the noise"
-    if curve.measure == measures.test:  # Of a file's noise, only this upper bound is known.
-        noise, floor = float(curve.values(curve.measure).mean(axis=0).min()), "the least test error"
+    # Of a file's noise, only an upper bound is known.
+    if math.isnan(noise) and curve.measure != measures.excess:
+        noise, floor = float(curve.values(measures.test).mean(axis=0).min()), "the least test error"
     if math.isnan(train + noise):
         return None, ""
     if noise == 0:
@@ -176,9 +186,12 @@ def _overfitting(curve: Curve, found: Trend) -> tuple[bool | None, str]:
 
 
 def _unknown_floor(measure: str) -> str:
-    is_squared = measure in Regression.measures
-    floor = "MSE includes the noise" if is_squared else "error includes the Bayes error"
-    return f"test {floor}, so its limit is not known"
+    floors = {
+        Regression.measures.test: "test MSE includes the noise",
+        Classification.measures.test: "test error includes the Bayes error",
+    }
+    cause = floors.get(measure, f"{measure} is no excess risk, whose name would end in _risk")
+    return f"{cause}, so its limit is not known"
 
 
 def _basis(curve: Curve) -> str:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from spikecli.analysis.substitutes import EXPLANATION, count_for
 from spikecli.cli.jobs import release
 from spikecli.cli.launch import SweepLauncher, launch_run
 from spikecli.cli.plan import Plan, plan_sweep
@@ -24,6 +23,7 @@ from spikecli.runs.audit import OUTDATED
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.record import command_line
 from spikecli.runs.sweep import FINISHED, WITH_SUBSTITUTES, PlannedJob, SweepDirectory
+from spikecli.study.summary import EXPLANATION, count_for
 
 _MOST_SHOWN_JOBS = 40
 

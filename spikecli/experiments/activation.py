@@ -63,7 +63,7 @@ class ActivationExperiment(Experiment):
 def _settled_activation(settings: Settings) -> Activation:
     """The theory's rho and gamma are those of a two-layer network on the run's data."""
     if isinstance(activation := activation_of(settings), TheoryActivation):
-        return settled(activation, source_of(settings).load(Draw(settings.seed)))
+        return settled(activation, source_of(settings).load(Draw(settings.take("seed"))))
     return activation
 
 

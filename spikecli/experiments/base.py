@@ -1,16 +1,22 @@
 """What an experiment is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from spikecli.config.build import build
+from spikecli.config.cases import case_of, cases_of
 from spikecli.config.overrides import paths_in
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.parts import Part
 from spikecli.core.result import Result
-from spikecli.experiments.trials import check_trials
+from spikecli.data import File
+from spikecli.study import Case, Study
+from spikecli.study.loop import NO_TEST_ROWS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +36,12 @@ class Experiment(Part, ABC):
 
     def check(self, settings: Settings) -> None:
         """Refuse, before any work, what the settings alone show to be wrong."""
-        check_trials(settings)
+        case_of(settings).check()
+
+    def prepare(self, settings: Settings) -> Callable[[], Result]:
+        """`check`, and then the work that is left."""
+        self.check(settings)
+        return partial(self.run, settings)
 
     @abstractmethod
     def run(self, settings: Settings) -> Result:
@@ -44,9 +55,80 @@ class Experiment(Part, ABC):
         return {}
 
 
+class StudyExperiment(Experiment):
+    """An experiment on built cases. A subclass defines `analyse`.
+
+    `run` takes a run's settings or, in a notebook, a `Study`.
+
+    Example:
+        >>> from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
+        >>> from spikecli.methods import Nearest
+        >>> class Slowest(StudyExperiment):
+        ...     def analyse(self, study):
+        ...         return Result({"seconds": study.run().table["fit_seconds"].max()})
+        >>> source = Synthetic(Sphere(2), Linear(), GaussianNoise(), n=20, n_test=10)
+        >>> list(Slowest().run(Study.of(source, {"nearest": Nearest()}, repeats=2)).metrics)
+        ['seconds']
+    """
+
+    unchecked_keys = ()
+    #: Whether it refuses data on which no test error can be measured.
+    needs_test_rows: ClassVar[bool] = True
+    #: Whether it reports the `measures` of single fits.
+    takes_measures: ClassVar[bool] = True
+    #: The labels that its cases may have beside `method`.
+    axes: ClassVar[tuple[str, ...]] = ()
+
+    def cases(self, settings: Settings) -> Sequence[Case]:
+        """What the settings ask for: by default a case for each entry of any field `methods`."""
+        return cases_of(settings, getattr(self, "methods", {}), self.takes_measures)
+
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        """Refuse the cases that do not suit this experiment, and spread them along its axis."""
+        return cases
+
+    @abstractmethod
+    def analyse(self, study: Study) -> Result:
+        """Run the planned study, and sum it up."""
+
+    def check(self, settings: Settings) -> None:
+        self.prepare(settings)
+
+    def prepare(self, settings: Settings | Study) -> Callable[[], Result]:
+        given = settings.cases if isinstance(settings, Study) else self.cases(settings)
+        for case in given:
+            source = case.source
+            is_untested = isinstance(source, File) and not (
+                source.test_path or source.test_fraction
+            )
+            if self.needs_test_rows and is_untested:
+                raise InputError(NO_TEST_ROWS)
+            if case.measures and not self.takes_measures:
+                raise InputError(f"{type(self).__name__} takes no measures of single fits.")
+            if others := sorted(case.labels.keys() - {"method", *self.axes}):
+                raise InputError(
+                    f"{type(self).__name__} has no axis {others[0]}. Tell its cases apart by the "
+                    "label method."
+                )
+        cases = self.plan(
+            [replace(case, labels={"method": case.name, **case.labels}) for case in given]
+        )
+        if len({case.task.measures for case in cases}) > 1:
+            raise InputError(
+                "experiment.methods mixes task=regress with task=classify, whose errors differ in "
+                "kind. Run them separately."
+            )
+        for case in cases:
+            case.check()
+        return partial(self.analyse, Study(cases, needs_test_rows=self.needs_test_rows))
+
+    def run(self, settings: Settings | Study) -> Result:
+        return self.prepare(settings)()
+
+
 def experiment_of(settings: Settings) -> Experiment:
     def sources() -> list[Path]:
-        return paths_in(settings.source)
+        return paths_in(settings.take("source"))
 
     def source() -> Path | None:
         if len(sources()) > 1:

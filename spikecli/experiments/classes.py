@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spikecli.analysis.suspects import rival_scores, suspicion, training_signal
 from spikecli.data import Classification, Pixels
 from spikecli.data.labels import in_order
 from spikecli.experiments.tables import columns_of, renamed_apart
-from spikecli.experiments.trials import Trial
+from spikecli.study import Trial
+from spikecli.study.suspects import rival_scores, suspicion, training_signal
 
 _SHOWN_IMAGES, _LONGEST_SIDE = 32, 64
 
 
 def confusion_table(predictions: pd.DataFrame, task: Classification) -> dict[str, pd.DataFrame]:
     """`confusion`, if any rows have labels: the count in `predicted_<class>` for each `label`."""
-    if predictions["y"].isna().all():
+    if (predictions := predictions[predictions["y"].fillna("") != ""]).empty:
         return {}
     labels = list(in_order([*task.classes, *predictions["y"]]))
     counts = pd.crosstab(predictions["y"], predictions["prediction"])

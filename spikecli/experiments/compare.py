@@ -1,52 +1,33 @@
 """`experiment=compare`: several methods on the same draws, with intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import pandas as pd
-
-from spikecli.analysis.summaries import comparison
-from spikecli.config.settings import Settings
+from spikecli.config.cases import Methods
 from spikecli.core.result import Result
-from spikecli.data.tasks import Measures, require_squarable
-from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.tables import trial_tables
-from spikecli.experiments.trials import (
-    check_deviation,
-    check_trials,
-    each_trial,
-    measures_of,
-    require_different,
-    require_test_rows,
-    variants,
-    with_deviation,
-)
+from spikecli.experiments.base import Figures, StudyExperiment
+from spikecli.experiments.requirements import require_different, require_number
+from spikecli.study import Case, Records, Study
+from spikecli.study.comparisons import comparison
 
 
 @dataclass(frozen=True)
-class CompareExperiment(Experiment):
-    """`methods` maps a label to the overrides that make that method from the run's settings."""
+class CompareExperiment(StudyExperiment):
+    """`methods` maps a label to the overrides that make that method from the run's settings.
 
-    methods: dict[str, str | None] = field(default_factory=dict)
+    The paired differences are those of `measure`: by default the excess error, or else the test's.
+    """
 
-    def check(self, settings: Settings) -> None:
-        varied = variants(settings, self.methods)
-        for variant in varied.values():
-            check_trials(variant)
-            check_deviation(variant)
-        measures_of(varied)
-        require_different(varied)
+    methods: Methods = field(default_factory=dict)
+    measure: str | None = None
 
-    def run(self, settings: Settings) -> Result:
-        varied = variants(settings, self.methods)
-        each = {}
-        for label, variant in varied.items():
-            scores = []
-            for trial in each_trial(variant):
-                require_test_rows(trial.data, "A comparison")
-                require_squarable(trial.data.train.y)
-                scores.append(with_deviation(trial, variant)[0].scores)
-            each[label] = trial_tables(scores)
-        return compare(each, measures_of(varied))
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        require_different(cases)
+        return cases
+
+    def analyse(self, study: Study) -> Result:
+        records = study.run(lambda trial, _: require_number(trial, self.measure))
+        return compared(study, records, self.measure)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.compare import draw_comparison
@@ -54,12 +35,7 @@ class CompareExperiment(Experiment):
         return draw_comparison(result)
 
 
-def compare(each: dict[str, dict[str, pd.DataFrame]], measures: Measures) -> Result:
-    """Each method's `trial_tables` joined, with a column `method`, and their `comparison`."""
-    tables = {
-        name: pd.concat(found, names=["method"]).reset_index("method").reset_index(drop=True)
-        for name in ("repeats", "history")
-        if (found := {label: own[name] for label, own in each.items() if name in own})
-    }
-    summary = comparison(tables["repeats"], measures)
-    return replace(summary, tables=summary.tables | tables)
+def compared(study: Study, records: Records, measure: str | None = None) -> Result:
+    """The `comparison` of a study's methods, with the tables of its single fits."""
+    summary = comparison(records.table, study.cases[0].task.measures, records.measured, measure)
+    return replace(summary, tables=summary.tables | records.tables)

@@ -1,6 +1,6 @@
 """`experiment=coordinates`: the coordinate test of a parametrisation."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -9,19 +9,19 @@ import torch
 
 from spikecli.analysis.intervals import positive_mean_interval
 from spikecli.analysis.rates import exponent_interval
+from spikecli.config.cases import Methods, cases_of, of_networks
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count, at_most
 from spikecli.core.errors import SettingError, warn
-from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Dataset
-from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.features import network_of, watched
-from spikecli.experiments.tables import intervals_by
-from spikecli.experiments.trials import check_trials, variants
+from spikecli.experiments.base import Figures, StudyExperiment
+from spikecli.experiments.features import Watched, last_watched
+from spikecli.experiments.requirements import network_of, require_two
 from spikecli.methods import NetworkMethod
 from spikecli.networks import Adam, Network
 from spikecli.networks.movement import probe_rows
+from spikecli.study import Case, Study, summarise
 
 _NAME = "experiment=coordinates"
 # Weights are of size 1, so a step below one rounding unit leaves them as they are.
@@ -29,7 +29,7 @@ _LEAST_ROUNDING_UNITS = 10
 
 
 @dataclass(frozen=True)
-class CoordinateExperiment(Experiment):
+class CoordinateExperiment(StudyExperiment):
     """Trains for a few `epochs` at each of the `widths`, and measures each hidden layer's change.
 
     The change is the RMS over the units and up to 16 training points of z − z₀, for the
@@ -39,71 +39,70 @@ class CoordinateExperiment(Experiment):
 
     widths: tuple[Annotated[Count, at_most(10**8)], ...] = (64, 256, 1024)
     epochs: Annotated[Count, at_most(10**8)] = 3
-    methods: dict[str, str | None] = field(default_factory=dict)
+    methods: Methods = field(default_factory=dict)
+
+    takes_measures = False
+    needs_test_rows = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(set(self.widths)) < 2:
-            allowed = "a list of two different widths or more"
-            raise SettingError("widths", list(self.widths), allowed)
+        require_two("widths", self.widths)
 
-    def check(self, settings: Settings) -> None:
-        for variant in self._variants(settings).values():
-            check_trials(variant)
+    def cases(self, settings: Settings) -> Sequence[Case]:
+        fixed = of_networks(f"estimator.width={self.widths[0]} schedule.epochs={self.epochs}")
+        return cases_of(settings, self.methods, fixed=fixed)
 
-    def run(self, settings: Settings) -> Result:
-        varied = self._variants(settings)
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        planned = []
+        for case in cases:
+            network = network_of(case, _NAME)
+            if network.train != "all":
+                raise SettingError("estimator.train", "last", f"all for {_NAME}")
+            if (goal := network.schedule.until_train_mse) is not None:
+                allowed = f"null for {_NAME}, which takes the same steps at every width"
+                raise SettingError("schedule.until_train_mse", goal, allowed)
+            network = network.replace(schedule=network.schedule.replace(epochs=self.epochs))
+            for width in sorted(set(self.widths)):
+                method = Watched(network.replace(width=width), _changes)
+                planned.append(case.at({"width": width}, method=method))
+        return planned
+
+    def analyse(self, study: Study) -> Result:
+        fits, metrics = study.run(last_watched).table, dict[str, Scalar]()
+        for width in fits.loc[fits["is_rounded"] > 0, "width"].unique():
+            warn(
+                f"At the width {width:,} a layer's change is near the weights' rounding error or "
+                "below it, so its slope is wrong or missing. Raise schedule.lr or "
+                "experiment.epochs, or lower experiment.widths."
+            )
+        networks = {case.name: case.method.arguments()["network"] for case in study.cases}
         repeats = pd.DataFrame(
-            {"method": label, **row} for label, own in varied.items() for row in self._measure(own)
+            {
+                "method": row["method"],
+                "layer": layer,
+                "width": row["width"],
+                "repeat": row["repeat"],
+            }
+            | {"change": row[f"change_{layer}"]}
+            | {name: row[name] for name in ("lr", "interpolates", "substitute")}
+            for row in fits.to_dict("records")
+            for layer in range(1, networks[row["method"]].depth)
         )
-        keys = ["method", "layer"]
-        summary = intervals_by(repeats, [*keys, "width"], {"change": positive_mean_interval})
-        rows, metrics = [], dict[str, Scalar]()
-        for (label, layer), own in repeats.groupby(keys, sort=False):
-            changes = own.pivot(index="repeat", columns="width", values="change")
+        keys, slopes = ["method", "layer"], []
+        summary = summarise(repeats, [*keys, "width"], {"change": positive_mean_interval})
+        for (label, layer), rows in repeats.groupby(keys, sort=False):
+            changes = rows.pivot(index="repeat", columns="width", values="change")
             slope = exponent_interval(changes.columns.to_numpy(), changes.to_numpy()).named("slope")
-            theory = theoretical_slope(network_of(varied[str(label)], _NAME))
-            rows.append({"method": label, "layer": layer, **slope, "theoretical_slope": theory})
-            prefix = f"{label}." if len(varied) > 1 else ""
-            metrics[f"{prefix}layer{layer}_slope"] = slope["slope"]
-        tables = {"coordinates": summary, "slopes": pd.DataFrame(rows), "repeats": repeats}
+            theory = theoretical_slope(networks[str(label)])
+            slopes.append({"method": label, "layer": layer, **slope, "theoretical_slope": theory})
+            metrics[f"{label}." * (len(networks) > 1) + f"layer{layer}_slope"] = slope["slope"]
+        tables = {"coordinates": summary, "slopes": pd.DataFrame(slopes), "repeats": repeats}
         return Result(metrics, tables)
 
     def draw(self, result: Result) -> Figures:
-        from spikecli.plots.features import draw_coordinates
+        from spikecli.plots.networks import draw_coordinates
 
         return draw_coordinates(result)
-
-    def _variants(self, settings: Settings) -> dict[str, Settings]:
-        """Each with our width and epochs, so that typed ones are reported as idle."""
-        varied = variants(settings, self.methods)
-        ours = f"estimator.width={self.widths[0]} schedule.epochs={self.epochs}"
-        for label, variant in varied.items():
-            if "width" in variant.peek("estimator"):
-                varied[label] = variant.vary(ours)
-            method = network_of(varied[label], _NAME)
-            if method.train != "all":
-                raise SettingError("estimator.train", "last", f"all for {_NAME}")
-            if (goal := method.schedule.until_train_mse) is not None:
-                allowed = f"null for {_NAME}, which takes the same steps at every width"
-                raise SettingError("schedule.until_train_mse", goal, allowed)
-        return varied
-
-    def _measure(self, settings: Settings) -> Iterator[dict[str, Scalar]]:
-        method = network_of(settings, _NAME)
-        for width in track(sorted(set(self.widths)), "Widths"):
-            scores = watched(settings, method.replace(width=width), _changes)
-            for draw, (metrics, _) in zip(settings.draws(), scores, strict=True):
-                if metrics["is_rounded"]:
-                    warn(
-                        f"At the width {width:,} a layer's change is near the weights' rounding "
-                        "error or below it, so its slope is wrong or missing. Raise schedule.lr "
-                        "or experiment.epochs, or lower experiment.widths."
-                    )
-                shared = {name: metrics[name] for name in ("lr", "interpolates", "substitute")}
-                for layer in range(1, method.depth):
-                    row = {"layer": layer, "width": width, "repeat": draw.repeat}
-                    yield {**row, "change": metrics[f"change_{layer}"], **shared}
 
 
 def theoretical_slope(method: NetworkMethod) -> float | None:

@@ -1,57 +1,64 @@
 """`experiment=fit`: one method on one source of data."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Literal
 
 import pandas as pd
 from torch import Tensor
 
-from spikecli.analysis.charts import MOST_TRAINING_POINTS, chart_of, curve_table, shown_rows, survey
-from spikecli.analysis.deviation import deviation_of
-from spikecli.analysis.risk import warn_unless_better
-from spikecli.analysis.summaries import medians, over_repeats
-from spikecli.config.parts import source_of
-from spikecli.config.settings import Settings
 from spikecli.core.errors import NumericalError
 from spikecli.core.model import Split
 from spikecli.core.result import Result
 from spikecli.data import Classification, Dataset, Regression, Source, Synthetic
-from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.classes import confusion_table, suspect_tables
-from spikecli.experiments.tables import column_tables, prediction_table, trial_tables
-from spikecli.experiments.trials import Trial, check_deviation, each_trial, with_deviation
+from spikecli.experiments.requirements import only_case
+from spikecli.experiments.tables import column_tables, prediction_table
 from spikecli.methods import Fit
+from spikecli.study import Calibration, Case, Study, Trial
+from spikecli.study.charts import (
+    MOST_TRAINING_POINTS,
+    chart_of,
+    chart_table,
+    curve_table,
+    shown_rows,
+)
+from spikecli.study.deviation import deviation_at_test, deviation_of
+from spikecli.study.scoring import warn_unless_better
+from spikecli.study.summary import medians, over_repeats
 
 
 @dataclass(frozen=True)
-class FitExperiment(Experiment):
+class FitExperiment(StudyExperiment):
     """With repeats the metrics are means, and the model and predictions are the first repeat's."""
 
-    def check(self, settings: Settings) -> None:
-        super().check(settings)
-        check_deviation(settings)
+    needs_test_rows = False
 
-    def run(self, settings: Settings) -> Result:
-        trials = (with_deviation(trial, settings) for trial in each_trial(settings))
-        first, std = next(trials)
-        data, fit, _, predictions = first
-        scores = [first.scores, *(trial.scores for trial, _ in trials)]
-        task, labels = data.task, {"target": data.units.target_name}
-        listed = _predictions(first, std, settings.std)
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        return [replace(only_case(cases, "experiment=fit"), labels={})]
+
+    def analyse(self, study: Study) -> Result:
+        kept: list[Trial] = []
+        records = study.run(lambda trial, _: None if kept else kept.append(trial))
+        (first,), (case,) = kept, study.cases
+        data, task, with_std = first.data, first.data.task, Calibration() in case.measures
+        std = deviation_at_test(first).std if with_std else None
+        listed, labels = _predictions(first, std, with_std), {"target": data.units.target_name}
         tables = {"predictions": listed} | column_tables(data.units)
-        if picture := _picture(source_of(settings), data, fit, predictions, std):
+        if picture := _picture(case.source, data, first.fit, first.predictions, std):
             tables["fit"], labels = picture[0], labels | picture[1]
         if isinstance(task, Classification):
             tables |= confusion_table(listed, task) | suspect_tables(first, task)
-        tables |= trial_tables(scores)
-        metrics = over_repeats([own.metrics for own in scores])
+        metrics = over_repeats(records.rows)
         warn_unless_better(metrics, data)
-        if len(scores) == 1:
+        tables |= records.tables
+        if len(records.rows) == 1:
             del tables["repeats"]
         else:
-            metrics |= medians(tables["repeats"], task.measures)
-        return Result(metrics, tables, labels, fit.model)
+            metrics |= medians(records.table, [*task.measures, *records.measured])
+        return Result(metrics, tables, labels, first.fit.model)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.fit import draw_fit
@@ -67,7 +74,7 @@ def _predictions(trial: Trial, std: Tensor | None, with_std: bool) -> pd.DataFra
     parts = model.split(rows.inputs)
     if not parts.whole.isfinite().all():
         raise NumericalError("The fitted model predicts NaN or infinity.")
-    std = deviation_of(model, rows.inputs, parts.whole, None).std if with_std else None
+    std = deviation_of(model, rows, parts.whole).std if with_std else None
     return prediction_table(data.units, rows, parts, std, is_plain)
 
 
@@ -81,7 +88,7 @@ def _picture(
         labels = {"view": chart.view, **dict(zip("uv", chart.axes, strict=False))}
         if data.units.coding and (kind := data.units.coding.columns[0].kind) in ("date", "time"):
             labels["u_kind"] = kind
-        table = survey(chart, fit.model, data, truth, with_std=std is not None)
+        table = chart_table(chart, fit.model, data, truth, with_std=std is not None)
         return table, labels | _sampling(data, "train")
     if isinstance(task, Classification):
         return None

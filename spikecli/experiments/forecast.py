@@ -3,18 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
-from spikecli.analysis.bands import Spread, bands_of, kernel_spread, target_spread
+from spikecli.analysis.bands import BandMasses, bands_of, kernel_masses, target_masses
 from spikecli.analysis.eigenlearning import Eigenlearning
 from spikecli.analysis.harmonics import is_zonal
 from spikecli.analysis.known_risks import is_linear_model, linear_model_risks, linear_problem
-from spikecli.analysis.rates import theory_exponent
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.cases import Methods, case_of, curves_of, without_rows
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Dimension, Rule, TwoOrMore
 from spikecli.core.errors import InputError, SettingError, warn
@@ -22,15 +20,16 @@ from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.core.seeds import Draw
 from spikecli.data import Regression, Sphere, Synthetic
-from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.joint_limits import followed_by
-from spikecli.experiments.trials import variants
+from spikecli.experiments.base import Figures, StudyExperiment
+from spikecli.experiments.requirements import require_ascending
+from spikecli.experiments.sizes import by_curve, in_dimensions, size_of
 from spikecli.kernels import Dirac, Kernel
 from spikecli.kernels.features import is_random
 from spikecli.methods import KernelMethod, NetworkLimit
 from spikecli.methods.kernel import has_bandwidth, spiky_smooth
 from spikecli.methods.theory import TheoryActivation
 from spikecli.solvers import Ridge
+from spikecli.study import Case, Study
 
 Size = Annotated[TwoOrMore, Rule("at most 1e30", lambda value: value <= 1e30)]
 
@@ -39,7 +38,7 @@ _LAST_VALUES = ("predicted_risk", "bias_squared", "variance", "exponent")
 
 
 @dataclass(frozen=True)
-class ForecastExperiment(Experiment):
+class ForecastExperiment(StudyExperiment):
     """The eigenlearning estimate for each of `methods` in each of `dimensions`, at each of `sizes`.
 
     Nothing is sampled or solved. `rho=auto` is the ridge with the least predicted risk, and
@@ -47,62 +46,54 @@ class ForecastExperiment(Experiment):
     """
 
     sizes: tuple[Size, ...] = _SIZES
-    methods: dict[str, str | None] = field(default_factory=dict)
+    methods: Methods = field(default_factory=dict)
     dimensions: tuple[Dimension, ...] = ()
+
+    takes_measures = False
+    axes = ("d", "n")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.sizes or any(a >= b for a, b in pairwise(self.sizes)):
-            raise SettingError("sizes", list(self.sizes), "one or more sizes in ascending order")
-        if any(a >= b for a, b in pairwise(self.dimensions)):
-            raise SettingError("dimensions", list(self.dimensions), "in ascending order")
+        require_ascending("sizes", self.sizes, least=1)
+        require_ascending("dimensions", self.dimensions)
 
-    def check(self, settings: Settings) -> None:
-        for curve in self._curves(settings).values():
-            for n in (self.sizes[0], self.sizes[-1]):
-                _problem(curve, n)
+    def cases(self, settings: Settings) -> Sequence[Case]:
+        return [
+            case_of(without_rows(curve, n), {**labels, "n": n})
+            for labels, curve in curves_of(settings, self.methods, self.dimensions)
+            for n in self.sizes
+        ]
 
-    def run(self, settings: Settings) -> Result:
-        curves, tables = self._curves(settings), []
-        metrics: dict[str, Scalar] = {}
-        for label, prefix in track(list(curves), "Learning curves"):
-            curve = curves[label, prefix]
-            table = pd.DataFrame([{"method": label, **row} for row in _rows(curve, self.sizes)])
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        planned = [case for case in cases if "n" in case.labels]
+        planned += [
+            c.at({"n": n}) for c in in_dimensions(cases, self.dimensions) for n in self.sizes
+        ]
+        for curve in by_curve(planned).values():
+            for case in (curve[0], curve[-1]):
+                _problem(case)
+        return planned
+
+    def analyse(self, study: Study) -> Result:
+        tables, metrics = [], dict[str, Scalar]()
+        for prefix, cases in track(list(by_curve(study.cases).items()), "Learning curves"):
+            table = pd.DataFrame(_rows(cases))
             table["exponent"] = _exponents(table["n"], table["predicted_risk"])
             tables.append(table)
-            _warn_of_gaps(prefix, table, is_linear_model(*_problem(curve, self.sizes[-1])))
-            found = _summary(curve, table, self.sizes[-1])
-            metrics |= {prefix + name: value for name, value in found.items()}
+            _warn_of_gaps(prefix, table, is_linear_model(*_problem(cases[-1])))
+            metrics |= {prefix + name: value for name, value in _summary(cases[-1], table).items()}
         return Result(metrics, {"forecast": pd.concat(tables, ignore_index=True)})
 
     def draw(self, result: Result) -> Figures:
-        from spikecli.plots.forecast import draw_forecast
+        from spikecli.plots.scaling import draw_forecast
 
         return draw_forecast(result)
 
-    def _curves(self, settings: Settings) -> dict[tuple[str, str], Settings]:
-        """The settings of each curve, by its label and the prefix of its metrics."""
-        is_labelled = any(overrides is not None for overrides in self.methods.values())
-        curves = {}
-        for label, variant in variants(settings, self.methods).items():
-            prefix = f"{label}." if is_labelled else ""
-            for d in self.dimensions:
-                curves[label, f"{prefix}d{d}."] = variant.vary(f"d={d}")
-            if not self.dimensions:
-                curves[label, prefix] = variant
-        return curves
 
-
-def _at_size(settings: Settings, n: int) -> Settings:
-    """The keys follow this n. No rows are needed and nothing is solved, so neither is checked."""
-    return settings.vary("n=16 n_test=1 solver=auto").following(n)
-
-
-def _problem(settings: Settings, n: int) -> tuple[Synthetic, KernelMethod]:
-    """The data and the method at this n."""
-    sized = _at_size(settings, n)
-    source, method = source_of(sized), method_of(sized)
-    method.check(source)
+def _problem(case: Case) -> tuple[Synthetic, KernelMethod]:
+    """The case's data, and its method as kernel regression."""
+    source, method, n = case.source, case.method, size_of(case)
+    case.check()
     if is_linear_model(source, method):
         assert isinstance(source, Synthetic)
         assert isinstance(method, KernelMethod)
@@ -139,29 +130,28 @@ def _problem(settings: Settings, n: int) -> tuple[Synthetic, KernelMethod]:
     return source, method
 
 
-def _rows(settings: Settings, sizes: Sequence[int]) -> Iterator[dict[str, float | None]]:
-    targets: dict[str, Spread] = {}
-    for n in sizes:
-        source, method = _problem(settings, n)
+def _rows(cases: Sequence[Case]) -> Iterator[dict[str, Scalar]]:
+    targets: dict[str, BandMasses] = {}
+    for case in cases:
+        (source, method), n = _problem(case), size_of(case)
         if is_linear_model(source, method):
             row = _linear_row(source, method, n)
         else:
             if (name := repr([source.domain, source.target.arguments()])) not in targets:
                 source.load(Draw())  # It checks the target and the noise of a user.
-                targets[name] = target_spread(source.target, source.dimension)
+                targets[name] = target_masses(source.target, source.dimension)
             row = _row(source, method, targets[name], n)
-        followed = followed_by(_at_size(settings, n)) if settings.rules else {}
-        yield row | {key: own.value for key, own in followed.items()}
+        yield {"method": case.name, **row, **{key: rule.value for key, rule in case.scaled.items()}}
 
 
 def _row(
-    source: Synthetic, method: KernelMethod, target: Spread, n: int
+    source: Synthetic, method: KernelMethod, target: BandMasses, n: int
 ) -> dict[str, float | None]:
     d, rho, gamma, spike = source.dimension, None, None, method.spike
 
     def problem_of(kernel: Kernel) -> Eigenlearning:
         noise = source.noise_variance or 0.0
-        return Eigenlearning(bands_of(d).counts, kernel_spread(kernel, d), target, noise)
+        return Eigenlearning(bands_of(d).counts, kernel_masses(kernel, d), target, noise)
 
     if method.uses_rho:
         rho = method.theory.rho(n, method.smooth, d) if method.rho == "theory" else method.rho
@@ -195,15 +185,15 @@ def _exponents(sizes: pd.Series, risks: pd.Series) -> np.ndarray:
     return np.r_[math.nan, np.diff(np.log(risks.where(risks > 0))) / np.diff(np.log(sizes))]
 
 
-def _summary(settings: Settings, table: pd.DataFrame, n: int) -> dict[str, Scalar]:
+def _summary(case: Case, table: pd.DataFrame) -> dict[str, Scalar]:
     """The values at the largest size that has a prediction, and what a theorem says of them."""
-    source, method = _problem(settings, n)
+    source, method = _problem(case)
     last, *_ = table.dropna(subset="predicted_risk").tail(1).to_dict("records") or [{}]
-    has_theory = source.noise_variance and not settings.rules
+    has_theory = source.noise_variance and not case.scaled
     found = {
         "predicted_to": last.get("n"),
         **{name: last.get(name) for name in _LAST_VALUES},
-        "theory_exponent": theory_exponent(method, source.dimension) if has_theory else None,
+        "theory_exponent": method.risk_exponent(source.dimension) if has_theory else None,
         "noise_variance": source.noise_variance,
     }
     return {name: None if pd.isna(value) else value for name, value in found.items()}

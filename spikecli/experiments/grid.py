@@ -3,46 +3,60 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Literal
 
 import pandas as pd
 
-from spikecli.activations import RandomFeatures
-from spikecli.analysis.grid import Axes, score_grid
-from spikecli.analysis.summaries import grid_summary
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.cases import Methods, case_of, variants
 from spikecli.config.settings import Settings
 from spikecli.core.checks import NonNegative, Positive, conform
 from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
-from spikecli.core.progress import track
-from spikecli.core.result import Result, Scalar
-from spikecli.data import Source
-from spikecli.data.tasks import require_squarable
-from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.trials import check_trials, measures_of, require_test_rows, variants
+from spikecli.core.result import Result
+from spikecli.experiments.base import Figures, StudyExperiment
+from spikecli.experiments.requirements import activation_in
 from spikecli.methods import Method
+from spikecli.study import Case, Study
+from spikecli.study.comparisons import grid_summary
+from spikecli.study.grid import score_grids
 
 
 @dataclass(frozen=True)
-class GridExperiment(Experiment):
+class GridExperiment(StudyExperiment):
     """Every cell sees the same draws. `methods` maps a panel's label to its overrides."""
 
     rhos: tuple[NonNegative, ...] = (0.01, 0.1, 0.5, 1.0, 10.0, 100.0)
     gammas: tuple[Positive, ...] = (1e-5, 0.001, 0.005, 0.01, 0.05)
-    methods: dict[str, str | None] = field(default_factory=dict)
+    methods: Methods = field(default_factory=dict)
 
-    def check(self, settings: Settings) -> None:
-        measures_of(varied := variants(settings, self.methods))
-        for variant in varied.values():
-            check_trials(variant)
-            cell_methods(variant, self.axes(variant))
+    takes_measures = False
+    axes = ("gamma", "rho")
 
-    def run(self, settings: Settings) -> Result:
-        varied = variants(settings, self.methods)
+    def cases(self, settings: Settings) -> Sequence[Case]:
+        cases = []
+        for label, variant in variants(settings, self.methods).items():
+            case = case_of(variant, {"method": label})
+            _require_spike(case.method)
+            for gamma, rho in self._cells(variant.take("gamma"), variant.take("rho")):
+                if activation_in(case.method):  # It may be induced by a kernel that has the spike.
+                    cell = case_of(variant.vary(f"rho={rho} gamma={gamma}")).method
+                else:
+                    cell = _with_spike(case.method, gamma, rho)
+                cases.append(case.at({"gamma": gamma, "rho": rho}, method=cell))
+        return cases
+
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        return [case for case in cases if "rho" in case.labels] + [
+            case.at({"gamma": gamma, "rho": rho}, method=_with_spike(case.method, gamma, rho))
+            for case in cases
+            if "rho" not in case.labels
+            for gamma, rho in self._cells("auto", "auto")
+        ]
+
+    def analyse(self, study: Study) -> Result:
         # One warning below stands for those of all the cells.
         with warnings.catch_warnings(action="ignore", category=PseudoInverseWarning):
-            scores = {label: self.scores(variant) for label, variant in varied.items()}
-        repeats = pd.concat(scores, names=["method"]).reset_index("method")
+            repeats = self.scores(study)
         if inexact := int(repeats["substitute"].sum()):
             warn(
                 f"In {inexact} of {len(repeats)} fits the kernel matrix is too ill-conditioned for "
@@ -50,23 +64,20 @@ class GridExperiment(Experiment):
                 "them as substitutes, and the plot marks their cells. solver=precise computes "
                 "the estimator itself."
             )
-        repeats = repeats.reset_index(drop=True)
-        summary = grid_summary(repeats, measures_of(varied))
+        summary = grid_summary(repeats, study.cases[0].task.measures)
         return replace(summary, tables=summary.tables | {"repeats": repeats})
 
+    def scores(self, study: Study) -> pd.DataFrame:
+        """A row for each panel, repeat and cell."""
+        return score_grids([study])[0]
+
     def draw(self, result: Result) -> Figures:
-        from spikecli.plots.grid import draw_grid
+        from spikecli.plots.heatmap import draw_grid
 
         return {"grid": draw_grid(result)}
 
-    def axes(self, settings: Settings) -> Axes:
-        return Axes(
-            listed("rho", settings.rho, self.rhos), listed("gamma", settings.gamma, self.gammas)
-        )
-
-    def scores(self, settings: Settings) -> pd.DataFrame:
-        """A row for each repeat and cell of one panel."""
-        return score_sources(settings, self.axes(settings), [source_of(settings)])[0]
+    def _cells(self, gamma: object, rho: object) -> list[tuple[float, float]]:
+        return list(product(listed("gamma", gamma, self.gammas), listed("rho", rho, self.rhos)))
 
 
 def listed(key: str, value: object, values: Sequence[float]) -> tuple[float, ...]:
@@ -77,38 +88,20 @@ def listed(key: str, value: object, values: Sequence[float]) -> tuple[float, ...
     return tuple(dict.fromkeys(values)) if number == "auto" else (number,)
 
 
-def cell_methods(settings: Settings, axes: Axes) -> dict[tuple[float, float], Method]:
-    """The settings' method at each (γ, ρ), if both act on it."""
-    method = method_of(settings)
-    activation = method.arguments().get("activation")
-    if isinstance(smooth := method.arguments().get("smooth"), RandomFeatures):
-        activation = smooth.activation if method.arguments()["spike"] is None else None
-    if activation is not None:
-        has_both = activation.details().get("gamma") is not None
-    else:
-        spike = method.arguments().get("spike")
-        has_both = spike is not None and "bandwidth" in spike.arguments()
-    if not has_both:
+def _with_spike(method: Method, gamma: float, rho: float) -> Method:
+    _require_spike(method)
+    if not (activation := activation_in(method)):
+        return method.replace(gamma=gamma, rho=rho)
+    if "activation" not in method.arguments() or "gamma" not in activation.arguments():
+        raise InputError("Give this grid a case for each cell, with the labels gamma and rho.")
+    return method.replace(activation=activation.replace(gamma=gamma, rho=rho))
+
+
+def _require_spike(method: Method) -> None:
+    spike, activation = method.arguments().get("spike"), activation_in(method)
+    width = activation.details().get("gamma") if activation else getattr(spike, "bandwidth", None)
+    if width is None:
         raise InputError(
             "A grid needs a spike with a height and a bandwidth. Choose a spiky kernel or "
             "activation, or add spike=laplace, gaussian or matern to a kernel."
         )
-    if activation is None:
-        return {(gamma, rho): method.replace(rho=rho, gamma=gamma) for gamma, rho in axes.cells}
-    return {
-        (gamma, rho): method_of(settings.vary(f"rho={rho} gamma={gamma}"))
-        for gamma, rho in axes.cells
-    }
-
-
-def score_sources(settings: Settings, axes: Axes, sources: Sequence[Source]) -> list[pd.DataFrame]:
-    """For each source, a row for each repeat and cell. The sources differ in their labels alone."""
-    methods = cell_methods(settings, axes)
-    rows: list[list[dict[str, Scalar]]] = [[] for _ in sources]
-    for draw in track(settings.draws(), "Draws"):
-        datasets = [source.load(draw) for source in sources]
-        require_test_rows(datasets[0], "A grid")
-        require_squarable(datasets[0].train.y)
-        for own, scored in zip(rows, score_grid(methods, axes, datasets), strict=True):
-            own += [{"repeat": draw.repeat, **row} for row in scored]
-    return [pd.DataFrame(own) for own in rows]

@@ -73,13 +73,13 @@ def _run(
     with ExitStack() as held:
         held.enter_context(hearing_notes(notes.setdefault))
         with _noting_warnings() as noted, use_threads(threads):
-            experiment.check(settings)
+            work = experiment.prepare(settings)
             for words in _idle_overrides(experiment, typed):
                 warn(f"{words} has no effect on this run.")
             if run is not None:
                 held.enter_context(run.claimed())
             with watching(input_paths(settings) if run else []) as inputs, noting_devices() as used:
-                result = _with_values_used(experiment.run(settings), settings)
+                result = _with_values_used(work(), settings)
         if run is not None:
             facts = {
                 "command": command,

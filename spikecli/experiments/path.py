@@ -1,6 +1,7 @@
 """`experiment=path`: train error, risk and norm along time or ridge, from one decomposition."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,17 +9,13 @@ import numpy as np
 import pandas as pd
 
 from spikecli.analysis.modes import Modes
-from spikecli.analysis.summaries import over_repeats
-from spikecli.config.parts import source_of, task_of
-from spikecli.config.settings import Settings
 from spikecli.core.checks import Positive, Rule, TwoOrMore, at_most, one_of
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.result import Result, Scalar
-from spikecli.data import Classification, Synthetic
+from spikecli.data import Classification
 from spikecli.data.tasks import measures_with
-from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.spectral import kernel_estimator_of, modes_of
-from spikecli.methods import KernelMethod
+from spikecli.experiments.base import Figures, StudyExperiment
+from spikecli.experiments.requirements import kernel_estimator_of
 from spikecli.solvers import (
     Filter,
     GradientDescent,
@@ -26,12 +23,15 @@ from spikecli.solvers import (
     Ridge,
     Ridgeless,
 )
+from spikecli.study import Case, Study
+from spikecli.study.summary import over_repeats
 
+_NAME = "experiment=path"
 Share = Annotated[float, Rule("a number above 0 and at most 1", lambda value: 0 < value <= 1)]
 
 
 @dataclass(frozen=True)
-class PathExperiment(Experiment):
+class PathExperiment(StudyExperiment):
     """The estimator says which path: its `t`, `steps` or `ridge`, and for ridgeless both limits.
 
     A user's filter is followed along its ridge. `along` names any other argument of a filter, and
@@ -47,29 +47,32 @@ class PathExperiment(Experiment):
     along: str | None = None
     ends: tuple[Positive, ...] | None = None
 
-    def check(self, settings: Settings) -> None:
-        method = kernel_estimator_of(settings, "path")
-        self._check_along(method.estimator if isinstance(method, KernelMethod) else Ridge())
-        if self.noise_variance is not None and isinstance(task_of(settings), Classification):
+    takes_measures = False
+
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        self._check_along(kernel_estimator_of(cases, _NAME).filter)
+        if self.noise_variance is not None and isinstance(cases[0].task, Classification):
             raise SettingError("experiment.noise_variance", self.noise_variance, "null for classes")
-        if self.noise_variance is not None and isinstance(source_of(settings), Synthetic):
+        if self.noise_variance is not None and cases[0].synthetic:
             allowed = "null for synthetic data, whose σ² is noise.variance"
             raise SettingError("experiment.noise_variance", self.noise_variance, allowed)
+        return cases
 
-    def run(self, settings: Settings) -> Result:
-        source = source_of(settings)
-        noise = source.noise_variance if isinstance(source, Synthetic) else self.noise_variance
-        measures = task_of(settings).measures
-        measure = measures.headline(isinstance(source, Synthetic))
-        rows, ends, owns, wrong_shares = [], [], [], []
+    def analyse(self, study: Study) -> Result:
+        method, source = kernel_estimator_of(study.cases, _NAME), study.cases[0].synthetic
+        noise = source.noise_variance if source else self.noise_variance
+        measures = study.cases[0].task.measures
+        measure = measures.headline(source is not None)
+        rows, ends, places, wrong_shares = [], [], [], []
         grids: dict[str, np.ndarray] = {}
-        for repeat, modes in enumerate(modes_of(settings, "path")):
+        for repeat, (_, data) in enumerate(study.datasets()):
+            modes = Modes.of(method, data)
             grids = grids or self._grids(modes)
             end = _interpolant(modes)
             ends.append(end)
-            if (is_flipped := modes.problem.data.train.is_flipped) is not None:
+            if (is_flipped := data.train.is_flipped) is not None:
                 wrong_shares.append(is_flipped.mean())
-            owns.append(_own_point(modes, next(iter(grids)), measure))
+            places.append(_estimators_place(modes, next(iter(grids)), measure))
             for along, values in grids.items():
                 for value in values:
                     errors = modes.errors(_moved(modes.problem.estimator, along, value))
@@ -84,10 +87,10 @@ class PathExperiment(Experiment):
             "noise_variance": noise,
             "overfit_level": level,
             "interpolant_risk": _number(pd.DataFrame(ends)[measure].mean(skipna=False)),
-            **over_repeats(owns),
+            **over_repeats(places),
             "largest_norm_ratio": _number(path["norm_ratio"].max()),
         }
-        if any(own["own_risk"] is None for own in owns):
+        if any(place["own_risk"] is None for place in places):
             metrics["own_risk"] = None  # The draws that float64 solves are no fair sample.
         for along in grids:
             found = _landmarks(path[path["along"] == along], measure, level)
@@ -95,7 +98,7 @@ class PathExperiment(Experiment):
         return Result(metrics, {"path": path}, {"measure": measure})
 
     def draw(self, result: Result) -> Figures:
-        from spikecli.plots.path import draw_path
+        from spikecli.plots.spectra import draw_path
 
         return draw_path(result)
 
@@ -142,7 +145,7 @@ def _argument(estimator: Filter, along: str) -> str:
     return "t" if along == "time" and isinstance(estimator, GradientFlow) else along
 
 
-def _own_point(modes: Modes, along: str, measure: str) -> dict[str, Scalar]:
+def _estimators_place(modes: Modes, along: str, measure: str) -> dict[str, Scalar]:
     """Where on its path the run's estimator stands. The interpolant stands at no finite value."""
     estimator = modes.problem.estimator
     name = _argument(estimator, along)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from spikecli.analysis.deviation import deviation_of
 from spikecli.config.build import build, class_of
 from spikecli.config.overrides import key_of
 from spikecli.config.parts import task_of
@@ -21,6 +21,7 @@ from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.classes import confusion_table
 from spikecli.experiments.tables import prediction_table
 from spikecli.runs.directory import RunDirectory
+from spikecli.study.deviation import deviation_of
 
 _OF_TRAINING = (
     "features",
@@ -52,23 +53,22 @@ class PredictExperiment(Experiment):
         model = run.model(settings.asked_device, settings.folders)
         task, source = model.units.task, self._rows_source(settings)
         _check_overrides(settings, task)
-        if settings.std:
+        if settings.take("std"):
             model.require_deviation()
-        rows = source.subset(source.read_for(model.units), "test", Draw(settings.peek("seed")))
+        rows = source.subset(source.read_for(model.units), "test", Draw(settings.read("seed")))
         start = time.perf_counter()
         parts = model.split(rows.inputs)
         seconds = time.perf_counter() - start
         if not parts.whole.isfinite().all():
             raise NumericalError("The model predicts NaN or infinity on these rows.")
         metrics: dict[str, Scalar] = {"rows": len(rows.inputs), task.measures.test: None}
-        test = None if rows.y is None else task.sample(rows)
-        if test is not None:
-            metrics |= task.named_errors(task.measures.test, parts.whole, test)
-            metrics |= task.further_errors(parts.whole, test)
+        if len(labelled := np.flatnonzero(rows.is_labelled)):
+            test, predictions = task.sample(rows.take(labelled)), parts.whole[labelled]
+            metrics |= task.named_errors(task.measures.test, predictions, test)
+            metrics |= task.further_errors(predictions, test)
         std = None
         if settings.std:
-            y = None if test is None else test.y
-            std, calibration = deviation_of(model, rows.inputs, parts.whole, y)
+            std, calibration = deviation_of(model, rows, parts.whole)
             metrics |= calibration
         tables = {"predictions": prediction_table(model.units, rows, parts, std)}
         if isinstance(task, Classification):
@@ -90,9 +90,9 @@ class PredictExperiment(Experiment):
         """The model brings its own task, and new rows get no noise."""
         if rule := settings.rules.get("dataset.n_test"):
             raise SettingError(rule.key, rule.text, "a number: new rows have no n to follow")
-        if not issubclass(class_of("dataset", settings.peek("dataset")), Measured):
+        if not issubclass(class_of("dataset", settings.read("dataset")), Measured):
             raise InputError(_NEEDS_ROWS)
-        if settings.peek("dataset").get("path", "none needed") is None and settings.frame is None:
+        if settings.read("dataset").get("path", "none needed") is None and settings.frame is None:
             raise InputError(_NEEDS_ROWS)
         return build(settings, "dataset", Measured)
 

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from spikecli.analysis.substitutes import EXPLANATION, is_count, is_substitute
 from spikecli.config.settings import Settings
 from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError
@@ -18,6 +17,7 @@ from spikecli.experiments.rerun import restored
 from spikecli.runs.directory import RECORD, RunDirectory
 from spikecli.runs.record import command_line
 from spikecli.runs.sweep import SweepDirectory
+from spikecli.study.summary import EXPLANATION, is_count, is_substitute
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """`experiment=robustness`: the error near training and test points, under growing perturbations."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -10,9 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from spikecli.analysis.intervals import mean_interval
-from spikecli.analysis.perturbations import Move, Neighbourhoods, mover_of, random_directions
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.cases import Methods, cases_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count, NonNegative
 from spikecli.core.errors import InputError, SettingError
@@ -20,16 +18,11 @@ from spikecli.core.model import Model
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Dataset, Source, Synthetic
-from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.tables import intervals_by
-from spikecli.experiments.trials import (
-    check_trials,
-    each_trial,
-    require_one_target,
-    variants,
-)
+from spikecli.experiments.base import Figures, StudyExperiment
+from spikecli.experiments.requirements import require_one_target
 from spikecli.geometry.spacing import typical_distance
-from spikecli.methods import KernelMethod, ModuleMethod, NetworkMethod
+from spikecli.study import Case, Study, summarise
+from spikecli.study.perturbations import Move, Neighbourhoods, mover_of, random_directions
 
 # 1e-15, 3e-15, 1e-14, …: from where float64 barely moves a point of unit length.
 _LADDER = [float(f"{digit}e{power}") for power in range(-15, 16) for digit in (1, 3)]
@@ -39,7 +32,7 @@ _MEASURES = ("random", "worst")
 
 
 @dataclass(frozen=True)
-class RobustnessExperiment(Experiment):
+class RobustnessExperiment(StudyExperiment):
     """Moves at most `points` training points, and as many test points, by each of the `radii`.
 
     Radii are Euclidean distances between the inputs that the model sees. `methods` maps labels to
@@ -48,7 +41,10 @@ class RobustnessExperiment(Experiment):
 
     radii: tuple[NonNegative, ...] | Literal["auto"] = "auto"
     points: Count = 100
-    methods: dict[str, str | None] = field(default_factory=dict)
+    methods: Methods = field(default_factory=dict)
+
+    takes_measures = False
+    needs_test_rows = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,50 +53,44 @@ class RobustnessExperiment(Experiment):
                 "radii", list(self.radii), "'auto', or a list with a positive radius"
             )
 
-    def check(self, settings: Settings) -> None:
-        kinds = set()
-        for variant in self._variants(settings).values():
-            require_one_target(variant, "experiment=robustness")
-            check_trials(variant)
-            kinds.add(isinstance(source := source_of(variant), Synthetic))
-            if isinstance(source, Synthetic):
+    def cases(self, settings: Settings) -> Sequence[Case]:
+        cases = cases_of(settings, self.methods)
+        method, is_listed = cases[0].method, any(line is not None for line in self.methods.values())
+        if is_listed or method.arguments().get("spike", True) is None:  # Or rho is a ridge.
+            return cases
+        pair = cases_of(settings, {"plain": "rho=0", "spiky": ""})
+        return cases if pair[0].method == method else pair
+
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        for case in cases:
+            require_one_target(case, "experiment=robustness")
+            if source := case.synthetic:
                 centre = source.domain.centre[None]
                 source.domain.move(centre, torch.zeros_like(centre))
-        if len(kinds) > 1:
+        if len({case.synthetic is None for case in cases}) > 1:
             raise InputError(
                 "experiment.methods mixes files with synthetic data, whose errors differ in kind: "
                 "from the label, and from the true function. Run them separately."
             )
+        return [replace(case, method=case.method.with_history(False)) for case in cases]
 
-    def run(self, settings: Settings) -> Result:
-        curves = [
-            curve
-            for label, variant in self._variants(settings).items()
-            for curve in _curves(label, variant, self.points)
-        ]
+    def analyse(self, study: Study) -> Result:
+        curves = _curves(study, self.points)
         radii = (
             self._automatic_radii(curves) if self.radii == "auto" else sorted({0.0, *self.radii})
         )
         rows = [row for curve in track(curves, "Perturbing") for row in self._measure(curve, radii)]
         repeats = pd.DataFrame(rows)
         keys = ["method", "part", "origin", "radius"]
-        summary = intervals_by(repeats, keys, dict.fromkeys(_MEASURES, mean_interval))
+        summary = summarise(repeats, keys, _MEASURES)
         reference = "truth" if isinstance(curves[0].source, Synthetic) else "label"
         tables = {"robustness": summary, "repeats": repeats}
         return Result(_metrics(summary), tables, {"reference": reference})
 
     def draw(self, result: Result) -> Figures:
-        from spikecli.plots.robustness import draw_robustness
+        from spikecli.plots.compare import draw_robustness
 
         return draw_robustness(result)
-
-    def _variants(self, settings: Settings) -> dict[str, Settings]:
-        if any(overrides is not None for overrides in self.methods.values()):
-            return variants(settings, self.methods)
-        own = method_of(settings)
-        is_ridge = isinstance(own, KernelMethod) and own.spike is None
-        has_spike = not is_ridge and own != method_of(settings.vary("rho=0"))
-        return variants(settings, {"plain": "rho=0", "spiky": ""} if has_spike else {})
 
     def _automatic_radii(self, curves: list["_Curve"]) -> list[float]:
         """0, then from inside the thinnest spike to at most half the typical distance."""
@@ -174,18 +164,21 @@ class _Curve(NamedTuple):
         return bool(change.square().mean() > _UNNOTICED**2 * data.y_train.square().mean())
 
 
-def _curves(label: str, settings: Settings, points: int) -> list[_Curve]:
-    method, source = method_of(settings), source_of(settings)
-    if isinstance(method, NetworkMethod | ModuleMethod):
-        method = method.replace(history=False)
-    curves, has_spike = [], False
-    for data, fit, metrics, _ in each_trial(settings, method):
-        has_spike = has_spike or bool(fit.model.split(data.train.inputs).spike.any())
+def _curves(study: Study, points: int) -> list[_Curve]:
+    """Each fit and, if any of its method's has a spike, its signal part."""
+    fits: dict[str, list[_Curve]] = {case.name: [] for case in study.cases}
+    parts: dict[str, list[Literal["whole", "signal"]]] = {name: ["whole"] for name in fits}
+    for case, (data, fit, metrics, _) in study.trials():
+        if fit.model.split(data.train.inputs).spike.any():
+            parts[case.name] = ["whole", "signal"]
         # The radii depend on every fit, so all are kept, but without their other test points.
-        kept = replace(data, test=data.test.take(np.arange(0)))
-        origins = dict(_origins(data, points))
-        curves.append(_Curve(label, "whole", source, kept, fit.model.model, metrics, origins))
-    return curves + [curve._replace(part="signal") for curve in curves if has_spike]
+        kept, origins = (
+            replace(data, test=data.test.take(np.arange(0))),
+            dict(_origins(data, points)),
+        )
+        curve = _Curve(case.name, "whole", case.source, kept, fit.model.model, metrics, origins)
+        fits[case.name].append(curve)
+    return [fit._replace(part=part) for name in fits for part in parts[name] for fit in fits[name]]
 
 
 def _origins(data: Dataset, points: int) -> Iterator[tuple[str, _Origins]]:
@@ -203,9 +196,9 @@ def _metrics(summary: pd.DataFrame) -> dict[str, Scalar]:
         "worst_case": "lower bound",
         "substitute": bool(summary["substitutes"].any()),
     }
-    for (method, part, origin), own in summary.groupby(["method", "part", "origin"], sort=False):
+    for (method, part, origin), rows in summary.groupby(["method", "part", "origin"], sort=False):
         name = f"{method}.signal" if part == "signal" else method
-        unmoved, farthest = own.iloc[0], own.iloc[-1]
+        unmoved, farthest = rows.iloc[0], rows.iloc[-1]
         if part == "whole":
             metrics[f"{name}.interpolates"] = bool(unmoved["interpolating"] == unmoved["repeats"])
             metrics[f"{name}.substitutes"] = int(unmoved["substitutes"])

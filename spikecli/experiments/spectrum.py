@@ -1,5 +1,6 @@
 """`experiment=spectrum`: a kernel's eigenvalues, its Sobolev order, and Proposition 5's bound."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -7,22 +8,21 @@ import numpy as np
 import pandas as pd
 
 from spikecli.analysis.harmonics import OperatorSpectrum, degree_holding, is_zonal
+from spikecli.analysis.known_risks import is_uniform_sphere
 from spikecli.analysis.modes import Modes
-from spikecli.analysis.summaries import over_repeats
-from spikecli.config.parts import source_of
-from spikecli.config.settings import Settings
 from spikecli.core.checks import Count, at_most
 from spikecli.core.errors import warn
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Synthetic
-from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.sizes import is_uniform_sphere
-from spikecli.experiments.spectral import kernel_estimator_of, modes_of
-from spikecli.experiments.trials import require_one_target
+from spikecli.experiments.base import Figures, StudyExperiment
+from spikecli.experiments.requirements import kernel_estimator_of, require_one_target
 from spikecli.kernels import Kernel
 from spikecli.solvers import Filter, Ridge
 from spikecli.solvers.filters import cutoff
+from spikecli.study import Case, Study
+from spikecli.study.summary import over_repeats
 
+_NAME = "experiment=spectrum"
 _RIDGES = 40
 # The first eigenvalues of the matrix, which alone are near the operator's, are compared with them.
 _COMPARED = 10
@@ -31,21 +31,25 @@ _TEST_POINTS_EACH = 4
 
 
 @dataclass(frozen=True)
-class SpectrumExperiment(Experiment):
+class SpectrumExperiment(StudyExperiment):
     """The operator's spectrum is computed up to `degree`, or as far as the matrix's reaches."""
 
     degree: Annotated[Count, at_most(100_000)] = 256
 
-    def check(self, settings: Settings) -> None:
-        require_one_target(settings, "experiment=spectrum")
-        kernel_estimator_of(settings, "spectrum")
+    takes_measures = False
 
-    def run(self, settings: Settings) -> Result:
-        source = source_of(settings)
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        require_one_target(cases[0], _NAME)
+        kernel_estimator_of(cases, _NAME)
+        return cases
+
+    def analyse(self, study: Study) -> Result:
+        method, source = kernel_estimator_of(study.cases, _NAME), study.cases[0].source
         d = source.dimension if is_uniform_sphere(source) else None
         spectra, bounds, repeats, ridges = [], [], [], np.empty(0)
         tables: dict[str, pd.DataFrame] = {}
-        for repeat, modes in enumerate(modes_of(settings, "spectrum")):
+        for repeat, (_, data) in enumerate(study.datasets()):
+            modes = Modes.of(method, data)
             kernel, found = modes.problem.kernel, _of_matrix(modes)
             values = modes.spectrum.values.flip(0).cpu().numpy() / modes.problem.system.n
             spectrum = {"repeat": repeat, "index": np.arange(1, len(values) + 1), "matrix": values}
@@ -77,7 +81,7 @@ class SpectrumExperiment(Experiment):
         return Result(metrics, tables)
 
     def draw(self, result: Result) -> Figures:
-        from spikecli.plots.spectrum import draw_spectrum
+        from spikecli.plots.spectra import draw_spectrum
 
         return draw_spectrum(result)
 

@@ -1,17 +1,14 @@
-"""Tables and metrics that several experiments make."""
+"""The tables of single rows and columns: predictions.csv and columns.csv."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from spikecli.analysis.intervals import Interval
-from spikecli.analysis.substitutes import counts_of, of_one_kind
 from spikecli.core.model import Split
 from spikecli.data import Pixels, Regression, Units
 from spikecli.data.sample import Rows, Sample
-from spikecli.experiments.trials import Scores, Trial
 
 _MOST_COPIED_INPUTS = 100
 
@@ -68,28 +65,3 @@ def column_tables(units: Units) -> dict[str, pd.DataFrame]:
         columns=["input", "column", "kind"],
     )
     return {"columns": table if coding.fills is None else table.assign(imputed=coding.fills)}
-
-
-def trial_tables(trials: Sequence[Trial | Scores]) -> dict[str, pd.DataFrame]:
-    """`repeats`, with each trial's metrics, and `history` if the method records one."""
-    repeats = pd.DataFrame([trial.metrics for trial in trials]).rename_axis("repeat")
-    tables = {"repeats": repeats.reset_index()}
-    histories = [trial.history for trial in trials if trial.history is not None]
-    if histories:
-        history = pd.concat(dict(enumerate(histories)), names=["repeat"])
-        tables["history"] = history.reset_index("repeat").reset_index(drop=True)
-    return tables
-
-
-def intervals_by(
-    repeats: pd.DataFrame, keys: list[str], intervals: Mapping[str, Callable[[pd.Series], Interval]]
-) -> pd.DataFrame:
-    """A row for each value of `keys`: the counts of its fits, and columns' intervals."""
-    rows = []
-    for values, own in repeats.groupby(keys, sort=False):
-        row = dict(zip(keys, values, strict=True)) | counts_of(own)
-        fits = of_one_kind(own)
-        for name, interval in intervals.items():
-            row |= interval(fits[name]).named(name)
-        rows.append(row)
-    return pd.DataFrame(rows)

@@ -1,8 +1,10 @@
 """`experiment=width`: how fast a network nears its limit, and when its overfitting is benign."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 from torch import Tensor
@@ -11,27 +13,20 @@ from spikecli.analysis.benign_width import best_ridge_error, expected_error, lea
 from spikecli.analysis.intervals import mean_interval, positive_mean_interval
 from spikecli.analysis.lazy_training import train_lazily
 from spikecli.analysis.rates import exponent_interval, upper_half
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.cases import Methods, cases_of, of_networks
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count, Positive, at_most
 from spikecli.core.errors import InputError, SettingError
-from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
-from spikecli.data import Dataset, File
-from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.tables import intervals_by
-from spikecli.experiments.trials import (
-    Trial,
-    check_trials,
-    draw_groups,
-    require_one_target,
-    require_test_rows,
-    trials_on,
-    variants,
-)
+from spikecli.data import Dataset
+from spikecli.experiments.base import Figures, StudyExperiment
+from spikecli.experiments.requirements import network_of, require_one_target, require_two
 from spikecli.methods import NetworkMethod
 from spikecli.networks import Adam
+from spikecli.study import Case, Study, Trial, summarise
+from spikecli.study.summary import by_method
 
+_NAME = "experiment=width"
 # The tangent kernel is a mean over independent units, so it errs by width^(−1/2).
 THEORETICAL_RATE = -0.5
 
@@ -45,7 +40,7 @@ _OF_THE_LIMIT = ("limit_gap", "limit_train_share", "limit_cost")
 
 
 @dataclass(frozen=True)
-class WidthExperiment(Experiment):
+class WidthExperiment(StudyExperiment):
     """Trains the network at each of the `widths`, on the same draws.
 
     Overfitting counts as benign where the train error is at most `tolerance` times the test error
@@ -55,74 +50,63 @@ class WidthExperiment(Experiment):
 
     widths: tuple[Annotated[Count, at_most(10**8)], ...] = (64, 256, 1024, 4096, 16384)
     tolerance: Positive = 0.05
-    methods: dict[str, str | None] = field(default_factory=dict)
+    methods: Methods = field(default_factory=dict)
+
+    takes_measures = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(set(self.widths)) < 2:
-            raise SettingError(
-                "widths", list(self.widths), "a list of two different widths or more"
-            )
+        require_two("widths", self.widths)
 
-    def check(self, settings: Settings) -> None:
-        for variant in self._variants(settings).values():
-            require_one_target(variant, "experiment=width")
-            check_trials(variant)
-            source = source_of(variant)
-            if isinstance(source, File) and not (source.test_path or source.test_fraction):
-                raise InputError("experiment=width needs test rows: raise dataset.test_fraction.")
+    def cases(self, settings: Settings) -> Sequence[Case]:
+        settings.take("solver")  # A network keeps it for its limit alone.
+        return cases_of(
+            settings, self.methods, fixed=of_networks(f"estimator.width={self.widths[0]}")
+        )
 
-    def run(self, settings: Settings) -> Result:
-        rows = [
-            {"method": label, **row}
-            for label, variant in self._variants(settings).items()
-            for row in self._measure(variant)
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        for case in cases:
+            require_one_target(case, _NAME)
+            if isinstance(network_of(case, _NAME).schedule, Adam):
+                allowed = (
+                    f"sgd or gd for {_NAME}, since Adam does not tend to the limit kernel's fit"
+                )
+                raise SettingError("schedule", "adam", allowed)
+            case.method.limit()
+        return [
+            case.at({"width": width}, method=case.method.replace(width=width, history=False))
+            for case in cases
+            for width in sorted(set(self.widths))
         ]
-        repeats = pd.DataFrame(rows)
+
+    def analyse(self, study: Study) -> Result:
+        references = WeakKeyDictionary[Dataset, dict[str, _References]]()
+
+        def columns(trial: Trial, case: Case) -> dict[str, Scalar]:
+            of_draw = references.setdefault(trial.data, {})
+            if case.name not in of_draw:
+                of_draw[case.name] = _References(network_of(case, _NAME), trial.data)
+            return of_draw[case.name].compare(trial)
+
+        repeats = study.run(columns).table
         risks = _RISK_INTERVALS if repeats["limit_excess_risk"].notna().all() else {}
-        summary = intervals_by(repeats, ["method", "width"], {**_INTERVALS, **risks})
-        verdicts = {
-            str(label): self._verdict(own, summary[summary["method"] == label])
-            for label, own in repeats.groupby("method", sort=False)
-        }
-        metrics: dict[str, Scalar] = {
-            f"{label}.{name}" if len(verdicts) > 1 else name: value
-            for label, verdict in verdicts.items()
-            for name, value in verdict.items()
-            if len(verdicts) == 1 or name.startswith(("rate", "benign_width"))
-        }
+        summary = summarise(repeats, ["method", "width"], {**_INTERVALS, **risks})
+        rates = pd.DataFrame(
+            {"method": label, **self._verdict(rows, summary[summary["method"] == label])}
+            for label, rows in repeats.groupby("method", sort=False)
+        )
+        shown = [name for name in rates.columns if name.startswith(("rate", "benign_width"))]
+        metrics = by_method(
+            rates, shown if len(rates) > 1 else list(rates.columns)[1:], alone=False
+        )
         metrics |= {"theoretical_rate": THEORETICAL_RATE, "tolerance": self.tolerance}
         metrics["substitute"] = False  # No network is one, and no distance to one is given.
-        rates = pd.DataFrame([{"method": label, **own} for label, own in verdicts.items()])
         return Result(metrics, {"width": summary, "rates": rates, "repeats": repeats})
 
     def draw(self, result: Result) -> Figures:
-        from spikecli.plots.width import draw_width
+        from spikecli.plots.networks import draw_width
 
         return draw_width(result)
-
-    def _variants(self, settings: Settings) -> dict[str, Settings]:
-        """Each with a width of ours, so that a typed estimator.width is reported as idle."""
-        varied = variants(settings, self.methods)
-        for label, variant in varied.items():
-            if "width" in variant.peek("estimator"):
-                varied[label] = variant.vary(f"estimator.width={self.widths[0]}")
-            _network_of(varied[label])
-        return varied
-
-    def _measure(self, settings: Settings) -> list[dict[str, Scalar]]:
-        source, network = source_of(settings), _network_of(settings)
-        rows: dict[int, list[dict[str, Scalar]]] = {width: [] for width in sorted(self.widths)}
-        for draws in draw_groups(settings, network):
-            datasets = [source.load(draw) for draw in draws]
-            references = [_References(network, data) for data in datasets]
-            for width in track(list(rows), "Widths"):
-                trials = trials_on(datasets, network.replace(width=width, history=False))
-                rows[width] += [
-                    {"width": width, "repeat": draw.repeat, **own.compare(trial)}
-                    for draw, own, trial in zip(draws, references, trials, strict=True)
-                ]
-        return [row for own in rows.values() for row in own]
 
     def _verdict(self, repeats: pd.DataFrame, summary: pd.DataFrame) -> dict[str, Scalar]:
         """One method's rate over the wider half of the widths, and its least benign width."""
@@ -141,19 +125,15 @@ class WidthExperiment(Experiment):
             verdict[f"benign_width{end}"] = least if max(at_limit) <= self.tolerance else None
         verdict["benign_width_found"] = verdict["benign_width"] is not None
         verdict["limit_substitutes"] = int(widest["limit_substitute"].sum())
-        means = widest[list(_OF_THE_LIMIT)].mean(skipna=False)
-        return verdict | {
-            str(name): None if pd.isna(mean) else mean for name, mean in means.items()
-        }
+        return verdict | {name: widest[name].mean(skipna=False) for name in _OF_THE_LIMIT}
 
 
 class _References:
     """What the networks of one draw are held against: their two limits, and ridge regression."""
 
     def __init__(self, network: NetworkMethod, data: Dataset) -> None:
-        require_test_rows(data, "experiment=width")
         limit = network.limit()
-        self._data, self._schedule, self._kernel = data, network.schedule, limit.kernel(data)
+        self._schedule, self._kernel = network.schedule, limit.kernel(data)
         converged = limit.fit(data)
         self._is_substitute = bool(converged.details.get("substitute"))
         self._converged = converged.model.predict(data.test.inputs)
@@ -165,62 +145,32 @@ class _References:
         self._by_rate: dict[float, tuple[Tensor, Tensor]] = {}
 
     def compare(self, trial: Trial) -> dict[str, Scalar]:
-        fitted, limit = self._limit_at(float(trial.fit.details["lr"] or 0))
-        own = (
-            "n_train",
-            "rho",
-            "gamma",
-            "lr",
-            "interpolates",
-            "train_mse",
-            "test_mse",
-            "excess_risk",
-        )
-        predictions, truth = trial.predictions.whole, self._data.test.truth
+        data, lr = trial.data, float(trial.fit.details["lr"] or 0)
+        if lr not in self._by_rate:  # `lr=auto` can differ between widths.
+            model = train_lazily(self._kernel, data, self._schedule, lr)
+            self._by_rate[lr] = model.predict(data.train.inputs), model.predict(data.test.inputs)
+        fitted, limit = self._by_rate[lr]
+        predictions, truth = trial.predictions.whole, data.test.truth
         return {
-            **{name: trial.metrics[name] for name in own},
             "distance": _distance(predictions, limit),
             "converged_distance": _distance(predictions, self._converged),
             "limit_gap": _distance(limit, self._converged),
             "limit_substitute": self._is_substitute,
             "ridge_test_error": self._ridge_error,
-            **self._overfitting("", trial.fit.fitted, predictions),
-            **self._overfitting("limit_", fitted, limit),
+            **self._overfitting("", data, trial.fit.fitted, predictions),
+            **self._overfitting("limit_", data, fitted, limit),
             "limit_excess_risk": None if truth is None else _distance(limit, truth) ** 2,
         }
 
-    def _limit_at(self, lr: float) -> tuple[Tensor, Tensor]:
-        """The limit at the training and test points. `lr=auto` can differ between widths."""
-        if lr not in self._by_rate:
-            data = self._data
-            model = train_lazily(self._kernel, data, self._schedule, lr)
-            self._by_rate[lr] = model.predict(data.train.inputs), model.predict(data.test.inputs)
-        return self._by_rate[lr]
-
-    def _overfitting(self, prefix: str, fitted: Tensor, predictions: Tensor) -> dict[str, Scalar]:
-        train_error = _distance(fitted, self._data.train.y) ** 2
-        test_error = float(expected_error(predictions, self._data.test))
+    def _overfitting(
+        self, prefix: str, data: Dataset, fitted: Tensor, predictions: Tensor
+    ) -> dict[str, Scalar]:
+        train_error = _distance(fitted, data.train.y) ** 2
+        test_error = float(expected_error(predictions, data.test))
         return {
             f"{prefix}train_share": train_error / self._ridge_error,
             f"{prefix}cost": test_error / self._ridge_error - 1,
         }
-
-
-def _network_of(settings: Settings) -> NetworkMethod:
-    method = method_of(settings)
-    if not isinstance(method, NetworkMethod):
-        raise InputError(
-            "experiment=width trains networks: choose an activation, such as "
-            "activation=spiky_relu, and leave the estimator at network."
-        )
-    if isinstance(method.schedule, Adam):
-        allowed = (
-            "sgd or gd for experiment=width, since Adam does not tend to the limit kernel's fit"
-        )
-        raise SettingError("schedule", "adam", allowed)
-    settings.read("solver")
-    method.limit()
-    return method
 
 
 def _distance(first: Tensor, second: Tensor) -> float:

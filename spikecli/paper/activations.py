@@ -36,7 +36,7 @@ class Family(Experiment):
 
     def members(self, settings: Settings) -> dict[float, Hermite]:
         members = {}
-        for gamma in listed("gamma", settings.gamma, self.gammas):
+        for gamma in listed("gamma", settings.take("gamma"), self.gammas):
             activation = activation_of(settings.vary(f"gamma={gamma}"))
             if not isinstance(activation, Hermite) or activation.kernel.spike_part() is None:
                 raise InputError(

@@ -1,60 +1,55 @@
 """Figures 1 and I.1 to I.4: kernels and networks that interpolate noisy points on the circle."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
 
-from spikecli.analysis.charts import Chart, chart_of, survey
-from spikecli.analysis.risk import score
-from spikecli.analysis.substitutes import own_or_all
-from spikecli.config.parts import method_of, source_of
-from spikecli.config.settings import Settings
+from spikecli.config.cases import Methods
 from spikecli.core.checks import Count
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.result import Result, Scalar
-from spikecli.core.seeds import Draw
 from spikecli.data import (
     Dataset,
     GaussianNoise,
     Linear,
     Noise,
-    Regression,
     Sample,
     Sphere,
     Synthetic,
 )
-from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.compare import CompareExperiment, compare
-from spikecli.experiments.tables import trial_tables
-from spikecli.experiments.trials import (
-    Trial,
-    check_trials,
-    require_one_target,
-    run_trials,
-    variants,
-)
-from spikecli.methods import NetworkMethod
+from spikecli.experiments.base import Figures, StudyExperiment
+from spikecli.experiments.compare import CompareExperiment, compared
+from spikecli.experiments.requirements import only_case, require_one_target
+from spikecli.methods import Fit, Method, NetworkMethod
 from spikecli.networks import Network
 from spikecli.paper.sharing import shared
+from spikecli.study import Case, Study, Trial
+from spikecli.study.charts import Chart, chart_of, chart_table
+from spikecli.study.summary import bands, by_method, of_one_kind
 
 # The training set of Figure 1 in Haas, Holzmüller, von Luxburg and Steinwart (2023).
 PAPER_POINTS = Path(__file__).with_name("figure1.csv")
 
 
-class Shown(NamedTuple):
-    """One trial, the chart that it is drawn on, and its `survey` there."""
+@dataclass(frozen=True)
+class _Shared(Method):
+    """A method whose fit to the data that `key` names is made once for all figures."""
 
-    trial: Trial
-    chart: Chart
-    curve: pd.DataFrame
+    method: Method
+    key: Any
+
+    def fit(self, data: Dataset) -> Fit:
+        return shared((self.method, self.key), partial(self.method.fit, data))
 
 
 @dataclass(frozen=True)
-class OneDraw(Experiment):
+class OneDraw(StudyExperiment):
     """A figure of one training set.
 
     `points` is "paper" for the paper's 15 points, and "drawn" for the seed's own. "auto" takes the
@@ -63,56 +58,34 @@ class OneDraw(Experiment):
 
     points: Literal["auto", "paper", "drawn"] = "auto"
 
-    def check(self, settings: Settings) -> None:
-        check_trials(settings)
-        self._has_paper_points(settings)
+    takes_measures = False
 
-    def show(self, settings: Settings) -> Shown:
-        """Fit the settings' method."""
-        source, method, draw = _source(settings), method_of(settings), Draw(settings.seed)
-        has_paper_points = self._has_paper_points(settings)
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        return [self._on_one_draw(case) for case in cases]
 
-        def fit() -> Trial:
-            data = source.load(draw)
-            data = _with_paper_points(source, data) if has_paper_points else data
-            fitted = method.fit(data)
-            return Trial(data, fitted, *score(fitted, data))
-
-        return _shown(source, shared((source, method, draw, has_paper_points), fit))
-
-    def origin(self, settings: Settings) -> dict[str, Scalar]:
-        return {"training_points": "paper" if self._has_paper_points(settings) else "drawn"}
-
-    def _has_paper_points(self, settings: Settings) -> bool:
-        source = _source(settings)
+    def _on_one_draw(self, case: Case) -> Case:
+        source, draw = _source(case), case.draws[0]
+        case.check()
         is_papers = source == Synthetic(Sphere(1), Linear(), GaussianNoise(0.25), 15, source.n_test)
         if self.points == "paper" and not is_papers:
             allowed = "'auto' or 'drawn' once n, dataset, target or noise differ from the paper's"
             raise SettingError("experiment.points", self.points, allowed)
-        return self.points == "paper" or (self.points == "auto" and is_papers and not settings.seed)
+        is_papers &= self.points == "paper" or (self.points == "auto" and not draw.seed)
+        method = _Shared(case.method, (source, draw, is_papers))
+        transform = partial(_with_paper_points, source) if is_papers else None
+        return replace(case, method=method, draws=[draw], transform=transform)
 
 
 @dataclass(frozen=True)
 class Fits(OneDraw):
     """Figure 1: the `methods` on one training set, and the networks' errors by epoch."""
 
-    methods: dict[str, str | None] = field(default_factory=dict)
+    methods: Methods = field(default_factory=dict)
 
-    def check(self, settings: Settings) -> None:
-        for variant in variants(settings, self.methods).values():
-            super().check(variant)
-
-    def run(self, settings: Settings) -> Result:
-        varied = variants(settings, self.methods)
-        shown = {label: self.show(variant) for label, variant in varied.items()}
-        each = {label: trial_tables([own.trial]) for label, own in shown.items()}
-        compared = compare(each, Regression.measures)
-        curves = _by_method({label: own.curve for label, own in shown.items()})
-        first = next(iter(shown.values()))
-        tables = compared.tables | {"curves": curves}
-        return Result(
-            self.origin(settings) | compared.metrics | _floor(first), tables, _axis(first)
-        )
+    def analyse(self, study: Study) -> Result:
+        result, curves = _compared(study)
+        tables = result.tables | {"curves": curves.drop(columns="substitute")}
+        return replace(result, metrics=_origin(study) | result.metrics, tables=tables)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.circle import draw_fits
@@ -124,13 +97,13 @@ class Fits(OneDraw):
 class Parts(OneDraw):
     """Figures I.1 and I.3: a fit's signal part, and its spike part beside the label noise."""
 
-    def run(self, settings: Settings) -> Result:
-        shown = self.show(settings)
-        curve = shown.curve.assign(noise=shown.curve["y"] - shown.curve["truth"])
+    def analyse(self, study: Study) -> Result:
+        case, trial = _only_trial(study)
+        curve = _curve(case, trial).assign(noise=lambda curve: curve["y"] - curve["truth"])
         between = curve.loc[curve["y"].isna(), "spike"]
-        metrics = self.origin(settings) | shown.trial.metrics
+        metrics = _origin(study) | trial.metrics
         metrics["median_spike_between_points"] = float(between.abs().median())
-        return Result(metrics, {"parts": curve}, _axis(shown))
+        return Result(metrics, {"parts": curve}, {"u": _chart(case, trial).axes[0]})
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.circle import draw_parts
@@ -144,26 +117,25 @@ class HiddenUnits(OneDraw):
 
     units: Count = 12
 
-    def check(self, settings: Settings) -> None:
-        super().check(settings)
-        method = method_of(settings)
-        if not isinstance(method, NetworkMethod):
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        if not isinstance(method := cases[0].method, NetworkMethod):
             raise InputError("Only a network has hidden units: choose estimator=network.")
         if self.units > (units := (1 + method.twin) * method.units):
             allowed = f"at most the {units} units that the network's halves have"
             raise SettingError("experiment.units", self.units, allowed)
+        return super().plan(cases)
 
-    def run(self, settings: Settings) -> Result:
-        shown = self.show(settings)
-        data, network, grid = shown.trial.data, shown.trial.fit.model.model, shown.chart.grid
+    def analyse(self, study: Study) -> Result:
+        case, trial = _only_trial(study)
+        data, network, chart = trial.data, trial.fit.model.model, _chart(case, trial)
         assert isinstance(network, Network)
         rng = data.draw.rng("shown units")
         among = network.halves * network.width
         units = sorted(rng.choice(among, self.units, replace=False).tolist())
-        spikes = network.unit_outputs(data.units.encoder(shown.chart.to_inputs(grid)), units).spike
-        table = pd.DataFrame(spikes.numpy(), pd.Index(grid[:, 0].numpy(), name="u"), units)
+        spikes = network.unit_outputs(data.units.encoder(chart.to_inputs(chart.grid)), units).spike
+        table = pd.DataFrame(spikes.numpy(), pd.Index(chart.grid[:, 0].numpy(), name="u"), units)
         listed = table.melt(var_name="unit", value_name="spike", ignore_index=False).reset_index()
-        return Result(self.origin(settings) | shown.trial.metrics, {"units": listed}, _axis(shown))
+        return Result(_origin(study) | trial.metrics, {"units": listed}, {"u": chart.axes[0]})
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.circle import draw_units
@@ -175,23 +147,21 @@ class HiddenUnits(OneDraw):
 class Bands(CompareExperiment):
     """Figure I.4: `experiment=compare`, and each method's mean curve and band over the draws."""
 
-    def check(self, settings: Settings) -> None:
-        super().check(settings)
-        for variant in variants(settings, self.methods).values():
-            _source(variant)
+    def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
+        for case in cases:
+            _source(case)
+        return super().plan(cases)
 
-    def run(self, settings: Settings) -> Result:
-        shown = {
-            label: [_shown(_source(variant), trial) for trial in run_trials(variant)]
-            for label, variant in variants(settings, self.methods).items()
-        }
-        each = {label: trial_tables([one.trial for one in own]) for label, own in shown.items()}
-        compared = compare(each, Regression.measures)
-        curves = _by_method({label: _band(own) for label, own in shown.items()})
-        first = next(iter(shown.values()))[0]
-        medians = compared.tables["compare"].set_index("method")["excess_risk_median"]
-        metrics = compared.metrics | {f"{label}.{medians.name}": medians[label] for label in shown}
-        return Result(metrics | _floor(first), compared.tables | {"curves": curves}, _axis(first))
+    def analyse(self, study: Study) -> Result:
+        result, curves = _compared(study)
+        methods = curves[curves["y"].isna()].groupby("method", sort=False)
+        grid, keys = pd.concat(of_one_kind(rows) for _, rows in methods), ["method", "u"]
+        band = bands(grid, keys, ["prediction", "signal"], 0.95)
+        points = grid.groupby(keys, sort=False)
+        medians = points[["prediction", "signal"]].median().add_suffix("_median")
+        band = band.join(points[["truth", "spike"]].mean().join(medians), on=keys)
+        metrics = result.metrics | by_method(result.tables["compare"], ["excess_risk_median"])
+        return replace(result, metrics=metrics, tables=result.tables | {"curves": band})
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.circle import draw_fits
@@ -199,10 +169,9 @@ class Bands(CompareExperiment):
         return {"bands": draw_fits(result)}
 
 
-def _source(settings: Settings) -> Synthetic:
-    require_one_target(settings, "This figure")
-    source = source_of(settings)
-    if not isinstance(source, Synthetic) or source.dimension != 1:
+def _source(case: Case) -> Synthetic:
+    require_one_target(case, "This figure")
+    if not (source := case.synthetic) or source.dimension != 1:
         raise InputError(
             "This figure draws curves beside the true function, so it needs d=1 and "
             "dataset=sphere, ball or cap. For other data, use experiment=fit or compare."
@@ -217,37 +186,42 @@ def _with_paper_points(source: Synthetic, data: Dataset) -> Dataset:
     return replace(data, train=Sample(x, y, source.truth(x), source.noise.variance_at(x)))
 
 
-def _shown(source: Synthetic, trial: Trial) -> Shown:
-    chart = chart_of(source, trial.data)
+def _chart(case: Case, trial: Trial) -> Chart:
+    chart = chart_of(case.source, trial.data)
     if chart is None or chart.view != "curve":
-        raise InputError(f"{type(source.domain).__name__} has no coordinate to draw a curve over.")
-    return Shown(trial, chart, survey(chart, trial.fit.model, trial.data, source.truth))
+        domain = type(_source(case).domain).__name__
+        raise InputError(f"{domain} has no coordinate to draw a curve over.")
+    return chart
 
 
-def _band(draws: list[Shown]) -> pd.DataFrame:
-    """At each grid point the mean, and the quantiles at 2.5% (`_low`) and 97.5% (`_high`)."""
-    draws = own_or_all(draws, lambda one: one.trial.metrics["substitute"])
-    by_point = pd.concat(one.curve[one.curve["y"].isna()] for one in draws).groupby("u")
-    spread = by_point[["prediction", "signal"]]
-    columns = [
-        by_point[["truth", "prediction", "signal", "spike"]].mean(),
-        spread.median().add_suffix("_median"),
-        spread.quantile(0.025).add_suffix("_low"),
-        spread.quantile(0.975).add_suffix("_high"),
-    ]
-    return pd.concat(columns, axis=1).reset_index()
+def _curve(case: Case, trial: Trial) -> pd.DataFrame:
+    return chart_table(_chart(case, trial), trial.fit.model, trial.data, _source(case).truth)
 
 
-def _by_method(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, names=["method"]).reset_index("method").reset_index(drop=True)
+def _only_trial(study: Study) -> tuple[Case, Trial]:
+    only_case(study.cases, "This figure")
+    (found,) = study.trials()
+    return found
 
 
-def _floor(shown: Shown) -> dict[str, Scalar]:
-    """The test RMSE that the true function has in expectation."""
-    variances = shown.trial.data.test.noise_variance
-    assert variances is not None
-    return {"optimal_rmse": float(variances.mean().sqrt())}
+def _compared(study: Study) -> tuple[Result, pd.DataFrame]:
+    """The comparison of the methods, and each fit's curve."""
+    curves: dict[str, list[pd.DataFrame]] = {case.name: [] for case in study.cases}
+    metrics, labels = dict[str, Scalar](), dict[str, str]()
+
+    def keep(trial: Trial, case: Case) -> None:
+        curves[case.name].append(_curve(case, trial).assign(substitute=trial.metrics["substitute"]))
+        variances = trial.data.test.noise_variance
+        assert variances is not None
+        # The test RMSE that the true function has in expectation.
+        metrics.setdefault("optimal_rmse", float(variances.mean().sqrt()))
+        labels.setdefault("u", _chart(case, trial).axes[0])
+
+    result = compared(study, study.run(keep))
+    table = pd.concat({name: pd.concat(each) for name, each in curves.items()}, names=["method"])
+    table = table.reset_index("method").reset_index(drop=True)
+    return Result(result.metrics | metrics, result.tables, labels), table
 
 
-def _axis(shown: Shown) -> dict[str, str]:
-    return {"u": shown.chart.axes[0]}
+def _origin(study: Study) -> dict[str, Scalar]:
+    return {"training_points": "paper" if study.cases[0].transform else "drawn"}

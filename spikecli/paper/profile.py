@@ -6,7 +6,6 @@ from typing import Annotated
 import pandas as pd
 import torch
 
-from spikecli.analysis.charts import circle
 from spikecli.config.parts import kernel_parts_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import CurvePoints, Positive, Rule, conform
@@ -15,6 +14,7 @@ from spikecli.core.result import Result, Scalar
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.kernels import Kernel
 from spikecli.methods.kernel import has_bandwidth, spiky_smooth
+from spikecli.study.charts import circle
 
 Chord = Annotated[float, Rule("a positive number up to 2", lambda r: 0 < r <= 2)]
 
@@ -49,6 +49,6 @@ def _kernels(settings: Settings) -> tuple[Kernel, Kernel, dict[str, Scalar]]:
     smooth, spike, bandwidth_rule = kernel_parts_of(settings)
     if spike is None or bandwidth_rule:
         raise InputError("This figure needs a kernel with a spike and a number for its bandwidth.")
-    rho = conform("rho", settings.rho, Positive)
-    gamma = conform("gamma", settings.gamma, Positive) if has_bandwidth(spike) else None
+    rho = conform("rho", settings.take("rho"), Positive)
+    gamma = conform("gamma", settings.take("gamma"), Positive) if has_bandwidth(spike) else None
     return smooth, spiky_smooth(smooth, spike, rho, gamma), {"rho": rho, "gamma": gamma}

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from spikecli.analysis.intervals import Interval, median_interval
-from spikecli.analysis.summaries import CELL
 from spikecli.core.result import Result
 from spikecli.paper.readings import table
 from spikecli.runs.files import read_table
+from spikecli.study.comparisons import CELL
 
 Statistic = Literal["mean", "median"]
 

@@ -10,13 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from spikecli.analysis.substitutes import Share, shares
 from spikecli.core.result import Result
+from spikecli.plots.curves import draw_curve
 from spikecli.plots.fit import draw_training_points
 from spikecli.plots.history import draw_history
 from spikecli.plots.marks import SUBSTITUTE, TEXT_SIGNS, add_note, explain_marks
 from spikecli.plots.style import (
-    BAND,
     BLACK,
     BLUE,
     COLOURS,
@@ -27,6 +26,7 @@ from spikecli.plots.style import (
     panels,
     plain,
 )
+from spikecli.study.summary import Share, shares
 
 _NAMES = {
     "laplace": "Laplace",
@@ -103,23 +103,23 @@ def _draw_methods(ax: Axes, curves: pd.DataFrame, share: pd.Series) -> None:
     for (method, curve), colour in zip(methods, cycle(_METHOD_COLOURS)):
         has_spike = curve["spike"].any()
         name = _NAMES.get(str(method), plain(method)) + TEXT_SIGNS[Share(share[str(method)])]
-        _draw_curve(ax, curve, "prediction", colour, name, 0.6 if has_spike else 0.9)
+        draw_curve(
+            ax,
+            curve["u"],
+            curve,
+            "prediction",
+            color=colour,
+            label=name,
+            linewidth=0.6 if has_spike else 0.9,
+        )
         if has_spike:
-            _draw_curve(ax, curve, "signal", GREEN, "its signal part", 0.9)
+            draw_curve(
+                ax, curve["u"], curve, "signal", color=GREEN, label="its signal part", linewidth=0.9
+            )
     ax.plot(curve["u"], curve["truth"], **REFERENCE, label="true function")
     if "y" in curve:
         draw_training_points(ax, curve)
     _legend_below(ax)
-
-
-def _draw_curve(
-    ax: Axes, curve: pd.DataFrame, part: str, colour: str, label: str, width: float
-) -> None:
-    ax.plot(curve["u"], curve[part], color=colour, linewidth=width, label=label)
-    if f"{part}_low" in curve:
-        ax.fill_between(
-            curve["u"], curve[f"{part}_low"], curve[f"{part}_high"], color=colour, **BAND
-        )
 
 
 def _draw_errors(ax: Axes, history: pd.DataFrame, optimum: Any) -> None:

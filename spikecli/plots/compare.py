@@ -1,18 +1,35 @@
 """Several methods on the same draws."""
 
-from itertools import cycle
+from itertools import cycle, product
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
-from spikecli.analysis.substitutes import Share, is_substitute, shares
 from spikecli.core.result import Result
 from spikecli.data import Classification
-from spikecli.plots.heatmap import spans_decades
+from spikecli.plots.curves import Curves, draw_measured, levels
 from spikecli.plots.history import draw_history
 from spikecli.plots.marks import draw_points, explain_marks, mark_points
-from spikecli.plots.style import BLUE, COLOURS, GREY, ORANGE, in_words, panels, plain
+from spikecli.plots.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    ORANGE,
+    REFERENCE,
+    in_words,
+    panels,
+    plain,
+    spans_decades,
+)
+from spikecli.study.summary import Share, is_substitute, shares
+
+_MOVES = {"random": "random moves from", "worst": "worst case found near"}
+_ORIGINS = {"train": "training points", "test": "test points"}
+_ERRORS = {"truth": "(prediction − true function)²", "label": "(prediction − the point's label)²"}
+# Methods often coincide, as ridge and the spiky interpolant do, so each has a hollow marker.
+_MARKERS = ("o", "1", "s", "^", "+", "D", "v")
 
 
 def draw_comparison(result: Result) -> dict[str, Figure]:
@@ -27,7 +44,7 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     ax.hlines(rows, summary[f"{measure}_low"], summary[f"{measure}_high"], BLUE)
     style = {"marker": "o", "linestyle": "", "markersize": 3, "color": BLUE}
     draw_points(ax, means, rows, share, label="mean, with its 95% interval", **style)
-    has_classes = measure in Classification.measures
+    has_classes = Classification.measures.train in repeats
     if has_classes:
         _draw_signal(ax, summary, measure)
     explain_marks(figure, [*share, *marked * Share.ALL])
@@ -35,7 +52,7 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     counts = [f"{row.interpolating} of {row.repeats}" for row in summary.itertuples()]
     if has_classes:  # A network may repeat every label long before its scores interpolate.
         fitting = repeats[Classification.measures.train].eq(0).groupby(repeats["method"]).sum()
-        counts = [f"{own} ({fitting[name]})" for own, name in zip(counts, methods, strict=True)]
+        counts = [f"{apart} ({fitting[name]})" for apart, name in zip(counts, methods, strict=True)]
     right = ax.secondary_yaxis("right")
     right.set_yticks(range(len(methods)), counts)
     right.set_ylabel("draws that\ninterpolate" + "\n(that fit every label)" * has_classes)
@@ -45,7 +62,7 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     if spans_decades(repeats[measure].to_numpy(float)):
         ax.set_xscale("log")
     figure.legend(loc="outside lower center", ncols=3)
-    figures = {"compare": figure}
+    figures = {"compare": figure} | draw_measured(result, summary, "method", None)
     if "history" in result.tables:
         figures["history"], (ax,) = panels()
         histories = result.tables["history"].groupby("method", sort=False)
@@ -55,13 +72,47 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     return figures
 
 
+def draw_noise_profile(result: Result) -> dict[str, Figure]:
+    profile, measure = result.tables["noise_profile"], result.labels["measure"]
+    methods = profile.groupby("method", sort=False)
+    names = {
+        method: f"{plain(method)}: {row.interpolating} of {row.repeats} fits interpolate"
+        for method, row in methods[["interpolating", "repeats"]].sum().iterrows()
+    }
+    plot = Curves(profile, "rate", names=names, log_x=False)
+    for (_, rows), marker in zip(methods, cycle(_MARKERS)):
+        plot.draw(0, measure, rows, log=False, marker=marker, markersize=4, fillstyle="none")
+    (ax,), ends, repeats = plot.axes, profile["rate"].agg(["min", "max"]), profile["repeats"].max()
+    ax.plot(ends, ends, label="y = x: memorising", **REFERENCE)
+    band = f"\nmean of {repeats} draws, with its 95% band" * bool(repeats > 1)
+    ax.set(xlabel="training labels flipped", ylabel=in_words(measure) + band, ylim=(0, None))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return {"noise_profile": plot.finish()} | draw_measured(result, profile, "rate", "method")
+
+
+def draw_robustness(result: Result) -> dict[str, Figure]:
+    table, reference = result.tables["robustness"], result.labels["reference"]
+    origins, is_log = levels(table, "origin"), reference == "truth"
+    plot = Curves(
+        table, "radius", shape=(len(origins), 2), height=2.0, log_x=True, sharex=True, sharey=True
+    )
+    for panel, (origin, move) in enumerate(product(origins, _MOVES)):
+        for part, key, line in (("whole", "", "-"), ("signal", "its signal part", "--")):
+            rows = table[(table["origin"] == origin) & (table["part"] == part)]
+            plot.draw(panel, move, rows, key, is_log, linestyle=line, markersize=1.8)
+        plot.axes[panel].set(title=f"{_MOVES[move]} {_ORIGINS[origin]}", ylabel="")
+    plot.figure.supylabel(f"mean of {_ERRORS[reference]}")
+    return {"robustness": plot.finish()}
+
+
 def _draw_signal(ax: Axes, summary: pd.DataFrame, measure: str) -> None:
     """The error of the signal part, for the methods in which it is another."""
     if (name := f"signal_{measure}") not in summary:
         return
-    own = summary[summary[name] != summary[measure]]
-    if len(own):
-        means, rows = own[name], own.index - 0.22
-        ax.hlines(rows, own[f"{name}_low"], own[f"{name}_high"], ORANGE)
+    apart = summary[summary[name] != summary[measure]]
+    if len(apart):
+        means, rows = apart[name], apart.index - 0.22
+        ax.hlines(rows, apart[f"{name}_low"], apart[f"{name}_high"], ORANGE)
         style = {"marker": "s", "linestyle": "", "markersize": 3, "color": ORANGE}
-        draw_points(ax, means, rows, shares(own), label="its signal part", **style)
+        draw_points(ax, means, rows, shares(apart), label="its signal part", **style)

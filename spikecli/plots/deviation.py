@@ -4,21 +4,21 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spikecli.analysis.deviation import Z_95
 from spikecli.plots.style import BAND, BLACK, BLUE, REFERENCE, panels, plain
+from spikecli.study.deviation import Z_95
 
 _BAND_LABEL = "95% of new labels"
 
 
 def draw_band(ax: Axes, table: pd.DataFrame) -> None:
-    """prediction ± 1.96 std over the grid of a `survey` table."""
+    """prediction ± 1.96 std over the grid of a `chart_table` table."""
     grid = table.dropna(subset="std")
     low, high = (grid["prediction"] + sign * Z_95 * grid["std"] for sign in (-1, 1))
     ax.fill_between(grid["u"], low, high, color=BLUE, label=_BAND_LABEL, **BAND)
 
 
 def draw_map(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
-    """`std` over the grid of a `survey` table, under its training points."""
+    """`std` over the grid of a `chart_table` table, under its training points."""
     figure, (ax,) = panels(height=3.0)
     cells = table.dropna(subset="std").pivot(index="v", columns="u", values="std")
     drawn = ax.pcolormesh(cells.columns, cells.index, cells, cmap="YlOrBr", rasterized=True)

@@ -10,7 +10,6 @@ from matplotlib.colors import Normalize
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from spikecli.analysis.deviation import CALIBRATION
 from spikecli.core.result import Result
 from spikecli.data.tasks import MEASURES, Classification, Regression
 from spikecli.plots.classes import draw_classes
@@ -18,6 +17,7 @@ from spikecli.plots.deviation import draw_band, draw_errors, draw_map
 from spikecli.plots.history import draw_history
 from spikecli.plots.marks import SUBSTITUTE, add_note
 from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, in_words, panels, plain
+from spikecli.study.deviation import CALIBRATION
 
 _ERRORS = tuple(name for measures in MEASURES for name in measures)
 
@@ -35,7 +35,7 @@ def draw_fit(result: Result) -> dict[str, Figure]:
 
 
 def draw_training_points(ax: Axes, table: pd.DataFrame, column: str = "y") -> None:
-    """Mark the labelled rows of a `survey` table."""
+    """Mark the labelled rows of a `chart_table` table."""
     points = table.dropna(subset="y")
     marker = {"marker": "x", "s": 12, "linewidth": 0.7} if len(points) <= 50 else {"s": 2, "lw": 0}
     ax.scatter(points["u"], points[column], color=BLACK, zorder=3, label="training data", **marker)

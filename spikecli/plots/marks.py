@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from spikecli.analysis.substitutes import Share
+from spikecli.study.summary import Share
 
 SUBSTITUTE = "the pseudo-inverse, not the estimator asked for (beyond float64)"
-UNRECORDED = "some fits are the pseudo-inverse's, and this run did not record which: rerun it"
 _MEANINGS = {
     Share.ALL: SUBSTITUTE,
     Share.SOME: "leaves out the draws that needed the pseudo-inverse, so it is no fair sample",

@@ -5,13 +5,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spikecli.analysis.charts import MOST_CURVES
 from spikecli.core.result import Result
 from spikecli.data.tasks import Classification, Regression
 from spikecli.plots.classes import draw_classes, short_label
 from spikecli.plots.deviation import draw_errors
 from spikecli.plots.marks import SUBSTITUTE, add_note
 from spikecli.plots.style import BLUE, REFERENCE, in_words, panels, plain
+from spikecli.study.charts import MOST_CURVES
 
 _MOST_BARS = 30
 

@@ -1,6 +1,6 @@
 """The one look of every figure: a printed page's width, and colours that all can tell apart."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -63,8 +63,21 @@ def plain(text: object) -> str:
 
 def in_words(measure: str) -> str:
     """A metric's name as an axis shows it: test_mse is "test MSE"."""
-    words = "95% coverage" if measure == "coverage_95" else measure.replace("_", " ")
+    words = "95% coverage" if measure == "coverage_95" else plain(measure).replace("_", " ")
     return words.replace("mse", "MSE").replace("nll", "NLL")
+
+
+def ticks(values: Sequence[Any]) -> dict[Any, str]:
+    """Each value as a label: short, unless two would then look alike."""
+    short = {
+        value: f"{value:.4g}" if isinstance(value, float) else plain(value) for value in values
+    }
+    return short if len(set(short.values())) == len(short) else {v: plain(v) for v in values}
+
+
+def spans_decades(values: np.ndarray) -> bool:
+    """Whether these values read better on a logarithmic scale."""
+    return bool(values.size and values.min() > 0 and values.max() >= 10 * values.min())
 
 
 def save(figures: Mapping[str, Figure], folder: Path) -> None:

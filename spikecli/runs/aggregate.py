@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from spikecli.analysis.intervals import mean_interval
-from spikecli.analysis.substitutes import is_count, own_or_all
 from spikecli.core.errors import warn
 from spikecli.runs.job import Job, independent_values, size_behind
+from spikecli.study.summary import is_count, pooled
 
 
 def aggregate_row(jobs: Sequence[Job], measures: Mapping[str, str]) -> dict[str, Any]:
@@ -26,8 +25,7 @@ def aggregate_row(jobs: Sequence[Job], measures: Mapping[str, str]) -> dict[str,
             if len({job.metrics.get(size) for job in jobs} - {None}) > 1:
                 warn(f"Seeds differ in {size}, so the means that rest on it are left empty.")
                 values = []
-            own = own_or_all(values, lambda item: item.substitutes >= item.draws)
-            intervals[column] = mean_interval([item.value for item in own]).named(column)
+            intervals[column] = pooled(values).named(column)
             row |= intervals[column]
     # A job's own interval, such as exponent_low, has the name of the one over jobs. A lone job
     # keeps it, but a mean of several jobs' ends would be no interval.

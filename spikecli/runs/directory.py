@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import pandas as pd
 
-from spikecli.analysis.substitutes import is_substitute
 from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result, Scalar
@@ -20,6 +19,7 @@ from spikecli.methods.workloads import predicting_time
 from spikecli.runs import files, migrate
 from spikecli.runs.lock import LOCK, locked
 from spikecli.runs.record import file_hashes
+from spikecli.study.summary import is_substitute
 
 METRICS, RECORD, MODEL, ERROR, MANIFEST = (
     "metrics.json",

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from spikecli.analysis.substitutes import count_for, is_substitute, of_one_kind
 from spikecli.core.checks import flattened
 from spikecli.runs import files
 from spikecli.runs.directory import MODEL, RECORD, RunDirectory
+from spikecli.study.summary import count_for, is_substitute, of_one_kind
 
 # The tables with a row for each fit. Others, such as history, have many rows for one.
 FIT_TABLES = ("repeats", "scaling")

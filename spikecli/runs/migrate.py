@@ -15,15 +15,15 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from spikecli.analysis.curves import learning_curve
-from spikecli.analysis.substitutes import is_substitute
-from spikecli.analysis.summaries import comparison, grid_summary, medians, over_repeats
 from spikecli.core.checks import flattened
 from spikecli.core.result import Result, Scalar
 from spikecli.core.storage import FORMAT_VERSION
 from spikecli.data import Regression
 from spikecli.data.tasks import measures_with
 from spikecli.runs import files
+from spikecli.study.comparisons import comparison, grid_summary
+from spikecli.study.curves import learning_curve
+from spikecli.study.summary import medians, over_repeats
 
 Arguments = dict[str, Any]
 
@@ -197,7 +197,7 @@ def with_substitutes(result: Result, warnings: Sequence[str]) -> Result:
     if "scaling" in result.tables and "substitutes" not in result.tables["curves"]:
         return replace(result, tables=result.tables | _learning_curves(result))
     repeats = result.tables.get("repeats", pd.DataFrame())
-    marked = is_substitute(repeats)
+    marked = _is_pseudo_inverse(repeats)
     if "spectrum" in result.tables and "dropped_eigenvalues" in repeats:
         marked = repeats["dropped_eigenvalues"] > 0
     if marked.any():
@@ -210,6 +210,10 @@ def with_substitutes(result: Result, warnings: Sequence[str]) -> Result:
     if result.metrics.get("solver") == "pseudo_inverse" or warns_of_one:
         return replace(result, metrics=result.metrics | {"substitute": True})
     return result
+
+
+def _is_pseudo_inverse(fits: pd.DataFrame) -> pd.Series:
+    return fits.reindex(columns=["solver"])["solver"].isin(["pseudo_inverse"])
 
 
 def _is_value(cell: str) -> bool:
@@ -233,11 +237,18 @@ def _summarised(result: Result, repeats: pd.DataFrame) -> Result:
 
 
 def _learning_curves(result: Result) -> dict[str, pd.DataFrame]:
-    fits, stored = result.tables["scaling"], result.tables["curves"]
+    fits, stored, measure = (
+        result.tables["scaling"],
+        result.tables["curves"],
+        result.labels["measure"],
+    )
+    fits = fits.assign(substitute=_is_pseudo_inverse(fits))
     each = fits.groupby(["method", "d"], sort=False, dropna=False)
-    again = pd.concat([learning_curve(own, result.labels["measure"]) for _, own in each])
+    again = pd.concat([learning_curve(curve, measure) for _, curve in each])
     kept = again.filter([*stored.columns, "repeats", "substitutes"]).reset_index(drop=True)
-    return {
-        "scaling": fits.assign(substitute=is_substitute(fits)),
-        "curves": stored[["method", "d"]].join(kept),
-    }
+    tables = {"curves": stored[["method", "d"]].join(kept), "rates": result.tables["rates"]}
+    # Without the column `risk`, a run was judged by the sampled measure.
+    for name, table in tables.items():
+        sampled = {f"risk{end}": table[measure + end] for end in ("", "_low", "_high")}
+        tables[name] = table if "risk" in table else table.assign(**sampled)
+    return {"scaling": fits, **tables}

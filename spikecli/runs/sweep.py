@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from spikecli.analysis.substitutes import is_count
 from spikecli.core.checks import whole_as_int
 from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
@@ -24,6 +23,7 @@ from spikecli.runs.audit import DAMAGED, FAILED, FINISHED, OUTDATED, UNFINISHED,
 from spikecli.runs.directory import MANIFEST, RunDirectory
 from spikecli.runs.job import Job
 from spikecli.runs.lock import is_locked, locked
+from spikecli.study.summary import is_count
 
 # Among a sweep's metrics, the number of such jobs, if there are any.
 WITH_SUBSTITUTES = "with substitutes"

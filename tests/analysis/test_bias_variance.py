@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from spikecli.analysis.bias_variance import Decomposed, Probed
+from spikecli.analysis.bias_variance import Decomposed
 from spikecli.analysis.modes import Modes
-from spikecli.analysis.risk import score
 from spikecli.core.seeds import Draw
 from spikecli.data import HeteroscedasticNoise, Linear, Sample, Sphere, Synthetic
 from spikecli.kernels import Laplace, Matern
 from spikecli.methods import KernelMethod, Nearest, Singular
 from spikecli.solvers import ConjugateGradients, DenseSolver, GradientDescent, GradientFlow, Ridge
+from spikecli.study.scoring import score
 
 FILTERS = [Ridge(0.0), Ridge(0.3), GradientFlow(0.01, 40), GradientDescent(steps=25)]
 
@@ -51,7 +51,7 @@ def test_bias_and_variance_match_sampled_noise(data, method):
 def test_probes_give_the_exact_values_within_their_standard_error(data, arguments):
     method = KernelMethod(Laplace(), solver=ConjugateGradients(1e-9), **arguments)
     exact, probed = (
-        own.fit(data).details for own in (Decomposed(method, 50), Probed(method, 50, 400))
+        own.fit(data).details for own in (Decomposed(method, 50), Decomposed(method, 50, 400))
     )
     assert (exact["solver"], probed["solver"]) == ("cholesky", "cg")
     assert probed["bias_squared"] == pytest.approx(exact["bias_squared"], rel=1e-6, abs=0)
@@ -66,7 +66,6 @@ def test_probes_give_the_exact_values_within_their_standard_error(data, argument
     )
 
 
-@pytest.mark.filterwarnings("ignore:The fit does not interpolate")
 @pytest.mark.parametrize("estimator", FILTERS)
 def test_one_decomposition_scores_as_a_fit_does(data, estimator):
     method = KernelMethod(Laplace(), estimator=estimator)
@@ -97,5 +96,7 @@ def test_cuda_agrees_with_the_cpu(data):
     details = Decomposed(on_cuda, 2100).fit(data).details
     for name in ("bias_squared", "variance"):
         assert details[name] == pytest.approx(expected[name])
-    probed = [Probed(method, 50, 4).fit(data).details["variance"] for method in (on_cpu, on_cuda)]
+    probed = [
+        Decomposed(method, 50, 4).fit(data).details["variance"] for method in (on_cpu, on_cuda)
+    ]
     assert probed[1] == pytest.approx(probed[0])

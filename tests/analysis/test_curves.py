@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from scipy import optimize
 
-from spikecli.analysis import curves
-from spikecli.analysis.curves import learning_curve
 from spikecli.analysis.laws import compare_laws
+from spikecli.study import curves
+from spikecli.study.curves import learning_curve
 
 SIZES = np.array([64, 128, 256, 512, 1024, 2048, 4096])
 
@@ -157,13 +157,10 @@ def test_the_sampled_risk_takes_over_where_the_exact_one_ends():
     assert "variance to n = 2,048" in trend(fits, "excess_risk")["evidence"]
 
 
-@pytest.mark.parametrize("column", [{"substitute": True}, {"solver": "pseudo_inverse"}])
-def test_one_substitute_ends_the_curve_and_enters_no_mean(column):
-    [(name, value)] = column.items()
-    usual = {"substitute": lambda n: False} if name == "substitute" else {}
-    fits = fits_of(lambda n: n if n <= 1024 else 1 / n, **usual)
+def test_one_substitute_ends_the_curve_and_enters_no_mean():
+    fits = fits_of(lambda n: n if n <= 1024 else 1 / n, substitute=lambda n: False)
     odd = (fits["n"] == 1024) & (fits["repeat"] == 2)
-    fits.loc[odd, [name, "excess_risk"]] = value, 0.5
+    fits.loc[odd, ["substitute", "excess_risk"]] = True, 0.5
     found = trend(fits, "excess_risk")
     assert (found["verdict"], found["fitted_to"]) == ("catastrophic", 512)
     assert found["pseudo_inverse_from"] == 1024

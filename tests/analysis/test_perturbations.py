@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from spikecli.analysis.perturbations import Errors, Neighbourhoods, mover_of, random_directions
 from spikecli.core.seeds import Draw
 from spikecli.data import Ball, Cap, File, GaussianNoise, Linear, Sphere, Synthetic
 from spikecli.kernels import Laplace
 from spikecli.methods import KernelMethod
+from spikecli.study.perturbations import Errors, Neighbourhoods, mover_of, random_directions
 
 DOMAINS = [Sphere(1), Sphere(3), Ball(1), Ball(3), Cap(1, 0.9), Cap(2, -0.5), Cap(3, 0.8, True)]
 

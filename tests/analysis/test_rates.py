@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from spikecli.analysis.intervals import Interval, mean_interval, positive_mean_interval
-from spikecli.analysis.rates import exponent_interval, risk_interval, theory_exponent, verdict
+from spikecli.analysis.intervals import mean_interval, positive_mean_interval
+from spikecli.analysis.rates import exponent_interval, risk_interval
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 
@@ -39,22 +39,6 @@ def test_the_band_of_a_heavy_tailed_risk_stays_positive():
     assert 0 < low < mean == 126 < high
 
 
-@pytest.mark.parametrize(
-    ("low", "high", "expected"),
-    [
-        (-0.9, -0.16, "benign"),
-        (-0.14, 0.14, "tempered"),
-        (0.16, 3, "catastrophic"),
-        (-0.2, -0.1, "undecided"),
-        (0.1, 0.2, "undecided"),
-        (-1, 1, "undecided"),
-        (math.nan, math.nan, "undecided"),
-    ],
-)
-def test_the_verdict_needs_the_whole_interval(low, high, expected):
-    assert verdict(Interval((low + high) / 2, low, high)) == expected
-
-
 def test_theory_speaks_only_where_a_theorem_applies():
     settings = Settings.compose("rho=theory", "gamma=theory")
     expected = {
@@ -70,7 +54,7 @@ def test_theory_speaks_only_where_a_theorem_applies():
         "kernel=gaussian": None,
         "estimator=gradient_flow": None,
     }
-    found = {text: theory_exponent(method_of(settings.vary(text)), 2) for text in expected}
+    found = {text: method_of(settings.vary(text)).risk_exponent(2) for text in expected}
     assert found == pytest.approx(expected)
 
 

@@ -5,10 +5,10 @@ import torch
 from sklearn import metrics
 
 import spikecli
-from spikecli.analysis.risk import warn_unless_better
 from spikecli.core.errors import SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.data import File, Regression, Sample
+from spikecli.study.scoring import warn_unless_better
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, 80)

@@ -14,7 +14,7 @@ from spikecli.config.settings import Settings
 from spikecli.core.checks import Count
 from spikecli.core.errors import InputError
 from spikecli.experiments.job import check_job
-from spikecli.experiments.joint_limits import doubts_of
+from spikecli.experiments.joint_limits import objections_to
 from spikecli.kernels import Laplace
 
 SMALL = ("n=36", "n_test=20")
@@ -245,4 +245,4 @@ def test_a_risk_that_falls_with_the_noise_or_the_target_is_not_simply_called_ben
 )
 def test_a_curve_has_a_verdict_once_it_has_left_the_peak_at_n_equal_to_d(growth, d, doubts):
     changes = {"d": Power.of("d", f"power:{growth}")}
-    assert len(list(doubts_of(changes, 1600, d))) == doubts
+    assert len(list(objections_to(changes, 1600, d))) == doubts

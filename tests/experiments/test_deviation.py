@@ -44,8 +44,7 @@ def test_repeated_rows_do_not_narrow_the_band():
     x = rng.uniform(-1, 1, 150).repeat(8)
     pd.DataFrame({"x": x, "y": x + rng.normal(scale=0.2, size=len(x))}).to_csv("twins.csv")
     line = "dataset.path=twins.csv dataset.target=y dataset.features=[x] std=true"
-    with pytest.warns(SpikeWarning, match="equal inputs"):
-        std = spikecli.run(*line.split()).tables["predictions"]["std"]
+    std = spikecli.run(*line.split()).tables["predictions"]["std"]
     assert std.median() == pytest.approx(0.2, rel=0.1, abs=0)
 
 

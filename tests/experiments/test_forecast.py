@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import spikecli
-from spikecli.analysis.bands import bands_of, kernel_spread, target_spread
+from spikecli.analysis.bands import bands_of, kernel_masses, target_masses
 from spikecli.analysis.eigenlearning import predicted_risk
 from spikecli.analysis.harmonics import OperatorSpectrum
 from spikecli.config.parts import method_of
@@ -29,7 +29,7 @@ def forecast(line, sizes):
     ids=str,
 )
 def test_the_tail_is_what_a_longer_quadrature_finds_and_completes_the_trace(kernel):
-    spread, longer = kernel_spread(kernel, 2), OperatorSpectrum.of(kernel, 2, 901)
+    spread, longer = kernel_masses(kernel, 2), OperatorSpectrum.of(kernel, 2, 901)
     masses = longer.values * longer.multiplicities
     assert masses[900:].all()
     assert spread.masses[900:902] == pytest.approx(masses[900:], rel=2e-3, abs=0)
@@ -47,7 +47,7 @@ def test_the_bands_count_the_harmonics(d):
 @pytest.mark.parametrize(("d", "smoothness"), [(1, 0.5), (3, 0.8)])
 def test_a_sobolev_target_has_its_energies_and_its_smoothness(d, smoothness):
     target, rng = Sobolev(smoothness), Draw().rng("test")
-    spread, x = target_spread(target, d), Sphere(d).sample(20_000, rng)
+    spread, x = target_masses(target, d), Sphere(d).sample(20_000, rng)
     values = target(x)
     assert spread.masses.sum() == pytest.approx(float(values.square().mean()), rel=0.03, abs=0)
     odd = (values - target(-x)) / 2
@@ -68,11 +68,11 @@ def test_its_energies_are_those_of_a_fourier_transform():
     target, angles = Sobolev(2.0), torch.arange(2**14, dtype=torch.float64) * math.tau / 2**14
     values = target(torch.stack([angles.cos(), angles.sin()], dim=1))
     energies = 2 * torch.fft.rfft(values, norm="forward").abs().square().numpy()
-    assert target_spread(target, 1).masses[1:40] == pytest.approx(energies[1:40], rel=1e-3, abs=0)
+    assert target_masses(target, 1).masses[1:40] == pytest.approx(energies[1:40], rel=1e-3, abs=0)
 
 
 def test_the_law_of_its_energies_goes_on_where_the_exact_ones_end():
-    masses = target_spread(Sobolev(0.8), 3).masses
+    masses = target_masses(Sobolev(0.8), 3).masses
     assert masses[129:257].sum() / masses[257:513].sum() == pytest.approx(4**0.8, rel=0.1, abs=0)
 
 

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spikecli.analysis import grid
 from spikecli.api import run
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.experiments.job import check_job
 from spikecli.experiments.trials import run_trials
+from spikecli.study import grid
 
 AXES = ("experiment=grid", "experiment.rhos=[0.1,3]", "experiment.gammas=[0.002,0.2]")
 SMALL = ("d=2", "n=30", "n_test=50", "repeats=2")
@@ -45,17 +45,15 @@ def test_a_file_with_repeated_inputs_is_scored_in_its_own_units(tmp_path):
     y = 100 + 20 * (x[:, 0] + rng.normal(size=60))
     pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y}).to_csv(tmp_path / "d.csv", index=False)
     base = (f"dataset.path={tmp_path / 'd.csv'}", "dataset.target=y")
-    with pytest.warns(SpikeWarning, match="equal inputs"):
-        result = run(*AXES, *base)
+    result = run(*AXES, *base)
     assert result.labels["measure"] == "test_mse"
-    with pytest.warns(SpikeWarning, match="equal inputs"):
-        assert_cells_are_single_fits(result, base, "test_mse")
+    assert_cells_are_single_fits(result, base, "test_mse")
 
 
 def test_the_training_distances_are_computed_once_for_each_draw(monkeypatch):
     calls, distances = [], grid.distances
     monkeypatch.setattr(grid, "distances", lambda *x: calls.append(x) or distances(*x))
-    monkeypatch.setattr(grid, "kernel_matrix", None)
+    monkeypatch.setattr(grid, "matrix_of", None)
     run(*AXES, *SMALL)
     assert len(calls) == 2
 

@@ -86,5 +86,26 @@ def test_an_experiment_that_needs_test_labels_refuses_them(table, monkeypatch, e
     changed(monkeypatch, unlabelled)
     overrides = CLASSES if experiment == "noise_profile" else NUMBERS
     network = ["activation=relu"] * (experiment in ("width", "features"))
-    with pytest.raises(InputError, match="have no target"):
+    with pytest.raises(InputError, match="no target"):
         spikecli.run(f"experiment={experiment}", *overrides, *network)
+
+
+@pytest.mark.parametrize("overrides", [(*NUMBERS, "std=true"), CLASSES])
+def test_new_rows_are_scored_where_they_have_answers(table, overrides):
+    spikecli.run(*overrides, "plots=false", directory="model")
+    rows = pd.read_csv("rows.csv").assign(a=lambda rows: rows["a"] + 0.01)
+    rows[:25].to_csv("labelled.csv", index=False)
+    rows.assign(y=rows["y"][:25], c=rows["c"][:25]).to_csv("all.csv", index=False)
+    std = [word for word in overrides if word.startswith("std")]
+    some, every = (
+        spikecli.run("experiment=predict", "source=model", f"dataset.path={name}.csv", *std)
+        for name in ("labelled", "all")
+    )
+    assert len(every.tables["predictions"]) == 40
+    scores = [name for name in some.metrics if name.startswith(("test_", "coverage"))]
+    assert [every.metrics[name] for name in scores] == pytest.approx(
+        [some.metrics[n] for n in scores]
+    )
+    assert "confusion" not in some.tables or every.tables["confusion"].equals(
+        some.tables["confusion"]
+    )

@@ -8,9 +8,9 @@ import spikecli
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
-from spikecli.experiments import sizes
 from spikecli.experiments.base import experiment_of
 from spikecli.experiments.job import check_job
+from spikecli.methods import problem
 
 SMALL = ("experiment=scaling", "experiment.sizes=[16,32,64]", "repeats=3", "n_test=200")
 
@@ -108,8 +108,8 @@ def test_a_released_run_is_drawn_with_its_mixed_mean_taken_again():
     own = fits[(fits["n"] == mixed["n"]) & (fits["solver"] == "cholesky")]
     assert mixed["excess_risk"] == pytest.approx(own["excess_risk"].mean())
     lines = drawn(directory)["scaling"].axes[0].lines
-    assert list(lines[0].get_ydata()) == pytest.approx(stored["excess_risk"][:2].tolist())
-    marked = {line.get_marker(): list(line.get_xdata()) for line in lines[1:]}
+    assert list(lines[0].get_ydata()[:2]) == pytest.approx(stored["excess_risk"][:2].tolist())
+    marked = {line.get_marker(): list(line.get_xdata()) for line in lines[1:3]}
     assert (marked["o"], marked["x"]) == ([mixed["n"]], [64])
 
 
@@ -119,8 +119,7 @@ def test_a_pseudo_inverse_gets_one_warning_and_no_verdict(tmp_path):
     assert len(caught) == 1
     assert result.metrics["verdict"] == "undecided"
     assert result.tables["curves"]["pseudo_inverses"].iloc[-1] == 3
-    legend = drawn(tmp_path / "run")["scaling"].legends[0]
-    assert "pseudo-inverse, left out" in [text.get_text() for text in legend.texts]
+    assert "the pseudo-inverse" in drawn(tmp_path / "run")["scaling"].get_suptitle()
 
 
 def test_each_row_is_the_fit_of_that_size_and_repeat():
@@ -132,14 +131,14 @@ def test_each_row_is_the_fit_of_that_size_and_repeat():
 
 
 def test_without_probes_bias_and_variance_end_where_the_dense_solve_does(monkeypatch):
-    monkeypatch.setattr(sizes, "DENSE_UP_TO", 32)
+    monkeypatch.setattr(problem, "DENSE_UP_TO", 32)
     with pytest.warns(SpikeWarning, match="left empty from n=64"):
         curve = spikecli.run(*SMALL, "kernel=laplace", "experiment.probes=0").tables["curves"]
     assert curve["variance"].notna().tolist() == [True, True, False]
 
 
 def test_probes_take_over_where_the_dense_solve_ends(monkeypatch):
-    monkeypatch.setattr(sizes, "DENSE_UP_TO", 32)
+    monkeypatch.setattr(problem, "DENSE_UP_TO", 32)
     probed = spikecli.run(*SMALL, "kernel=laplace")
     dense = spikecli.run(*SMALL, "kernel=laplace", "solver=dense").tables["curves"]
     curve = probed.tables["curves"]

@@ -10,11 +10,11 @@ import pytest
 from scipy import stats
 
 import spikecli
-from spikecli.analysis.summaries import comparison, grid_summary
 from spikecli.config.settings import Settings
 from spikecli.data import Regression
 from spikecli.experiments.base import experiment_of
 from spikecli.plots.sweep import draw_sweep
+from spikecli.study.comparisons import comparison, grid_summary
 
 pytestmark = pytest.mark.filterwarnings("ignore::spikecli.core.errors.SpikeWarning")
 
@@ -139,7 +139,7 @@ def test_robustness_leaves_substitutes_out():
     fits = result.tables["repeats"].query("origin == 'test' and radius == 0")
     expected = fits.loc[fits["repeat"].isin(own), "worst"].mean()
     assert result.metrics["fit.at_test"] == pytest.approx(expected)
-    assert figures["robustness"].legends[0].texts[0].get_text() == "fit†"
+    assert "no fair sample" in figures["robustness"].get_suptitle()
 
 
 def test_a_spectrum_and_a_path_mix_in_no_draw_beyond_float64():

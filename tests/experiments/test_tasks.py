@@ -9,12 +9,12 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import spikecli
-from spikecli.analysis.suspects import suspicion, training_signal
 from spikecli.config.overrides import parse, prepare
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
+from spikecli.study.suspects import suspicion, training_signal
 
 CLASSES = ("task=classify", "dataset.path=data.csv", "dataset.target=kind")
 TARGETS = ("dataset.path=data.csv", "dataset.target=[power,1.10]")

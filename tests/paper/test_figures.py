@@ -7,7 +7,6 @@ from spikecli.analysis.intervals import Interval
 from spikecli.api import run
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
-from spikecli.experiments import grid
 from spikecli.experiments.base import experiment_of
 from spikecli.experiments.job import check_job, run_job
 from spikecli.methods import NetworkMethod
@@ -16,6 +15,7 @@ from spikecli.paper.claims import claims
 from spikecli.paper.sharing import sharing
 from spikecli.plots.style import styled
 from spikecli.runs.directory import RunDirectory
+from spikecli.study import grid
 
 FIGURES = [entry.name for entry in entries([]) if entry.group == "figure"]
 NETWORK = ("estimator.width=64", "schedule.epochs=3", "n_test=20")

@@ -9,9 +9,7 @@ import pandas as pd
 import pytest
 import torch
 
-from spikecli.analysis.grid import Axes, score_grid
 from spikecli.analysis.modes import Modes
-from spikecli.analysis.risk import score
 from spikecli.core.errors import InputError, NumericalError, PseudoInverseWarning, SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
@@ -30,6 +28,8 @@ from spikecli.solvers import (
 )
 from spikecli.solvers.iterative import cg
 from spikecli.solvers.tuning import tuner
+from spikecli.study.grid import score_grid
+from spikecli.study.scoring import score
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ def test_it_is_named_by_filters_paths_and_grids():
     for attempt in (
         lambda: spiky.replace(estimator=GradientFlow()).fit(data),
         lambda: Modes.of(spiky, data),
-        lambda: score_grid({(1e-3, 100.0): spiky}, Axes((100.0,), (1e-3,)), [data]),
+        lambda: score_grid({(1e-3, 100.0): spiky}, [data]),
     ):
         with pytest.raises(InputError, match="Geodesic is not positive definite"):
             attempt()

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from spikecli.analysis.risk import interpolates
 from spikecli.core.errors import InputError, PseudoInverseWarning
 from spikecli.data import Dataset, Sample, Units
 from spikecli.kernels import Gaussian, Laplace
 from spikecli.solvers import DenseSolver, Ridgeless, Spectrum, System
+from spikecli.study.scoring import interpolates
 
 
 def test_cholesky_adds_nothing_to_the_diagonal():

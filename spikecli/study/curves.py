@@ -1,52 +1,49 @@
 """Learning curves: the risk at each size over repeats, and the numbers behind its verdict."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
-from spikecli.analysis.intervals import range_of
+from spikecli.analysis.intervals import mean_interval, range_of
 from spikecli.analysis.laws import Comparison, Law
 from spikecli.analysis.rates import risk_interval
-from spikecli.analysis.substitutes import is_substitute, of_one_kind
 from spikecli.analysis.trends import law_sizes
-from spikecli.analysis.verdicts import Curve, judge
+from spikecli.analysis.verdicts import Curve, errors_in, judge
 from spikecli.core.result import Scalar
-from spikecli.data.tasks import Regression, measures_with
+from spikecli.data.tasks import Regression
+from spikecli.study.summary import Estimator, is_substitute, summarise
 
 _MEANS = ("bias_squared", "variance", "predicted_risk", "rho", "gamma", "rkhs_norm", "train_noise")
 
 
-def learning_curve(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
+def learning_curve(
+    fits: pd.DataFrame, measure: str, others: Sequence[str] = (), settings: Sequence[str] = ()
+) -> pd.DataFrame:
     """A row for each n, from a row for each n and repeat.
 
-    A mean is over one kind of fit, the estimator's own if there are any, and needs each value.
+    `others` are further measures to give with intervals, and `settings` those that follow n.
     """
-    rows, averaged = [], (measures_with(measure).train, *_MEANS)
-    for n, every in _completed(fits, measure).groupby("n"):
-        own, substitutes = of_one_kind(every), every[every["substitute"]]
-        rows.append(
-            {
-                "n": n,
-                **risk_interval(own[measure].to_numpy(float)).named(measure),
-                f"{measure}_median": own[measure].astype(float).median(),
-                **risk_interval(own["risk"].to_numpy(float))
-                .within(*range_of(measure))
-                .named("risk"),
-                "exact": bool(own["exact"].all()),
-                **{name: own[name].astype(float).mean(skipna=False) for name in averaged},
-                "interpolates": bool(every["interpolates"].all()),
-                "pseudo_inverses": int((substitutes["solver"] == "pseudo_inverse").sum()),
-                "repeats": len(every),
-                "substitutes": len(substitutes),
-                "variance_se": math.hypot(*own["variance_se"].astype(float)) / len(own),
-                **own.filter(["predicted_median"]).mean(skipna=False),
-            }
-        )
-    return pd.DataFrame(rows)
+    fits = _completed(fits, measure).sort_values("n", kind="stable")
+    intervals: dict[str, Estimator] = dict.fromkeys(others, mean_interval)
+    intervals[measure] = risk_interval
+    intervals["risk"] = lambda risks: risk_interval(risks).within(*range_of(measure))
+    curve = summarise(
+        fits,
+        ["n"],
+        intervals,
+        medians=[measure],
+        means=[errors_in(fits).train, *_MEANS, *fits.filter(["predicted_median"])],
+        exact=lambda size: bool(size["exact"].all()),
+        variance_se=lambda size: math.hypot(*size["variance_se"].astype(float)) / len(size),
+    )
+    curve["interpolates"] = curve["interpolating"] == curve["repeats"]
+    curve["pseudo_inverses"] = curve["substitutes"]
+    return curve.assign(**{key: fits.groupby("n")[key].first().to_numpy() for key in settings})
 
 
 def trend(
-    fits: pd.DataFrame, measure: str, doubt: str = "", thinning: float | None = 0.0
+    fits: pd.DataFrame, measure: str, objection: str = "", thinning: float | None = 0.0
 ) -> tuple[dict[str, Scalar], pd.DataFrame]:
     """The verdict, the exponent and the limit behind it, the sizes that it rests on, and why.
 
@@ -55,12 +52,12 @@ def trend(
     Args:
         fits: a row for each n and repeat.
         measure: the column of the risk.
-        doubt: a reason, known beforehand, for which these fits can have no verdict.
+        objection: a reason, known beforehand, for which these fits can have no verdict.
         thinning: the exponent of gamma at which the spikes' total volume stays level, or None
             where inputs do not crowd as n grows.
     """
     curve, first_substitute = _solved(fits, measure)
-    verdict, evidence, found, overfits = judge(curve, doubt, thinning)
+    verdict, evidence, found, overfits = judge(curve, objection, thinning)
     sizes = curve.sizes[law_sizes(len(curve.sizes))].tolist()
     return {
         "verdict": verdict,
@@ -100,7 +97,7 @@ def _completed(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
     That is bias² + variance at each size where all fits have them, and else the sampled measure.
     Both estimate the same expectation. The former is `exact`, or its variance is `probed`.
     """
-    optional = (measures_with(measure).train, *_MEANS, "signal_train_mse", "variance_se")
+    optional = (errors_in(fits).train, *_MEANS, "signal_train_mse", "variance_se")
     defaults = dict.fromkeys(optional, math.nan) | {"interpolates": True}
     missing = {name: value for name, value in defaults.items() if name not in fits}
     fits = fits.assign(**missing, substitute=is_substitute(fits))

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from spikecli.analysis.intervals import Interval
-from spikecli.analysis.substitutes import own_or_all
 from spikecli.config.groups import GROUPS
 from spikecli.core.errors import InputError, warn
 from spikecli.data.names import listed
-from spikecli.experiments.conditions import as_text, is_number
-from spikecli.experiments.sources import Row
+from spikecli.experiments.plot.conditions import as_text, is_number
+from spikecli.experiments.plot.sources import Row
+from spikecli.study.summary import pooled
 
 
 def point_tables(
@@ -32,25 +32,24 @@ def point_tables(
     """
     shown = list(dict.fromkeys([*apart, x]))
     groups = _grouped(rows, shown)
-    for own in groups:
-        if hidden := _varying(own, shown):
-            raise _hidden_key_error(own, hidden, "one point would average over")
+    for group in groups:
+        if hidden := _varying(group, shown):
+            raise _hidden_key_error(group, hidden, "one point would average over")
     # Whether a column is numeric is decided by all its values, so that it reads back as it is.
     is_numeric = {name: all(is_number(row.cells.get(name)) for row in rows) for name in shown}
     if is_numeric[x]:
         _check_curves(rows, x, apart)
     points, values = [], []
-    for own in _without_duplicates(groups):
-        cells = {name: own[0].cells.get(name) for name in shown}
+    for group in _without_duplicates(groups):
+        cells = {name: group[0].cells.get(name) for name in shown}
         place = {name: cell if is_numeric[name] else as_text(cell) for name, cell in cells.items()}
-        taken = own_or_all(own, lambda row: row.substitutes >= row.draws)
         counts = {
-            "seeds": len({row.cells["seed"] for row in own}),
-            "draws": sum(row.draws for row in own),
-            "substitutes": sum(row.substitutes for row in own),
+            "seeds": len({row.cells["seed"] for row in group}),
+            "draws": sum(row.draws for row in group),
+            "substitutes": sum(row.substitutes for row in group),
         }
-        points.append(place | counts | interval([row.value for row in taken]).named(y))
-        for row in own:
+        points.append(place | counts | pooled(group, interval).named(y))
+        for row in group:
             origin = {name: row.cells[name] for name in ("source", "seed", "repeat", "substitute")}
             values.append(place | origin | place | {y: row.value})
     table = pd.DataFrame(points)

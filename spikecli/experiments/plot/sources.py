@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from spikecli.analysis.substitutes import count_for, is_substitute
 from spikecli.config.following import looks_like_rule
 from spikecli.config.groups import GROUPS, described
 from spikecli.core.checks import flattened
@@ -15,6 +14,7 @@ from spikecli.core.errors import InputError, warn
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.job import FIT_TABLES, Job, independent_values, key_columns, size_behind
 from spikecli.runs.sweep import SweepDirectory
+from spikecli.study.summary import count_for, is_substitute
 
 METRICS = "metrics"
 # These only set other keys, or say how a job is run.

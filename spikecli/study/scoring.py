@@ -5,32 +5,50 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import pandas as pd
 import torch
 from torch import Tensor
 
-from spikecli.analysis.suspects import flip_auc
 from spikecli.core.columns import as_columns
-from spikecli.core.errors import NumericalError, warn
+from spikecli.core.errors import NumericalError, note, warn
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar
 from spikecli.core.scales import units_of
 from spikecli.data import Classification, Dataset
 from spikecli.methods import Fit
 from spikecli.solvers import System
+from spikecli.study.suspects import flip_auc
 
 INTERPOLATION_TOLERANCE = 1e-3
 # On fewer test rows, a constant often wins by chance.
 _LEAST_TEST_ROWS = 10
 
 
-class Score(NamedTuple):
-    """A fit's metrics, and its predictions at the test points."""
+class Scores(NamedTuple):
+    """A trial's metrics and history, which are small enough to keep for every repeat."""
 
+    metrics: dict[str, Scalar]
+    history: pd.DataFrame | None
+
+
+class Trial(NamedTuple):
+    """One draw's data, the fit on them, its metrics, and its predictions at the test points."""
+
+    data: Dataset
+    fit: Fit
     metrics: dict[str, Scalar]
     predictions: Split
 
+    @property
+    def history(self) -> pd.DataFrame | None:
+        return self.fit.history
 
-def score(fit: Fit, data: Dataset) -> Score:
+    @property
+    def scores(self) -> Scores:
+        return Scores(self.metrics, self.history)
+
+
+def score(fit: Fit, data: Dataset) -> Trial:
     """The errors of the data's task, whether the fit interpolates, and the fit's own details."""
     start = time.perf_counter()
     predictions = fit.model.split(data.test.inputs)
@@ -53,7 +71,7 @@ def score(fit: Fit, data: Dataset) -> Score:
         "fit_seconds": fit.seconds,
         "predict_seconds": predict_seconds,
     }
-    return Score(metrics, predictions)
+    return Trial(data, fit, metrics, predictions)
 
 
 def warn_unless_better(metrics: Mapping[str, Scalar], data: Dataset) -> None:
@@ -83,7 +101,7 @@ def interpolates(fitted: Tensor, data: Dataset) -> bool:
 
     Its RMS would let any fit pass on a target with a large offset, so that serves only for a
     constant one. The one-hot columns of classes count together. A fit that falls short only
-    because equal inputs have different targets gets a warning.
+    because equal inputs have different targets gets a note.
     """
     units = units_of(data.train.y)
     y = as_columns(data.train.y / units)
@@ -96,7 +114,7 @@ def interpolates(fitted: Tensor, data: Dataset) -> bool:
     system = System.merge(data.x_train, y, data.train.weights)
     least = float((system.y[system.rows] - y).square().mean())
     if math.isclose(float(errors.mean()), least, rel_tol=INTERPOLATION_TOLERANCE):
-        warn(
+        note(
             "The fit does not interpolate, because equal inputs have different targets and no "
             "spike separates them. It fits their means, which gives the least possible train MSE."
         )

@@ -15,9 +15,9 @@ from spikecli.core.result import Result, Scalar
 from spikecli.data.names import listed
 from spikecli.data.tasks import MEASURES
 from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.conditions import conditions_of, is_number
-from spikecli.experiments.points import point_tables
-from spikecli.experiments.sources import Entry, Row, entries_of, rows_of
+from spikecli.experiments.plot.conditions import conditions_of, is_number
+from spikecli.experiments.plot.points import point_tables
+from spikecli.experiments.plot.sources import Entry, Row, entries_of, rows_of
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.sweep import SweepDirectory
 

@@ -81,7 +81,7 @@ def shown_rows(data: Dataset, sample: Literal["train", "test"]) -> np.ndarray:
     return np.sort(rng.choice(count, min(count, MOST_TRAINING_POINTS), replace=False))
 
 
-def survey(
+def chart_table(
     chart: Chart,
     model: Model,
     data: Dataset,

@@ -1,0 +1,261 @@
+"""The one curve plot: a line for each method, with its band and its marked substitutes."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any, Literal
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+from spikecli.core.result import Result
+from spikecli.plots.marks import draw_points, explain_marks
+from spikecli.plots.style import (
+    BAND,
+    BLACK,
+    COLOURS,
+    GREY,
+    in_words,
+    panels,
+    plain,
+    spans_decades,
+    ticks,
+)
+from spikecli.study.summary import Share, shares
+
+Log = bool | Literal["auto"]
+
+#: For what theory gives, beside what was measured.
+DASHED: dict[str, Any] = {"linestyle": "--", "linewidth": 0.8, "marker": ""}
+DOTTED: dict[str, Any] = DASHED | {"linestyle": ":"}
+GUIDE: dict[str, Any] = DASHED | {"color": BLACK}
+# A longer curve has no markers, and a band in place of bars.
+_MOST_MARKERS, _MOST_PANELS = 15, 6
+
+
+class Curves:
+    """A figure of curves from a summary table, with a colour for each value of `hue`.
+
+    Args:
+        table: a row for each point. A column with `_low` and `_high` beside it gets a band.
+        x: the column along the curves. Names stand side by side, with no line between them.
+        hue: the column that tells the curves apart, if any does.
+        names: the legend's words for each of its values. By default a lone curve has none.
+        shape: the rows and columns of panels.
+        height: that of a row, in inches.
+        log_x: "auto" is where the values span a factor of 10, or are like 16, 32, 64.
+        bars: whether a short curve has bars in place of a band.
+        sharing: the options of `Figure.subplots`.
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        x: str,
+        hue: str | None = "method",
+        names: Mapping[Any, str] | None = None,
+        shape: tuple[int, int] = (1, 1),
+        height: float = 2.5,
+        log_x: Log = "auto",
+        bars: bool = False,
+        **sharing: Any,
+    ) -> None:
+        self.table, self.x, self.hue, self.log_x, self.bars = table, x, hue, log_x, bars
+        self.figure, self.axes = panels(*shape, height, **sharing)
+        hues, colours = levels(table, hue), cycle(COLOURS)
+        if len(hues) > len(COLOURS):
+            colours = cycle(mpl.colormaps["viridis"](np.linspace(0, 0.92, len(hues))))
+        self.colours: dict[Any, Any] = dict(zip(hues, colours, strict=False))
+        self.names = {level: plain(level) for level in hues if hues[1:]} if names is None else names
+        self._legend: dict[str, Any] = {
+            name: Line2D([], [], color=self.colours[level], linewidth=2.5)
+            for level, name in self.names.items()
+        }
+        self._xs, self._ys = defaultdict[Axes, list](list), defaultdict[Axes, list](list)
+        self._logs: dict[Axes, Log] = {}
+        self._shares: set[int] = set()
+
+    def draw(
+        self,
+        panel: int,
+        y: str,
+        rows: pd.DataFrame | None = None,
+        key: str = "",
+        log: Log = "auto",
+        x: str | None = None,
+        **line: Any,
+    ) -> None:
+        """A column's curves in a panel, unless it is empty. The first one names the panel's axes.
+
+        Args:
+            panel: its number, row by row.
+            y: the column.
+            rows: those of the table to draw, if not all.
+            key: the legend's words for this kind of line.
+            log: whether the panel's y axis is logarithmic.
+            x: the column along these curves, if not the figure's.
+            line: the options of `Axes.plot`.
+        """
+        ax, x, rows = self.axes[panel], x or self.x, self.table if rows is None else rows
+        if ax not in self._logs:
+            self._logs[ax] = log
+            ax.set(xlabel=in_words(x), ylabel=in_words(y))
+        if y not in rows or rows[y].isna().all():
+            return
+        if self._logs[ax] is True and (rows[y] > 0).any():
+            rows = rows.assign(**{y: rows[y].where(rows[y] > 0)})
+        line = {"marker": "o", "markersize": 2.5, "linewidth": 1} | line
+        for index, (level, colour) in enumerate(self.colours.items()):
+            curve = rows if self.hue is None else rows[rows[self.hue] == level]
+            places, look = curve[x], {"color": colour, "label": self.names.get(level)} | line
+            if not is_numeric(rows[x]):
+                shift = 0.5 * ((index + 0.5) / len(self.colours) - 0.5)
+                places, look["linestyle"] = places.map(levels(self.table, x).index) + shift, ""
+            if len(curve):
+                draw_curve(ax, places, curve, y, self.bars or look.get("linestyle") == "", **look)
+        if key:
+            self._legend[key] = Line2D([], [], **_line_for(curve, {"color": BLACK} | line))
+        self._xs[ax].append(rows[x] if is_numeric(rows[x]) else self.table[x])
+        self._ys[ax].append(rows.reindex(columns=[y, f"{y}_low", f"{y}_high"]).to_numpy(float))
+        self._shares |= set(shares(rows))
+
+    def draw_level(self, panel: int, value: Any, key: str = "") -> None:
+        """A horizontal line to hold the curves against, such as the noise's variance."""
+        self.axes[panel].axhline(value, color=GREY, linewidth=0.7, label=key)
+        self._ys[self.axes[panel]].append(np.full((1, 3), value, float))
+
+    def finish(self, least_span: float = 1) -> Figure:
+        """Scale the axes, and add the legend and the meaning of any marks.
+
+        A logarithmic y axis spans at least this factor, lest noise look like a trend.
+        """
+        for ax in self.axes:
+            place = ax.get_subplotspec()
+            with_x = ax.get_shared_x_axes().get_siblings(ax)
+            with_y = ax.get_shared_y_axes().get_siblings(ax)
+            if xs := [values for other in with_x for values in self._xs[other]]:
+                _scale_x(ax, pd.concat(xs), self.log_x, place.get_gridspec().ncols)
+            if ys := [values for other in with_y for values in self._ys[other]]:
+                _scale_y(ax, np.concatenate(ys), self._logs.get(ax, "auto"), least_span)
+            ax.xaxis.label.set_visible(len(with_x) == 1 or place.is_last_row())
+            ax.yaxis.label.set_visible(len(with_y) == 1 or place.is_first_col())
+            ax.set_visible(ax in self._logs)
+            for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
+                self._legend.setdefault(label, handle)
+        if entries := self._legend:
+            across = _legend_columns([len(label) for label in entries])
+            self.figure.set_figheight(
+                self.figure.get_figheight() + 0.13 * -(-len(entries) // across)
+            )
+            self.figure.legend(entries.values(), entries, loc="outside lower center", ncols=across)
+        explain_marks(self.figure, self._shares)
+        return self.figure
+
+
+def draw_curve(
+    ax: Axes, x: pd.Series, rows: pd.DataFrame, y: str, bars: bool = False, **line: Any
+) -> None:
+    """One line, with its interval as a band or as bars. `line` has its `color`."""
+    places, share = x.to_numpy(float), shares(rows).to_numpy()
+    line = _line_for(rows, line)
+    if f"{y}_low" in rows:
+        low, high = (rows[f"{y}_{end}"].to_numpy(float) for end in ("low", "high"))
+        if bars and line["marker"]:
+            ax.vlines(places, low, high, [line["color"]], linewidth=0.7)
+        else:
+            ax.fill_between(
+                places, low, high, (share != Share.ALL).tolist(), color=line["color"], **BAND
+            )
+    draw_points(ax, places, rows[y], share, **line)
+
+
+def _line_for(rows: pd.DataFrame, line: dict[str, Any]) -> dict[str, Any]:
+    is_long = len(rows) > _MOST_MARKERS and line.get("linestyle") != ""
+    return line | {"marker": "" if is_long else line.get("marker", "")}
+
+
+def draw_measured(
+    result: Result, table: pd.DataFrame, x: str, hue: str | None
+) -> dict[str, Figure]:
+    """`measures`, with a panel for each of the first results of the run's measures."""
+    if not (names := result.labels.get("measured", "").splitlines()[:_MOST_PANELS]):
+        return {}
+    plot = Curves(table, x, hue, shape=(-(-len(names) // 2), min(len(names), 2)), height=2.1)
+    for panel, name in enumerate(names):
+        plot.draw(panel, name)
+    return {"measures": plot.finish()}
+
+
+def levels(table: pd.DataFrame, column: str | None) -> list[Any]:
+    """A column's values: numbers in ascending order, and names as they first occur."""
+    if column is None:
+        return [None]
+    values = table[column].unique().tolist()
+    return sorted(values) if is_numeric(table[column]) else values
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.infer_objects().dtype.kind in "iuf"
+
+
+def _legend_columns(lengths: list[int]) -> int:
+    """The most columns in which labels of these lengths fit across the page."""
+    for count in range(len(lengths), 1, -1):
+        if sum(column.max() + 9 for column in np.array_split(lengths, count)) <= 110:
+            return count
+    return 1
+
+
+def _scale_x(ax: Axes, values: pd.Series, log: Log, across: int) -> None:
+    """`across` panels share the page's width."""
+    found = levels(values.dropna().to_frame("x"), "x")
+    if not is_numeric(values):
+        names = list(ticks(found).values())
+        is_crowded = len(names) * max(map(len, names)) * across > 70
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(range(len(names)), names, **slant if is_crowded else {})
+        ax.set_xlim(-0.5, len(names) - 0.5)
+        return
+    positive = np.array([value for value in found if value > 0], float)
+    ratios = positive[1:] / positive[:-1]
+    is_geometric = len(ratios) > 1 and ratios.min() > 1.3 and ratios.max() < 1.05 * ratios.min()
+    if log == "auto":
+        log = spans_decades(positive) or (is_geometric and found[0] > 0)
+    if not (log and len(positive) and found[0] >= 0):
+        if all(value % 1 == 0 for value in found):
+            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    elif found[0] == 0:  # Epochs and radii start at 0, which gets a short linear stretch.
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive[0])), linscale=0.5)
+        ax.locator_params(axis="x", numticks=14 // across)
+        ax.set_xlim(-0.05 * positive[0], 1.1 * positive[-1])
+    else:
+        ax.set_xscale("log")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+        if (span := positive[-1] / positive[0]) < 100 and len(found) > _MOST_MARKERS:
+            ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+        elif span < 100:  # Hardly a power of ten lies between them.
+            shown = found[:1]
+            for value in found[1:]:
+                shown += [value] * bool(value >= shown[-1] * span ** (across / 14))
+            ax.set_xticks(shown, list(ticks(shown).values()))
+            ax.set_xticks([], minor=True)
+
+
+def _scale_y(ax: Axes, points: np.ndarray, log: Log, least_span: float) -> None:
+    """From each point's value and its interval's ends, (k, 3)."""
+    values = points[np.isfinite(points[:, 0]), 0]
+    if not ((spans_decades(values) if log == "auto" else log) and (values > 0).any()):
+        return
+    # An interval that ends at 0, or near it, runs off the axis.
+    ends = points[np.isfinite(points) & (points > 0)]
+    least, most = max(ends.min(), values[values > 0].min() / 10), ends.max()
+    margin = max((most / least) ** 0.05, 1.05, (least_span * least / most) ** 0.5)
+    ax.set(yscale="log", ylim=(least / margin, most * margin))
+    if 5 < margin**2 * most / least < 300:
+        ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+        ax.yaxis.set_minor_formatter(NullFormatter())

@@ -100,6 +100,18 @@ def test_the_ridge_is_the_best_by_literal_refits(monkeypatch, kind, size):
         assert tuned.error == pytest.approx(error(tuned.ridge), rel=tolerance, abs=0)
 
 
+def test_a_long_forecast_is_solved_finely_enough_to_compare_its_ridges():
+    days = np.arange(1000)
+    x = days[:, None] / 300
+    y = 0.4 * (x[:, 0] - 1.7) + np.sin(days / 58) + 0.4 * np.sin(days * 2 * np.pi / 7)
+    system, ones = System.of(dataset(x, y, times=days)), np.ones(1000)
+    masks = held_masks(system, {"times": days}, "hold_out")
+    for ridge in (0.003, 0.03, 0.3):
+        residuals = np.concatenate([refit(x, y, ones, mask, ridge, days)[0] for mask in masks])
+        found = tune(system, Laplace(), ridge, False).error
+        assert found == pytest.approx(np.mean(residuals**2), rel=0.005)
+
+
 def test_a_forecast_is_not_left_at_the_mean_where_the_latest_level_is_better(monkeypatch):
     monkeypatch.setattr(tuner._Tuner, "scan", lambda *_: (None, 10**6))  # A misleading pilot.
     x = np.linspace(-2, 2, 300)[:, None]

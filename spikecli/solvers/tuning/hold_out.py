@@ -54,6 +54,8 @@ class HoldOut(Validation):
         super().__init__(system)
         self.folds = folds(system)  # They keep their neighbours from one kernel to the next.
         self.size = math.sqrt(sum(fold.held.n for fold in self.folds) * system.targets.shape[1])
+        # A forecast rests on the last few rows, so the residual must be small at each single one.
+        self.tolerance = COARSE_TOLERANCE / (1 if system.times is None else len(system.x) ** 0.5)
         self.is_quick, self.is_dense = True, False
 
     def errors(self, kernel: Kernel, ridges: Tensor) -> Tensor:
@@ -96,7 +98,7 @@ class _Search:
         self.operator = gram.quick if validation.is_quick else self._exact
         while products < _MOST_PRODUCTS:
             score = self._best_within(0)
-            goal = COARSE_TOLERANCE * math.sqrt(score.error)
+            goal = validation.tolerance * math.sqrt(score.error)
             if products and not self._rounding() <= goal:
                 break
             # The sides of a minimum must be solved too, or their errors might be too high.

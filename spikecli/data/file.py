@@ -19,6 +19,7 @@ from spikecli.data.labels import check_classes
 from spikecli.data.measured import Fraction, Measured, Pool, with_overlap
 from spikecli.data.names import listed, loose, option
 from spikecli.data.sample import Rows, Sample
+from spikecli.data.tables.annotations import without_annotations
 from spikecli.data.tables.coding import Coding, Column
 from spikecli.data.tables.dates import Order
 from spikecli.data.tables.formats import read_table
@@ -276,7 +277,7 @@ class File(Measured):
             skipped = Skipped(skip_key, getattr(self, skip_key))
             text, sheet = (self.header, self.encoding, self.separator), getattr(self, sheet_key)
             layout = Layout(path, wanted, skipped, *text, sheet_key, sheet or self.sheet)
-            table, keys = read_table(layout), []
+            table, keys = without_annotations(read_table(layout), self.check_totals), []
         keys += ["header"] * (not table.layout) + ["separator"] * (not table.separator)
         keys += [sheet_key] * bool(table.separator or not table.layout)
         for key in keys:
@@ -286,4 +287,4 @@ class File(Measured):
 
     def _reader(self, table: Table) -> Reader:
         options = (self.decimal, self.date_order, self.missing, self.missing_values or ())
-        return Reader(table, *options, self.check_totals, self.missing_values != ())
+        return Reader(table, *options, find_codes=self.missing_values != ())

@@ -56,7 +56,7 @@ def check_classes(labels: np.ndarray, what: str) -> None:
     if names_rows(len(counts), len(labels)):
         raise InputError(f"{what} names rows and not classes: it has {found}.")
     require_class_count(distinct, what)
-    warn_of_spellings(distinct, what, "class")
+    _warn_of_spellings(distinct, what)
 
 
 def names_rows(distinct: int, rows: int) -> bool:
@@ -64,18 +64,16 @@ def names_rows(distinct: int, rows: int) -> bool:
     return distinct > FEW and 2 * distinct > rows
 
 
-def warn_of_spellings(distinct: Sequence[str], what: str, group: str) -> None:
-    """Name labels such as cat and Cat, or 1 and 1.0, each of which makes a `group`."""
+def _warn_of_spellings(distinct: Sequence[str], what: str) -> None:
+    """Name labels such as cat and Cat, or 1 and 1.0, each of which makes a class."""
     spellings = defaultdict(list)
-    has_numbers = any(map(numerals.is_number, distinct))
-    values = values_of(distinct) if has_numbers else np.full(len(distinct), np.nan)
-    for label, value in zip(distinct, values, strict=True):
+    for label, value in zip(distinct, values_of(distinct), strict=True):
         # Long codes differ beyond float64's digits.
         spellings[value if abs(value) < 2**53 else loose(label)].append(label)
     if alike := [label for same in spellings.values() if len(same) > 1 for label in same]:
         warn(
             f"{what} has the labels {listed(alike)}. Labels are compared as text, so each is a "
-            f"{group} of its own. If some mean the same, spell them alike."
+            "class of its own. If some mean the same, spell them alike."
         )
 
 

@@ -1,6 +1,5 @@
 """What files and images share: rows that are read once, from which each draw takes its own."""
 
-import copy
 import time
 import warnings
 from abc import abstractmethod
@@ -8,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -97,12 +96,6 @@ class Measured(Source):
             return data
         self.noise.check(task)
         return self.noise.apply(data)
-
-    def on_rows_of(self, other: Self) -> Self:
-        """This source on the rows that `other` has read, which differs in `n_test` or `noise`."""
-        shared = copy.copy(self)
-        vars(shared)["_read"] = other._read
-        return shared
 
     def subset(self, rows: Rows, role: str, draw: Draw) -> Rows:
         """`n_train` or `n_test` of these rows, in their own order."""

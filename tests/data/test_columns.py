@@ -119,9 +119,10 @@ def test_levels_that_look_alike_are_one(file):
     assert file({"a": cells}).load(Draw()).units.input_names == ("a=Süd ost", "a=west")
 
 
-def test_doubtful_levels_are_named(file):
-    with pytest.warns(SpikeWarning, match="'North', 'north'"):
-        file({"a": ["north", "North"] * 3}).load(Draw())
+def test_letter_case_makes_levels_of_short_codes_alone(file):
+    source = file({"a": ["north", "North", "NORTH", "North", "Aa", "AA"] * 2})
+    assert source.load(Draw()).units.input_names == ("a=AA", "a=Aa", "a=North")
+    assert inputs_of(source).argmax(axis=1).tolist() == [2, 2, 2, 2, 1, 0] * 2
     with pytest.raises(InputError, match="inputs only"):
         file({"a": [1, 2]}, categories=["y"]).load(Draw())
 

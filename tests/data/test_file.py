@@ -183,9 +183,9 @@ def test_the_yaml_and_the_manual_cover_every_argument():
 
 def test_sources_share_a_reading_and_its_messages_until_the_file_changes(write, monkeypatch, noted):
     monkeypatch.setattr(measured, "_CLOCK_STEP", -1)
-    path = write(id=["p", "q", "r", "s"], a=["u", "U", "u", "U"], y=[1, 2, 3, 4])
+    path = write(id=["p", "q", "r", "s"], a=[1, 2, 3, 4], y=["u", "U", "u", "U"])
     for source in File(path, "y", test_fraction=0), File(path, "y", test_fraction=0, n_train=2):
-        with noted("identifier"), pytest.warns(SpikeWarning, match="'U', 'u'"):
+        with noted("identifier"), pytest.warns(SpikeWarning, match="'u', 'U'"):
             source.load(Draw())
         monkeypatch.setattr(File, "_read_pool", lambda _: pytest.fail("It is read again."))
     write(a=[1], y=[2])

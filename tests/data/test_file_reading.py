@@ -270,3 +270,11 @@ def test_options_that_cannot_apply_are_not_passed_over(read, tmp_path):
         rows_of(path, skip_lines=[3])
     with pytest.warns(SpikeWarning, match="header has no effect"):
         assert rows_of(path, header=2) == ROWS
+
+
+@pytest.mark.parametrize(("first", "last"), [("", "Total,{a},{y}\n"), ("no.,kg,m2\n", "")])
+def test_rows_around_the_data_do_not_hide_an_identifier(read, first, last):
+    rows = [[row**2 % 7, row**3 % 11] for row in range(12)]
+    a, y = np.sum(rows, axis=0)
+    lines = "".join(f"{101 + row},{cells[0]},{cells[1]}\n" for row, cells in enumerate(rows))
+    assert read(f"case,a,y\n{first}{lines}{last.format(a=a, y=y)}") == rows

@@ -65,7 +65,9 @@ def test_new_rows_have_the_decimal_mark_of_the_training_rows(text, options):
 def test_numbers_with_units(cells, numbers):
     frame = pd.DataFrame({"a": cells, "y": cells})
     train = File(frame=frame, target="y", test_fraction=0).load(Draw()).train
-    assert train.inputs[:, 0].tolist() == train.y.tolist() == pytest.approx(numbers, rel=1e-15)
+    assert (
+        train.inputs[:, 0].tolist() == train.y.tolist() == pytest.approx(numbers, rel=1e-15, abs=0)
+    )
 
 
 def test_another_unit_is_refused_in_training_and_in_new_rows(text):
@@ -190,5 +192,5 @@ def test_a_model_from_a_gpu_is_pickled_on_the_cpu(options):
 
     assert (devices(fitted), devices(copy)) == ({"cuda"}, {"cpu"})
     np.testing.assert_allclose(
-        copy.predict(GUESTS[["x"]]), fitted.predict(GUESTS[["x"]]), atol=1e-5
+        copy.predict(GUESTS[["x"]]), fitted.predict(GUESTS[["x"]]), rtol=0, atol=1e-5
     )

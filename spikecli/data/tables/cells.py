@@ -17,7 +17,8 @@ from spikecli.data.tables.dates import Written
 
 Codes = Sequence[float | str]
 
-_MARKS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"])
+_SHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+_MARKS = pa.array(["", "na", "n/a", "<na>", "nan", "nat", "null", "none", "-", "?", *_SHEET_ERRORS])
 _SPELLINGS = pa.concat_arrays([_MARKS, pc.utf8_upper(_MARKS), pc.utf8_title(_MARKS)])
 _OF_ONE_TYPE = ("floating", "integer", "mixed-integer-float", "boolean", "string", "empty")
 _WHOLE_NUMBER, _THREE_DECIMALS = re.compile(r"^(-?\d+)\.0+$"), re.compile(r"-?\d+\.\d{3}")
@@ -108,7 +109,8 @@ class Cells:
         )
 
     def cell(self, row: int) -> str:
-        return str(self.take(np.array([row])).labels[0].as_py())
+        value = self.array[int(row)].as_py()
+        return "" if value is None else as_label(value)
 
     def marks(self, codes: Codes = ()) -> np.ndarray:
         """Which `labels` are empty, a usual mark of a missing value such as NA, or a code."""

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -16,6 +15,7 @@ import pyarrow.csv
 from spikecli.core.errors import InputError, note
 from spikecli.data.names import listed
 from spikecli.data.numerals import is_number, matching
+from spikecli.data.tables.annotations import is_sentence
 from spikecli.data.tables.cells import Cells
 from spikecli.data.tables.layout import Layout, Row, Top
 from spikecli.data.tables.table import Table
@@ -238,7 +238,7 @@ def _joined(
 
 def _is_prose(row: Row, width: int) -> bool:
     """Whether a short row is a sentence, and not the start of a row that was cut off."""
-    return len(row.cells) < width and bool(re.search(r"[^\W\d]\S* +\S", row.cells[0]))
+    return len(row.cells) < width and is_sentence(row.cells[0])
 
 
 def _without_comments(table: Table) -> Table:

@@ -1,5 +1,6 @@
 """What kind of column some cells are: numbers, flags, dates, times or categories."""
 
+import unicodedata
 from collections import Counter
 from itertools import compress
 
@@ -47,7 +48,15 @@ def kind_of(name: str, cells: Cells, codes: Codes) -> Column:
 
 
 def levels_of(cells: Cells, codes: Codes, keep_marks: bool) -> tuple[str, ...]:
-    return in_order(cells.words[~missing_labels(cells, codes, keep_marks)])
+    """A category's levels, each in its commonest spelling."""
+    order = np.argsort(-cells.counts, kind="stable")
+    words = cells.words[order[~missing_labels(cells, codes, keep_marks)[order]]]
+    return in_order({spelling(word): word for word in words[::-1]}.values())
+
+
+def spelling(word: str) -> str:
+    """What North, NORTH and north share. In a short code, such as Aa, the case may matter."""
+    return unicodedata.normalize("NFKC", word).casefold() if len(word) > 3 else word
 
 
 def missing_labels(cells: Cells, codes: Codes, keep_marks: bool) -> np.ndarray:

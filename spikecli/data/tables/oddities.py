@@ -1,18 +1,15 @@
-"""What can be read, but does not look like data: identifiers, totals, codes for "missing"."""
+"""What can be read, but does not look like data: identifiers, and codes for "missing"."""
 
 import re
 from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from spikecli.data.labels import FEW, names_rows
 from spikecli.data.numerals import matching
 from spikecli.data.tables.cells import Cells
-from spikecli.data.tables.table import Table
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\b.*", re.IGNORECASE)
 # Runs of nines, the ends of integer types, and the fill values of GRIB and netCDF.
 _USUAL_CODE = re.compile(r"-?(99+(\.9+)?|3276[78]|65535|214748364[78]|(1|9\.9+\d*)e\+[23]\d)")
 # Fewer different values may be the steps of a design, such as −10, 0 and 5.
@@ -81,37 +78,14 @@ def is_identifier(name: str, cells: Cells) -> bool:
 
 
 def _is_numbering(numbers: np.ndarray) -> bool:
+    numbers = numbers[np.isfinite(numbers)]
     count, steps = len(numbers), np.diff(numbers)
-    if count < _LEAST_ROWS or not np.isfinite(steps).all() or not steps.all():
+    if count < _LEAST_ROWS or not steps.all():
         return False
     if (steps == steps[0]).all():
         return True
     expected_ties = count**2 / (2 * np.ptp(numbers))
     return bool(expected_ties > _LEAST_ROWS and np.diff(np.sort(numbers)).all())
-
-
-def total_label(table: Table, row: int) -> str | None:
-    """A cell such as "Total" in this row, if no other row has it."""
-    for cells in table.cells:
-        if cells.is_text and _TOTAL.fullmatch(label := cells.array[row].as_py()):
-            is_same = pc.equal(cells.array, pa.scalar(label, cells.array.type))
-            if pc.sum(is_same).as_py() == 1:
-                return str(label)
-    return None
-
-
-def adds_up(numbers: list[np.ndarray], means: bool) -> bool:
-    """Whether each column (m,) ends in the sum of its other values or, with `means`, their mean."""
-    known = [column for column in numbers if np.isfinite(column[-1])]
-    if not any(column[-1] for column in known) or len(known[0]) <= 3:
-        return False
-    with np.errstate(over="ignore", invalid="ignore"):
-        for column in known:
-            others = column[:-1][np.isfinite(column[:-1])]
-            expected = others.sum() / np.array([1, max(1, len(others))][: 1 + means])
-            if not np.isclose(expected, column[-1], rtol=1e-3 if means else 1e-4, atol=0).any():
-                return False
-    return True
 
 
 def likely_codes(numbers: np.ndarray, elsewhere: Collection[float] = ()) -> tuple[float, ...]:

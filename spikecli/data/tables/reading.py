@@ -1,6 +1,5 @@
 """Cells become numbers, by one path for training rows, test files, DataFrames and arrays."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,7 +15,7 @@ from spikecli.data.sample import Answers, Rows
 from spikecli.data.tables import dates, oddities
 from spikecli.data.tables.cells import Cells, Codes, are_codes
 from spikecli.data.tables.coding import Coding, Column
-from spikecli.data.tables.kinds import FLAGS, missing_labels
+from spikecli.data.tables.kinds import FLAGS, missing_labels, spelling
 from spikecli.data.tables.table import Table
 
 Missing = Literal["refuse", "drop", "impute"]
@@ -41,7 +40,6 @@ class Reader:
     date_order: dates.Order = "auto"
     missing: Missing = "impute"
     codes: Codes = ()
-    check_totals: bool = False
     find_codes: bool = False
     obstacles: list[str] = field(default_factory=list)
     mark: numerals.Mark = "point"
@@ -115,8 +113,11 @@ class Reader:
             return dates.days_of(cells.array)
         is_missing = cells.marks(self.codes)
         if column.kind == "category":
-            levels = {level: float(number) for number, level in enumerate(column.levels)}
-            found = np.array([levels.get(word, -1) for word in cells.words], dtype=float)
+            levels = {spelling(level): number for number, level in enumerate(column.levels)}
+            levels |= {level: number for number, level in enumerate(column.levels)}
+            found = np.array(
+                [levels.get(w, levels.get(spelling(w), -1)) for w in cells.words], float
+            )
             is_missing = is_missing & (found < 0)
         elif column.kind == "flag":
             flags = FLAGS | {"0": 0.0, "1": 1.0}
@@ -158,7 +159,6 @@ class Reader:
             values |= dict.fromkeys(targets, np.where(labels[0] == "", np.nan, 0))
         for position in targets if self.find_codes else ():
             self._check_codes(values[position], position, inputs)
-        is_data = ~self._annotations(columns, values)
         # The mean of places is no estimate of a place.
         needed = [at for at, c in inputs.items() if self.missing != "impute" or c.kind == "angle"]
         needed += list(targets) * need_targets
@@ -166,15 +166,15 @@ class Reader:
         if self.missing != "refuse" and (need_targets or self.missing == "drop"):
             for position in needed:
                 lacking |= np.isnan(values[position])
-        is_kept = is_data & ~lacking
+        is_kept = ~lacking
         self._check_cells(columns, values, needed, is_kept, leave_out)
         self.require_no_obstacles()
         if not is_kept.any():
             raise InputError(f"{table.path} has no row with a value in every used column.")
-        if (lacking := lacking & is_data).any():
+        if lacking.any():
             what = "a value" if self.missing == "drop" else "a target or a place"
             note(
-                f"Left out {lacking.sum():,} of the {is_data.sum():,} rows of {table.path} that "
+                f"Left out {lacking.sum():,} of the {len(table):,} rows of {table.path} that "
                 f"lack {what}: {table.lines(lacking)}."
             )
         kept = slice(None) if is_kept.all() else np.flatnonzero(is_kept)
@@ -231,7 +231,7 @@ class Reader:
             )
 
     def require_no_obstacles(self) -> None:
-        if len(obstacles := list(dict.fromkeys(self.obstacles))) == 1:
+        if len(obstacles := list(dict.fromkeys([*self.table.obstacles, *self.obstacles]))) == 1:
             raise InputError(obstacles[0])
         if obstacles:
             each = "".join(f"\n- {obstacle}" for obstacle in obstacles)
@@ -242,42 +242,6 @@ class Reader:
         if codes := [*self.codes, *column.codes]:
             return np.where(are_codes(numbers, codes), np.nan, numbers)
         return numbers
-
-    def _annotations(self, columns: Columns, values: dict[int, np.ndarray]) -> np.ndarray:
-        """Which rows (m,) of a file are no data: units below the header, footnotes, a total."""
-        table, found = self.table, np.zeros(len(self.table), dtype=bool)
-        typed = [values[at] for at, column in columns.items() if column.kind != "category"]
-        numbers = [values[at] for at, column in columns.items() if column.is_numeric]
-        if table.skipped is None or len(table) < 3:
-            return found
-        for rows in (range(2), range(len(table) - 1, 1, -1)):
-            for row in rows if len(columns) > 1 else ():
-                cells = np.array([column[row] for column in typed])
-                is_prose = np.isinf(cells).sum() >= min(2, len(columns) - 1)
-                if row > 1:  # A footnote fills the first cell alone.
-                    is_prose = bool(re.search(r"[^\W\d]\S* +\S", table.cells[0].cell(row)))
-                    is_prose &= not any(other.cell(row) for other in table.cells[1:])
-                if not is_prose or np.isfinite(cells).any():
-                    break
-                found[row] = True
-        if found.any():
-            note(f"Left out as text around the data of {table.path}: {table.lines(found)}.")
-        last = len(table) - 1 - int(found[::-1].argmin())
-        label = oddities.total_label(table, last) if self.check_totals else None
-        adds_up = self.check_totals and oddities.adds_up(
-            [n[: last + 1] for n in numbers], bool(label)
-        )
-        if label and adds_up:
-            note(f"Left out as a total: {table.place(last)}.")
-        elif label or adds_up:
-            reason = f"is labelled {label!r}" if label else "is the sum of the rows above it"
-            self.obstacles.append(
-                f"{table.place(last)} {reason}, so it does not look like data. Leave it out with "
-                f"{table.skipped.adding(table.origins[[last]])}, or keep it with "
-                "dataset.check_totals=false."
-            )
-        found[last] |= bool(label or adds_up)
-        return found
 
     def _check_cells(
         self,

@@ -8,7 +8,7 @@ from itertools import chain
 import pyarrow.compute as pc
 
 from spikecli.core.errors import InputError, note
-from spikecli.data.labels import FEW, warn_of_spellings
+from spikecli.data.labels import FEW
 from spikecli.data.names import listed, option
 from spikecli.data.sample import Rows
 from spikecli.data.tables import oddities
@@ -146,7 +146,6 @@ class Selection:
         reader, cells = self.reader, self.table.cells[position]
         if column.kind == "category":
             levels = levels_of(cells, reader.codes, is_declared or reader.missing == "refuse")
-            warn_of_spellings(levels, f"The column {column.name!r} of {self.table.path}", "level")
             return Column(column.name, "category", levels)
         if column.kind == "date" and not cells.is_temporal:
             order = reader.order_of(position)

@@ -39,7 +39,7 @@ class Table:
     """The `cells` under each name of the `header`, and each row's number in `origins`.
 
     A file has `skipped`, and numbers its lines from 1. A text file has `separator`, and `layout`
-    says how it was read, for messages.
+    says how it was read, for messages. `obstacles` wait to be refused with those of the cells.
     """
 
     path: Path | str
@@ -49,6 +49,7 @@ class Table:
     skipped: Skipped | None = None
     separator: str | None = None
     layout: str = ""
+    obstacles: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, frame: pd.DataFrame, path: Path | str = "the DataFrame") -> Self:

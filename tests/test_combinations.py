@@ -32,9 +32,6 @@ GROUPS += ["solver", "schedule", "target", "noise", "task"]
 # These take a finished run in place of the other groups.
 ON_A_SOURCE = {"plot", "predict", "rerun", "report"}
 CHOICES = {group: sorted(set(options(group)) - ON_A_SOURCE) for group in GROUPS}
-# Each test takes the pairs that start in some groups. Those without an experiment are run by `fit`.
-SHARES = [(experiment, "experiment") for experiment in CHOICES["experiment"]]
-SHARES += [("fit", "estimator activation"), ("fit", " ".join(GROUPS[3:]))]
 # These decide which of the other groups a run uses.
 DECIDING = {"experiment", "estimator", "activation", "dataset"}
 DEFAULTS = {"experiment": "fit", "dataset": "sphere", "spike": "own", "solver": "auto"}
@@ -126,8 +123,9 @@ def pairs_of(chosen):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("experiment", "leading"), SHARES, ids=str)
-def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path, monkeypatch, experiment, leading):
+@pytest.mark.parametrize("experiment", CHOICES["experiment"])
+def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path, monkeypatch, experiment):
+    """The pairs with this experiment. `fit` also takes all the pairs that have none."""
     monkeypatch.setattr("spikecli.study.perturbations._ASCENTS", 1)  # The others repeat it.
     rng = random.Random(0)
     rows = "".join(f"{rng.random()},{rng.random()},{row % 2}\n" for row in range(12))
@@ -136,9 +134,9 @@ def test_every_pair_of_options_runs_or_is_refused(cli, tmp_path, monkeypatch, ex
     waiting = {
         ((first, a), (second, b))
         for first, second in combinations(GROUPS, 2)
-        if first in leading.split()
-        for a in ([experiment] if first == "experiment" else CHOICES[first])
+        for a in CHOICES[first]
         for b in CHOICES[second]
+        if experiment == (a if first == "experiment" else "fit")
     }
     total, refused = len(waiting), set()
     while waiting:

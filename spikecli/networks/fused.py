@@ -30,12 +30,7 @@ class FusedTrainer(Trainer[Network]):
         tiles = self._tiles = Tiles(network.weights, network.biases, network.gains, copies)
         targets = as_columns(job.y).cpu().double().numpy().copy()
         self._data = tiles.array, tiles.units, tiles.points(job.x), targets
-        self._shape: tuple[Any, ...] = (
-            tiles.origin,
-            tiles.outputs,
-            *sine_and_table(network.activation),
-            tiles.gain,
-        )
+        self._shape = tiles.origin, tiles.outputs, *sine_and_table(network.activation), tiles.gain
 
         # Each of these lists is for W, b, a and c.
         inner, has_biases = trained == "all", network.scaling.has_biases
@@ -54,15 +49,10 @@ class FusedTrainer(Trainer[Network]):
 
     def run(self, orders: np.ndarray) -> list[float]:
         (epochs,) = orders
+        arguments: tuple[Any, ...]
         if self._is_single:
             w, b, a, c = (rule[0] for rule in self._rules)
-            arguments: tuple[Any, ...] = (
-                *self._data,
-                epochs.ravel(),
-                *self._shape,
-                (w / a, b / a, c / a),
-                float(a),
-            )
+            arguments = *self._data, epochs.ravel(), *self._shape, (w / a, b / a, c / a), float(a)
             return [loops.descend_singly(*arguments)]
         step = self._batch, self._rules, self._adam, self._steps, self._are_logits
         self._steps += len(epochs) * math.ceil(epochs.shape[1] / self._batch)

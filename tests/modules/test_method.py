@@ -332,6 +332,7 @@ class Recurrent(nn.Module):
 
 
 @pytest.mark.cuda
+@pytest.mark.filterwarnings("ignore:PyTorch was compiled without cuDNN")
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
 def test_a_recurrent_module_has_its_movement_on_a_gpu(kind):
     module, card = Recurrent(kind), torch.device("cuda")

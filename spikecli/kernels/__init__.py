@@ -9,7 +9,6 @@ from spikecli.kernels.features import FeatureKernel, LinearKernel, Polynomial, R
 from spikecli.kernels.modulated import Modulated
 from spikecli.kernels.multiscale import Multiscale
 from spikecli.kernels.neural import ReluNNGP, ReluNTK
-from spikecli.kernels.products import kernel_matrix, kernel_product
 from spikecli.kernels.radial import Dirac, Gaussian, Laplace, Matern, Radial
 from spikecli.kernels.spectral import Spectral
 from spikecli.kernels.transforms import Transformed
@@ -39,6 +38,4 @@ __all__ = [
     "Transformed",
     "Zonal",
     "distances",
-    "kernel_matrix",
-    "kernel_product",
 ]

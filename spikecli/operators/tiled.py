@@ -105,7 +105,7 @@ class Tiled(Operator):
         tile, is_mirrored = self.tile(rows, columns), self.request.is_symmetric and rows != columns
         shares: tuple[Any, Any]
         if tile.is_cpu and len(weights) <= _FEW_COLUMNS:
-            from spikecli.operators.fused.few_columns import multiply_tile  # It imports numba.
+            from spikecli.operators.few_columns import multiply_tile  # It imports numba.
 
             arrays = np.ascontiguousarray(tile.numpy()), weights.numpy()
             shares = multiply_tile(*arrays, rows.start, columns.start, is_mirrored)

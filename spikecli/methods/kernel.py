@@ -38,7 +38,6 @@ from spikecli.solvers.tuning.tuner import tune
 # The smooth kernel, rho, and the choices behind them by the names of their metrics.
 _Chosen = tuple[Kernel, float | None, dict[str, Scalar]]
 
-_FLAGS = {"tune_bandwidth": "auto", "median_bandwidth": "median", "adapt_bandwidth": "adaptive"}
 # About how many fits the search for a ridge is worth, and how many bandwidths a search tries.
 _FITS_PER_RIDGE, _BANDWIDTHS_TRIED = 2, 4
 # A table holds no larger count as a number.
@@ -89,9 +88,6 @@ class KernelMethod(KernelEstimator):
     theory: Theory = field(default_factory=Theory)
     device: Device = CPU
     scales: Scales = None
-    tune_bandwidth: bool = False
-    median_bandwidth: bool = False
-    adapt_bandwidth: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,9 +97,6 @@ class KernelMethod(KernelEstimator):
                 "and as the ridge. Choose a kernel without a spike, such as kernel=laplace, or "
                 "give the ridge a number of its own as estimator.ridge."
             )
-        for flag, rule in _FLAGS.items():
-            if getattr(self, flag):
-                object.__setattr__(self, "bandwidth", rule)
         if self.bandwidth and not has_bandwidth(self.smooth):
             raise SettingError("kernel.bandwidth", self.bandwidth, "left out: this kernel has none")
         if isinstance(self.bandwidth, int | float):
@@ -139,13 +132,6 @@ class KernelMethod(KernelEstimator):
     def holding(self, details: Mapping[str, Scalar]) -> Self:
         held = details.get("bandwidth") if self.bandwidth == "adaptive" else None
         return self.replace(bandwidth=held) if held else self
-
-    def replace(self, **changes):  # type: ignore[no-untyped-def]
-        if "bandwidth" in changes:
-            changes |= dict.fromkeys(_FLAGS, False)
-        elif changes.keys() & _FLAGS:
-            changes["bandwidth"] = None
-        return super().replace(**changes)
 
     def with_smooth(self, smooth: Kernel) -> Self:
         """This method with a smooth part that is taken as it is."""
@@ -240,9 +226,8 @@ class KernelMethod(KernelEstimator):
             # The scales take over the bandwidth's work, unless that is to be tuned after them.
             chosen |= self._bandwidth_from_inputs(system) if self.bandwidth == "median" else {}
             smooth = self.smooth.replace(**chosen)
-            method = self.with_smooth(smooth).replace(
-                bandwidth="auto" if self.bandwidth == "auto" else None
-            )
+            rule = "auto" if self.bandwidth == "auto" else None
+            method = self.replace(smooth=smooth, bandwidth=rule)
             scales = learn_scales(system, smooth, columns.owners)
         else:
             scales = list(self.scales or ())

@@ -231,7 +231,7 @@ def test_a_column_may_be_named_like_a_list(table):
     ],
 )
 def test_the_median_rule_is_the_default_for_classes_and_images(line, is_median):
-    assert method_of(Settings.compose(*line.split())).median_bandwidth == is_median
+    assert (method_of(Settings.compose(*line.split())).bandwidth == "median") == is_median
 
 
 @pytest.mark.parametrize(

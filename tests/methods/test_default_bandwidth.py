@@ -48,6 +48,7 @@ def test_the_median_rule_begins_at_the_half_width(gap, is_median):
     assert details["bandwidth"] == pytest.approx(6 * gap if is_median else 1)
 
 
+@pytest.mark.slow
 def test_a_learning_curve_keeps_the_bandwidth_of_its_largest_size(tmp_path):
     scaling = ("experiment=scaling", "experiment.sizes=[15,60,240]", "repeats=2")
     narrow = file_of(tmp_path, 3)

@@ -149,6 +149,7 @@ def test_a_card_that_computes_wrongly_is_refused(monkeypatch):
         choose_device(torch.device("cuda"))
 
 
+@pytest.mark.slow
 def test_joblibs_workers_take_the_cards_in_turn(monkeypatch):
     # Real workers give their names alone, since importing torch there would take seconds.
     with ProcessPoolExecutor(1) as one, ProcessPoolExecutor(1) as other:
@@ -165,6 +166,7 @@ def test_joblibs_workers_take_the_cards_in_turn(monkeypatch):
     assert taken == {"cuda:0", "cuda:1"}
 
 
+@pytest.mark.slow
 def test_a_run_records_where_it_computed_and_reruns_there(cli, eager):
     line = "d=10 n_test=5 rho=1 threads=1"
     sizes = "experiment=scaling experiment.sizes=[10,20,30,400] repeats=1"
@@ -218,6 +220,7 @@ NETWORK = "activation=spiky_relu estimator.width=20 schedule.epochs=2"
         "experiment=robustness rho=1 experiment.radii=[0.1]",
     ],
 )
+@pytest.mark.slow
 def test_a_job_on_the_card_gives_the_numbers_of_the_cpu(cli, line):
     cpu, card = (cli(f"n=30 n_test=10 d=3 {line} device={device}") for device in ("cpu", "cuda"))
     assert card.status == 0, card.err

@@ -48,6 +48,7 @@ def rmse(predictions, y):
     return float((predictions - y).square().mean().sqrt())
 
 
+@pytest.mark.slow
 def test_figure_1():
     train = Sample(torch.tensor(FIGURE_1_X).double().view(-1, 2), torch.tensor(FIGURE_1_Y).double())
     data = Dataset(train, circle(n_test=10_000).test, Units(("x1", "x2")))
@@ -61,6 +62,7 @@ def test_figure_1():
 
 
 @pytest.mark.parametrize("activation", [SpikyReLU(), HERMITE], ids=["spiky", "hermite"])
+@pytest.mark.slow
 def test_a_wider_network_ends_nearer_its_limit(activation):
     data, method = circle(), NetworkMethod(activation, SGD(epochs=150), history=False)
     limit = method.limit().fit(data).model.predict(data.test.inputs)

@@ -104,6 +104,7 @@ def test_cg_predicts_as_ridge_on_the_unmerged_rows_does(fast_paths, coordinates)
 @pytest.mark.parametrize(
     ("rho", "preconditioner"), [(25, "landmarks"), (1e-3, "vecchia"), (0, "vecchia")]
 )
+@pytest.mark.slow
 def test_every_regime_takes_few_iterations(rho, preconditioner):
     kernel = Laplace() + rho * Spike(Laplace(1e-8))
     solution = ConjugateGradients().solve(System.merge(*sample(3000)), kernel, Ridge())
@@ -209,6 +210,7 @@ def test_a_system_beyond_float64_is_an_error():
         ConjugateGradients().solve(zigzag(40), Gaussian(), Ridge())
 
 
+@pytest.mark.slow
 def test_coefficients_that_float64_cannot_hold_are_foreseen(precisions):
     system = System.merge(*sample(300, coordinates=2))
     with pytest.raises(NumericalError, match=r"before the first step.*rounding alone") as error:
@@ -258,6 +260,7 @@ def test_the_rank_follows_what_an_iteration_costs_and_what_the_ridge_hides():
     assert rank(1000.0, by_harmonics) < rank(10.0, by_harmonics) < rank(10.0, by_pairs)
 
 
+@pytest.mark.slow
 def test_the_nystrom_factor_stays_below_the_matrix():
     x, _ = sample(300)
     factor, _, missed = nystrom(Laplace(), Points(x), torch.zeros(300), 100)

@@ -67,7 +67,7 @@ def held_masks(system, rule, method):
     if "times" in rule:
         is_held = np.sum(masks, axis=0, dtype=bool)
         assert rule["times"][is_held].min() > rule["times"][~is_held].max()
-        assert np.mean(masks, axis=1) == pytest.approx([0.1] * 3, abs=0.03)
+        assert np.mean(masks, axis=1) == pytest.approx([0.1] * 3, rel=0, abs=0.03)
     else:
         assert (np.sum(masks, axis=0) == 1).all()
         assert not any(set(groups[mask]) & set(groups[~mask]) for mask in masks)
@@ -109,7 +109,7 @@ def test_a_long_forecast_is_solved_finely_enough_to_compare_its_ridges():
     for ridge in (0.003, 0.03, 0.3):
         residuals = np.concatenate([refit(x, y, ones, mask, ridge, days)[0] for mask in masks])
         found = tune(system, Laplace(), ridge, False).error
-        assert found == pytest.approx(np.mean(residuals**2), rel=0.005)
+        assert found == pytest.approx(np.mean(residuals**2), rel=0.005, abs=0)
 
 
 def test_a_forecast_is_not_left_at_the_mean_where_the_latest_level_is_better(monkeypatch):
@@ -166,9 +166,9 @@ def test_a_replicated_design_gives_its_means_and_its_noise(method):
     y = np.array([0.0, 5, 3, 8])[cells] + rng.normal(size=500)
     model, corners = method.fit(dataset(CORNERS[cells], y)).model, torch.tensor(CORNERS)
     means = np.bincount(cells, y) / np.bincount(cells)
-    np.testing.assert_allclose(model.predict(corners), means, atol=0.05)
+    np.testing.assert_allclose(model.predict(corners), means, rtol=0, atol=0.05)
     pooled = np.sqrt(((y - means[cells]) ** 2).sum() / 496 * (1 + 1 / np.bincount(cells)))
-    np.testing.assert_allclose(model.deviation(corners), pooled, rtol=0.01)
+    np.testing.assert_allclose(model.deviation(corners), pooled, rtol=0.01, atol=0)
 
 
 def test_between_replicated_inputs_the_spiky_fit_is_the_best_ridge_regression():
@@ -198,7 +198,7 @@ def test_near_copies_leave_the_learned_scales_as_they_are_without_them():
     method = RIDGE.replace(scales="auto")
     copied, plain = method.fit(dataset(x, y, **rule)), method.fit(dataset(x[:100], y[:100]))
     for name in ("scales.0", "scales.1"):
-        assert copied.details[name] == pytest.approx(plain.details[name], rel=1e-3)
+        assert copied.details[name] == pytest.approx(plain.details[name], rel=1e-3, abs=0)
 
 
 def test_a_column_that_only_names_the_subject_gets_a_long_scale():

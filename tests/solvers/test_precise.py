@@ -178,6 +178,7 @@ def test_forty_alternating_points_give_mpmaths_interpolant_and_so_does_the_saved
     assert facts == ["precise", True, False, 1e-16]
 
 
+@pytest.mark.slow
 def test_the_wide_gaussian_interpolant_has_the_risk_that_the_pseudo_inverse_hides(cli):
     line = "kernel=gaussian kernel.bandwidth=10 d=3 n=400 n_test=1000"
     assert cli(f"{line} solver=precise").metrics["excess_risk"] == pytest.approx(41.7, abs=0.05)
@@ -243,6 +244,7 @@ def test_bias_and_variance_beyond_float64():
         "activation=spiky_relu estimator=network_limit",
     ],
 )
+@pytest.mark.slow
 def test_a_fit_that_float64_can_solve_is_the_same(cli, line):
     dense, precise = (
         cli(f"{line} d=3 n=25 n_test=20 solver={solver}").metrics for solver in ("dense", "precise")
@@ -252,6 +254,7 @@ def test_a_fit_that_float64_can_solve_is_the_same(cli, line):
         assert precise[name] == pytest.approx(dense[name], rel=1e-9, abs=1e-20), name
 
 
+@pytest.mark.slow
 def test_scaling_and_grids_use_it(cli):
     line = "solver=precise dataset=ball n_test=10 repeats=2"
     fits = cli(f"{line} experiment=scaling kernel=gaussian experiment.sizes=[15,30]").table(
@@ -265,6 +268,7 @@ def test_scaling_and_grids_use_it(cli):
     assert grid["interpolates"].all()
 
 
+@pytest.mark.slow
 def test_scikit_learn_predicts_the_sum_of_parts_that_cancel():
     settings = {"kernel": "spiky_gaussian", "rho": 1, "gamma": 2, "overrides": ["solver=precise"]}
     regressor = spikecli.SpikeRegressor(**settings).fit(EVEN, SIGNS)

@@ -97,8 +97,6 @@ class Method(Part, ABC):
     takes_weights: ClassVar[bool] = False
     #: Whether it has `fit_linear`.
     is_linear: ClassVar[bool] = False
-    #: Whether it has a `limit`.
-    has_limit: ClassVar[bool] = False
 
     @property
     def filter(self) -> Filter | None:

@@ -83,7 +83,7 @@ class NetworkMethod(Method):
     parametrization: Parametrization = "ntk"
     twin: bool = True
 
-    takes_weights = has_limit = True
+    takes_weights = True
 
     @property
     def units(self) -> int:

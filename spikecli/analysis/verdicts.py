@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spikecli.analysis.intervals import Interval
-from spikecli.analysis.rates import LEVEL, Verdict, exponent_interval
+from spikecli.analysis.rates import LEVEL, Verdict, exponent_interval, upper_half
 from spikecli.analysis.trends import SLOW_FALL, Trend, law_sizes, trend_of
 from spikecli.data.tasks import Classification, Measures, Regression
 
@@ -58,10 +58,13 @@ class Curve(NamedTuple):
         return float(self.values(name)[:, -1].mean())
 
     def exponent(self, name: str) -> Interval:
-        """A column's exponent, over the `law_sizes` of those at which it is known."""
+        """A column's exponent, over the upper half of the sizes at which it is known.
+
+        The risk's is over the `law_sizes`, as its trend is.
+        """
         values = self.values(name)
         known = np.flatnonzero(~np.isnan(values).any(axis=0))
-        used = known[law_sizes(len(known))]
+        used = known[(law_sizes if name == "risk" else upper_half)(len(known))]
         return exponent_interval(self.sizes[used], values[:, used])
 
     def trend(self) -> Trend:

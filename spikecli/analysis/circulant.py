@@ -35,9 +35,9 @@ def equispaced_variance(kernel: Kernel, n: int) -> float:
         angles = (places + offset).abs_().mul_(math.tau / n)
         return np.abs(np.fft.fft(profile(angles).numpy())) ** 2
 
-    own = powers(0.0)
-    if not own.min() > 1e-26 * own.max():
+    at_zero = powers(0.0)
+    if not at_zero.min() > 1e-26 * at_zero.max():
         raise NumericalError(f"At n={n:,} the kernel matrix is too ill-conditioned for float64.")
     nodes, weights = special.roots_sh_legendre(_NODES)
-    means = [(powers(node**_GRADING / 2) / own).mean() for node in nodes]
+    means = [(powers(node**_GRADING / 2) / at_zero).mean() for node in nodes]
     return float(_GRADING * weights * nodes ** (_GRADING - 1) @ means)

@@ -59,8 +59,8 @@ class OperatorSpectrum:
         counts = multiplicities(d, degree)
         values, size = np.zeros(degree + 1), 0.0
         for weight, part, _ in kernel.terms():
-            own, root_mean_square = _integrate(part, d, degree)
-            values, size = values + weight * own, size + weight * root_mean_square
+            of_part, root_mean_square = _integrate(part, d, degree)
+            values, size = values + weight * of_part, size + weight * root_mean_square
         # E P_l² = 1/N_l, and the rounding errors of l steps add up at random.
         rounding = 16 * np.finfo(float).eps * size * np.sqrt(np.arange(1, degree + 2) / counts)
         trace = float(_profile(kernel, d, np.zeros(1))[0])

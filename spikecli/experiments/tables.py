@@ -61,7 +61,7 @@ def column_tables(units: Units) -> dict[str, pd.DataFrame]:
     if (coding := units.coding) is None:
         return {}
     table = pd.DataFrame(
-        [(name, own.name, own.kind) for own in coding.columns for name in own.input_names],
+        [(name, col.name, col.kind) for col in coding.columns for name in col.input_names],
         columns=["input", "column", "kind"],
     )
     return {"columns": table if coding.fills is None else table.assign(imputed=coding.fills)}

@@ -124,11 +124,9 @@ class Decomposition(Family):
         return Result(metrics, {"decomposition": _stacked(pieces)})
 
     def draw(self, result: Result) -> Figures:
-        from spikecli.plots.activation_families import draw_decomposition, draw_its_errors
+        from spikecli.plots.activation_families import draw_decomposition
 
-        return {
-            self.show: (draw_decomposition if self.show == "curves" else draw_its_errors)(result)
-        }
+        return {self.show: draw_decomposition(result, self.show == "errors")}
 
 
 @dataclass(frozen=True)

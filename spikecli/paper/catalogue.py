@@ -77,8 +77,8 @@ class Entry:
 
     @property
     def overrides(self) -> list[str]:
-        own = shlex.split(_controls()[self.control].settings) if self.control else []
-        by_key = {override.partition("=")[0]: override for override in (*own, *self.reductions)}
+        found = shlex.split(_controls()[self.control].settings) if self.control else []
+        by_key = {override.partition("=")[0]: override for override in (*found, *self.reductions)}
         return [f"{self.group}={self.file.stem}", *by_key.values()]
 
     @property
@@ -120,7 +120,7 @@ def with_controls(names: Iterable[str]) -> list[str]:
     return [
         run
         for name in names
-        for run in (name, *(own for own, control in controls.items() if control.preset == name))
+        for run in (name, *(found for found, control in controls.items() if control.preset == name))
     ]
 
 
@@ -129,7 +129,9 @@ def finding_names() -> list[str]:
     runs = [name for claim in findings.claims() for name in claim.sources.split()]
     runs += [run for run, _ in findings.pictures().values()]
     covered = {"none", *THEOREMS, *(control.preset for control in findings.controls().values())}
-    return list(dict.fromkeys([*runs, *(own for own in options("preset") if own not in covered)]))
+    return list(
+        dict.fromkeys([*runs, *(found for found in options("preset") if found not in covered)])
+    )
 
 
 def _controls() -> dict[str, Control]:

@@ -31,9 +31,9 @@ def _pictures(folder: Path, chosen: list[Entry]) -> Iterator[tuple[str, Path]]:
     listed = findings.pictures()
     for entry in chosen:
         plots = folder / entry.name / "plots"
-        own = {name: plot for name, (run, plot) in listed.items() if run == entry.name}
-        yield from ((name, plots / f"{plot}.png") for name, plot in own.items())
-        if not (own or entry.control or entry.name in listed):
+        shown = {name: plot for name, (run, plot) in listed.items() if run == entry.name}
+        yield from ((name, plots / f"{plot}.png") for name, plot in shown.items())
+        if not (shown or entry.control or entry.name in listed):
             if len(found := list(plots.glob("*.png"))) != 1:
                 raise InputError(
                     f"{plots} has {len(found)} plots. Make the run, and if it draws several, name "

@@ -53,10 +53,10 @@ FINDINGS = Report(
 
 def judge_some(outcomes: list[Outcome], is_reduced: bool) -> pd.DataFrame:
     """The claims, of the paper and of the findings, that rest on these runs alone."""
-    names = {own.entry.name for own in outcomes}
+    names = {made.entry.name for made in outcomes}
     every = [*PAPER.claims(), *FINDINGS.claims()]
     listed = [claim for claim in every if names.issuperset(claim.sources.split())]
-    results = {own.entry.name: own.run.result() for own in outcomes if own.status != "failed"}
+    results = {made.entry.name: made.run.result() for made in outcomes if made.status != "failed"}
     return judge(results, is_reduced, listed)
 
 
@@ -71,7 +71,7 @@ def write_report(
 
     `others_bytes` is the peak memory of the other processes that made runs.
     """
-    finished = {own.entry.name: own.run for own in outcomes if own.status != "failed"}
+    finished = {made.entry.name: made.run for made in outcomes if made.status != "failed"}
     results = {name: run.result() for name, run in finished.items()}
     claims = judge(results, is_reduced, report.claims())
     records = {name: run.record() for name, run in finished.items()}
@@ -84,10 +84,10 @@ def write_report(
         "wall_seconds": time.time() - psutil.Process().create_time(),
         "peak_memory_gb": (peak_bytes() + others_bytes) / 1e9,
         "cores": usable_cores(),
-        "run_seconds": {name: own["seconds"] for name, own in records.items()},
+        "run_seconds": {name: made["seconds"] for name, made in records.items()},
         "versions": record.versions(),
     }
-    commands = {own.entry.name: record.command_line(own.entry.overrides, []) for own in outcomes}
+    commands = {made.entry.name: record.command_line(made.entry.overrides, []) for made in outcomes}
     folder.mkdir(parents=True, exist_ok=True)
     files.write_table(folder / report.table, claims)
     files.write_json(folder / report.facts, facts)
@@ -111,5 +111,5 @@ def tally(claims: pd.DataFrame) -> str:
     """One sentence that counts the claims by their finding."""
     counts = Counter(claims["finding"])
     words = {"fails": "failing", "not measured": "not measured", "not judged": "not judged"}
-    others = ", ".join(f"{counts[own]} {word}" for own, word in words.items() if counts[own])
+    others = ", ".join(f"{counts[own]} {word}" for made, word in words.items() if counts[made])
     return f"{counts['holds']} of {len(claims)} claims hold{f' ({others})' if others else ''}."

@@ -23,6 +23,7 @@ from spikecli.plots.style import (
     GREY,
     ORANGE,
     REFERENCE,
+    panel_each,
     panels,
     plain,
 )
@@ -85,13 +86,11 @@ def draw_parts(result: Result) -> Figure:
 
 def draw_units(result: Result) -> Figure:
     units = list(result.tables["units"].groupby("unit"))
-    rows = math.ceil(len(units) / 2)
-    figure, axes = panels(rows, 2, height=0.55 + 0.3 / rows, sharex=True, sharey=True)
+    height = 0.55 + 0.6 / len(units)
+    figure, axes = panel_each(len(units), height, sharex=True, sharey=True)
     for ax, (unit, curve) in zip(axes, units, strict=False):
         ax.plot(curve["u"], curve["spike"], color=BLUE, linewidth=0.35)
         ax.set_title(f"unit {unit}", loc="left", fontsize=6, pad=1)
-    for ax in axes[len(units) :]:
-        ax.set_visible(False)
     for ax in axes[-2:]:
         _label_coordinate(ax, result.labels["u"])
     figure.supylabel("contribution to the spike part")
@@ -124,8 +123,8 @@ def _draw_methods(ax: Axes, curves: pd.DataFrame, share: pd.Series) -> None:
 
 def _draw_errors(ax: Axes, history: pd.DataFrame, optimum: Any) -> None:
     """The colours are those of the networks' panel, so the legend explains the lines alone."""
-    for (_, own), colour in zip(history.groupby("method", sort=False), cycle(_METHOD_COLOURS)):
-        draw_history(ax, own, colour)
+    for (_, rows), colour in zip(history.groupby("method", sort=False), cycle(_METHOD_COLOURS)):
+        draw_history(ax, rows, colour)
     floor = ax.axhline(optimum, color=BLACK, linestyle=":", linewidth=0.7, label="optimal test")
     train = Line2D([], [], color=GREY, label="train")
     test = Line2D([], [], color=GREY, linestyle="--", label="test")

@@ -11,7 +11,7 @@ from spikecli.core.result import Result
 from spikecli.data import Classification
 from spikecli.plots.curves import Curves, draw_measured, levels
 from spikecli.plots.history import draw_history
-from spikecli.plots.marks import draw_points, explain_marks, mark_points
+from spikecli.plots.marks import add_note, draw_points, explain_marks, mark_points
 from spikecli.plots.style import (
     BLUE,
     COLOURS,
@@ -40,19 +40,20 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     draws, marked, share = repeats[measure], is_substitute(repeats), shares(summary)
     ax.plot(draws[~marked], places[~marked] + 0.22, "|", color=GREY, markersize=3, label="one draw")
     mark_points(ax, draws, places + 0.22, marked * Share.ALL, GREY)
-    means, rows = summary[measure], range(len(methods))
-    ax.hlines(rows, summary[f"{measure}_low"], summary[f"{measure}_high"], BLUE)
-    style = {"marker": "o", "linestyle": "", "markersize": 3, "color": BLUE}
-    draw_points(ax, means, rows, share, label="mean, with its 95% interval", **style)
+    _draw_means(
+        ax, summary, measure, 0, label="mean, with its 95% interval", color=BLUE, marker="o"
+    )
     has_classes = Classification.measures.train in repeats
-    if has_classes:
-        _draw_signal(ax, summary, measure)
+    signal = f"signal_{measure}"
+    apart = summary[summary.get(signal, summary[measure]) != summary[measure]]
+    if has_classes and len(apart):
+        _draw_means(ax, apart, signal, -0.22, label="its signal part", color=ORANGE, marker="s")
     explain_marks(figure, [*share, *marked * Share.ALL])
     ax.set_yticks(range(len(methods)), map(plain, methods))
     counts = [f"{row.interpolating} of {row.repeats}" for row in summary.itertuples()]
     if has_classes:  # A network may repeat every label long before its scores interpolate.
         fitting = repeats[Classification.measures.train].eq(0).groupby(repeats["method"]).sum()
-        counts = [f"{apart} ({fitting[name]})" for apart, name in zip(counts, methods, strict=True)]
+        counts = [f"{count} ({fitting[name]})" for count, name in zip(counts, methods, strict=True)]
     right = ax.secondary_yaxis("right")
     right.set_yticks(range(len(methods)), counts)
     right.set_ylabel("draws that\ninterpolate" + "\n(that fit every label)" * has_classes)
@@ -103,16 +104,14 @@ def draw_robustness(result: Result) -> dict[str, Figure]:
             plot.draw(panel, move, rows, key, is_log, linestyle=line, markersize=1.8)
         plot.axes[panel].set(title=f"{_MOVES[move]} {_ORIGINS[origin]}", ylabel="")
     plot.figure.supylabel(f"mean of {_ERRORS[reference]}")
+    if result.metrics.get("substitute") and not shares(table).any():
+        add_note(
+            plot.figure, "some fits are the pseudo-inverse's, and the table does not say which"
+        )
     return {"robustness": plot.finish()}
 
 
-def _draw_signal(ax: Axes, summary: pd.DataFrame, measure: str) -> None:
-    """The error of the signal part, for the methods in which it is another."""
-    if (name := f"signal_{measure}") not in summary:
-        return
-    apart = summary[summary[name] != summary[measure]]
-    if len(apart):
-        means, rows = apart[name], apart.index - 0.22
-        ax.hlines(rows, apart[f"{name}_low"], apart[f"{name}_high"], ORANGE)
-        style = {"marker": "s", "linestyle": "", "markersize": 3, "color": ORANGE}
-        draw_points(ax, means, rows, shares(apart), label="its signal part", **style)
+def _draw_means(ax: Axes, summary: pd.DataFrame, name: str, shift: float, **look: str) -> None:
+    rows = summary.index + shift
+    ax.hlines(rows, summary[f"{name}_low"], summary[f"{name}_high"], look["color"])
+    draw_points(ax, summary[name], rows, shares(summary), linestyle="", markersize=3, **look)

@@ -20,6 +20,7 @@ from spikecli.plots.style import (
     BLACK,
     COLOURS,
     GREY,
+    in_pairs,
     in_words,
     panels,
     plain,
@@ -185,7 +186,7 @@ def draw_measured(
     """`measures`, with a panel for each of the first results of the run's measures."""
     if not (names := result.labels.get("measured", "").splitlines()[:_MOST_PANELS]):
         return {}
-    plot = Curves(table, x, hue, shape=(-(-len(names) // 2), min(len(names), 2)), height=2.1)
+    plot = Curves(table, x, hue, shape=in_pairs(len(names)), height=2.1)
     for panel, name in enumerate(names):
         plot.draw(panel, name)
     return {"measures": plot.finish()}

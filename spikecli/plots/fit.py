@@ -142,7 +142,7 @@ def _maps(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
         fields.append(("signal part at the training points", points, points["signal"], False))
     # Values of the target share one scale, and so do differences of them.
     scales = {
-        kind: _colour_scale([field for *_, field, own in fields if own == kind], kind)
+        kind: _colour_scale([field for *_, field, is_centred in fields if is_centred == kind], kind)
         for kind in (False, True)
     }
     for ax, (title, rows, field, is_difference) in zip(axes, fields, strict=True):

@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 from spikecli.core.result import Result
 from spikecli.plots.curves import levels
 from spikecli.plots.marks import TEXT_SIGNS, explain_marks
-from spikecli.plots.style import in_words, panels, plain, spans_decades, ticks
+from spikecli.plots.style import in_words, panel_each, plain, spans_decades, ticks
 from spikecli.study.summary import Share, shares
 
 _MOST_WRITTEN_CELLS = 120
@@ -44,7 +44,7 @@ def draw_heatmaps(
     if spans_decades(known):
         norm = LogNorm(known.min(), min(known.max(), most_ratio * known.min()))
     maps = list(table.groupby(panel, sort=False))
-    figure, axes = panels(-(-len(maps) // 2), min(len(maps), 2), height=2.3)
+    figure, axes = panel_each(len(maps), 2.3)
     for ax, (title, rows) in zip(axes, maps, strict=False):
         across, upwards = levels(rows, x), levels(rows, y)
         cells, marks = (
@@ -60,8 +60,6 @@ def draw_heatmaps(
         ax.set(xlabel=plain(x), ylabel=plain(y), title=title if len(maps) > 1 else "")
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
-    for ax in axes[len(maps) :]:
-        ax.set_visible(False)
     extend = "max" if known.max() > norm.vmax else "neither"
     figure.colorbar(image, ax=list(axes), label=label, extend=extend, pad=0.02)
     explain_marks(figure, table["share"], TEXT_SIGNS)

@@ -1,6 +1,5 @@
 """A saved model's predictions on new rows."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -10,7 +9,7 @@ from spikecli.data.tasks import Classification, Regression
 from spikecli.plots.classes import draw_classes, short_label
 from spikecli.plots.deviation import draw_errors
 from spikecli.plots.marks import SUBSTITUTE, add_note
-from spikecli.plots.style import BLUE, REFERENCE, in_words, panels, plain
+from spikecli.plots.style import BLUE, REFERENCE, in_words, panel_each, panels, plain
 from spikecli.study.charts import MOST_CURVES
 
 _MOST_BARS = 30
@@ -38,7 +37,7 @@ def _figures(result: Result) -> dict[str, Figure]:
         _numbers(ax, table["y"], table["prediction"], target, result.metrics[measure])
         return {"predictions": figure}
     errors = result.tables["targets"].set_index("target")[measure].head(MOST_CURVES)
-    figure, axes = _panel_each(len(errors))
+    figure, axes = panel_each(len(errors), 2.2)
     for ax, (name, error) in zip(axes, errors.items(), strict=True):
         _numbers(ax, table[f"y_{name}"], table[f"prediction_{name}"], str(name), error)
     return {"predictions": figure}
@@ -51,18 +50,11 @@ def _deviations(result: Result) -> dict[str, Figure]:
     if "targets" in result.tables:
         names = result.tables["targets"]["target"].head(MOST_CURVES)
         suffixes = {name: f"_{name}" for name in names}
-    figure, axes = _panel_each(len(suffixes))
+    figure, axes = panel_each(len(suffixes), 2.2)
     for ax, (name, end) in zip(axes, suffixes.items(), strict=True):
         misses = table[f"y{end}"].astype(float) - table[f"prediction{end}"]
         draw_errors(ax, misses, table[f"std{end}"], name)
     return {"std": figure}
-
-
-def _panel_each(count: int) -> tuple[Figure, np.ndarray]:
-    figure, axes = panels(-(-count // 2), min(count, 2), height=2.2)
-    for ax in axes[count:]:
-        ax.set_visible(False)
-    return figure, axes[:count]
 
 
 def _numbers(ax: Axes, y: pd.Series, prediction: pd.Series, name: str, error: object) -> None:

@@ -54,6 +54,19 @@ def panels(
     return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
 
 
+def in_pairs(count: int) -> tuple[int, int]:
+    """The rows and columns that hold so many panels, two in a row."""
+    return -(-count // 2), min(count, 2)
+
+
+def panel_each(count: int, height: float, **options: Any) -> tuple[Figure, np.ndarray]:
+    """`panels`, two in a row, with no empty one."""
+    figure, axes = panels(*in_pairs(count), height, **options)
+    for ax in axes[count:]:
+        ax.remove()
+    return figure, axes[:count]
+
+
 def plain(text: object) -> str:
     """The user's text as a label, so that matplotlib finds no mathematics in it."""
     # A zero-width space keeps a legend from hiding a label that starts with an underscore.

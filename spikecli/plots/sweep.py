@@ -9,7 +9,7 @@ from spikecli.core.result import Result
 from spikecli.plots.curves import Curves, is_numeric, levels
 from spikecli.plots.heatmap import draw_heatmaps
 from spikecli.plots.marks import add_note
-from spikecli.plots.style import BAND, ORANGE, panels, plain, ticks
+from spikecli.plots.style import BAND, BLUE, ORANGE, in_pairs, panels, plain, ticks
 from spikecli.study.summary import Share, count_for, is_substitute, shares
 
 _MOST_PANELS = 12
@@ -54,7 +54,7 @@ def _figures(summary: Result) -> dict[str, Figure]:
 def _lines(
     table: pd.DataFrame, axes: list[str], others: list[str], measure: str, **line: Any
 ) -> Figure:
-    table, shape = _with_others(table, others), (-(-len(axes) // 2), min(len(axes), 2))
+    table, shape = _with_others(table, others), in_pairs(len(axes))
     curves = levels(table, _OTHERS)
     names = {name: name for name in curves if name and len(curves) <= 2 * _MOST_PANELS}
     plot = Curves(table, axes[0], _OTHERS, names, shape, bars=True)
@@ -73,7 +73,7 @@ def _seeds(summary: pd.DataFrame, aggregate: pd.DataFrame, measure: str) -> Figu
     substitutes = summary[count] if count in summary else is_substitute(summary) * repeats
     jobs = summary[[x, measure]].assign(draws=repeats, substitutes=substitutes.astype(float))
     plot = Curves(jobs, x, None, log_x=False)
-    plot.draw(0, measure, key="jobs", linestyle="")
+    plot.draw(0, measure, key="jobs", color=BLUE, linestyle="")
     of_whom = " of the estimator's own fits" * bool(shares(aggregate).iloc[0] == Share.SOME)
     plot.axes[0].axhline(
         overall[measure], color=ORANGE, label=f"mean{of_whom}, with its 95% interval"

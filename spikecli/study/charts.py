@@ -123,7 +123,7 @@ def curve_table(
     tables = [
         pd.DataFrame(
             ({"target": name} if name else {})
-            | {key: own[name].numpy() for key, own in curves.items()}
+            | {key: series[name].numpy() for key, series in curves.items()}
         )
         for name in list(curves["y"])[:MOST_CURVES]
     ]

@@ -131,8 +131,8 @@ class _Peak(NamedTuple):
         return cls(points.take_along_dim(index[None, ..., None], dim=0)[0], best)
 
     def raised(self, points: Tensor, heights: Tensor) -> "_Peak":
-        own = self.points[None], self.heights[None]
-        return self.among(torch.cat([own[0], points]), torch.cat([own[1], heights]))
+        points = torch.cat([self.points[None], points])
+        return self.among(points, torch.cat([self.heights[None], heights]))
 
 
 def _move_place(x: Tensor, steps: Tensor) -> Tensor:

@@ -97,7 +97,7 @@ def test_what_has_no_deviation_is_refused_before_the_work(monkeypatch, line, nam
 
 
 def test_a_model_of_an_earlier_release_must_be_fitted_again():
-    with pytest.raises(InputError, match="earlier release"):
+    with pytest.raises(InputError, match="no predictive deviation"):
         spikecli.run("experiment=predict", f"source={OLD_RUN}", "dataset.path=rows.csv", "std=true")
 
 

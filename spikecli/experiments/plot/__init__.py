@@ -124,7 +124,7 @@ class PlotExperiment(Experiment):
             )
         if self.y is not None:
             return next(entry for entry in entries if entry.job).column(self.y)
-        for measure in (name for own in MEASURES for name in (own.excess, own.test)):
+        for measure in (name for errors in MEASURES for name in (errors.excess, errors.test)):
             if any(_is_known(row.value) for row in rows_of(entries, measure, [], self.table)):
                 return measure
         raise InputError(f"experiment=plot needs experiment.y. {_available(entries)}")

@@ -82,9 +82,9 @@ class Entry:
             cells["seed"] = self.job.seed
         return cells | {"source": self.settings.get("source") or self.source}
 
-    def row(self, own_keys: Sequence[str] = ()) -> Row:
+    def row(self, table_keys: Sequence[str] = ()) -> Row:
         """What all this job's rows share."""
-        named = (set(self.swept) - {"seed", "repeats"}) | set(own_keys)
+        named = (set(self.swept) - {"seed", "repeats"}) | set(table_keys)
         keys = {*self.settings, "input_files"} - _NOT_OF_THE_RESULT
         if not self.settings.get("source"):
             keys.discard("source")
@@ -116,8 +116,8 @@ def entries_of(sources: Sequence[Path]) -> list[Entry]:
         for message in audit.warnings():
             warn(message)
         entries += [
-            Entry(label, _in_use(own["values"]), manifest["keys"], jobs.get(name))
-            for name, own in manifest["jobs"].items()
+            Entry(label, _in_use(job["values"]), manifest["keys"], jobs.get(name))
+            for name, job in manifest["jobs"].items()
         ]
     return entries
 
@@ -137,9 +137,9 @@ def rows_of(entries: Sequence[Entry], y: str, others: Sequence[str], chosen: str
             for value, repeat, draws, substitutes in values[entry.job]:
                 sizes = {size_behind(name)} & metrics.keys() - {name}
                 shared = entry.row([*sizes, *(["repeats"] if repeat is None else [])])
-                own = {"repeat": repeat, "substitute": substitutes == draws}
+                draw = {"repeat": repeat, "substitute": substitutes == draws}
                 rows.append(
-                    Row(shared.cells | metrics | own, *shared[1:3], value, draws, substitutes)
+                    Row(shared.cells | metrics | draw, *shared[1:3], value, draws, substitutes)
                 )
         else:
             rows.append(entry.row())
@@ -155,25 +155,24 @@ def _table_rows(entry: Entry, job: Job, name: str, y: str, others: Sequence[str]
     substitutes = _substitutes(job, name, table).clip(upper=draws)
     values = table[entry.result_name(y)]
     shared = entry.row(keys if is_by_draw or job.repeats == 1 else [*keys, "repeats"])
-    names = {own if own in keys else entry.column(own): own for own in map(str, table.columns)}
+    names = {key if key in keys else entry.column(key): key for key in map(str, table.columns)}
     wanted = [name for name in dict.fromkeys([*keys, *others, "repeat"]) if name in names]
     columns = {name: table[names[name]].tolist() for name in wanted}
     columns["substitute"] = (substitutes == draws).tolist()
     columns.setdefault("repeat", [0 if job.repeats == 1 else None] * len(table))
     rows = []
     for index, numbers in enumerate(zip(values, draws, substitutes, strict=True)):
-        own = {
+        found = {
             name: None if pd.isna(cells[index]) else cells[index] for name, cells in columns.items()
         }
-        rows.append(Row(shared.cells | own, shared.keys, shared.named_keys, *numbers))
+        rows.append(Row(shared.cells | found, shared.keys, shared.named_keys, *numbers))
     return rows
 
 
 def _substitutes(job: Job, name: str, table: pd.DataFrame) -> pd.Series:
     """How many substitutes stand behind each row."""
-    for count in ("substitutes", "pseudo_inverses"):
-        if count in table:
-            return table[count]
+    if "substitutes" in table:
+        return table["substitutes"]
     is_of_draws = "repeat" in table and name not in FIT_TABLES  # Such as a network's history.
     if "substitute" in table or "solver" in table or is_of_draws:
         return is_substitute(table).astype(int)
@@ -201,5 +200,5 @@ def _in_use(settings: dict[str, Any]) -> dict[str, Any]:
     """Without n and d where the experiment runs over its own, which only its tables have."""
     lists = {"n": "experiment.sizes", "d": "experiment.dimensions"}
     settings = described(settings)
-    unused = {key for key, own in lists.items() if settings.get(own) not in (None, [], "[]")}
+    unused = {key for key, axis in lists.items() if settings.get(axis) not in (None, [], "[]")}
     return {key: value for key, value in settings.items() if key not in unused}

@@ -33,4 +33,4 @@ def _topics() -> list[ModuleType]:
 
 
 def _merged(table: str) -> dict[str, Any]:
-    return {name: own for topic in _topics() for name, own in getattr(topic, table, {}).items()}
+    return {name: entry for topic in _topics() for name, entry in getattr(topic, table, {}).items()}

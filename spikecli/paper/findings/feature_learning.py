@@ -56,7 +56,7 @@ def _ratio_claim(
 ) -> Claim:
     def ratio(result: Result) -> Interval:
         return paired_ratio(
-            *(draws(result, "repeats", name, method=own) for own in (method, other))
+            *(draws(result, "repeats", name, method=label) for label in (method, other))
         )
 
     return Claim(run, f"{title}: {name}, of {method} over that of {other}", expected, ratio)

@@ -43,7 +43,7 @@ class Key(Generic[Value]):
         self.name = name
 
     def __get__(self, settings: "Settings", owner: type) -> Value:
-        return settings.take(self.name)
+        return self.checked(settings.read(self.name))
 
     def checked(self, value: object) -> Value:
         return self.convert(conform(self.name, value, self.annotation))
@@ -216,8 +216,6 @@ class Settings:
     def read(self, key: str) -> Any:
         """The resolved value of a key, or a group as a dictionary."""
         return self._look_up(key)[0]
-
-    peek = read
 
     def take(self, key: str) -> Any:
         """A key's checked value, for a part that is built from it. The key is then not idle."""

@@ -1,7 +1,8 @@
 """`experiment=rerun`: an earlier run again, from its saved settings."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,11 +78,19 @@ class RerunExperiment(Experiment):
         return saved
 
     def check(self, settings: Settings) -> None:
-        experiment_of(settings).check(settings)
+        self.prepare(settings)
+
+    def prepare(self, settings: Settings) -> Callable[[], Result]:
+        if isinstance(experiment := experiment_of(settings), RerunExperiment):
+            raise InputError(f"The {RECORD} in {self.source} names no experiment to repeat.")
+        return partial(self._compared, experiment.prepare(settings))
 
     def run(self, settings: Settings) -> Result:
+        return self.prepare(settings)()
+
+    def _compared(self, work: Callable[[], Result]) -> Result:
         with noting_devices() as used:
-            result = experiment_of(settings).run(settings)
+            result = work()
         earlier = RunDirectory.finished(self.source)
         record, before, now = earlier.record(), earlier.metrics(), result.metrics
         # JSON stores NaN as null.

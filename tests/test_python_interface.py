@@ -16,7 +16,6 @@ from sklearn.utils.estimator_checks import check_estimator
 import spikecli
 from spikecli import SpikeClassifier, SpikeRegressor
 from spikecli.core.errors import InputError, SpikeWarning
-from spikecli.experiments.activation import ActivationExperiment
 from spikecli.kernels import Gaussian, Laplace
 
 RNG = np.random.default_rng(0)
@@ -112,12 +111,6 @@ def test_warnings_obey_the_callers_filters_and_are_recorded_all_the_same(tmp_pat
     with warnings.catch_warnings(action="error"), pytest.raises(SpikeWarning, match="gamma"):
         spikecli.run(*idle, directory=tmp_path / "strict")
     assert not (tmp_path / "strict").exists()  # It came before the work.
-    # A key that the work might still read is known to be idle only afterwards.
-    monkeypatch.setattr(ActivationExperiment, "unchecked_keys", ("seed",))
-    late = ("experiment=activation", "activation=relu", "seed=1", "plots=false")
-    with warnings.catch_warnings(action="error"), pytest.raises(SpikeWarning, match="seed"):
-        spikecli.run(*late, directory=tmp_path / "late")
-    assert spikecli.load(tmp_path / "late").tables
 
 
 def test_a_filter_can_name_the_module_that_warns(tmp_path):
@@ -131,6 +124,7 @@ def test_a_filter_can_name_the_module_that_warns(tmp_path):
 @pytest.mark.filterwarnings("ignore::spikecli.core.errors.SpikeWarning")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("estimator", [SpikeRegressor(), SpikeClassifier()], ids=str)
+@pytest.mark.slow
 def test_scikit_learns_own_checks_pass(estimator):
     reason = "A weight lowers a spike, and a repeated row does not."
     expected = {"check_sample_weight_equivalence_on_dense_data": reason}

@@ -103,6 +103,7 @@ def stored_data(tmp_path):
         ("precise", ""),
     ],
 )
+@pytest.mark.slow
 def test_a_stored_model_reads_new_rows_as_it_did(cli, stored_data, name, options):
     run = cli(f"experiment=predict source={name} {options or 'dataset.path=new_fields.csv'}")
     assert run.status == 0, run.err

@@ -82,8 +82,9 @@ def plan_sweep(typed: list[str], folders: list[Path]) -> Plan:
     try:
         earlier = StoredJobs(manifest, resumed, folders)
         plan = _plan(resumed, folders, earlier)
-        with stored_names(sweep.path, folders):
-            _check_jobs(plan)
+        if any(map(is_setting, overrides)):  # Otherwise even data that are gone are no mistake.
+            with stored_names(sweep.path, folders):
+                _check_jobs(plan)
     except InputError as error:
         stored = " ".join(filter(is_setting, manifest["overrides"]))
         advice = f"The sweep has stored {stored}; '~key' drops one."

@@ -32,6 +32,7 @@ def test_a_file_means_what_its_overrides_do(cli, text):
     assert Settings.compose(config_name="mine/run").as_written() == expected
 
 
+@pytest.mark.slow
 def test_a_folders_config_runs_and_the_command_line_wins(cli):
     write("mine/config.yaml", f"{SMALL}rho: 3\ngamma: 0.5")
     Path("mine/plots").mkdir()  # Hydra would take it for a group, and refuse plots=false.

@@ -113,7 +113,7 @@ def test_an_idle_key_is_warned_of_before_the_work(cli, monkeypatch):
     def interrupt(*arguments, **named):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("spikecli.experiments.fit.FitExperiment.run", interrupt)
+    monkeypatch.setattr("spikecli.experiments.fit.FitExperiment.analyse", interrupt)
     assert cli("schedule.lr=0.1").err.startswith("warning: schedule.lr=0.1 has no effect")
     monkeypatch.setattr("spikecli.cli.launch.SweepLauncher.launch", interrupt)
     warnings = cli("-m schedule.lr=0.1,0.2 rho=1,theory theory.constant=2").err.splitlines()

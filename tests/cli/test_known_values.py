@@ -85,6 +85,7 @@ def test_alternating_labels_are_solved_exactly_or_not_at_all(cli):
     assert prediction == pytest.approx(0.4999996, abs=1e-7)
 
 
+@pytest.mark.slow
 def test_an_iterative_solve_cut_short_is_no_result(cli):
     run = cli("d=2 n=600 kernel=laplace solver=cg solver.max_iter=1")
     assert run.status == 1

@@ -13,6 +13,7 @@ from spikecli.core.errors import note
 from spikecli.data import Synthetic
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_replaced_between_jobs_raises_no_alarm(capsys):
     def job():
         from joblib.externals.loky import process_executor

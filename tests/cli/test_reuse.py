@@ -30,6 +30,7 @@ FIT = f"dataset.path=data.csv 'dataset.target={MARKUP}' rho=1"
 @pytest.mark.parametrize(
     "method", ["", "activation=spiky_relu estimator.width=40 schedule.epochs=20"]
 )
+@pytest.mark.slow
 def test_predict_applies_the_saved_model_in_the_files_units(cli, table, method):
     fit = cli(f"{FIT} {method}")
     expected = fit.table("predictions")

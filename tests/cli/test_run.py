@@ -64,12 +64,14 @@ def test_the_curve_passes_through_the_training_points(cli):
         ("d=3", "scatter"),
     ],
 )
+@pytest.mark.slow
 def test_the_plot_suits_the_data(cli, overrides, view):
     run = cli(f"{SMALL} rho=1 {overrides}", plots=True)
     assert run.json("run.json")["labels"]["view"] == view
     assert (run.path / "plots/fit.png").exists(), run.err
 
 
+@pytest.mark.slow
 def test_an_activation_selects_the_network_unless_an_estimator_is_named(cli):
     trained = cli("activation=spiky_relu n=5 n_test=9 estimator.width=50 schedule.epochs=30", True)
     assert trained.table("history")["epoch"].iloc[-1] == 30
@@ -143,7 +145,6 @@ def test_bad_settings_get_one_message_and_leave_nothing(cli, overrides, words):
         ("rho=1 estimator=gradient_descent estimator.lr=100", "unstable"),
         ("n=4e5 kernel=laplace solver=dense", "The largest n that fits"),
         ("n=4e5 kernel=laplace estimator=gradient_flow", "whole spectrum"),
-        ("dataset.path=absent.csv dataset.target=y", "absent.csv"),
         ("activation=relu n=9 n_test=9 estimator.width=50 schedule.lr=50", "schedule.lr"),
     ],
 )
@@ -228,6 +229,7 @@ def test_the_version_is_ours(capsys):
         (["plots=false"], {"matplotlib", "numba", "scipy.interpolate"}),
     ],
 )
+@pytest.mark.slow
 def test_slow_libraries_are_loaded_only_when_needed(tmp_path, arguments, unloaded):
     code = f"import sys, spikecli.cli; spikecli.cli.main({arguments}); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
@@ -235,6 +237,7 @@ def test_slow_libraries_are_loaded_only_when_needed(tmp_path, arguments, unloade
     assert not unloaded & set(output.split())
 
 
+@pytest.mark.slow
 def test_a_program_that_has_loaded_triton_exits_quietly():
     pytest.importorskip("triton")
     command = [sys.executable, "-c", "import triton, spikecli.cli.tasks"]

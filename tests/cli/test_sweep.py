@@ -134,6 +134,7 @@ def test_a_half_written_job_never_counts_as_finished(cli, monkeypatch, mishap):
     pd.testing.assert_frame_equal(numbers(resumed), numbers(cli(f"-m {SMALL} rho=1,2")))
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_to_the_same_summary(cli):
     grid, path = f"{SMALL} rho=1,2 seed=0,1,2", Path("killed")
     command = [sys.executable, "-m", "spikecli", "-m", "plots=false", f"hydra.sweep.dir={path}"]
@@ -157,6 +158,7 @@ def test_a_killed_sweep_resumes_to_the_same_summary(cli):
         ),
     ],
 )
+@pytest.mark.slow
 def test_launchers_give_the_same_numbers_and_errors(cli, launcher):
     Path("mine/kernel").mkdir(parents=True)
     Path("mine/kernel/mine.yaml").write_text("_target_: launched.Mine")
@@ -169,6 +171,7 @@ def test_launchers_give_the_same_numbers_and_errors(cli, launcher):
     pd.testing.assert_frame_equal(numbers(launched), numbers(cli(grid)), check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_second_joblib_sweep_in_one_process_reads_its_own_folder(cli, tmp_path, monkeypatch):
     errors = []
     for scale in (1, 2):
@@ -183,6 +186,7 @@ def test_a_second_joblib_sweep_in_one_process_reads_its_own_folder(cli, tmp_path
     assert errors[1] == pytest.approx(4 * errors[0])
 
 
+@pytest.mark.slow
 def test_joblib_workers_share_the_cores(cli, monkeypatch):
     monkeypatch.setattr("spikecli.cli.tasks.usable_cores", lambda: 2)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
@@ -238,6 +242,7 @@ def test_a_sweep_of_comparisons_is_summed_up_by_its_risk(cli):
     assert "ridge.excess_risk" in cli(f"-m {SMALL} experiment=compare rho=1,2").out
 
 
+@pytest.mark.slow
 def test_a_number_is_one_setting_however_it_is_typed(cli):
     first = cli("-m n=30,20 rho=1 seed=0,1 n_test=30")
     run = cli(f"resume={first.path} n=3e1,20 rho=1.0 seed=2,3")
@@ -254,6 +259,7 @@ def test_close_settings_get_a_cell_each(cli):
     assert sorted(image.get_array().ravel()) == sorted(run.table("summary")["excess_risk"])
 
 
+@pytest.mark.slow
 def test_resume_names_and_drops_stored_keys(cli):
     path = cli(f"-m {SMALL} kernel.bandwidth=2 seed=0,1").path
     assert "has stored" in cli(f"resume={path} kernel=spiky_ntk").err

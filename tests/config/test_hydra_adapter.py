@@ -9,7 +9,13 @@ from hydra.experimental.callback import Callback
 from omegaconf import OmegaConf
 
 from spikecli.config.compose import compose
-from spikecli.config.hydra_adapter import HydraLoader, combinations, context_of, override_dirname
+from spikecli.config.hydra_adapter import (
+    HydraLoader,
+    combinations,
+    context_of,
+    override_dirname,
+    set_values,
+)
 from spikecli.config.loader import Loader
 from spikecli.config.overrides import parse
 
@@ -36,10 +42,10 @@ def test_the_loader_composes_without_a_global_hydra(public):
 def test_values_can_be_set_after_the_composition(public):
     loader = HydraLoader()
     config, _ = loader.compose_anew("config", [])
-    loader.set_values(config, list(map(parse, VALUES)))
+    set_values(config, list(map(parse, VALUES)))
     assert without_hydra(config) == without_hydra(public)
     with pytest.raises(ConfigCompositionException, match="rh0"):
-        loader.set_values(config, [parse("rh0=1")])
+        set_values(config, [parse("rh0=1")])
 
 
 def test_groups_are_told_from_keys():
@@ -61,7 +67,7 @@ def test_every_file_that_is_sought_is_noted_with_its_provider(tmp_path):
 def test_a_launchers_worker_composes_its_job_through_our_loader(monkeypatch):
     master, loader = compose([]), cloudpickle.loads(cloudpickle.dumps(Loader()))
     monkeypatch.setattr(
-        Loader, "set_values", lambda _, config, values: config.update(n=len(values))
+        "spikecli.config.loader.set_values", lambda config, values: config.update(n=len(values))
     )
     assert loader.load_sweep_config(master, ["d=2", "seed=1"]).n == 2
 

@@ -9,6 +9,7 @@ MISTAKES = {
     "n=-3": "n=-3 is not allowed",
     "kernel=laplce": "kernel=laplce is not allowed",
     "kernel.bandwidth=abc": "a positive number, 'auto'",
+    "dataset.path=absent.csv dataset.target=y": "absent.csv does not exist",
     "rh0=1": "Did you mean rho?",
     "+kernel.bandwith=2": "Did you mean bandwidth?",
     "noise.variance=-1": "noise.variance=-1 is not allowed",

@@ -298,6 +298,7 @@ def test_a_damaged_list_of_jobs_is_named(sweep, jobs):
 
 
 @pytest.mark.parametrize("name", ["a${b}", "a${oc.env:HOME"])
+@pytest.mark.slow
 def test_a_dollar_and_a_brace_in_a_path_are_text(cli, monkeypatch, capsys, name):
     from spikecli.cli import main
 

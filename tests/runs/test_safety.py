@@ -107,7 +107,7 @@ def test_a_second_command_in_a_busy_directory_is_refused(cli, monkeypatch, capsy
             seen["is_untouched"] = contents("one") == before
             seen["raised"] = type(other.submit(spikecli.run, "n=9", directory="one").exception())
 
-    after_call(monkeypatch, FitExperiment, "run", start_others)
+    after_call(monkeypatch, FitExperiment, "analyse", start_others)
     assert command(f"{SMALL} {first}") == 0
     assert seen == {"status": 1, "is_untouched": True, "raised": InputError}
     assert "one is in use by another run" in capsys.readouterr().err
@@ -133,7 +133,7 @@ def test_without_locks_a_finished_result_still_stays(cli, monkeypatch, capsys, c
 
     monkeypatch.setattr("fcntl.flock", refuse)
     finish_first = lambda: spikecli.run("n=5", "rho=1", "plots=false", directory="one")  # noqa: E731
-    after_call(monkeypatch, FitExperiment, "run", finish_first)
+    after_call(monkeypatch, FitExperiment, "analyse", finish_first)
     assert command(f"{SMALL} hydra.run.dir=one") == 1
     shown = capsys.readouterr().err
     assert "has no locks" in shown
@@ -202,6 +202,7 @@ def test_a_read_only_job_is_set_aside_unless_it_is_finished(unprivileged, capsys
     assert len(list(Path("sweep").glob(f"damaged/*/{with_log.name}/fit.csv"))) == 1
 
 
+@pytest.mark.slow
 def test_damaged_jobs_are_reported_set_aside_and_redone(cli):
     damages = [
         ("metrics.json", ""),
@@ -243,7 +244,7 @@ def test_a_later_format_and_a_damaged_manifest_get_a_message_and_move_nothing(cl
     assert not (first.path / "damaged").exists()
 
 
-@pytest.mark.parametrize("moment", [(RunDirectory, "write"), (FitExperiment, "run")])
+@pytest.mark.parametrize("moment", [(RunDirectory, "write"), (FitExperiment, "analyse")])
 def test_a_file_that_changes_in_a_sweep_outdates_the_earlier_jobs(cli, monkeypatch, moment):
     write_rows(scale=1)
     after_call(monkeypatch, *moment, lambda: write_rows(scale=2))

@@ -8,13 +8,14 @@ from spikecli.data.high_dimension import Hypercube, Normal
 from spikecli.data.images import Digits, Images
 from spikecli.data.multi_index import MultiIndex
 from spikecli.data.noise import FlipNoise, GaussianNoise, HeteroscedasticNoise, Noise, StudentNoise
+from spikecli.data.predictor import Predictor
 from spikecli.data.sample import Sample
 from spikecli.data.sobolev import Sobolev
 from spikecli.data.synthetic import Synthetic
 from spikecli.data.tables.coding import Coding, Column
 from spikecli.data.targets import Bump, Linear, LinearMix, RoughMix, SmoothMix, Target, Zero
 from spikecli.data.tasks import Classification, Regression, Task
-from spikecli.data.units import Encoder, Identity, Pixels, Predictor, Units
+from spikecli.data.units import Encoder, Identity, Pixels, Units
 
 __all__ = [
     "Ball",

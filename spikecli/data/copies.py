@@ -18,7 +18,7 @@ _MEASUREMENTS = 5
 # Near copies are sought in so many random directions, first among so many neighbouring rows,
 _DIRECTIONS, _ROWS_SAMPLED = 6, 4000
 # and at these distances, in units of the columns' spread.
-_RADII = 10.0 ** -np.arange(2, 9)
+_RADII = 10.0 ** -np.arange(1, 9)
 
 
 def copy_groups(x: np.ndarray, y: np.ndarray, is_category: np.ndarray) -> np.ndarray | None:
@@ -44,10 +44,13 @@ def copy_groups(x: np.ndarray, y: np.ndarray, is_category: np.ndarray) -> np.nda
     is_coarse[: x.shape[1]] |= is_category
     columns = list(zip(codes, is_coarse, strict=True))
     is_measured = (np.bincount(cells[distinct]) >= _MEASUREMENTS)[cells]
+    # At equal inputs, targets that are merely close are precise measurements.
+    near = distinct[_near_pairs(both[distinct])]
+    is_rounded = np.isclose(y[near[:, 0]], y[near[:, 1]], rtol=1e-4, atol=0).all(axis=1)
     links = [
         _links(first[cells], _beyond_chance(columns[: x.shape[1]], cells) & ~is_measured),
         _links(distinct[rows], _beyond_chance(columns, rows)),
-        distinct[_near_pairs(both[distinct])],
+        near[is_rounded | (cells[near[:, 0]] != cells[near[:, 1]])],
     ]
     return joined(len(x), np.vstack(links))
 

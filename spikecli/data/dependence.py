@@ -19,6 +19,10 @@ from spikecli.data.tables.coding import Coding
 
 Split = Literal["auto", "random", "time", "group"]
 
+_YEAR_NAMES = {"year", "jahr", "année", "año"}
+# Fewer different times are no series.
+_LEAST_TIMES = 5
+
 
 def with_rule(rows: Rows, coding: Coding, split: Split, group: str | None) -> Rows:
     """The rows with the groups and the times that the split, the tuning and `std` all respect."""
@@ -26,7 +30,8 @@ def with_rule(rows: Rows, coding: Coding, split: Split, group: str | None) -> Ro
     if groups is not None and (count := len(groups) - groups.max() - 1) > len(groups) / 50:
         note(f"{count:,} rows repeat others, and are held out with them.")
     if split in ("auto", "time") and (found := _times(coding, rows, split == "time")):
-        note(f"The rows are in time, by {found[0]}, so tests and tuning use the latest ones.")
+        other = " dataset.split=random takes any rows instead." * (split == "auto")
+        note(f"Validation and tests are on the latest rows, by {found[0]}.{other}")
         return replace(rows, groups=groups, times=found[1])
     for name in coding.identifiers if split != "random" else ():
         is_id = oddities.has_id_name(name) and not oddities.is_unnamed(name)
@@ -54,27 +59,33 @@ def _copies(coding: Coding, x: Tensor, y: np.ndarray) -> np.ndarray | None:
 
 
 def _times(coding: Coding, rows: Rows, is_asked: bool) -> tuple[str, np.ndarray] | None:
-    """The latest date among the inputs, or else a rising number with a time's name.
+    """The rows' times and their source: the latest date, a year, or a number with a time's name.
 
-    If a split by time was asked for, the order of the rows stands in. A row without a date counts
-    as the earliest.
+    A number counts only if the table runs along it, unless a split by time was asked for. The
+    order of the rows then stands in last. A row without a time counts as the earliest.
     """
-    dates, numbers = dict[str, np.ndarray](), dict[str, np.ndarray]()
-    for column, times in zip(coding.columns, rows.inputs.numpy().T, strict=True):
-        is_named = column.kind == "number" and oddities.has_time_name(column.name)
-        if not (column.kind == "date" or is_named) or not np.fmin.reduce(times) < np.fmax.reduce(
-            times
-        ):
-            continue
+    columns = dict(zip(coding.columns, rows.inputs.numpy().T, strict=True))
+    numbers = {loose(c.name): times for c, times in columns.items() if c.kind == "number"}
+    dates = [(column.name, times) for column, times in columns.items() if column.kind == "date"]
+    found = sorted(dates, key=lambda named: -np.nanmedian(named[1]))
+    for name in _YEAR_NAMES & numbers.keys():
+        # A series or a panel moves on by a year at most, but where its next country begins.
+        if is_asked or (np.abs(np.diff(numbers[name])) <= 1).mean() > 3 / 4:
+            within = 32 * np.nan_to_num(numbers.get("month", 0)) + np.nan_to_num(
+                numbers.get("day", 0)
+            )
+            found.append((name, 1000 * numbers[name] + within))
+    for column, times in columns.items():
         # A lone input is more often the x of a curve than a series to forecast.
-        if is_named and not (is_asked or (len(coding.columns) > 1 and (np.diff(times) > 0).all())):
-            continue
-        found = numbers if is_named else dates
-        found[repr(column.name)] = np.where(np.isnan(times), np.nanmin(times), times)
-    if dates:
-        return max(dates.items(), key=lambda named: np.median(named[1]))
-    in_order = ("their order", np.arange(float(len(rows.inputs)))) if is_asked else None
-    return next(iter(numbers.items()), in_order)
+        if column.kind == "number" and oddities.has_time_name(column.name):
+            steps = np.sign(np.diff(times))
+            is_series = len(columns) > 1 and abs(steps.sum()) == len(steps)
+            if is_series or (is_asked and loose(column.name) in ("t", "time", "timestamp")):
+                found.append((column.name, times))
+    for name, times in found:
+        if len(pd.unique(times[:: 1 + len(times) // 10_000])) >= (2 if is_asked else _LEAST_TIMES):
+            return repr(name), np.where(np.isnan(times), np.nanmin(times), times)
+    return ("their order", np.arange(float(len(rows.inputs)))) if is_asked else None
 
 
 def _merged(groups: np.ndarray | None, subjects: np.ndarray) -> np.ndarray | None:

@@ -29,12 +29,12 @@ _BLANK = "[ \u00a0\u2009\u202f]?"
 _BEFORE = re.compile(rf"(\(?[-+−]?){_BLANK}(.*?){_BLANK}([-+−]?)")
 _AFTER = re.compile(rf"{_BLANK}(?:({'|'.join(filter(None, _FACTORS))})\b)?{_BLANK}(.*?)([-)]?)")
 _USUAL_UNIT = (
-    rf"{_CURRENCY}|[%‰]|°[CF]?|[gtmslLhVW]|(?i:[kmµ]g|lbs?|oz|[kcmµn]m|mi|ft|in|yd|[mc]l|gal|[mµn]s"
+    rf"{_CURRENCY}|[%‰]|°[CF]?|[gtmslLhVWKM]|(?i:[kmµ]g|lbs?|oz|[kcmµn]m|mi|ft|in|yd|[mc]l|gal|[mµn]s"
     r"|sec|min|hrs?|(?:hour|day|week|month|year)s?|[kmgt]b|[kmg]?hz|[km]?wh|[km]w|b?hp|cc|mph|km/h"
     r"|m[2²]|sq ?ft)"
 )
 # Any word may be a unit, but not the letter of a code such as 12A, nor the ending of 2nd.
-_UNIT = rf"{_USUAL_UNIT}|\pL[\pL/²³.]{{1,9}}"
+_UNIT = rf"{_USUAL_UNIT}|\pL[\pL/²³.]{{1,9}}|sq\. ft\.?"
 _ORDINAL = "st|nd|rd|th"
 
 
@@ -94,9 +94,14 @@ def quantities(cells: pa.Array) -> Quantities:
 def _affix(before: str, after: str) -> tuple[float, str]:
     """The factor and the unit that stand around a number. A unit before it ends in a newline."""
     first, last = _BEFORE.fullmatch(before), _AFTER.fullmatch(after)
-    if not (first and last) or (first[2] and last[2]) or ("(" in before) != (")" in after):
+    if not (first and last) or ("(" in before) != (")" in after):
         return np.nan, ""
-    unit = f"{first[2]}\n" if first[2] else last[2]
+    if first[2] and last[2] and not last[2].startswith("/"):
+        return np.nan, ""
+    if last[1] and after[0].isspace() and not (first[2] or last[2]):
+        return 1, last[1]  # 280 K is a temperature.
+    # 1 day and 2 days have one unit.
+    unit = f"{first[2]}\n" if first[2] else re.sub(r"(?<=[a-z]{3})s$", "", last[2])
     sign = -1 if re.search("[-−(]", first[1] + first[3] + last[3]) else 1
     return sign * _FACTORS[last[1] or ""] / {"%": 100, "‰": 1000}.get(unit, 1), unit
 

@@ -107,6 +107,7 @@ def test_a_flawed_number_does_not_make_categories_unasked(file, odd):
         ["yes", "none"],
         ["EU", "NA", "AS"],
         ["+", "-"],
+        ["#1", "unranked", "other", "unknown"],
     ],
 )
 def test_a_few_levels_that_repeat_are_categories(file, levels):
@@ -183,6 +184,8 @@ def test_dates_are_days_since_1970(file, form):
         (["1500-01-01", "3rd Jan 1970"], [-171664, 2]),
         (["1970-01-02 01:00:00 CET", "1970-01-01 19:00 EST"], [1, 1]),
         (["1970-01-02T00:00:00.5-00:30", "1970-01-02 12:00 AM"], [1 + 1800.5 / 86400, 1]),
+        (["1970M04", "1971M01"], [90, 365]),
+        (["12:00", "36:00"], [0.5, 1.5]),
         (["Apr-70", "Jan-71"], [90, 365]),
         (["1970Q2", "1971-Q1"], [90, 365]),
         ([datetime.time(6), datetime.time(18)], [0.25, 0.75]),
@@ -283,6 +286,8 @@ def test_a_likely_code_is_missing_in_an_input_and_refused_in_a_target(file, note
         [1, 2, 3, 5, 10, 100],
         range(-1, 100),
         [-10, 0, 5],
+        [-20, 0, 4, 10, 25, 37],
+        [4.99, 9.99, 39.99, 99.99],
     ],
 )
 def test_ordinary_extremes_are_no_codes(file, column):

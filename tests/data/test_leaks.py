@@ -27,7 +27,11 @@ def metrics_of(frame, *overrides):
         ("id", np.arange(150) + 1001),
         ("PassengerId", np.sort(RNG.choice(10**9, 150, replace=False))),
         ("case", np.arange(150)[::-1] * 10),
-        ("customer", np.sort(RNG.choice(400, 150, replace=False))),
+        ("customerid", RNG.integers(1, 60, 150).cumsum()),
+        ("lfd", np.r_[1, 1:150]),
+        ("voucher", [f"C.A. {row}" if row % 4 else str(row) for row in range(150)][::-1]),
+        ("fare_code", [str(row) if row % 4 else f"PC {row}" for row in range(150)]),
+        ("lfdnr", np.sort(RNG.choice(400, 150, replace=False))),
         ("Unnamed: 0", np.arange(150) % 75),
         ("code", [f"K{row:03}" for row in range(150)]),
         ("snowflake", 2**60 + np.arange(150)),
@@ -41,7 +45,12 @@ def test_an_identifier_is_no_input_and_is_carried_along(name, values):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("area", RNG.choice(10**6, 150, replace=False)), ("age", np.sort(RNG.integers(0, 99, 150)))],
+    [
+        ("pressure", 5 * np.arange(150)),
+        ("temperature", np.arange(150)),
+        ("area", RNG.choice(10**6, 150, replace=False)),
+        ("age", np.sort(RNG.integers(0, 99, 150))),
+    ],
 )
 def test_measured_whole_numbers_are_inputs(name, values):
     assert name in load(NOISE.assign(**{name: values})).units.input_names
@@ -64,15 +73,31 @@ def test_sorted_noise_with_an_id_is_not_predictable(cli):
         lambda frame: frame,
         lambda frame: frame.astype(np.float32),
         lambda frame: frame.round(4),
+        lambda frame: frame.round(3),
         lambda frame: frame.assign(y=frame["y"] + 0.01),
         lambda frame: pd.concat([frame] * 5),
     ],
-    ids=["exact", "float32", "rounded", "relabelled", "fivefold"],
+    ids=["exact", "float32", "rounded", "coarser", "relabelled", "fivefold"],
 )
 def test_copies_stay_with_their_originals(copy, columns):
     data = load(pd.concat([NOISE[columns], copy(NOISE[columns])]))
     assert set(data.train.origins % 150).isdisjoint(data.test.origins % 150)
     assert pd.Series(data.train.groups).groupby(data.train.origins % 150).nunique().max() == 1
+
+
+def test_copies_with_two_decimals_are_found():
+    data = load(pd.concat([NOISE, NOISE.round(2)]))
+    assert set(data.train.origins % 150).isdisjoint(data.test.origins % 150)
+
+
+def test_a_panel_is_tested_on_its_last_years():
+    data = load(NOISE.assign(year=np.arange(150) % 15 + 2000))
+    assert set(data.test.inputs[:, -1].tolist()) == {2012, 2013, 2014}
+
+
+def test_a_few_subjects_are_held_out_whole():
+    data = load(NOISE.assign(subject=[f"S{row % 10}" for row in range(150)]))
+    assert len(set(data.test.identifiers["subject"]) - set(data.train.identifiers["subject"])) == 2
 
 
 def test_a_few_near_copies_are_found_among_many_rows():
@@ -135,7 +160,8 @@ def test_rows_with_a_date_are_tested_on_the_latest():
     [
         ({"year": np.arange(150) + 1800}, {}),
         ({"date": DAYS.strftime("%Y%m%d").astype(int)}, {}),
-        ({}, {"split": "time"}),
+        ({"month": np.arange(150) % 10 + 1, "year": np.arange(150) // 10 + 2000}, {}),
+        ({"hours_per_week": np.arange(150) % 40}, {"split": "time"}),
     ],
 )
 def test_other_rows_in_time(column, options):

@@ -59,6 +59,9 @@ def test_new_rows_have_the_decimal_mark_of_the_training_rows(text, options):
         (["2.5K", "1.2M", "900"], [2500, 1.2e6, 900]),
         (["$1.5M", "$20K"], [1.5e6, 2e4]),
         (["23.4 kmpl", "19 kmpl"], [23.4, 19]),
+        (["1 day", "2 days"], [1, 2]),
+        (["280 K", "295 K"], [280, 295]),
+        (["$500/mo", "$75/mo"], [500, 75]),
         (["USD 5", "USD 7"], [5, 7]),
     ],
 )
@@ -68,6 +71,26 @@ def test_numbers_with_units(cells, numbers):
     assert (
         train.inputs[:, 0].tolist() == train.y.tolist() == pytest.approx(numbers, rel=1e-15, abs=0)
     )
+
+
+def test_a_bare_number_is_no_percentage(text):
+    units = units_of(text("a,y\n15%,1\n20%,2\n"))
+    assert text("a\n0.15\n").read_for(units).inputs.item() == 0.15
+    with pytest.raises(InputError, match="'15' lacks the column's percent sign"):
+        text("a\n15\n").read_for(units)
+
+
+def test_the_types_of_pandas():
+    bins, months = pd.cut([1, 5, 9, 2] * 2, 2), pd.period_range("1970-01", periods=8, freq="M")
+    frame = pd.DataFrame({"bin": bins, "month": months, "y": range(8)})
+    train = File(frame=frame, target="y", test_fraction=0).load(Draw()).train
+    assert train.inputs[1:3].tolist() == [[1, 0, 31], [0, 1, 59]]
+
+
+def test_an_array_takes_dates_as_they_were_written():
+    frame = pd.DataFrame({"date": np.arange(20200101, 20200111), "y": np.arange(10.0)})
+    model = spikecli.run("dataset.target=y", "dataset.test_fraction=0", data=frame).model
+    assert model.predict(np.array([[20200104]])).item() == pytest.approx(3, abs=1e-5)
 
 
 def test_another_unit_is_refused_in_training_and_in_new_rows(text):

@@ -61,7 +61,8 @@ def _without_total(table: Table) -> Table:
     assert table.skipped is not None
     label, last = _total_label(table), len(table) - 1
     adds_up = _adds_up(table, is_labelled=bool(label))
-    if not (label or adds_up):
+    # Average may be a grade.
+    if not (adds_up or (label and not re.match("(?i)mean|average", label))):
         return table
     rest = table.without(np.arange(len(table)) == last)
     if label and adds_up:

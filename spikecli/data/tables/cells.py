@@ -18,7 +18,27 @@ from spikecli.data.tables.dates import Written
 Codes = Sequence[float | str]
 
 _SHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
-_MARKS = pa.array(["", "na", "n/a", "<na>", "nan", "nat", "null", "none", "-", "?", *_SHEET_ERRORS])
+_MARKS = pa.array(
+    [
+        "",
+        "na",
+        "n/a",
+        "<na>",
+        "nan",
+        "nat",
+        "null",
+        "none",
+        "-",
+        "?",
+        ".",
+        "..",
+        "--",
+        "n.a.",
+        "unknown",
+        "missing",
+        *_SHEET_ERRORS,
+    ]
+)
 _SPELLINGS = pa.concat_arrays([_MARKS, pc.utf8_upper(_MARKS), pc.utf8_title(_MARKS)])
 _OF_ONE_TYPE = ("floating", "integer", "mixed-integer-float", "boolean", "string", "empty")
 _WHOLE_NUMBER, _THREE_DECIMALS = re.compile(r"^(-?\d+)\.0+$"), re.compile(r"-?\d+\.\d{3}")
@@ -39,13 +59,18 @@ class Cells:
     @classmethod
     def of(cls, values: pd.Series) -> Self:
         """A column of a DataFrame. Python objects of several types become text."""
+        is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+        if is_categorical or isinstance(values.dtype, pd.IntervalDtype):
+            values = values.astype(object)
+        elif isinstance(values.dtype, pd.PeriodDtype):
+            values = values.dt.to_timestamp()
         is_mixed = values.dtype == object and pd.api.types.infer_dtype(values) not in _OF_ONE_TYPE
         try:
             array = pa.array(values.map(_as_text, na_action="ignore") if is_mixed else values)
         except (OverflowError, pa.ArrowException):
             array = pa.array(values.astype(object).map(_as_text, na_action="ignore"))
-        if is_categorical := pa.types.is_dictionary(array.type):
-            array = array.cast(array.type.value_type)
+        if pa.types.is_dictionary(array.type):
+            array, is_categorical = array.cast(array.type.value_type), True
         kind = array.type
         if pa.types.is_string(kind) or pa.types.is_large_string(kind):
             array = pc.utf8_trim_whitespace(pc.utf8_trim(array.fill_null(""), "\0"))
@@ -149,7 +174,7 @@ class Cells:
             any_mark: whether to read a cell that has the other mark beyond doubt.
         """
         if (numbers := self.plain(mark)) is not None:
-            return numbers
+            return np.where(np.abs(numbers) > 1, np.inf, numbers) if unit == "%" else numbers
         text, factors, units = self.quantities
         numbers = numerals.parse(text, mark)
         if any_mark and np.isnan(numbers).any():
@@ -157,6 +182,8 @@ class Cells:
         with np.errstate(over="ignore"):
             numbers = numbers * factors
         numbers[np.isnan(numbers) | (unit is not None) & (units != "") & (units != unit)] = np.inf
+        if unit == "%":  # A bare 15 may mean 15%, or 1,500%.
+            numbers[(units == "") & (np.abs(numbers) > 1)] = np.inf
         return np.where(self.marks(codes), np.nan, numbers)[self.rows]
 
     @property

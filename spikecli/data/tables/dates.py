@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spikecli.data.numerals import matching
+
 # The order of day, month and year in dates such as 01/02/03. "auto" reads no such date.
 Order = Literal["auto", "dmy", "mdy", "ymd"]
 ORDERS: tuple[Order, ...] = get_args(Order)[1:]
@@ -54,15 +56,20 @@ class Written(NamedTuple):
         """Days and clock times repeat far more than whole cells do, so each is read once."""
         days, clocks = map(pc.dictionary_encode, _cut_before_hours(cells))
         text = pc.utf8_lower(days.dictionary)
-        for compact, spaced in (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"), (r"(\d)q", r"\1-q"):
+        for compact, spaced in (
+            (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
+            (r"(\d)(?:m|(q))(\d)", r"\1-\2\3"),
+        ):
             text = pc.replace_substring_regex(text, compact, spaced)
         parts = pc.extract_regex(text, _DAY).flatten()
         months = np.column_stack([_looked_up(part, _MONTHS) for part in parts])
         numbers = np.column_stack([_numbers(part) for part in parts])
         lengths = np.column_stack([pc.utf8_length(part).fill_null(0) for part in parts])
         is_name, rows = ~np.isnan(months), days.indices.to_numpy()
+        is_late = matching(clocks.dictionary, r"\D?(2[4-9]|[3-9]\d):.*")  # Fine for a duration.
         times = _microseconds(clocks.dictionary)[clocks.indices.to_numpy()]
         has_day = np.asarray(pc.not_equal(text, ""))[rows]
+        times[has_day & is_late[clocks.indices.to_numpy()]] = np.nan
         fields, digits = np.where(is_name, months, numbers), np.where(is_name, -1, lengths)
         return cls(fields, digits, rows, times, has_day)
 
@@ -164,7 +171,6 @@ def _microseconds(clocks: pa.Array) -> np.ndarray:
     offset = _numbers(hours)
     offset = 60 * (offset + _looked_up(zone, _ZONES)) + np.copysign(_numbers(minutes), offset)
     seconds = 60 * (60 * of_day + _numbers(minute) - offset) + _numbers(second)
-    seconds[written > 23] = np.nan
     return np.where(pc.equal(clocks, ""), 0, np.round(1e6 * seconds))
 
 

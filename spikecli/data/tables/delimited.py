@@ -24,7 +24,7 @@ from spikecli.data.tables.table import Table
 _SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 _LONGEST_ROW = 2**23
 # A comment among the rows, or a row that is commented out. #ff0000 and #N/A are cells.
-_COMMENT = r"#(?:\s.*|[-+]?[\d.]*)"
+_COMMENT, _COMMENTED_NUMBER = r"#(?:\s.*)?", r"|#[-+]?[\d.]+"
 
 
 def read_delimited(content: bytes, layout: Layout) -> Table:
@@ -246,7 +246,8 @@ def _without_comments(table: Table) -> Table:
     first = table.cells[0].array
     if not pc.any(pc.starts_with(first, "#")).as_py():
         return table
-    is_comment = matching(first, _COMMENT)
+    has_numbers = 2 * matching(first, r"[-+]?[\d.]+").sum() > len(table)
+    is_comment = matching(first, _COMMENT + _COMMENTED_NUMBER * bool(has_numbers))
     if not is_comment.any() or 2 * matching(first, "#.*").sum() > len(table):
         return table
     note(

@@ -11,6 +11,9 @@ from spikecli.data.tables.coding import Coding, Column
 from spikecli.data.tables.reading import Reader
 from spikecli.data.tables.table import Table
 
+# A larger number is a date such as 20190131, and no count of days.
+_COMPACT_DATES = 10**7
+
 
 def code_array(rows: np.ndarray, coding: Coding) -> Tensor:
     """The inputs (m, inputs) of rows (m, columns). In an array of numbers, a date is its days."""
@@ -23,9 +26,9 @@ def code_array(rows: np.ndarray, coding: Coding) -> Tensor:
     if all(dtype.kind in "fiu" for dtype in frame.dtypes):
         as_numbers = [
             Column(column.name, indicator=column.indicator)
-            if column.kind in ("flag", "date", "time")
+            if column.kind in ("flag", "date", "time") and not frame[index].min() > _COMPACT_DATES
             else column
-            for column in coding.columns
+            for index, column in enumerate(coding.columns)
         ]
         coding = coding.replace(columns=as_numbers)
     return code_frame(frame, coding)

@@ -11,12 +11,13 @@ from spikecli.data import numerals
 from spikecli.data.labels import FEW, in_order
 from spikecli.data.tables.cells import Cells, Codes
 from spikecli.data.tables.coding import Column
-from spikecli.data.tables.oddities import has_time_name
+from spikecli.data.tables.oddities import has_id_name, has_time_name
 
 FLAGS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 
 # Text in which none of so many different cells has a digit is no number or date.
 _LABELS_TRIED = 200
+_LEAST_CODES = 5
 
 
 def kind_of(name: str, cells: Cells, codes: Codes) -> Column:
@@ -69,10 +70,10 @@ def missing_labels(cells: Cells, codes: Codes, keep_marks: bool) -> np.ndarray:
     if not is_mark.any():
         return is_mark
     others = cells.words[~is_mark]
-    suited = {"none", "None", "NONE"} | ({"-"} if "+" in others else set())
+    suited = {"none", "unknown"} | ({"-"} if "+" in others else set())
     if len(others) and all(len(word) == 2 and word.isupper() for word in others):
-        suited.add("NA")
-    is_kept = np.array([keep_marks or word in suited for word in cells.words])
+        suited.add("na")
+    is_kept = np.array([keep_marks or word.lower() in suited for word in cells.words])
     return is_mark & ~is_kept | cells.coded(codes)
 
 
@@ -94,6 +95,10 @@ def _from_digits(name: str, cells: Cells, is_known: np.ndarray, tried: Cells) ->
         # Any word is a unit if it is the only one. Several usual ones are refused as mixed.
         is_sole = len(named) == 1 and 2 * found[named[0]] > len(counts)
         accepted = named if is_sole else usual
+        # Many codes such as C536365 among numbers are no typing errors.
+        is_code = numerals.matching(cells.labels, r"(?s).*(\pL.*\d|\d\pL).*")[is_known] & ~is_read
+        if is_code.sum() >= (1 if has_id_name(name) else _LEAST_CODES):
+            is_read = np.zeros_like(is_read)
         if are_enough(is_read & np.isin(units[is_known], ["", *accepted])):
             return Column(name, unit=accepted[0] if accepted else "")
     if np.isfinite(tried.dates.times()).any() and are_enough(

@@ -297,6 +297,8 @@ class Reader:
         if (unit := cells.quantities.units[0]) not in ("", column.unit):
             expected = repr(column.unit) if column.unit else "none"
             return f"{text!r} has the unit {unit!r}, and the column has {expected}"
+        if column.unit == "%" and numerals.is_number(text):
+            return f"{text!r} lacks the column's percent sign. Write 15% or 0.15"
         if any(np.isfinite(cells.numbers(mark, unit)[0]) for mark in ("point", "comma")):
             return f"{text!r} does not have the decimal mark in use (dataset.decimal={self.mark})"
         return f"{text!r} is not a finite number"

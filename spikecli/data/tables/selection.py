@@ -138,7 +138,8 @@ class Selection:
         if self.features is not None or declared & {*chain(*reasons.values())}:
             self.reader.require_no_obstacles()
         for reason, found in reasons.items():
-            note(f"No input, as {reason}: {listed([table.names[at] for at in found])}.")
+            keeping = " dataset.features or dataset.categories would keep it." * ("id" in reason)
+            note(f"No input, as {reason}: {listed([table.names[at] for at in found])}.{keeping}")
         return list(chain(*reasons.values()))
 
     def _completed(self, position: int, column: Column, is_declared: bool) -> Column:

@@ -116,8 +116,8 @@ def _near_pairs(rows: np.ndarray) -> np.ndarray:
     tree = scipy.spatial.KDTree(scaled[slab] @ directions)
     pairs = (np.asarray(tree.count_neighbors(tree, _RADII)) - len(slab)) // 2
     stalls = (pairs[1:] > 0) & (pairs[:-1] < 2 * pairs[1:]) & (pairs[1:] <= 10 * len(slab))
-    # A few pairs may stall by chance. They are too few to matter, and are not worth a search.
-    stalls &= (len(rows) == len(slab)) | (pairs[1:] >= 10)
+    # A few pairs may stall by chance, and are too few to matter.
+    stalls &= pairs[1:] >= max(3, len(slab) / 400)
     if not stalls.any():
         return np.empty((0, 2), dtype=int)
     tree = scipy.spatial.KDTree(scaled @ directions, balanced_tree=False)

@@ -188,7 +188,7 @@ def _require_same_place(jobs: Iterable[PlannedJob], started_in: Path) -> None:
         return
     for job, key in product(jobs, PATH_KEYS):
         path = job.values.get(key)
-        if any(not own.is_absolute() and (started_in / own).exists() for own in paths_in(path)):
+        if any(not item.is_absolute() and (started_in / item).exists() for item in paths_in(path)):
             raise InputError(
                 f"This sweep reads {key}={path} relative to {started_in}. Resume it from there."
             )
@@ -209,13 +209,13 @@ def _check_jobs(plan: Plan) -> None:
     for overrides in map(plan.overrides_of, plan.jobs):
         try:
             settings = Settings(compose(overrides, plan.folders), overrides, plan.folders)
-            own = set(map(key_of, check_job(settings)))
+            keys = set(map(key_of, check_job(settings)))
         except InputError as error:
             if is_on_cluster and (not isinstance(error, SettingError) or error.key == "device"):
                 return
             errors.append(error)
             continue
-        if not (idle := own if idle is None else idle & own):
+        if not (idle := keys if idle is None else idle & keys):
             return
     if idle is None:
         raise errors[0]

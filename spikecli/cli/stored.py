@@ -43,13 +43,13 @@ def resumed_overrides(
         of_launcher = ("launcher", "hydra/launcher", "hydra.launcher")
         stored = {key: item for key, item in stored.items() if not key.startswith(of_launcher)}
     of_jobs = [job["overrides"] for job in manifest["jobs"].values()]
-    for item in {item for own in of_jobs for item in own.values()}:
+    for item in {item for lines in of_jobs for item in lines.values()}:
         if not (is_setting(item) and _is_harmless(item, folders)):
             raise InputError(f"{sweep} has a job with {item}, which no sweep writes.")
     for key, item in stored.items():
         if key in map(key_of, typed):
             continue
-        used = dict.fromkeys(own[key].partition("=")[2] for own in of_jobs if key in own)
+        used = dict.fromkeys(lines[key].partition("=")[2] for lines in of_jobs if key in lines)
         if used and calls_resolver(values_of(item)):
             stored[key] = item = f"{item.partition('=')[0]}={','.join(used)}"
         if not _is_harmless(item, folders):
@@ -69,7 +69,7 @@ def _is_harmless(override: str, folders: Sequence[Path]) -> bool:
         return False
     if key.startswith("hydra") or is_own_group(key, folders):
         is_known = bool(_HARMLESS.fullmatch(key)) or not (key.startswith("hydra") or ".." in key)
-        return is_known and all(_WORDS.fullmatch(str(own).replace("'", "")) for own in values)
+        return is_known and all(_WORDS.fullmatch(str(value).replace("'", "")) for value in values)
     return "/" not in key
 
 

@@ -49,13 +49,13 @@ def build(
         elif name != "_target_" and not settings.is_left_over(group, name):
             known = [name for name in takes if name not in supplies]
             raise unknown_key(f"{group}.{name}", known, kind.__name__)
-    own = set(arguments)
-    arguments |= {name: give() for name, give in supplies.items() if name in set(takes) - own}
+    stated = set(arguments)
+    arguments |= {name: give() for name, give in supplies.items() if name in set(takes) - stated}
     _require_complete(group, kind, arguments)
     try:
         return kind(**arguments)
     except SettingError as error:
-        key = f"{group}.{error.key}" if error.key in own else error.key
+        key = f"{group}.{error.key}" if error.key in stated else error.key
         raise SettingError(key, error.value, error.allowed) from None
 
 

@@ -40,8 +40,8 @@ def choose_file(name: str | None, folders: Sequence[Path]) -> tuple[list[str], l
         )
     if path is None or path.samefile(BUILT_IN / f"{BUILT_IN_NAME}.yaml"):
         return [], list(folders)
-    own = [] if path.parent.samefile(BUILT_IN) else [path.parent]
-    return [f"{CONFIG_NAME}={spell(path.name)}"], list(dict.fromkeys([*own, *folders]))
+    home = [] if path.parent.samefile(BUILT_IN) else [path.parent]
+    return [f"{CONFIG_NAME}={spell(path.name)}"], list(dict.fromkeys([*home, *folders]))
 
 
 def present_keys(overrides: Sequence[str], folders: Sequence[Path]) -> set[str]:
@@ -81,10 +81,10 @@ class ExperimentFile:
         defaults: list[Any] = []
         for entry in included:
             name = entry.lstrip("/") if isinstance(entry, str) else None
-            own = _find(name, folders) if name and "/" not in name else None
-            if own is not None and (own != path or name != BUILT_IN_NAME):
-                self._read(own, folders, (*outer, path))
-                defaults.append(own.name)
+            found = _find(name, folders) if name and "/" not in name else None
+            if found is not None and (found != path or name != BUILT_IN_NAME):
+                self._read(found, folders, (*outer, path))
+                defaults.append(found.name)
             elif name != BUILT_IN_NAME:
                 defaults.append(entry)
         stated = flattened(values)
@@ -138,5 +138,5 @@ def _is_built_in_group(key: str) -> bool:
 
 def _find(name: str, folders: Sequence[Path]) -> Path | None:
     names = [name] if name.endswith(_SUFFIXES) else [name + suffix for suffix in _SUFFIXES]
-    paths = (folder / Path(own).expanduser() for folder in folders for own in names)
+    paths = (folder / Path(file).expanduser() for folder in folders for file in names)
     return next((path for path in paths if path.is_file()), None)

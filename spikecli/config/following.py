@@ -144,10 +144,10 @@ def _annotations_in(node: dict[str, Any], annotation: Any) -> Callable[[str], An
     if node.get("_target_"):
         with suppress(InputError):  # Whoever builds the class refuses it.
             kind = find_class(str(node["_target_"]))
-            own = _arguments(kind) | get_type_hints(kind, include_extras=True)
+            hints = _arguments(kind) | get_type_hints(kind, include_extras=True)
             if issubclass(kind, ModuleMethod) and looks_like_rule(node.get("options")):
-                own["options"] = _Options(str(node.get("module")))
-            return own.get
+                hints["options"] = _Options(str(node.get("module")))
+            return hints.get
     if isinstance(annotation, _Options):
         return annotation.annotation_of
     entries = (get_args(kind)[1] for kind in _kinds(annotation) if len(get_args(kind)) == 2)

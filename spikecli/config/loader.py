@@ -105,8 +105,8 @@ class Loader(HydraLoader):
         with open_dict(config.hydra):
             config.hydra[ORIGIN] = self._origin(config, choices, sought)._asdict()
         # An interpolation that names an option may read the environment. Those of conf/ do not.
-        own = [found for found in sought.values() if found and found.provider != "main"]
-        if "${" not in repr([choices, *(found.defaults_list for found in own)]):
+        of_user = [found for found in sought.values() if found and found.provider != "main"]
+        if "${" not in repr([choices, *(found.defaults_list for found in of_user)]):
             names = [f"{name.removesuffix('.yaml')}.yaml" for name in sought]
             paths = [folder / name for folder in (BUILT_IN, *self.folders) for name in names]
             files = {path: _content(path) for path in paths}
@@ -129,11 +129,11 @@ class Loader(HydraLoader):
 
 def _describe_job(hydra: DictConfig, overrides: list[Override]) -> None:
     """Fill in what Hydra derives from the overrides and from the state of the process."""
-    own = [override for override in overrides if not override.is_hydra_override()]
-    hydra.overrides.task = [override.input_line for override in own]
+    of_task = [override for override in overrides if not override.is_hydra_override()]
+    hydra.overrides.task = [override.input_line for override in of_task]
     hydra.overrides.hydra = [item.input_line for item in overrides if item.is_hydra_override()]
     hydra.runtime.cwd = escaped(Path.cwd())
-    hydra.job.override_dirname = override_dirname(hydra, own)
+    hydra.job.override_dirname = override_dirname(hydra, of_task)
     with open_dict(hydra):
         hydra.job.env_set.update({name: os.environ[name] for name in hydra.job.env_copy})
 

@@ -54,7 +54,9 @@ def prepare(
     if "dataset.path" in keys and "target" in keys:
         raise InputError("target= chooses a synthetic f*. A file's column is dataset.target=.")
     if "estimator.module" in keys:  # A module is a network too, in a user's words.
-        prepared = ["estimator=module" if own == "estimator=network" else own for own in prepared]
+        prepared = [
+            "estimator=module" if item == "estimator=network" else item for item in prepared
+        ]
     for key, option in IMPLIED.items():
         if key in keys and key not in present and (group := key.partition(".")[0]) not in keys:
             prepared.insert(0, f"{group}={option}")
@@ -123,7 +125,7 @@ def _parser() -> OverridesParser:
 
     def sort_listed(*values: Any, **named: Any) -> Any:
         """Hydra turns a range round by swapping its ends, which makes 1, 4, 7 into 6, 3, 0."""
-        return sort(*map(_listed, values), **{name: _listed(own) for name, own in named.items()})
+        return sort(*map(_listed, values), **{name: _listed(item) for name, item in named.items()})
 
     functions["sort"] = sort_listed
     return parser

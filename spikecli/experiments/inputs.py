@@ -18,7 +18,7 @@ def input_paths(settings: Settings) -> list[Path]:
     methods = settings.read("experiment.methods")
     lines = methods.values() if isinstance(methods, dict) else []
     variants = [settings.vary(line) for line in lines if isinstance(line, str) and "path=" in line]
-    data = [own.read(key) for own in (settings, *variants) for key in INPUT_FILE_KEYS]
+    data = [each.read(key) for each in (settings, *variants) for key in INPUT_FILE_KEYS]
     return [*paths_in(data), *source_models(settings.read("source"))]
 
 

@@ -43,7 +43,7 @@ class RerunExperiment(Experiment):
         saved = restored(run, {"device": "cpu"}, settings.folders)
         for key in PATH_KEYS:
             if paths := [
-                str(record["working_directory"] / own) for own in paths_in(saved.read(key))
+                str(record["working_directory"] / path) for path in paths_in(saved.read(key))
             ]:
                 changes[key] = paths if len(paths) > 1 else paths[0]
         typed = {key for key in map(key_of, settings.overrides) if not key.startswith("hydra")}

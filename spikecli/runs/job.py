@@ -107,7 +107,7 @@ class Job:
             value = settings.get(reference[1])
         if str(value).startswith("power:"):  # It follows n, which may be each method's own.
             metrics: dict[str, Any] = self.metrics
-            used = (own for name, own in metrics.items() if name.rpartition(".")[2] == key)
+            used = (number for name, number in metrics.items() if name.rpartition(".")[2] == key)
             value = max(used, default=1)
         if not isinstance(value, int | float):
             raise files.DamagedFileError(self.run.path / RECORD, f"its settings lack {key}.")

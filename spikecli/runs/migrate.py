@@ -140,8 +140,10 @@ def _values(values: Arguments) -> Arguments:
     values = {"task": "regress", "task._target_": _REGRESSION} | values
     for key in [key for key in values if key.endswith("._target_") and values[key]]:
         prefix, name = key.removesuffix("_target_"), values.pop(key)
-        keys = [own for own in values if own.startswith(prefix)]
-        name, arguments = _part(name, {own.removeprefix(prefix): values.pop(own) for own in keys})
+        keys = [item for item in values if item.startswith(prefix)]
+        name, arguments = _part(
+            name, {item.removeprefix(prefix): values.pop(item) for item in keys}
+        )
         values |= flattened({"_target_": name, **arguments}, prefix)
     return {
         key: _line(value) if key.startswith("experiment.methods.") and value else value

@@ -105,8 +105,8 @@ class SweepDirectory:
         listed: dict[str, dict[str, Any]] = {}
         for job in jobs:
             listed.setdefault(job.name, {"overrides": job.overrides, "values": job.values})
-        for name, own in before["jobs"].items():  # Another call may have ended since the plan.
-            listed.setdefault(name, own)
+        for name, entry in before["jobs"].items():  # Another call may have ended since the plan.
+            listed.setdefault(name, entry)
         typed = dict.fromkeys(key for job in listed.values() for key in job["overrides"])
         values = [job["values"] for job in listed.values()]
         varying = [key for key in typed if len({_identity(job.get(key)) for job in values}) > 1]
@@ -221,7 +221,7 @@ def _measures(finished: pd.DataFrame, keys: list[str]) -> list[str]:
     """The numeric metrics, with the one that best sums up a job first."""
     names = [str(name) for name in finished.columns]
     # An experiment with several methods has metrics such as spiky.excess_risk.
-    ends = [end for own in MEASURES for end in reversed(own)]
+    ends = [end for of_task in MEASURES for end in reversed(of_task)]
     headlines = [name for end in ends for name in names if name.rpartition(".")[2] == end]
     return [
         name

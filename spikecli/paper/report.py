@@ -111,5 +111,7 @@ def tally(claims: pd.DataFrame) -> str:
     """One sentence that counts the claims by their finding."""
     counts = Counter(claims["finding"])
     words = {"fails": "failing", "not measured": "not measured", "not judged": "not judged"}
-    others = ", ".join(f"{counts[own]} {word}" for made, word in words.items() if counts[made])
+    others = ", ".join(
+        f"{counts[finding]} {word}" for finding, word in words.items() if counts[finding]
+    )
     return f"{counts['holds']} of {len(claims)} claims hold{f' ({others})' if others else ''}."

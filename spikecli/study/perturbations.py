@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,11 @@ def mover_of(source: Source, data: Dataset) -> Move:
     """`Domain.move` for these data. A file's inputs move freely, but places stay on the globe."""
     if isinstance(source, Synthetic):
         return source.domain.move
-    return _move_place if isinstance(data.units.encoder, LatLon) else torch.add
+    if not isinstance(encoder := data.units.encoder, LatLon):
+        return torch.add
+    # Beside other columns, the globe is shifted and scaled.
+    centre, pole = encoder.place(torch.tensor([[0, 0, 0], [0, 0, 1]], dtype=torch.float64))
+    return partial(_move_place, centre, float((pole - centre).norm()))
 
 
 def random_directions(x: Tensor, rng: np.random.Generator, count: int = _DIRECTIONS) -> Tensor:
@@ -135,6 +140,6 @@ class _Peak(NamedTuple):
         return self.among(points, torch.cat([self.heights[None], heights]))
 
 
-def _move_place(x: Tensor, steps: Tensor) -> Tensor:
-    place = Sphere(2).move(x[:, :3], steps[:, :3])
+def _move_place(centre: Tensor, radius: float, x: Tensor, steps: Tensor) -> Tensor:
+    place = centre + radius * Sphere(2).move((x[:, :3] - centre) / radius, steps[:, :3] / radius)
     return torch.cat([place, x[:, 3:] + steps[:, 3:]], dim=1)

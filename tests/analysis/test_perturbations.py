@@ -56,7 +56,9 @@ def test_places_stay_on_the_globe_while_other_columns_move(tmp_path):
     data = source.load(Draw())
     x = data.x_train
     moved = mover_of(source, data)(x, 0.3 * random_directions(x, np.random.default_rng(0), 1)[0])
-    assert moved[:, :3].norm(dim=1).tolist() == pytest.approx([1] * len(x))
+    poles = data.units.encoder(torch.tensor([[90, 0, 0], [-90, 0, 0]], dtype=torch.float64))[:, :3]
+    centre, radius = poles.mean(dim=0), float(poles.diff(dim=0).norm() / 2)
+    assert (moved[:, :3] - centre).norm(dim=1).tolist() == pytest.approx([radius] * len(x))
     assert (moved - x).norm(dim=1).tolist() == pytest.approx([0.3] * len(x))
 
 

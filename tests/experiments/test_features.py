@@ -22,6 +22,7 @@ def test_alignment_is_the_share_of_the_squared_weights():
     assert MultiIndex(1).alignment(torch.tensor([[[1.0, 2.0]], [[3.0, 0.0]]])) == 10 / 14
 
 
+@pytest.mark.slow
 def test_the_coordinate_test(cli):
     methods = "experiment.methods.mup_spiky=null experiment.methods.standard=null"
     run = cli(f"preset=coordinates {methods} repeats=4 experiment.widths=[32,512]")

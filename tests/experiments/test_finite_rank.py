@@ -110,6 +110,7 @@ def test_the_rise_to_the_peak_is_no_catastrophe(kernel):
     assert "400 features" in metrics["evidence"]
 
 
+@pytest.mark.slow
 def test_a_curve_across_the_peak_is_drawn_by_its_medians(cli):
     run = cli("preset=double_descent d=6 n_test=9 repeats=6 experiment.sizes=[3,6,12]", plots=True)
     np.testing.assert_allclose(run.table("curves")["predicted_risk"], [0.65, np.inf, 0.12])

@@ -194,6 +194,7 @@ def test_a_released_run_that_kept_no_solver_is_marked_whole():
     assert figure.axes[0].get_xscale() == "symlog"
 
 
+@pytest.mark.slow
 def test_a_plot_is_saved_rerun_and_reported(cli, sweep, monkeypatch):
     shutil.copytree(sweep, "a")
     shutil.copytree(FIXTURES / "format1/sweep", "b")

@@ -50,6 +50,7 @@ def test_the_gaussian_interpolant_is_catastrophic():
     assert (metrics["verdict"], metrics["pseudo_inverse_from"]) == ("catastrophic", None)
 
 
+@pytest.mark.slow
 def test_multiple_descent_is_undecided():
     overrides = "kernel=gaussian kernel.bandwidth=20 d=19 n_test=500"
     result = spikecli.run(SMALL[0], "experiment.sizes=[64,128,256,512,1024]", *overrides.split())
@@ -153,6 +154,7 @@ def test_probes_take_over_where_the_dense_solve_ends(monkeypatch):
     assert probed.metrics["exact_to"] == 32
 
 
+@pytest.mark.slow
 def test_every_kind_of_method_scales_in_each_dimension(tmp_path):
     methods = (
         "+experiment.methods={near:'estimator=nearest',"

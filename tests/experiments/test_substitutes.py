@@ -162,6 +162,7 @@ def test_width_gives_no_distance_to_a_limit_beyond_float64():
     assert "beyond float64" in figures["width"].get_suptitle()
 
 
+@pytest.mark.slow
 def test_a_sweep_over_bandwidths_marks_the_gaussians_widest(cli):
     grid = (
         "kernel=laplace,gaussian kernel.bandwidth=log:0.001:10:5 d=3 n=400 n_test=1000 seed=0,1,2"

@@ -135,6 +135,7 @@ def test_the_exit_status_says_what_was_found(
     assert ("The second" in said) == bool(status)
 
 
+@pytest.mark.slow
 def test_the_report_opens_with_figure_1_and_has_each_claim_beside_its_figure(tmp_path, blank_plots):
     tiny = ("estimator.width=64", "schedule.epochs=3", "n_test=20")
     first, second = entries(["fig1", "figI3"], is_reduced=True)

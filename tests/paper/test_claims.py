@@ -338,6 +338,7 @@ def own_findings(results):
     return list(judge(results).query("source in @results")["finding"])
 
 
+@pytest.mark.slow
 def test_the_claims_on_paths_fail_for_a_flow_that_overshoots_and_for_a_spiky_kernel(monkeypatch):
     assert own_findings(small_runs("path")) == ["holds", "holds"]
     gain = GradientFlow.gain
@@ -346,6 +347,7 @@ def test_the_claims_on_paths_fail_for_a_flow_that_overshoots_and_for_a_spiky_ker
     assert own_findings(spiky) == ["fails", "fails"]
 
 
+@pytest.mark.slow
 def test_the_claims_on_proposition_5_fail_for_a_wrong_bound(monkeypatch):
     assert own_findings(small_runs("spectrum")) == ["holds", "holds", "holds"]
     bound = Modes.variance_bound

@@ -34,6 +34,7 @@ def test_the_figures_are_the_papers_nineteen_in_order():
 
 
 @pytest.mark.parametrize("name", FIGURES)
+@pytest.mark.slow
 def test_a_figure_is_drawn_and_measured_from_its_saved_tables(name, tmp_path):
     settings = Settings.compose(f"figure={name}", *TINY[name], "plots=false")
     run_job(settings, tmp_path)

@@ -21,6 +21,7 @@ from spikecli.plots import style
 
 
 @pytest.mark.parametrize("name", finding_names())
+@pytest.mark.slow
 def test_a_findings_run_composes_and_passes_its_check(name):
     (entry,) = entries([name])
     settings = Settings.compose(*entry.overrides)

@@ -5,12 +5,12 @@ import sys
 
 from spikecli.cli import show
 from spikecli.cli.flags import without_collections
-from spikecli.cli.messages import message_for, notes_in_terminal, shown_notes, warnings_in_terminal
+from spikecli.cli.messages import message_for, show_note_once, shown_notes, warnings_in_terminal
 from spikecli.cli.request import Request, read_request, with_params
 from spikecli.config.compose import compose
 from spikecli.config.grid import first_job
 from spikecli.config.overrides import key_of
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, hearing_notes
 from spikecli.runs import terminal
 
 
@@ -18,7 +18,7 @@ def dispatch(flags: argparse.Namespace) -> int:
     """Carry out a command line, and return its exit status."""
     shown_notes.clear()
     try:
-        with warnings_in_terminal(), notes_in_terminal():
+        with warnings_in_terminal(), hearing_notes(show_note_once):
             return _carry_out(flags)
     except Exception as error:
         if (message := message_for(error)) is None:

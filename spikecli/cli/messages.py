@@ -8,7 +8,6 @@ from typing import Any
 
 from spikecli.core.errors import SpikeError, SpikeWarning
 from spikecli.runs import terminal
-from spikecli.runs.notes import hearing_notes
 
 # The notes that this command has shown. The jobs of a sweep mostly repeat them.
 shown_notes: set[str] = set()
@@ -26,17 +25,11 @@ def message_for(error: BaseException) -> str | None:
     return None
 
 
-@contextmanager
-def notes_in_terminal() -> Iterator[None]:
-    """Show each note as one line, unless the command has shown it before."""
-
-    def show(message: str) -> None:
-        if message not in shown_notes:
-            shown_notes.add(message)
-            terminal.show_note(message)
-
-    with hearing_notes(show):
-        yield
+def show_note_once(message: str) -> None:
+    """Show a note as one line, unless the command has shown it before."""
+    if message not in shown_notes:
+        shown_notes.add(message)
+        terminal.show_note(message)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from spikecli.cli.jobs import digest
-from spikecli.cli.messages import message_for, notes_in_terminal, warnings_in_terminal
+from spikecli.cli.messages import message_for, show_note_once, warnings_in_terminal
 from spikecli.config.experiment_file import BUILT_IN_NAME, CONFIG_NAME
 from spikecli.config.groups import job_settings
 from spikecli.config.loader import Origin
@@ -20,7 +20,7 @@ from spikecli.config.outside import overrides_in
 from spikecli.config.overrides import spell
 from spikecli.config.settings import Settings
 from spikecli.core.checks import flattened
-from spikecli.core.errors import InputError, SpikeError
+from spikecli.core.errors import InputError, SpikeError, hearing_notes
 from spikecli.core.hardware import usable_cores
 from spikecli.core.result import Result, Scalar
 from spikecli.core.trust import stored_names
@@ -64,9 +64,10 @@ def run_here(config: DictConfig, cores: int | None = None) -> Result:
     name = hydra.job.config_name
     named = [f"{CONFIG_NAME}={spell(name)}"] * (name != BUILT_IN_NAME)
     trust = stored_names(directory.parent, folders) if hydra.get("resumed") else nullcontext()
+    notes = hearing_notes(show_note_once)
     try:
         # Whatever hydra.job.chdir says, a relative path starts where the command was typed.
-        with chdir(hydra.runtime.cwd), terminal.showing_progress(), notes_in_terminal(), trust:
+        with chdir(hydra.runtime.cwd), terminal.showing_progress(), notes, trust:
             overrides = [*named, *overrides_in(hydra)]
             settings = Settings(config, overrides, folders, Origin.noted_in(hydra))
             return run_job(settings, directory, cores)

@@ -3,12 +3,14 @@
 import logging
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _notes = logging.getLogger("spikecli.notes")
 _notes.setLevel(logging.INFO)
+# Each returns whether the note goes on to the earlier ones, and at last to the logger.
+_listeners: list[Callable[[str], bool]] = []
 
 
 class SpikeError(Exception):
@@ -62,23 +64,31 @@ class PseudoInverseWarning(SpikeWarning):
 
 def note(message: str) -> None:
     """Say what was done. The command line prints it, and records it in run.json."""
-    _notes.info("%s", printable(message))
+    if all(listen(printable(message)) for listen in _listeners[::-1]):
+        _notes.info("%s", printable(message))
+
+
+@contextmanager
+def hearing_notes(hear: Callable[[str], object], passes_on: bool = True) -> Iterator[None]:
+    """Call `hear` with each note that is made in this context."""
+
+    def listen(message: str) -> bool:
+        hear(message)
+        return passes_on
+
+    _listeners.append(listen)
+    try:
+        yield
+    finally:
+        _listeners.remove(listen)
 
 
 @contextmanager
 def held_notes() -> Iterator[list[str]]:
     """List the notes of this context instead of giving them."""
     held: list[str] = []
-
-    def hold(record: logging.LogRecord) -> bool:
-        held.append(record.getMessage())
-        return False
-
-    _notes.filters.insert(0, hold)
-    try:
+    with hearing_notes(held.append, passes_on=False):
         yield held
-    finally:
-        _notes.removeFilter(hold)
 
 
 def printable(text: str) -> str:

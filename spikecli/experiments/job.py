@@ -12,7 +12,7 @@ from typing import Any
 
 from spikecli.config.settings import Settings
 from spikecli.core.devices import noting_devices
-from spikecli.core.errors import SpikeWarning, warn
+from spikecli.core.errors import SpikeWarning, hearing_notes, warn
 from spikecli.core.hardware import auto_threads, usable_cores, use_threads
 from spikecli.core.result import Result
 from spikecli.core.trust import stored_names
@@ -21,7 +21,6 @@ from spikecli.experiments.inputs import input_paths, watching
 from spikecli.experiments.rerun import RerunExperiment
 from spikecli.runs import record
 from spikecli.runs.directory import RunDirectory
-from spikecli.runs.notes import hearing_notes
 
 log = logging.getLogger("spikecli")
 log.addHandler(logging.NullHandler())  # Or, in a notebook, logging would print each warning again.

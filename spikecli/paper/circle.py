@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -26,26 +26,14 @@ from spikecli.data import (
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.compare import CompareExperiment, compared
 from spikecli.experiments.requirements import only_case, require_one_target
-from spikecli.methods import Fit, Method, NetworkMethod
+from spikecli.methods import NetworkMethod
 from spikecli.networks import Network
-from spikecli.paper.sharing import shared
 from spikecli.study import Case, Study, Trial
 from spikecli.study.charts import Chart, chart_of, chart_table
 from spikecli.study.summary import bands, by_method, of_one_kind
 
 # The training set of Figure 1 in Haas, Holzmüller, von Luxburg and Steinwart (2023).
 PAPER_POINTS = Path(__file__).with_name("figure1.csv")
-
-
-@dataclass(frozen=True)
-class _Shared(Method):
-    """A method whose fit to the data that `key` names is made once for all figures."""
-
-    method: Method
-    key: Any
-
-    def fit(self, data: Dataset) -> Fit:
-        return shared((self.method, self.key), partial(self.method.fit, data))
 
 
 @dataclass(frozen=True)
@@ -65,15 +53,13 @@ class OneDraw(StudyExperiment):
 
     def _on_one_draw(self, case: Case) -> Case:
         source, draw = _source(case), case.draws[0]
-        case.check()
         is_papers = source == Synthetic(Sphere(1), Linear(), GaussianNoise(0.25), 15, source.n_test)
         if self.points == "paper" and not is_papers:
             allowed = "'auto' or 'drawn' once n, dataset, target or noise differ from the paper's"
             raise SettingError("experiment.points", self.points, allowed)
         is_papers &= self.points == "paper" or (self.points == "auto" and not draw.seed)
-        method = _Shared(case.method, (source, draw, is_papers))
         transform = partial(_with_paper_points, source) if is_papers else None
-        return replace(case, method=method, draws=[draw], transform=transform)
+        return replace(case, draws=[draw], transform=transform)
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ from spikecli.core.hardware import usable_cores
 from spikecli.core.memory import free_bytes
 from spikecli.core.portable import peak_bytes
 from spikecli.paper.catalogue import THEOREMS, Entry
-from spikecli.paper.sharing import sharing
+from spikecli.paper.heatmaps import sharing
 
 Made = TypeVar("Made")
 
 # Beyond this many processes, all would wait for the longest entry, which more threads shorten.
 _MOST_PROCESSES = 4
 _BYTES_FOR_A_PROCESS = 2e9
-# Each of these groups has work in common, and so goes to one process.
-_SHARING = (("fig1", "figI1", "figI2", "figI3"), ("figI15", "figI16"))
+# Figure I.16 takes its numbers from the work on Figure I.15, so one process makes both.
+_MADE_WITH = {"figI16": "figI15"}
 # The long entries start first, so that short ones fill the end.
 _LONG = ("figI4", "theoremG5", "figI15", *THEOREMS, "fig1", "width", "depth")
 
@@ -46,7 +46,7 @@ class Processes:
                 yield from (make(entry, cores) for entry in entries)
             return
         pool = Parallel(count, "loky", "generator_unordered", batch_size=1)
-        for made, process, peak in pool(delayed(_make)(make, own, cores) for own in groups):
+        for made, process, peak in pool(delayed(_make)(make, group, cores) for group in groups):
             self._peaks[process] = peak
             yield from made
 
@@ -57,10 +57,9 @@ class Processes:
 
 
 def _groups(entries: list[Entry]) -> list[list[Entry]]:
-    leaders = {name: group[0] for group in _SHARING for name in group}
     groups: dict[str, list[Entry]] = {name: [] for name in _LONG}
     for entry in entries:
-        groups.setdefault(leaders.get(entry.name, entry.name), []).append(entry)
+        groups.setdefault(_MADE_WITH.get(entry.name, entry.name), []).append(entry)
     return [group for group in groups.values() if group]
 
 

@@ -11,13 +11,12 @@ from PIL import Image
 
 from spikecli.cli import paper
 from spikecli.core.errors import InputError, NumericalError
-from spikecli.paper import build, gallery
+from spikecli.paper import build, gallery, heatmaps
 from spikecli.paper.catalogue import entries
 from spikecli.paper.claims import Claim, below
 from spikecli.paper.measures import of_metric
 from spikecli.paper.parallel import Processes
 from spikecli.paper.report import write_report
-from spikecli.paper.sharing import shared
 from spikecli.plots import style
 
 (PROFILE,) = entries(["fig2"])
@@ -172,11 +171,11 @@ def test_one_figure_is_rendered_and_shrunk_for_the_gallery(tmp_path, monkeypatch
 
 def test_processes_share_the_entries_and_keep_those_with_common_work_together():
     def where(entry, cores):
-        return entry.name, os.getpid(), shared("first", lambda: entry.name)
+        return entry.name, os.getpid(), heatmaps._scores.get().setdefault("first", entry.name)
 
     processes = Processes(2)
     made = list(processes.map(where, entries(["figI1", "fig2", "figI15", "fig1", "figI16"])))
-    firsts = {"fig1": "figI1", "figI1": "figI1", "fig2": "fig2"}
+    firsts = {"fig1": "fig1", "figI1": "figI1", "fig2": "fig2"}
     assert {name: first for name, _, first in made} == firsts | {
         "figI15": "figI15",
         "figI16": "figI15",

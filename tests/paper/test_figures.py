@@ -9,10 +9,9 @@ from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.experiments.base import experiment_of
 from spikecli.experiments.job import check_job, run_job
-from spikecli.methods import NetworkMethod
 from spikecli.paper.catalogue import entries
 from spikecli.paper.claims import claims
-from spikecli.paper.sharing import sharing
+from spikecli.paper.heatmaps import sharing
 from spikecli.plots.style import styled
 from spikecli.runs.directory import RunDirectory
 from spikecli.study import grid
@@ -103,17 +102,6 @@ def test_a_lone_nngp_spike_has_its_closed_forms():
     np.testing.assert_allclose(plus["value"], np.exp(phase - 40))
     np.testing.assert_allclose(sine["value"], np.sin(phase) + np.cos(phase), rtol=0, atol=1e-12)
     assert random.groupby("draw")["value"].sum().nunique() == 3
-
-
-def test_figures_made_together_train_their_network_once(monkeypatch):
-    fits, fit = [], NetworkMethod.fit
-    monkeypatch.setattr(NetworkMethod, "fit", lambda *both: fits.append(both) or fit(*both))
-    with sharing():
-        for name in ("fig1", "figI1", "figI2"):
-            run(f"figure={name}", *NETWORK)
-        assert len(fits) == 2  # ReLU, and spiky.
-        run("figure=figI1", *NETWORK, "rho=0.5")
-    assert len(fits) == 3
 
 
 def test_heat_maps_made_together_share_their_solves_and_change_no_number(monkeypatch, recwarn):

@@ -40,7 +40,7 @@ def _share_the_cores(monkeypatch):
     import torch
 
     monkeypatch.setattr("spikecli.experiments.job.usable_cores", torch.get_num_threads)
-    monkeypatch.setattr("spikecli.cli.tasks.usable_cores", torch.get_num_threads)
+    monkeypatch.setattr("spikecli.cli.worker.usable_cores", torch.get_num_threads)
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata, resources
 
-from spikecli.cli.flags import parser, without_collections
+from spikecli.cli.flags import parser, without_garbage_collection
 from spikecli.core.portable import escape_unprintable
 
 _INTERRUPTED = 130
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"spikecli {metadata.version('spikecli')}")
         return 0
     try:
-        with without_collections():
+        with without_garbage_collection():
             from spikecli.cli.dispatch import dispatch
         return dispatch(flags)
     except KeyboardInterrupt:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from spikecli.cli.jobs import release
 from spikecli.cli.launch import SweepLauncher, launch_run
+from spikecli.cli.naming import release
 from spikecli.cli.plan import Plan, plan_sweep
 from spikecli.cli.search import Search
 from spikecli.config.compose import compose
@@ -16,7 +16,6 @@ from spikecli.config.settings import Settings
 from spikecli.config.sweepers import is_search
 from spikecli.core.errors import warn
 from spikecli.core.result import Result
-from spikecli.experiments.base import Figures
 from spikecli.experiments.job import check_job, save_plots
 from spikecli.runs import terminal
 from spikecli.runs.audit import OUTDATED
@@ -31,7 +30,7 @@ _MOST_SHOWN_JOBS = 40
 def run_once(overrides: list[str], folders: list[Path]) -> int:
     config = compose(overrides, folders)
     fix_run_directory(config)
-    check_job(Settings(config, overrides, folders))
+    check_job(Settings(config, overrides, folders))  # A mistake must leave no directory behind.
     if config.get("objective"):
         warn("objective has no effect on a single run. It is for -m hydra/sweeper=optuna.")
     run = RunDirectory(Path(config.hydra.run.dir))
@@ -72,7 +71,11 @@ def run_sweep(overrides: list[str], folders: list[Path]) -> int:
                 with launcher.started():
                     search.run()
             else:
-                _run_grid(plan, launcher, enrol(plan.jobs))
+                waiting = enrol(plan.jobs)
+                terminal.say(f"Running {len(waiting)} of {len(plan.jobs)} jobs in {plan.directory}")
+                if waiting:
+                    with launcher.started():
+                        launcher.launch(waiting)
         finally:
             if jobs and sweep.exists:
                 statuses = _sum_up(plan, sweep).tables["summary"]["status"]
@@ -83,26 +86,15 @@ def run_sweep(overrides: list[str], folders: list[Path]) -> int:
     return 0 if (statuses.iloc[: len(jobs)] == FINISHED).all() else 1
 
 
-def _run_grid(plan: Plan, launcher: SweepLauncher, waiting: list[list[str]]) -> None:
-    terminal.say(f"Running {len(waiting)} of {len(plan.jobs)} jobs in {plan.directory}")
-    if waiting:
-        with launcher.started():
-            launcher.launch(waiting)
-
-
 def _sum_up(plan: Plan, sweep: SweepDirectory) -> Result:
     summary = sweep.summarise()
     sweep.write(summary)
     if plan.wants_plots:
-        save_plots(lambda: _draw(summary), plan.directory / "plots")
+        from spikecli.plots.sweep import draw_sweep
+
+        save_plots(lambda: draw_sweep(summary), plan.directory / "plots")
     _show_summary(summary, plan.directory, plan.folders)
     return summary
-
-
-def _draw(summary: Result) -> Figures:
-    from spikecli.plots.sweep import draw_sweep
-
-    return draw_sweep(summary)
 
 
 def _show_summary(summary: Result, directory: Path, folders: list[Path]) -> None:

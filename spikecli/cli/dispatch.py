@@ -4,9 +4,9 @@ import argparse
 import sys
 
 from spikecli.cli import show
-from spikecli.cli.flags import without_collections
+from spikecli.cli.flags import without_garbage_collection
+from spikecli.cli.invocation import Invocation, read_invocation, with_params
 from spikecli.cli.messages import message_for, show_note_once, shown_notes, warnings_in_terminal
-from spikecli.cli.request import Request, read_request, with_params
 from spikecli.config.compose import compose
 from spikecli.config.grid import first_job
 from spikecli.config.overrides import key_of
@@ -36,30 +36,26 @@ def _carry_out(flags: argparse.Namespace) -> int:
     if flags.shell_completion:
         show.complete(flags.overrides)
         return 0
-    request = read_request(flags.overrides, flags.config_dir, flags.config_name, flags.mode)
-    _require_fitting_directory_key(request)
+    invocation = read_invocation(flags.overrides, flags.config_dir, flags.config_name, flags.mode)
+    _require_fitting_directory_key(invocation)
     if flags.cfg:
-        show.show_config(request, flags.cfg, flags.package, flags.resolve)
-    elif flags.info:
-        show.show_info(request, flags.info)
-    else:
-        return _work(request)
-    return 0
-
-
-def _work(request: Request) -> int:
-    overrides, folders, is_sweep = request
-    if not request.is_resumed:
+        show.show_config(invocation, flags.cfg, flags.package, flags.resolve)
+        return 0
+    if flags.info:
+        show.show_info(invocation, flags.info)
+        return 0
+    overrides, folders, is_sweep = invocation
+    if not invocation.is_resumed:  # Refuse an unknown key or option before torch is imported.
         job = first_job(with_params(overrides, folders), folders) if is_sweep else overrides
-        compose(job, folders)  # It refuses an unknown key or option.
-    with without_collections():
+        compose(job, folders)
+    with without_garbage_collection():
         from spikecli.cli import commands
     return (commands.run_sweep if is_sweep else commands.run_once)(overrides, folders)
 
 
-def _require_fitting_directory_key(request: Request) -> None:
+def _require_fitting_directory_key(invocation: Invocation) -> None:
     """Hydra would ignore the other one, and save the results elsewhere."""
-    right, wrong = ("sweep", "run") if request.is_sweep else ("run", "sweep")
-    keys = list(map(key_of, request.overrides))
+    right, wrong = ("sweep", "run") if invocation.is_sweep else ("run", "sweep")
+    keys = list(map(key_of, invocation.overrides))
     if f"hydra.{wrong}.dir" in keys and f"hydra.{right}.dir" not in keys:
         raise InputError(f"The directory of a {right} is hydra.{right}.dir, not hydra.{wrong}.dir.")

@@ -34,7 +34,7 @@ def parser(exit_on_error: bool = True) -> argparse.ArgumentParser:
 
 
 @contextmanager
-def without_collections() -> Iterator[None]:
+def without_garbage_collection() -> Iterator[None]:
     """Importing makes some 400,000 objects, and hardly any garbage."""
     gc.disable()
     try:

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from hydra.core import utils as hydra_utils
 from hydra.core.plugins import Plugins
-from hydra.core.utils import run_job
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from spikecli.cli import tasks
-from spikecli.cli.jobs import DIGEST, SUBDIR
+from spikecli.cli import worker
+from spikecli.cli.naming import DIGEST, SUBDIR
 from spikecli.config.compose import compose
 from spikecli.config.hydra_adapter import context_of, escaped
 from spikecli.config.loader import Loader
@@ -29,12 +29,12 @@ _NOT_SHARED = ("hydra.sweep.dir", SUBDIR, DIGEST)
 
 
 def launch_run(config: DictConfig, context: HydraContext) -> Result:
-    """Run one composed job in `hydra.run.dir`."""
+    """Run one composed job in `hydra.run.dir`. Hydra sets up its log, and tells the callbacks."""
     outcomes: list[Result | Exception] = []
 
     def task(job: DictConfig) -> dict[str, Scalar]:
         try:
-            outcomes.append(result := tasks.run_here(job))
+            outcomes.append(result := worker.run_here(job))
         except Exception as error:  # Read from Hydra's JobReturn, it would get a second message.
             outcomes.append(error)
             raise
@@ -42,7 +42,7 @@ def launch_run(config: DictConfig, context: HydraContext) -> Result:
 
     names = {"config_name": config.hydra.job.config_name}
     context.callbacks.on_run_start(config=config, **names)
-    returned = run_job(task, config, "hydra.run.dir", None, context)
+    returned = hydra_utils.run_job(task, config, "hydra.run.dir", None, context)
     context.callbacks.on_run_end(config=config, job_return=returned, **names)
     if isinstance(outcomes[0], Exception):
         raise outcomes[0]
@@ -63,7 +63,7 @@ class SweepLauncher:
         self.loader = Loader(folders, shared)
         self.context = context_of(self.loader, self.config)
         self._launcher = Plugins.instance().instantiate_launcher(
-            self.context, tasks.sweep_job, self.config
+            self.context, worker.sweep_job, self.config
         )
         self._launched = 0
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
-from spikecli.cli.jobs import DIGEST, RESUMED, SUBDIR, Composed, canonical, digest, planned
-from spikecli.cli.request import how_to_run, with_params
+from spikecli.cli.invocation import how_to_run, with_params
+from spikecli.cli.naming import DIGEST, RESUMED, SUBDIR, Composed, canonical, digest, planned
 from spikecli.cli.stored import StoredJobs, resumed_overrides
 from spikecli.config.compose import compose
 from spikecli.config.grid import first_job, grid, is_setting, swept_keys

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hydra.core.plugins import Plugins
 from omegaconf import DictConfig, OmegaConf
 
-from spikecli.cli import tasks
+from spikecli.cli import worker
 from spikecli.cli.launch import SweepLauncher
 from spikecli.cli.messages import message_for
 from spikecli.cli.plan import Plan
@@ -19,7 +19,7 @@ from spikecli.config.sweepers import objectives_of
 from spikecli.core.errors import InputError, NumericalError
 from spikecli.runs import terminal
 from spikecli.runs.directory import RunDirectory
-from spikecli.runs.job import Job
+from spikecli.runs.finished import FinishedJob
 from spikecli.runs.sweep import PlannedJob
 
 _RESULTS = "optimization_results.yaml"
@@ -62,7 +62,7 @@ class Search:
         space = search_space(self._plan.listed, self._plan.folders)
         try:
             sweeper: Any = Plugins.instance().instantiate_sweeper(
-                hydra_context=self._launcher.context, task_function=tasks.sweep_job, config=config
+                hydra_context=self._launcher.context, task_function=worker.sweep_job, config=config
             )
             sweeper.sweeper.launcher = self
             logging.getLogger("optuna").setLevel(logging.WARNING)
@@ -101,7 +101,7 @@ class Search:
         run = RunDirectory(directory)
         if not run.is_finished:
             return _Score([], run.error() or f"The job {directory.name} did not finish.")
-        job, values = Job(run), []
+        job, values = FinishedJob(run), []
         numbers = [name for name, value in job.metrics.items() if type(value) in (int, float)]
         for name in self._objectives:
             if name not in numbers and job.metrics.get(name, "") is not None:

@@ -9,7 +9,7 @@ from hydra.core.utils import env_override
 from omegaconf import DictConfig, OmegaConf
 
 from spikecli.cli.flags import parser
-from spikecli.cli.request import Request, read_request, with_params
+from spikecli.cli.invocation import Invocation, read_invocation, with_params
 from spikecli.config.compose import compose
 from spikecli.config.grid import first_job, swept_keys
 from spikecli.config.groups import job_settings
@@ -23,9 +23,9 @@ _ACTIONS, _SHELLS = ["install", "uninstall", "query"], ["bash", "zsh", "fish"]
 _ABSENT = object()
 
 
-def show_config(request: Request, part: str, package: str | None, resolves: bool) -> None:
+def show_config(invocation: Invocation, part: str, package: str | None, resolves: bool) -> None:
     """Print the part `job`, `hydra` or `all`, or one package of it."""
-    config = compose(_one_job(request), request.folders)
+    config = compose(_one_job(invocation), invocation.folders)
     if resolves:
         fix_run_directory(config)
         resolve_outside(config)
@@ -46,10 +46,10 @@ def show_config(request: Request, part: str, package: str | None, resolves: bool
     print(OmegaConf.to_yaml(shown), end="")
 
 
-def show_info(request: Request, topic: str) -> None:
-    overrides = _one_job(request)
-    compose(overrides, request.folders)  # For its messages.
-    loader = Loader(request.folders, overrides)
+def show_info(invocation: Invocation, topic: str) -> None:
+    overrides = _one_job(invocation)
+    compose(overrides, invocation.folders)  # For its messages.
+    loader = Loader(invocation.folders, overrides)
     print_info(loader, topic, loader.file.name, overrides)
 
 
@@ -69,9 +69,11 @@ def complete(words: list[str]) -> None:
         line = os.environ.get("COMP_LINE", "spikecli ")
         _, *done, last = [*line.split(), *[""] * line.endswith(" ")]
         flags, _ = parser(exit_on_error=False).parse_known_intermixed_args(done)
-        request = read_request(flags.overrides, flags.config_dir, flags.config_name, "MULTIRUN")
+        invocation = read_invocation(
+            flags.overrides, flags.config_dir, flags.config_name, "MULTIRUN"
+        )
         if not last.startswith("-"):
-            loader = _LineLoader(request)
+            loader = _LineLoader(invocation)
             with env_override({"COMP_LINE": f"spikecli {last}"}):
                 print_completion(loader, loader.file.name, words)
 
@@ -79,20 +81,20 @@ def complete(words: list[str]) -> None:
 class _LineLoader(Loader):
     """Gives Hydra's completion the options and keys that the words typed so far lead to."""
 
-    def __init__(self, request: Request) -> None:
-        super().__init__(request.folders, request.overrides)
-        self._job = first_job(request.overrides, request.folders)
+    def __init__(self, invocation: Invocation) -> None:
+        super().__init__(invocation.folders, invocation.overrides)
+        self._job = first_job(invocation.overrides, invocation.folders)
 
     def load_configuration(self, *arguments: Any, **named: Any) -> DictConfig:
         return compose(self._job, self.folders)
 
 
-def _one_job(request: Request) -> list[str]:
-    if request.is_resumed:
+def _one_job(invocation: Invocation) -> list[str]:
+    if invocation.is_resumed:
         raise InputError("A stored sweep's settings are in its sweep.json. Leave out resume.")
-    if not request.is_sweep:
-        return request.overrides
-    overrides = with_params(request.overrides, request.folders)
+    if not invocation.is_sweep:
+        return invocation.overrides
+    overrides = with_params(invocation.overrides, invocation.folders)
     if swept := swept_keys(overrides):
         warn(f"This is the first job of a sweep over {', '.join(swept)}.")
-    return first_job(overrides, request.folders)
+    return first_job(overrides, invocation.folders)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from spikecli.cli.jobs import canonical, digest, planned, release
+from spikecli.cli.naming import canonical, digest, planned, release
 from spikecli.config.experiment_file import CONFIG_NAME
 from spikecli.config.grid import is_setting
 from spikecli.config.groups import GROUPS, is_own_group

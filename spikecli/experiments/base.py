@@ -39,7 +39,7 @@ class Experiment(Part, ABC):
         case_of(settings).check()
 
     def prepare(self, settings: Settings) -> Callable[[], Result]:
-        """`check`, and then the work that is left."""
+        """Do the `check`, and return the work as a function. A job names idle keys in between."""
         self.check(settings)
         return partial(self.run, settings)
 
@@ -92,9 +92,18 @@ class StudyExperiment(Experiment):
         """Run the planned study, and sum it up."""
 
     def check(self, settings: Settings) -> None:
-        self.prepare(settings)
+        self._study(settings)
 
-    def prepare(self, settings: Settings | Study) -> Callable[[], Result]:
+    def prepare(self, settings: Settings) -> Callable[[], Result]:
+        if (type(self).check, type(self).run) != (StudyExperiment.check, StudyExperiment.run):
+            return super().prepare(settings)  # A subclass's versions must be called.
+        return partial(self.analyse, self._study(settings))
+
+    def run(self, settings: Settings | Study) -> Result:
+        return self.analyse(self._study(settings))
+
+    def _study(self, settings: Settings | Study) -> Study:
+        """The cases, checked and planned."""
         given = settings.cases if isinstance(settings, Study) else self.cases(settings)
         for case in given:
             source = case.source
@@ -120,10 +129,7 @@ class StudyExperiment(Experiment):
             )
         for case in cases:
             case.check()
-        return partial(self.analyse, Study(cases, needs_test_rows=self.needs_test_rows))
-
-    def run(self, settings: Settings | Study) -> Result:
-        return self.prepare(settings)()
+        return Study(cases, needs_test_rows=self.needs_test_rows)
 
 
 def experiment_of(settings: Settings) -> Experiment:

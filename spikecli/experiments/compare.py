@@ -26,7 +26,7 @@ class CompareExperiment(StudyExperiment):
         return cases
 
     def analyse(self, study: Study) -> Result:
-        records = study.run(lambda trial, _: require_number(trial, self.measure))
+        records = study.run(columns=lambda trial, _: require_number(trial, self.measure))
         return compared(study, records, self.measure)
 
     def draw(self, result: Result) -> Figures:

@@ -9,7 +9,7 @@ from spikecli.config.overrides import INPUT_FILE_KEYS, paths_in
 from spikecli.config.settings import Settings
 from spikecli.core.errors import warn
 from spikecli.runs.directory import MODEL
-from spikecli.runs.files import require_own_file
+from spikecli.runs.files import require_contained
 from spikecli.runs.record import CHANGED_MEANWHILE, absolute, file_hashes
 
 
@@ -24,7 +24,7 @@ def input_paths(settings: Settings) -> list[Path]:
 
 def source_models(source: object) -> list[Path]:
     """The saved models of the runs that a value of `source` names."""
-    return [run / MODEL for run in paths_in(source) if require_own_file(run / MODEL).is_file()]
+    return [run / MODEL for run in paths_in(source) if require_contained(run / MODEL).is_file()]
 
 
 @contextmanager

@@ -33,7 +33,7 @@ def check_job(settings: Settings) -> list[str]:
     """
     with warnings.catch_warnings(action="ignore", category=SpikeWarning):
         experiment = experiment_of(settings)
-        with _names_of(experiment, settings):
+        with _limited_imports(experiment, settings):
             experiment.check(experiment.settle(settings))
     return _idle_overrides(experiment, settings)
 
@@ -44,23 +44,24 @@ def _idle_overrides(experiment: Experiment, settings: Settings) -> list[str]:
     return settings.idle_overrides(experiment.unchecked_keys) if is_ours else []
 
 
-def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -> Result:
-    """Run the experiment and, given a directory, save it there. `cores` is what `auto` means."""
-    experiment = experiment_of(typed)
-    with _names_of(experiment, typed):
-        return _run(experiment, typed, directory, cores)
-
-
-def _names_of(experiment: Experiment, typed: Settings) -> AbstractContextManager[None]:
-    """A rerun's settings come from a stored run, so their names may be a stranger's."""
+def _limited_imports(experiment: Experiment, typed: Settings) -> AbstractContextManager[None]:
+    """A rerun's settings come from a stored run, so the classes that they name are not trusted."""
     if isinstance(experiment, RerunExperiment) and experiment.source:
         return stored_names(experiment.source, typed.folders)
     return nullcontext()
 
 
-def _run(
+def run_job(typed: Settings, directory: Path | None, cores: int | None = None) -> Result:
+    """Run the experiment and, given a directory, save it there. `cores` is what `auto` means."""
+    experiment = experiment_of(typed)
+    with _limited_imports(experiment, typed):
+        return _run_and_save(experiment, typed, directory, cores)
+
+
+def _run_and_save(
     experiment: Experiment, typed: Settings, directory: Path | None, cores: int | None
 ) -> Result:
+    """`typed` are the user's settings, and `settings` the same, or for a rerun the stored ones."""
     start = time.perf_counter()
     settings, wants_plots = experiment.settle(typed), typed.plots
     if (threads := settings.take("threads")) == "auto":
@@ -98,7 +99,11 @@ def _run(
             }
             run.write(result, facts)
             if wants_plots:
-                _add_plots(run, lambda: experiment_of(settings).draw(result))
+                with _noting_warnings() as late:
+                    try:
+                        save_plots(lambda: experiment_of(settings).draw(result), run.path / "plots")
+                    finally:  # The caller's filters may turn a warning into an error.
+                        run.add_warnings(late)
     log.info("Finished: %s", result.metrics)
     return result
 
@@ -123,30 +128,22 @@ def save_plots(draw: Callable[[], Figures], folder: Path) -> None:
         warn(f"The plots could not be drawn ({error!r}). The tables are complete.")
 
 
-def _add_plots(run: RunDirectory, draw: Callable[[], Figures]) -> None:
-    with _noting_warnings() as noted:
-        try:
-            save_plots(draw, run.path / "plots")
-        finally:  # The caller's filters may turn the warning into an error.
-            run.add_warnings(noted)
-
-
 @contextmanager
 def _noting_warnings() -> Iterator[list[str]]:
     """List each distinct `SpikeWarning`, and pass it on once to the caller's own filters."""
     noted: list[str] = []
-    own_filters, own_show = list(warnings.filters), warnings.showwarning
+    outer_filters, outer_show = list(warnings.filters), warnings.showwarning
 
     def note(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
         if not issubclass(category, SpikeWarning):
-            own_show(message, category, *place, **more)
+            outer_show(message, category, *place, **more)
         elif str(message) not in noted:
             noted.append(str(message))
             log.warning("%s", message)
             filename, line = place[:2]
             module = getattr(inspect.getmodule(None, filename), "__name__", filename)
             with warnings.catch_warnings():
-                warnings.filters, warnings.showwarning = own_filters, own_show
+                warnings.filters, warnings.showwarning = outer_filters, outer_show
                 warnings.warn_explicit(message, category, filename, line, module)
 
     with warnings.catch_warnings(action="always", category=SpikeWarning):

@@ -5,11 +5,11 @@ from itertools import chain
 from typing import Any
 
 from spikecli.core.errors import warn
-from spikecli.runs.job import Job, independent_values, size_behind
+from spikecli.runs.finished import FinishedJob, independent_values, size_behind
 from spikecli.study.summary import is_count, pooled
 
 
-def aggregate_row(jobs: Sequence[Job], measures: Mapping[str, str]) -> dict[str, Any]:
+def aggregate_row(jobs: Sequence[FinishedJob], measures: Mapping[str, str]) -> dict[str, Any]:
     """The counts, means and intervals of one setting's jobs, which differ in their seed alone.
 
     `measures` maps each column to its metric, whose name differs if it is also a swept key's.

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spikecli.runs.directory import METRICS, RunDirectory
-from spikecli.runs.files import DamagedFileError, require_own_file
-from spikecli.runs.job import Job
+from spikecli.runs.files import DamagedFileError, require_contained
+from spikecli.runs.finished import FinishedJob
 from spikecli.runs.record import CHANGED_MEANWHILE, file_hash
 
 FINISHED, FAILED, UNFINISHED, OUTDATED, DAMAGED = (
@@ -42,7 +42,7 @@ class Audit:
     """
 
     def __init__(self, sweep: Path, names: Iterable[str], working_directory: Path) -> None:
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, FinishedJob] = {}
         self.faults: dict[str, Fault] = {}
         self.changed: dict[Path, list[str]] = {}
         self.gone: list[Path] = []
@@ -73,9 +73,9 @@ class Audit:
     def _read(self, name: str) -> None:
         run = RunDirectory(self._sweep / name)
         try:
-            require_own_file(run.path)
+            require_contained(run.path)
             if run.is_finished:
-                job = Job(run)
+                job = FinishedJob(run)
                 job.require_whole()
                 self.jobs[name] = job
             else:

@@ -148,7 +148,7 @@ class RunDirectory:
         """
         if not (self.path / MODEL).exists():
             raise InputError(f"{self.path} has no {MODEL}: only experiment=fit saves a model.")
-        path = files.require_own_file(self.path / MODEL)
+        path = files.require_contained(self.path / MODEL)
         saved = load_part(path, Predictor, CPU, folders)
         chosen = choose_device(device, partial(predicting_time, saved.model))
         return saved if chosen == CPU else load_part(path, Predictor, chosen, folders)

@@ -50,7 +50,7 @@ def blamed_on(path: Path) -> Iterator[None]:
         ) from error
 
 
-def require_own_file(path: Path) -> Path:
+def require_contained(path: Path) -> Path:
     """Refuse a stored file that is a link out of its directory, a device or a pipe."""
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(path.parent)):
         raise DamagedFileError(path, "it is a link that leads out of its directory.")
@@ -109,7 +109,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 def read_json(path: Path, fields: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """A JSON object of a known format, which must have these fields, each of its type."""
-    require_own_file(path)
+    require_contained(path)
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError, RecursionError) as error:
@@ -137,7 +137,7 @@ def text_columns(table: pd.DataFrame) -> list[str]:
 def read_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
     """The inverse of `write_table`, given the table's `text_columns`."""
     kinds: dict[Any, Any] = dict.fromkeys(map(_as_text, text), str)
-    require_own_file(path)
+    require_contained(path)
     try:
         table = pd.read_csv(
             path, dtype=kinds, keep_default_na=False, na_values=[""], **_EXACT_FLOATS
@@ -153,7 +153,7 @@ def read_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
 
 def read_cells(path: Path, rows: int) -> dict[str, list[str]]:
     """A table's first rows as they are written, by column."""
-    require_own_file(path)
+    require_contained(path)
     try:
         with path.open(encoding="utf-8", newline="") as file:
             lines = list(islice(filter(None, csv.reader(file)), rows + 1))

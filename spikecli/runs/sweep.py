@@ -21,7 +21,7 @@ from spikecli.runs import files, migrate
 from spikecli.runs.aggregate import aggregate_row
 from spikecli.runs.audit import DAMAGED, FAILED, FINISHED, OUTDATED, UNFINISHED, Audit
 from spikecli.runs.directory import MANIFEST, RunDirectory
-from spikecli.runs.job import Job
+from spikecli.runs.finished import FinishedJob
 from spikecli.runs.lock import is_locked, locked
 from spikecli.study.summary import is_count
 
@@ -66,7 +66,7 @@ class SweepDirectory:
             with files.blamed_on(path):
                 return migrate.manifest(
                     manifest,
-                    lambda job: RunDirectory(files.require_own_file(self.path / job)).record(),
+                    lambda job: RunDirectory(files.require_contained(self.path / job)).record(),
                 )
         files.require_fields(manifest, {"release": str, "kept": tuple[str, ...]}, path)
         return manifest
@@ -232,7 +232,7 @@ def _measures(finished: pd.DataFrame, keys: list[str]) -> list[str]:
 
 
 def _aggregate(
-    finished: pd.DataFrame, jobs: dict[str, Job], keys: list[str], measures: list[str]
+    finished: pd.DataFrame, jobs: dict[str, FinishedJob], keys: list[str], measures: list[str]
 ) -> pd.DataFrame:
     settings = [key for key in keys if key != "seed"]
     renamed = {f"{key}_used": key for key in keys}

@@ -7,7 +7,7 @@ import pandas as pd
 from spikecli.analysis.intervals import mean_interval
 from spikecli.core.result import Result
 from spikecli.data.tasks import Measures
-from spikecli.study.summary import Estimator, by_method, differences, shares, summarise
+from spikecli.study.summary import IntervalRule, by_method, differences, shares, summarise
 
 #: The columns that name a cell of a grid.
 CELL = ["method", "gamma", "rho"]
@@ -25,7 +25,7 @@ def comparison(
     measure = measure or headline
     # Beside the errors come those of the signal part, and of each target.
     names = [name for name in fits.columns if name.endswith(errors) and fits[name].notna().all()]
-    intervals: dict[str, Estimator] = dict.fromkeys([*names, *measured, measure], mean_interval)
+    intervals: dict[str, IntervalRule] = dict.fromkeys([*names, *measured, measure], mean_interval)
     intervals["difference"] = lambda values: mean_interval(values.dropna())
     fits = fits.assign(difference=differences(fits, measure))
     table = summarise(fits, ["method"], intervals, medians=list(intervals))

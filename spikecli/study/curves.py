@@ -12,7 +12,7 @@ from spikecli.analysis.trends import law_sizes
 from spikecli.analysis.verdicts import Curve, errors_in, judge
 from spikecli.core.result import Scalar
 from spikecli.data.tasks import Regression
-from spikecli.study.summary import Estimator, is_substitute, summarise
+from spikecli.study.summary import IntervalRule, is_substitute, summarise
 
 _MEANS = ("bias_squared", "variance", "predicted_risk", "rho", "gamma", "rkhs_norm", "train_noise")
 
@@ -25,7 +25,7 @@ def learning_curve(
     `others` are further measures to give with intervals, and `settings` those that follow n.
     """
     fits = _completed(fits, measure).sort_values("n", kind="stable")
-    intervals: dict[str, Estimator] = dict.fromkeys(others, mean_interval)
+    intervals: dict[str, IntervalRule] = dict.fromkeys(others, mean_interval)
     intervals[measure] = risk_interval
     intervals["risk"] = lambda risks: risk_interval(risks).within(*range_of(measure))
     curve = summarise(

@@ -107,7 +107,8 @@ class Study:
         """Fit and measure every case. Each fit is let go once its row is made.
 
         Args:
-            columns: gives further columns of a row, which an experiment needs for itself.
+            columns: gives further columns of a row, which an experiment needs for itself. One
+                that only checks or keeps each trial returns None.
         """
         keys = list(dict.fromkeys(key for case in self.cases for key in case.labels))
         order = dict.fromkeys(tuple(case.labels.items()) for case in self.cases)

@@ -14,7 +14,8 @@ import pandas as pd
 from spikecli.analysis.intervals import Interval, mean_interval
 from spikecli.core.result import Scalar
 
-Estimator = Callable[[Any], Interval]
+#: From independent values to their estimate, with its 95% interval.
+IntervalRule = Callable[[Any], Interval]
 
 EXPLANATION = (
     "A substitute is the pseudo-inverse, fitted where float64 cannot reach the estimator that was "
@@ -38,7 +39,7 @@ class Share(IntEnum):
 def summarise(
     fits: pd.DataFrame,
     keys: Sequence[str],
-    intervals: Sequence[str] | Mapping[str, Estimator],
+    intervals: Sequence[str] | Mapping[str, IntervalRule],
     medians: Sequence[str] = (),
     means: Sequence[str] = (),
     **statistics: Callable[[pd.DataFrame], Scalar],
@@ -100,10 +101,10 @@ def bands(
     return values.agg(centre).join([low.add_suffix("_low"), high.add_suffix("_high")]).reset_index()
 
 
-def pooled(values: Sequence[Any], estimator: Estimator = mean_interval) -> Interval:
+def pooled(values: Sequence[Any], rule: IntervalRule = mean_interval) -> Interval:
     """The estimate from stored values, each with its `value`, `draws` and `substitutes`."""
     solved = [item for item in values if item.substitutes < item.draws]
-    return estimator([item.value for item in solved or values])
+    return rule([item.value for item in solved or values])
 
 
 def over_repeats(repeats: Sequence[Mapping[str, Scalar]]) -> dict[str, Scalar]:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import spikecli
-from spikecli.cli import main, tasks
+from spikecli.cli import main, worker
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 
@@ -74,13 +74,13 @@ def test_a_files_keys_are_warned_of_unless_the_command_replaced_their_option(cli
 def test_a_file_holds_a_whole_sweep_and_an_edit_mixes_nothing(cli, capsys, monkeypatch):
     sweep = "hydra: {mode: MULTIRUN, sweep: {dir: out}, sweeper: {params: {seed: '0,1'}}}\n"
     write("a.yaml", f"{SMALL}{sweep}rho: 1\nplots: false")
-    run_job = tasks.run_job
+    run_job = worker.run_job
 
     def edit_and_run(*arguments):
         write("a.yaml", f"{SMALL}{sweep}rho: 2\nplots: false")
         return run_job(*arguments)
 
-    monkeypatch.setattr(tasks, "run_job", edit_and_run)
+    monkeypatch.setattr(worker, "run_job", edit_and_run)
     assert main(["--config-name", "a.yaml"]) == 0
     assert spikecli.load("out").tables["summary"]["rho"].tolist() == [1, 1]
     assert "If you trust that, give it again" in cli("resume=out seed=2").err

@@ -10,7 +10,7 @@ import cloudpickle
 import pytest
 from hydra.experimental.callback import Callback
 
-from spikecli.cli import tasks
+from spikecli.cli import worker
 from spikecli.config.loader import Loader
 from spikecli.config.settings import Settings
 from spikecli.experiments.job import check_job
@@ -58,13 +58,13 @@ def test_a_changed_variable_makes_other_jobs(cli, monkeypatch):
 
 
 def test_a_jobs_number_can_be_read(cli, monkeypatch):
-    ranks, run_job = [], tasks.run_job
+    ranks, run_job = [], worker.run_job
 
     def note_and_run(*arguments):
         ranks.append(os.environ["RANK"])
         return run_job(*arguments)
 
-    monkeypatch.setattr(tasks, "run_job", note_and_run)
+    monkeypatch.setattr(worker, "run_job", note_and_run)
     numbered = "+hydra.job.env_set={RANK:${hydra:job.num},ID:${hydra:job.id}} seed=${oc.env:RANK}"
     batches = "hydra.sweeper.max_batch_size=1"
     run = cli(f"-m {SMALL} 'rho=sort(range(1,5,3),reverse=true)' {numbered} {batches}")

@@ -240,7 +240,7 @@ def test_slow_libraries_are_loaded_only_when_needed(tmp_path, arguments, unloade
 @pytest.mark.slow
 def test_a_program_that_has_loaded_triton_exits_quietly():
     pytest.importorskip("triton")
-    command = [sys.executable, "-c", "import triton, spikecli.cli.tasks"]
+    command = [sys.executable, "-c", "import triton, spikecli.cli.worker"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""
 
 

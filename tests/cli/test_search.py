@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import spikecli
-from spikecli.cli import tasks
+from spikecli.cli import worker
 from spikecli.config.grid import search_space
 from spikecli.plots.sweep import draw_sweep
 
@@ -38,13 +38,13 @@ def test_a_search_reports_its_best_trial_and_resumes(cli):
 
 def test_an_edit_of_the_file_does_not_reach_a_running_search(cli, monkeypatch):
     Path("a.yaml").write_text("gamma: 0.1")
-    run_job = tasks.run_job
+    run_job = worker.run_job
 
     def edit_and_run(*arguments):
         Path("a.yaml").write_text("gamma: 0.2")
         return run_job(*arguments)
 
-    monkeypatch.setattr(tasks, "run_job", edit_and_run)
+    monkeypatch.setattr(worker, "run_job", edit_and_run)
     trials = "hydra.sweeper.n_trials=2 hydra.sweeper.n_jobs=1"
     run = cli(f"{SEARCH} -cn a objective=test_mse {HEIGHTS} {trials}")
     assert run.table("summary")["gamma"].tolist() == [0.1, 0.1]

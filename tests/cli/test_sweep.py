@@ -188,7 +188,7 @@ def test_a_second_joblib_sweep_in_one_process_reads_its_own_folder(cli, tmp_path
 
 @pytest.mark.slow
 def test_joblib_workers_share_the_cores(cli, monkeypatch):
-    monkeypatch.setattr("spikecli.cli.tasks.usable_cores", lambda: 2)
+    monkeypatch.setattr("spikecli.cli.worker.usable_cores", lambda: 2)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     # joblib's own workers would not see the line above.
     monkeypatch.setattr(joblib.Parallel, "__call__", lambda _, calls: [f(*a) for f, a, _ in calls])

@@ -1,6 +1,6 @@
 """The study: its one loop, its use from a notebook, and the pieces that a user adds to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +9,7 @@ import torch
 
 import spikecli
 from spikecli.activations import ReLU
+from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, FlipNoise, GaussianNoise, Linear, Sphere, Synthetic
@@ -162,6 +163,18 @@ def test_each_draw_is_loaded_once_and_networks_are_fitted_side_by_side(monkeypat
     assert (loads, batches) == ([Draw(0, repeat) for repeat in range(3)], [3])
     assert list(records.table["method"]) == [name for name in methods for _ in range(3)]
     assert set(records.tables["history"]["method"]) == {"net"}
+
+
+@dataclass(frozen=True)
+class Counted(CompareExperiment):
+    def run(self, settings):
+        result = super().run(settings)
+        return replace(result, metrics=result.metrics | {"fits": len(result.tables["repeats"])})
+
+
+def test_a_job_calls_the_run_that_a_subclass_defines():
+    work = Counted().prepare(Settings.compose("n=10", "n_test=5", "rho=1", "repeats=2"))
+    assert work().metrics["fits"] == 2
 
 
 def test_two_cases_need_two_labels():

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import spikecli
-from spikecli.cli import jobs
+from spikecli.cli import naming
 from spikecli.runs import migrate
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -86,7 +86,7 @@ def test_a_later_release_needs_no_entry_for_a_new_key_or_default(cli, monkeypatc
     (sweep / "sweep.json").write_text(json.dumps(manifest))
     resumed = cli(f"resume={sweep} rho=1,2,3")
     assert running(resumed) == "1 of 3"
-    assert resumed.json("sweep.json")["release"] == jobs.release()
+    assert resumed.json("sweep.json")["release"] == naming.release()
     assert {job["values"]["d"] for job in resumed.json("sweep.json")["jobs"].values()} == {3}
 
 

@@ -12,7 +12,13 @@ from spikecli.config.groups import GROUPS, described
 from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError, warn
 from spikecli.runs.directory import RunDirectory
-from spikecli.runs.job import FIT_TABLES, Job, independent_values, key_columns, size_behind
+from spikecli.runs.finished import (
+    FIT_TABLES,
+    FinishedJob,
+    independent_values,
+    key_columns,
+    size_behind,
+)
 from spikecli.runs.sweep import SweepDirectory
 from spikecli.study.summary import count_for, is_substitute
 
@@ -48,7 +54,7 @@ class Entry:
     source: str
     settings: dict[str, Any]
     swept: Sequence[str]
-    job: Job | None
+    job: FinishedJob | None
 
     def tables(self) -> Iterator[tuple[str, list[str]]]:
         """The name and the columns of each table of results, those of single fits first."""
@@ -108,7 +114,7 @@ def entries_of(sources: Sequence[Path]) -> list[Entry]:
     for path, label in zip(sources, _labels(sources), strict=True):
         sweep = SweepDirectory(path)
         if not sweep.exists:
-            job = Job(RunDirectory.finished(path))
+            job = FinishedJob(RunDirectory.finished(path))
             entries.append(Entry(label, _in_use(flattened(job.record["settings"])), (), job))
             continue
         manifest, audit = sweep.manifest(), sweep.audit()
@@ -146,7 +152,9 @@ def rows_of(entries: Sequence[Entry], y: str, others: Sequence[str], chosen: str
     return rows
 
 
-def _table_rows(entry: Entry, job: Job, name: str, y: str, others: Sequence[str]) -> list[Row]:
+def _table_rows(
+    entry: Entry, job: FinishedJob, name: str, y: str, others: Sequence[str]
+) -> list[Row]:
     table = job.table(name)
     # A dimension that follows n is a result. Its rule is what tells the jobs apart.
     keys = [key for key in key_columns(table) if not looks_like_rule(entry.settings.get(key))]
@@ -169,7 +177,7 @@ def _table_rows(entry: Entry, job: Job, name: str, y: str, others: Sequence[str]
     return rows
 
 
-def _substitutes(job: Job, name: str, table: pd.DataFrame) -> pd.Series:
+def _substitutes(job: FinishedJob, name: str, table: pd.DataFrame) -> pd.Series:
     """How many substitutes stand behind each row."""
     if "substitutes" in table:
         return table["substitutes"]

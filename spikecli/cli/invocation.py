@@ -14,7 +14,7 @@ from spikecli.config.overrides import IMPLIED, key_of, parse, prepare
 from spikecli.core.errors import InputError, warn
 
 
-class Request(NamedTuple):
+class Invocation(NamedTuple):
     overrides: list[str]
     folders: list[Path]
     is_sweep: bool
@@ -24,12 +24,12 @@ class Request(NamedTuple):
         return any(key_of(item) == "resume" and _asks_for_sweep(item) for item in self.overrides)
 
 
-def read_request(
+def read_invocation(
     typed: list[str], folders: list[Path], config_name: str | None, mode: str | None
-) -> Request:
+) -> Invocation:
     """The prepared overrides. `mode` is RUN for --run, MULTIRUN for -m, and else None."""
     is_sweep = mode == "MULTIRUN" or any(map(_asks_for_sweep, typed))
-    is_resumed = Request(typed, folders, is_sweep).is_resumed
+    is_resumed = Invocation(typed, folders, is_sweep).is_resumed
     # A stored sweep or command says itself which file it reads, if any.
     if config_name or not (is_resumed or CONFIG_NAME in map(key_of, typed)):
         named, folders = choose_file(config_name, folders)
@@ -39,12 +39,12 @@ def read_request(
     if not is_sweep and mode is None and folders:
         hydra = how_to_run(overrides, folders)
         if hydra.mode and hydra.mode.name == "MULTIRUN":
-            return Request(prepare(typed, True, present), folders, True)
+            return Invocation(prepare(typed, True, present), folders, True)
         if hydra.sweeper.get("params") or hydra.runtime.choices["hydra/launcher"] != "basic":
             warn("This is a single run. A launcher and hydra.sweeper.params need -m.")
     if is_sweep and mode == "RUN":
         raise InputError("--run makes one run, so leave out resume, launcher and the sweeper.")
-    return Request(overrides, folders, is_sweep)
+    return Invocation(overrides, folders, is_sweep)
 
 
 def how_to_run(overrides: Sequence[str], folders: Sequence[Path]) -> DictConfig:

@@ -11,8 +11,8 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from spikecli.cli.jobs import digest
 from spikecli.cli.messages import message_for, show_note_once, warnings_in_terminal
+from spikecli.cli.naming import digest
 from spikecli.config.experiment_file import BUILT_IN_NAME, CONFIG_NAME
 from spikecli.config.groups import job_settings
 from spikecli.config.loader import Origin

@@ -26,7 +26,7 @@ class Value(NamedTuple):
     substitutes: int
 
 
-class Job:
+class FinishedJob:
     """A finished run's record, metrics and tables, each read once."""
 
     def __init__(self, run: RunDirectory) -> None:
@@ -114,7 +114,7 @@ class Job:
         return int(value)
 
 
-def independent_values(jobs: Sequence[Job], name: str) -> Mapping[Job, list[Value]]:
+def independent_values(jobs: Sequence[FinishedJob], name: str) -> Mapping[FinishedJob, list[Value]]:
     """A metric on each draw if all the jobs that have it allow that, or else in each job."""
     jobs = [job for job in jobs if job.metrics.get(name) is not None]
     by_draw = {job: job.values_by_draw(name) or [] for job in jobs}

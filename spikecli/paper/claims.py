@@ -13,7 +13,7 @@ import pandas as pd
 
 from spikecli.analysis.intervals import Interval
 from spikecli.core.result import Result
-from spikecli.paper import measures, reference
+from spikecli.paper import quantities, reference
 from spikecli.paper.expectations import (
     Expected,
     above,
@@ -23,7 +23,7 @@ from spikecli.paper.expectations import (
     near,
     within_noise,
 )
-from spikecli.paper.measures import Measure, of_metric, of_ratio
+from spikecli.paper.quantities import Quantity, of_metric, of_ratio
 from spikecli.paper.readings import NotMeasuredError
 from spikecli.runs.terminal import short
 
@@ -41,7 +41,7 @@ class Claim(NamedTuple):
     sources: str
     text: str
     expected: Expected
-    measure: Measure
+    measure: Quantity
     needs_full_size: bool = False
 
 
@@ -125,7 +125,7 @@ def _of_one_draw() -> Iterator[Claim]:
         ("relu", "ReLU network", "test", near(0.78, 0.1)),
     ):
         text = f"Figure 1: the {name}'s final {role} RMSE"
-        rmse = partial(measures.rmse, method=method, role=role)
+        rmse = partial(quantities.rmse, method=method, role=role)
         yield Claim("fig1", text, expected, rmse, needs_full_size=role == "test")
     text = "Figure I.3: the relative gap of the interpolant's RKHS norm to the reference"
     norm = of_metric("rkhs_norm")
@@ -145,34 +145,34 @@ def _of_repeats() -> Iterator[Claim]:
         ("spiky_kernel", "laplace", "spiky-smooth over Laplace kernel"),
         ("spiky_network", "relu", "spiky over ReLU network"),
     ):
-        risks = partial(measures.risk_ratio, method=spiky, other=plain)
+        risks = partial(quantities.risk_ratio, method=spiky, other=plain)
         yield Claim("figI4", f"Figure I.4: the mean excess risk, {names}", below(1), risks)
-        widths = partial(measures.band_ratio, method=spiky, other=plain)
+        widths = partial(quantities.band_ratio, method=spiky, other=plain)
         yield Claim("figI4", f"Figure I.4: the band's mean width, {names}", below(1), widths)
 
 
 def _of_activations() -> Iterator[Claim]:
     # The squares are Poisson weights at i + 1, whose mode is shared by i = 2/γ − 1 and 2/γ − 2.
     text = "Figure 3: the largest distance of the coefficients' peak from the degree 2/γ"
-    yield Claim("fig3", text, below(3), measures.peak_distance)
+    yield Claim("fig3", text, below(3), quantities.peak_distance)
     text = "Figure 3: the largest relative error of ‖φ‖² = (γ/2)(1 − exp(−2/γ)), equation (6)"
-    norm = partial(measures.norm_error, exact=lambda gamma: -gamma / 2 * math.expm1(-2 / gamma))
+    norm = partial(quantities.norm_error, exact=lambda gamma: -gamma / 2 * math.expm1(-2 / gamma))
     yield Claim("fig3", text, below(1e-9), norm)
     text = "Figure I.8: the largest error of ‖φ‖² = 1, equation (6)"
-    yield Claim("figI8", text, below(1e-9), partial(measures.norm_error, exact=lambda gamma: 1.0))
+    yield Claim("figI8", text, below(1e-9), partial(quantities.norm_error, exact=lambda gamma: 1.0))
     text = "Figure I.10: of the NNGP amplitudes at four γ, the farthest from √2"
-    yield Claim("figI10", text, near(math.sqrt(2), 0.01), measures.farthest_amplitude)
+    yield Claim("figI10", text, near(math.sqrt(2), 0.01), quantities.farthest_amplitude)
     # Hermite polynomials grow like exp(x²/4), which gains e² from |x| = 1 to |x| = 3.
     text = "Figure I.11: under random signs, the least growth from |x| ≤ 1 to |x| ≥ 3"
-    yield Claim("figI11", text, above(math.exp(2)), measures.least_growth)
+    yield Claim("figI11", text, above(math.exp(2)), quantities.least_growth)
     additive = {0.05: near(4.2e-3, 0.05), 0.04: near(4.0e-4, 0.05), 0.02: near(2.4e-9, 0.05)}
     for gamma, expected in (additive | {0.01: below(1e-13)}).items():
         text = f"Figure I.13: the largest error of the additive decomposition at γ = {gamma}"
         yield Claim("figI13", text, expected, of_metric(f"additive_error_at_{gamma}"))
     text = "Figure I.14: the largest error of equation (7), which is exact"
-    yield Claim("figI14", text, below(1e-12), lambda run: measures.sine_errors(run, "nngp").max())
+    yield Claim("figI14", text, below(1e-12), lambda run: quantities.sine_errors(run, "nngp").max())
     text = "Figure I.14: the largest ratio of equation (8)'s error to that at the next larger γ"
-    yield Claim("figI14", text, below(1), measures.worst_sine_step)
+    yield Claim("figI14", text, below(1), quantities.worst_sine_step)
 
 
 def _of_heatmaps() -> Iterator[Claim]:
@@ -188,24 +188,24 @@ def _of_heatmaps() -> Iterator[Claim]:
             least = partial(reference.catastrophic_interval, target=target, from_gamma=gamma)
             yield Claim(name, text, expected, least)
         text = f"{title}: the best cell's excess risk, Gaussian over Laplace parts"
-        best = partial(measures.best_cell_ratio, method="Gaussian", other="Laplace")
+        best = partial(quantities.best_cell_ratio, method="Gaussian", other="Laplace")
         yield Claim(name, text, below(1), best)
 
 
 def _of_theorems() -> Iterator[Claim]:
     """What the theorems say at any size."""
     text = "Theorem 6: the train MSE over σ², which overfitting puts below 1"
-    yield Claim("theorem6", text, below(1), measures.train_over_noise)
+    yield Claim("theorem6", text, below(1), quantities.train_over_noise)
     text = "Theorem 8: every fit at the largest n interpolates"
     yield Claim("theorem8", text, exactly(True), of_metric("interpolates"))
     # A path's own norms cannot exceed its own end. So they are held to a solve by other code, from
     # both sides, and to that solve's tolerance.
     text = "Proposition 2: the relative gap of a path's largest RKHS norm to a direct interpolant's"
-    yield Claim("path path_fits", text, below(1e-6), measures.path_norm_gap)
+    yield Claim("path path_fits", text, below(1e-6), quantities.path_norm_gap)
     text = "Lemma B.1: the Sobolev order fitted to the Laplace kernel's spectrum on S²"
     yield Claim("spectrum", text, near(1.5, 0.02), of_metric("sobolev_order"))
     text = "Proposition 5: the lower bound over the mean excess risk of fits to sampled noise"
-    yield Claim("spectrum spectrum_fits", text, below(1), measures.bound_over_risk)
+    yield Claim("spectrum spectrum_fits", text, below(1), quantities.bound_over_risk)
 
 
 def _of_trends() -> Iterator[Claim]:
@@ -236,7 +236,7 @@ def _of_trends() -> Iterator[Claim]:
         "Theorem 1: gradient flow's least risk under condition (O) over its least at any time, "
         "as a multiple of that ratio at an eighth of the points"
     )
-    yield Claim("path path_small", text, above(1), measures.overfitting_cost_growth)
+    yield Claim("path path_small", text, above(1), quantities.overfitting_cost_growth)
     # Theorem 6 rests on this bound not falling. ±0.15 is what a verdict counts as level.
     text = "Proposition 5: the exponent in n of the lower bound, from an eighth of the points on"
-    yield Claim("spectrum spectrum_small", text, between(-0.15, 0.15), measures.bound_exponent)
+    yield Claim("spectrum spectrum_small", text, between(-0.15, 0.15), quantities.bound_exponent)

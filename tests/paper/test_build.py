@@ -14,8 +14,8 @@ from spikecli.core.errors import InputError, NumericalError
 from spikecli.paper import build, gallery, heatmaps
 from spikecli.paper.catalogue import entries
 from spikecli.paper.claims import Claim, below
-from spikecli.paper.measures import of_metric
 from spikecli.paper.parallel import Processes
+from spikecli.paper.quantities import of_metric
 from spikecli.paper.report import write_report
 from spikecli.plots import style
 

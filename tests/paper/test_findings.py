@@ -16,7 +16,7 @@ from spikecli.experiments.job import check_job
 from spikecli.paper import claims, findings, gallery
 from spikecli.paper.catalogue import CONTROLS, THEOREMS, entries, finding_names, with_controls
 from spikecli.paper.claims import Claim, Control, below, judge
-from spikecli.paper.measures import of_metric
+from spikecli.paper.quantities import of_metric
 from spikecli.plots import style
 
 

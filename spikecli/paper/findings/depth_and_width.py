@@ -8,9 +8,8 @@ from spikecli.analysis.rates import LEVEL
 from spikecli.core.result import Result
 from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import above, below, exactly, near, within_noise
-from spikecli.paper.measures import of_interval, of_metric, of_ratio
-from spikecli.paper.readings import draws, metric, table
-from spikecli.paper.uncertainty import paired_ratio
+from spikecli.paper.quantities import last_risk_ratio, of_interval, of_metric, of_ratio, risk_ratio
+from spikecli.paper.readings import table
 
 PICTURES = {"width": ("width", "width"), "depth_width": ("depth_width", "risk")}
 
@@ -47,7 +46,7 @@ def _of_finite_networks() -> Iterator[Claim]:
         ("relu_limit", "the ReLU limit's", below(1)),
     ):
         text = f"{subject} its excess risk at the largest n over {name}"
-        yield claim(text, expected, partial(_growing_over, other=other))
+        yield claim(text, expected, partial(last_risk_ratio, method="growing", other=other))
     text = "A network of a fixed width: it still overfits at the largest n"
     yield claim(text, exactly(False), of_metric("fixed.overfits"))
 
@@ -69,16 +68,6 @@ def _of_depth() -> Iterator[Claim]:
             yield claim(text, expected, ratio)
 
 
-def _growing_over(run: Result, other: str) -> Interval:
-    n = metric(run, "growing.fitted_to")
-    risks = (draws(run, "scaling", "excess_risk", method=own, n=n) for own in ("growing", other))
-    return paired_ratio(*risks)
-
-
 def _limit_ratio(run: Result, method: str, other: str) -> Interval:
     width = table(run, "width", "width")["width"].max()
-    risks = (
-        draws(run, "repeats", "limit_excess_risk", method=own, width=width)
-        for own in (method, other)
-    )
-    return paired_ratio(*risks)
+    return risk_ratio(run, method, other, "limit_excess_risk", width=width)

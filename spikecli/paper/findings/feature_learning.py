@@ -8,8 +8,8 @@ from spikecli.analysis.rates import LEVEL
 from spikecli.core.result import Result
 from spikecli.paper.claims import Claim, Control
 from spikecli.paper.expectations import Expected, above, below, between
-from spikecli.paper.readings import draws, table
-from spikecli.paper.uncertainty import paired_ratio
+from spikecli.paper.quantities import risk_ratio
+from spikecli.paper.readings import table
 
 _UNUSED = " ".join(
     f"experiment.methods.{name}=null" for name in ("lazy", "steep", "tall", "tall_decay")
@@ -54,11 +54,7 @@ def claims() -> Iterator[Claim]:
 def _ratio_claim(
     run: str, title: str, method: str, other: str, name: str, expected: Expected
 ) -> Claim:
-    def ratio(result: Result) -> Interval:
-        return paired_ratio(
-            *(draws(result, "repeats", name, method=label) for label in (method, other))
-        )
-
+    ratio = partial(risk_ratio, method=method, other=other, column=name)
     return Claim(run, f"{title}: {name}, of {method} over that of {other}", expected, ratio)
 
 

@@ -7,7 +7,7 @@ from spikecli.analysis.intervals import Interval
 from spikecli.core.result import Result
 from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import above, below, between, exactly
-from spikecli.paper.measures import of_interval, of_metric, risk_ratio
+from spikecli.paper.quantities import of_interval, of_metric, risk_ratio
 from spikecli.paper.readings import metric, table
 
 PICTURES = {"depth": ("depth", "compare")}
@@ -41,7 +41,7 @@ def _width_ratio(run: Result, more: str, less: str) -> Interval:
     """The interval pairs the opposite ends of the two widths' intervals."""
     top, bottom = (f"{name}.benign_width" for name in (more, less))
     ends = (("", ""), ("_low", "_high"), ("_high", "_low"))
-    return Interval(*(metric(run, top + own) / metric(run, bottom + other) for own, other in ends))
+    return Interval(*(metric(run, top + end) / metric(run, bottom + other) for end, other in ends))
 
 
 def _interpolating(run: Result, method: str) -> float:

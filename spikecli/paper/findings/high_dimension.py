@@ -9,7 +9,7 @@ from spikecli.analysis.intervals import Interval, median_interval
 from spikecli.core.result import Result
 from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import above, below, between, exactly, near
-from spikecli.paper.measures import of_metric, of_ratio
+from spikecli.paper.quantities import of_metric, of_ratio
 from spikecli.paper.readings import draws, table
 from spikecli.paper.uncertainty import paired_ratio
 
@@ -68,7 +68,7 @@ def _of_tails() -> Iterator[Claim]:
         text = f"The tail {law}: the risk at the largest n over the predicted one"
         ratio = of_ratio(f"{method}.risk", f"{method}.predicted_risk")
         yield Claim(name, text, near(1, 0.1), ratio)
-    # A fall like 1/ln n would give 0.56, and a level 1.
+    # A fall like 1/ln n would give 0.56, and a plateau 1.
     text = "The tail 1/(k ln²k): the variance at n = 512 over that at n = 32"
     yield Claim(name, text, below(0.78), _variance_fall)
     text = "The tail k^−2: the risk at the largest n over (α − 1)σ², for α = 2"

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from spikecli.analysis.intervals import Interval
 from spikecli.core.result import Result
 from spikecli.paper.claims import Claim, Control
 from spikecli.paper.expectations import below, exactly, near
-from spikecli.paper.measures import of_metric, of_ratio
-from spikecli.paper.readings import draws, metric, table
-from spikecli.paper.uncertainty import paired_ratio
+from spikecli.paper.quantities import last_risk_ratio, of_metric, of_ratio, prediction_gap
+from spikecli.paper.readings import table
 
 _EXACT = "experiment.exact_points=500"
 
@@ -31,14 +29,16 @@ PICTURES = {
 def claims() -> Iterator[Claim]:
     for other, name in (("singular", "singular kernel"), ("laplace", "plain interpolant")):
         text = f"Baselines: the excess risk at the largest n, spiky interpolant over {name}"
-        yield Claim("baselines_exact", text, below(1), partial(_spiky_over, other=other))
+        yield Claim(
+            "baselines_exact", text, below(1), partial(last_risk_ratio, method="spiky", other=other)
+        )
     text = "Baselines: the nearest neighbour's excess risk over σ², which tends to 1"
     level = of_ratio("nearest.risk", "nearest.noise_variance")
     yield Claim("baselines_exact", text, near(1, 0.05), level)
 
     # Within 10% is what a verdict asks of a law that fits.
     text = "Eigenlearning: the spiky interpolant's largest relative gap to its predicted risk"
-    yield Claim("eigenlearning", text, below(0.1), _largest_gap)
+    yield Claim("eigenlearning", text, below(0.1), partial(prediction_gap, method="spiky"))
     text = "Eigenlearning: on the circle, the plain interpolant's (2/3)σ² over the predicted σ²"
     share = of_ratio("laplace.d1.risk", "laplace.d1.predicted_risk")
     yield Claim("eigenlearning", text, near(2 / 3, 0.05), share)
@@ -53,17 +53,6 @@ def claims() -> Iterator[Claim]:
             yield Claim("dimensions_exact", text, exactly(verdict), found)
     text = "Dimension: the largest ratio of the plain interpolant's risk to that at the d before"
     yield Claim("dimensions_exact", text, below(1), _worst_step)
-
-
-def _spiky_over(run: Result, other: str) -> Interval:
-    n = metric(run, "spiky.fitted_to")
-    risks = (draws(run, "scaling", "excess_risk", method=name, n=n) for name in ("spiky", other))
-    return paired_ratio(*risks)
-
-
-def _largest_gap(run: Result) -> float:
-    curves = table(run, "curves", "risk", "predicted_risk", method="spiky")
-    return float((curves["predicted_risk"] / curves["risk"] - 1).abs().max())
 
 
 def _worst_step(run: Result) -> float:

@@ -12,7 +12,7 @@ from spikecli.analysis.rates import LEVEL, exponent_interval, upper_half
 from spikecli.core.result import Result
 from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import below, between, exactly
-from spikecli.paper.measures import of_metric
+from spikecli.paper.quantities import of_metric, prediction_gap
 from spikecli.paper.readings import metric, table
 
 
@@ -46,9 +46,7 @@ def _exponent(run: Result, column: str, over: str = "") -> Interval:
 
 def _largest_gap(run: Result) -> float:
     """Over the sizes that each verdict's exponent rests on."""
-    gaps = []
-    for method in ("root", "between", "proportional"):
-        curve = table(run, "curves", "n", "risk", "predicted_risk", method=method)
-        curve = curve[curve["n"] >= metric(run, f"{method}.fitted_from")]
-        gaps.append((curve["predicted_risk"] / curve["risk"] - 1).abs().max())
-    return float(max(gaps))
+    return max(
+        prediction_gap(run, least=metric(run, f"{method}.fitted_from"), method=method)
+        for method in ("root", "between", "proportional")
+    )

@@ -12,7 +12,7 @@ from spikecli.core.result import Result
 from spikecli.kernels import Multiscale
 from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import below, exactly, near
-from spikecli.paper.measures import of_metric, of_ratio
+from spikecli.paper.quantities import of_metric, of_ratio
 from spikecli.paper.readings import metric, table
 from spikecli.paper.uncertainty import paired_ratio
 
@@ -24,7 +24,7 @@ def claims() -> Iterator[Claim]:
         yield Claim(
             "one_kernel", f"{subject} the largest fits interpolate", exactly(True), interpolates
         )
-        # The spectrum gives σ²/variance = ln n − ln ln n + c. A level would have the slope 0.
+        # The spectrum gives σ²/variance = ln n − ln ln n + c. A plateau would have the slope 0.
         text = f"{subject} the slope of σ²/variance in ln n, over the upper half of the sizes"
         yield Claim("one_kernel", text, near(1, 0.25), partial(_late_slope, method=method))
         # Under σ²/ln n the exponent is −1/ln n, and so shrinks to 0.6 of itself. A power law would

@@ -9,7 +9,7 @@ from spikecli.analysis.intervals import Interval
 from spikecli.core.result import Result
 from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import above, below, exactly
-from spikecli.paper.measures import of_metric
+from spikecli.paper.quantities import of_metric, risk_ratio
 from spikecli.paper.readings import draws, metric, table
 from spikecli.paper.uncertainty import paired_ratio
 
@@ -26,7 +26,8 @@ def claims() -> Iterator[Claim]:
     yield Claim("noise_profile", text, exactly(0), _largest_train_error)
     for other, name in (("plain", "plain kernel"), ("nearest", "nearest neighbour")):
         text = f"Digits: the test error with half the labels flipped, spiky kernel over {name}"
-        yield Claim("noise_profile", text, below(1), partial(_flipped_ratio, other=other))
+        ratio = partial(risk_ratio, method="spiky", other=other, column="test_error", rate=0.5)
+        yield Claim("noise_profile", text, below(1), ratio)
 
 
 def _worst(run: Result, method: str, part: str, radius: float) -> pd.Series:
@@ -44,8 +45,3 @@ def _attacked_ratio(run: Result) -> Interval:
 
 def _largest_train_error(run: Result) -> float:
     return float(table(run, "repeats", "train_error", method="spiky")["train_error"].max())
-
-
-def _flipped_ratio(run: Result, other: str) -> Interval:
-    errors = (draws(run, "repeats", "test_error", method=own, rate=0.5) for own in ("spiky", other))
-    return paired_ratio(*errors)

@@ -12,19 +12,19 @@ from spikecli.core.result import Result
 from spikecli.paper.readings import NotMeasuredError, draws, metric, table
 from spikecli.paper.uncertainty import paired_ratio, unpaired_ratio
 
-Measure = Callable[..., Any]
+Quantity = Callable[..., Any]
 
 
-def of_metric(name: str) -> Measure:
+def of_metric(name: str) -> Quantity:
     return lambda run: metric(run, name)
 
 
-def of_interval(name: str) -> Measure:
+def of_interval(name: str) -> Quantity:
     """A metric with the interval that is saved beside it."""
     return lambda run: Interval(*(metric(run, name + end) for end in ("", "_low", "_high")))
 
 
-def of_ratio(numerator: str, denominator: str) -> Measure:
+def of_ratio(numerator: str, denominator: str) -> Quantity:
     """One metric, with the interval that is saved beside it, over another that is exact."""
 
     def measure(run: Result) -> Interval:
@@ -35,16 +35,36 @@ def of_ratio(numerator: str, denominator: str) -> Measure:
     return measure
 
 
-# Fits on the circle.
+# Comparisons of methods.
 
 
 def rmse(run: Result, method: str, role: str) -> float:
     return math.sqrt(draws(run, "repeats", f"{role}_mse", method=method).mean())
 
 
-def risk_ratio(run: Result, method: str, other: str) -> Interval:
-    top, bottom = (draws(run, "repeats", "excess_risk", method=name) for name in (method, other))
+def risk_ratio(
+    run: Result,
+    method: str,
+    other: str,
+    column: str = "excess_risk",
+    name: str = "repeats",
+    **where: object,
+) -> Interval:
+    """One method's mean over another's on the same draws, in the rows `where` of a table."""
+    top, bottom = (draws(run, name, column, method=label, **where) for label in (method, other))
     return paired_ratio(top, bottom)
+
+
+def last_risk_ratio(run: Result, method: str, other: str) -> Interval:
+    """The `risk_ratio` of two learning curves, at the last size of the first one's verdict."""
+    return risk_ratio(run, method, other, name="scaling", n=metric(run, f"{method}.fitted_to"))
+
+
+def prediction_gap(run: Result, method: str, least: int = 0) -> float:
+    """The largest relative gap of the predicted risk to the measured one, from n = `least` on."""
+    rows = table(run, "curves", "n", "risk", "predicted_risk", method=method)
+    rows = rows[rows["n"] >= least]
+    return float((rows["predicted_risk"] / rows["risk"] - 1).abs().max())
 
 
 def band_ratio(run: Result, method: str, other: str) -> float:

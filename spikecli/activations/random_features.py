@@ -10,8 +10,8 @@ from torch import Tensor
 from spikecli.activations.base import Activation
 from spikecli.activations.closed import ReLU
 from spikecli.core.checks import Count, NonNegative, Positive, at_most
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.core.model import Split
 from spikecli.core.result import Scalar

@@ -19,8 +19,8 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import row_blocks
 from spikecli.core.seeds import Draw
 from spikecli.data import Linear, LinearMix, Sphere, Zero

@@ -19,7 +19,7 @@ from spikecli.analysis.rates import LEVEL
 
 FORMULAS = {"level": "a + b·n^(−c)", "power": "a power law", "log": "1/log n"}
 
-# As c → 0 any limit fits any curve. So a level is one that is neared at least like n^(−LEVEL).
+# As c → 0 any limit fits any curve. So a plateau must be neared at least like n^(−LEVEL).
 _POWERS = np.geomspace(LEVEL, 3, 200)
 # No law is exact at finite n. This share is added to each standard error, in quadrature.
 _LAW_ERROR = 0.01

@@ -6,19 +6,16 @@ earlier tends, as it widens, to the same gradient steps taken with the limit ker
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from spikecli.core.columns import as_columns, shaped_like
+from spikecli.core.devices import CPU
 from spikecli.core.errors import NumericalError
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_matrices
 from spikecli.data import Dataset, Predictor
 from spikecli.kernels import Kernel
 from spikecli.networks import Schedule
+from spikecli.networks.training_loop import DIVERGED
 from spikecli.solvers import KernelMachine
-
-# The steps have diverged once a residual is this many times the largest target.
-_DIVERGED = 1e3
 
 
 def train_lazily(kernel: Kernel, data: Dataset, schedule: Schedule, lr: float) -> Predictor:
@@ -42,13 +39,9 @@ def train_lazily(kernel: Kernel, data: Dataset, schedule: Schedule, lr: float) -
             earlier = coupling * matrix[order[:, None], order]
             steps = torch.linalg.solve_triangular(earlier, steps, upper=False, unitriangular=True)
         coefficients[order] -= steps
-    _require_stable(matrix @ coefficients - y, y, lr)
-    return Predictor(KernelMachine(kernel, x, shaped_like(coefficients, data.y_train)), data.units)
-
-
-def _require_stable(residuals: Tensor, y: Tensor, lr: float) -> None:
-    if not residuals.abs().max() <= _DIVERGED * y.abs().max():
+    if not (matrix @ coefficients - y).abs().max() <= DIVERGED * y.abs().max():
         raise NumericalError(
             f"The infinitely wide network diverges at the rate schedule.lr={lr:g}, so there is no "
             "limit to compare with. Lower schedule.lr."
         )
+    return Predictor(KernelMachine(kernel, x, shaped_like(coefficients, data.y_train)), data.units)

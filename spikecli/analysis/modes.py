@@ -33,10 +33,6 @@ class Modes:
             raise InputError("The kernel is 0 on all training inputs, so it has no spectrum.")
         return cls(problem, spectrum)
 
-    def dropped(self, estimator: Filter) -> int:
-        """How many eigenvalues this filter loses to rounding, as the pseudo-inverse does."""
-        return self.spectrum.dropped(estimator)
-
     def ridge_range(self) -> tuple[float, float]:
         """From a ridge that all but interpolates, if float64 has one, to one that fits nothing."""
         values = self.spectrum.values

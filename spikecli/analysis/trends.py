@@ -14,7 +14,7 @@ Direction = Literal["vanishes", "levels off", "grows", "undecided"]
 SLOW_FALL = "these sizes cannot tell a level from a slow fall"
 
 _LEAST_SIZES, _LEAST_SPAN = 3, 4
-# A level's limit lies within this share of the last risk. Exponents of ±0.1 would just reach it.
+# A plateau lies within this share of the last risk. Exponents of ±0.1 would just reach it.
 _NEAR = 2 / 3
 
 
@@ -34,7 +34,7 @@ class Trend(NamedTuple):
 
     @property
     def is_converging(self) -> bool:
-        """Whether the curve bends so clearly towards a level that no other law fits."""
+        """Whether the curve bends so clearly towards a plateau that no other law fits."""
         is_alone = self.laws is not None and self.laws.names == ["level"]
         return is_alone and not self.is_turning
 

@@ -19,7 +19,7 @@ _VERDICTS: dict[str, Verdict] = {
 }
 # A fit overfits if its train error is at most this share of the noise: condition (O) of Theorem 1.
 OVERFIT_SHARE = 0.75
-# A level's evidence mentions an exponent that is surely farther than this from 0.
+# A plateau's evidence mentions an exponent that is surely farther than this from 0.
 _DRIFT = 0.02
 _NOT_BEGUN = "the risk has not begun to fall"
 # From this many points for each feature on, a curve has left the peak behind.
@@ -130,7 +130,7 @@ def _wide_spike(curve: Curve, thinning: float | None) -> str:
 def _lasting(curve: Curve, found: Trend, overfits: bool | None) -> Trend:
     """The trend, unless the parts of the risk or of the fit show that it may not last."""
     if found.direction == "vanishes":
-        reason = _hidden_level(curve)
+        reason = _hidden_plateau(curve)
         return Trend("undecided", reason, found.laws) if reason else found
     if curve.measure not in errors_in(curve.fits):  # The parts below are those of squared errors.
         return found
@@ -147,8 +147,8 @@ def _lasting(curve: Curve, found: Trend, overfits: bool | None) -> Trend:
     return found
 
 
-def _hidden_level(curve: Curve) -> str:
-    """Why a falling risk may be only the bias falling, towards a level of fitted noise."""
+def _hidden_plateau(curve: Curve) -> str:
+    """Why a falling risk may be only the bias falling, towards a plateau of fitted noise."""
     if not math.isnan(curve.last("variance")):
         variance = curve.exponent("variance")
         cause = f"the risk falls, but its variance has the exponent {variance.estimate:z.2f}"

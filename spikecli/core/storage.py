@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
 from spikecli.core.parts import Part
 from spikecli.core.trust import imported, stored_names
 

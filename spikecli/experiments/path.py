@@ -150,13 +150,13 @@ def _estimators_place(modes: Modes, along: str, measure: str) -> dict[str, Scala
     estimator = modes.problem.estimator
     name = _argument(estimator, along)
     value = (estimator.ridge or None) if name == "ridge" else estimator.arguments().get(name)
-    risk = None if modes.dropped(estimator) else modes.errors(estimator)[measure]
+    risk = None if modes.spectrum.dropped(estimator) else modes.errors(estimator)[measure]
     return {"own_value": value, "own_risk": risk}
 
 
 def _interpolant(modes: Modes) -> dict[str, float]:
     errors = modes.errors(Ridgeless())
-    if not modes.dropped(Ridgeless()):
+    if not modes.spectrum.dropped(Ridgeless()):
         return errors
     warn(
         "The kernel matrix is too ill-conditioned for float64 to reach the interpolant. The path "

@@ -88,7 +88,7 @@ class SpectrumExperiment(StudyExperiment):
 
 def _of_matrix(modes: Modes) -> dict[str, Scalar]:
     problem, values = modes.problem, modes.spectrum.values
-    if dropped := modes.dropped(problem.estimator):
+    if dropped := modes.spectrum.dropped(problem.estimator):
         warn(
             "The kernel matrix is too ill-conditioned for float64. The variance and its bound "
             "are those of the pseudo-inverse, and far below the estimator's own."

@@ -17,7 +17,7 @@ from spikecli.networks.schedules import Schedule
 from spikecli.networks.trainer import Job, M, Trainer
 
 # Training has diverged once a residual is this many times the largest target.
-_DIVERGED = 1e3
+DIVERGED = 1e3
 # Control comes back about this often, to show progress and to heed Ctrl-C.
 _CHUNK_SECONDS = 0.1
 
@@ -118,18 +118,18 @@ class TrainingLoop(Generic[M]):
         return error <= (self.schedule.until_train_mse or 0)
 
     def _require_stable(self, job: Job[M], residual: float) -> None:
-        if residual <= _DIVERGED * (float(job.y.abs().max()) or 1.0):
+        if residual <= DIVERGED * (float(job.y.abs().max()) or 1.0):
             return
         # A network that does not start at 0 may start that far from small targets.
         initial = _largest_residual(self._scores(job.network, job), job)
-        if residual <= _DIVERGED * initial < math.inf:
+        if residual <= DIVERGED * initial < math.inf:
             return
         advice = "Lower schedule.lr"
         if self.schedule.lr != "auto" and self.automatic_rate:
             advice += f", or use schedule.lr=auto, which is {self.automatic_rate(job):g} here"
         raise NumericalError(
             f"Training diverged at the rate schedule.lr={job.lr:g}: a residual grew past "
-            f"{_DIVERGED:,.0f} times the largest target. {advice}."
+            f"{DIVERGED:,.0f} times the largest target. {advice}."
         )
 
 

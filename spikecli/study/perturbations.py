@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spikecli.core.hardware import CPU
+from spikecli.core.devices import CPU
 from spikecli.core.memory import row_blocks
 from spikecli.data import Dataset, LatLon, Source, Sphere, Synthetic
 from spikecli.kernels import distances
@@ -106,9 +106,9 @@ class Neighbourhoods:
         probes = self._moved(peak.points, (-1) ** ascent * _PROBE_SHARE * stride * axes)
         rises = _SIGNS * self._error(probes) - peak.heights
         slope = rises.movedim(0, -1) * (probes - peak.points).diagonal(dim1=0, dim2=-1)
-        uphill = (slope / slope.norm(dim=-1, keepdim=True)).nan_to_num(0, 0, 0)
+        direction = (slope / slope.norm(dim=-1, keepdim=True)).nan_to_num(0, 0, 0)
         # The long step finds a peak on the ball's edge, and the short ones a peak inside.
-        steps = torch.stack([length * uphill for length in (2 * radii, stride / 2, stride / 8)])
+        steps = torch.stack([length * direction for length in (2 * radii, stride / 2, stride / 8)])
         offsets = self._moved(peak.points, steps) - self.origins
         shrink = (radii / offsets.norm(dim=-1, keepdim=True)).nan_to_num(0).clamp(max=1)
         tried = self._moved(self.origins, shrink * offsets)

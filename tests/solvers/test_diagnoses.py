@@ -123,7 +123,7 @@ def test_low_rank_in_metrics_paths_and_cg():
     data, method = sphere(), KernelMethod(Polynomial())
     metrics, modes = score(method.fit(data), data).metrics, Modes.of(method, data)
     assert (metrics["substitute"], metrics["interpolates"], metrics["rank"]) == (False, False, 3)
-    assert modes.dropped(Ridgeless()) == 0
+    assert modes.spectrum.dropped(Ridgeless()) == 0
     risk = modes.errors(Ridgeless())["excess_risk"]
     assert risk == pytest.approx(metrics["excess_risk"], rel=1e-10, abs=0)
     with pytest.raises(NumericalError, match=r"rank-deficient \(rank 3 "):

@@ -27,8 +27,6 @@ class ActivationExperiment(Experiment):
     x_max: Positive = 3.0
     points: CurvePoints = 2001
 
-    unchecked_keys = ()
-
     def check(self, settings: Settings) -> None:
         _settled_activation(settings)
 

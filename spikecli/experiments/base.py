@@ -28,7 +28,7 @@ class Experiment(Part, ABC):
     """Its fields are the keys `experiment.*`. A field `source` or `sources` is given `source`."""
 
     # What `run` reads and `check` does not. Any other idle key is warned of before the work.
-    unchecked_keys: ClassVar[tuple[str, ...]] = ("seed", "repeats")
+    unchecked_keys: ClassVar[tuple[str, ...]] = ()
 
     def settle(self, settings: Settings) -> Settings:
         """The settings to run with and to record, which only a rerun takes from elsewhere."""
@@ -71,7 +71,6 @@ class StudyExperiment(Experiment):
         ['seconds']
     """
 
-    unchecked_keys = ()
     #: Whether it refuses data on which no test error can be measured.
     needs_test_rows: ClassVar[bool] = True
     #: Whether it reports the `measures` of single fits.

@@ -24,8 +24,6 @@ from spikecli.study.summary import EXPLANATION, is_count, is_substitute
 class ReportExperiment(Experiment):
     source: Path | None = None
 
-    unchecked_keys = ()
-
     def check(self, settings: Settings) -> None:
         if self._sweep() is None:
             RunDirectory.finished(self.source)

@@ -134,6 +134,10 @@ class RunDirectory:
         """One table, with its labels as text."""
         return self.result().tables[name] if self._needs_tables() else self._stored_table(name)
 
+    def columns(self, name: str) -> list[str]:
+        """A table's columns, without reading its rows."""
+        return list(files.read_cells(self.path / f"{name}.csv", 0))
+
     def has_substitute_model(self) -> bool:
         """Whether the saved model, which is the first repeat's, is not the estimator asked for."""
         if not self.metrics().get("substitute"):

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -33,8 +33,7 @@ class FinishedJob:
         self.run, self.record = run, run.record()
         self.metrics = {key: item for key, item in run.metrics().items() if key != "format_version"}
         self.seed, self.repeats = self._setting("seed"), self._setting("repeats")
-        self._tables: dict[str, pd.DataFrame] = {}
-        self._columns: dict[str, list[str]] = {}
+        self.table, self.columns = cache(run.table), cache(run.columns)
 
     def require_whole(self) -> None:
         """Refuse a job with an empty file, or without the table of fits that a summary reads.
@@ -86,17 +85,6 @@ class FinishedJob:
         stored = [name for name in FIT_TABLES if name in self.record["tables"]]
         table = self.table(stored[0]) if stored else pd.DataFrame()
         return list(_last_of_each_method(table)) if "repeat" in table else []
-
-    def table(self, name: str) -> pd.DataFrame:
-        if name not in self._tables:
-            self._tables[name] = self.run.table(name)
-        return self._tables[name]
-
-    def columns(self, name: str) -> list[str]:
-        """A table's columns, without reading its rows."""
-        if name not in self._columns:
-            self._columns[name] = list(files.read_cells(self.run.path / f"{name}.csv", 0))
-        return self._columns[name]
 
     def _setting(self, key: str) -> int:
         settings = flattened(self.record["settings"])

@@ -50,8 +50,6 @@ class PlotExperiment(Experiment):
     xlabel: str | None = None
     ylabel: str | None = None
 
-    unchecked_keys = ()
-
     def __post_init__(self) -> None:
         super().__post_init__()
         conditions_of(self.filter)

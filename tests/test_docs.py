@@ -39,6 +39,7 @@ def follow(page, capsys, on_cluster=False):
     return steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", ["your-network.md", "tutorial.md", "sweeps.md", "configuration.md", "python.md"]
 )

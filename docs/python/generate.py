@@ -12,13 +12,13 @@ PACKAGE = griffe.load("spikecli", search_paths=[FOLDER.parents[1]], docstring_pa
 LINE = 100
 
 # The packages whose `__all__` is public, and the public names of those that have none. These
-# import nothing on their own, so that a mistyped value is refused before torch loads.
-EXPORTING = "data kernels activations methods solvers networks nn modules operators"
+# import nothing on their own, so that a mistyped key is refused before torch loads.
+EXPORTING = "data kernels activations methods solvers networks nn modules operators study"
 LISTED = {
     "core": """model.Model model.Split result.Result parts.Part seeds.Draw errors.SpikeError
         errors.InputError errors.SettingError errors.NumericalError errors.CapacityError
         errors.SpikeWarning errors.PseudoInverseWarning""",
-    "experiments": "base.Experiment trials.Trial trials.each_trial trials.run_trials",
+    "experiments": "base.Experiment base.StudyExperiment trials.Trial trials.each_trial trials.run_trials",
     "config": "settings.Settings",
 }
 

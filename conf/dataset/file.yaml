@@ -17,6 +17,7 @@ missing: impute # fills in inputs; drop leaves out the rows that lack a used val
 check_totals: true # look for a last row that is a total
 missing_values: null # further codes for a missing value, as [-999]; [] says that there are none
 categories: [] # inputs to read as categories, whatever they hold
+encoder: null # for columns of picture paths or of prose: patches, or a Hugging Face model
 date_order: auto # dmy, mdy or ymd, for dates such as 01/02/03
 sheet: null # a spreadsheet's sheet, by name or by number from 1; null takes the first with the target
 test_sheet: null # the same for test_path; null follows sheet

@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from spikecli.config.groups import BUILT_IN, GROUPS, option_file
-from spikecli.config.overrides import IMPLIED, key_of, parse, spell
+from spikecli.config.overrides import IMPLIED, implied_option, key_of, parse, spell
 from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError
 
@@ -88,9 +88,9 @@ class ExperimentFile:
             elif name != BUILT_IN_NAME:
                 defaults.append(entry)
         stated = flattened(values)
-        for key, option in IMPLIED.items():
+        for key in IMPLIED:
             if stated.get(key) and (group := key.partition(".")[0]) not in (*choices, *self.keys):
-                choices[group] = option
+                choices[group] = implied_option(key, [stated[key]])
         for key in stated.keys() & _OF_THE_COMMAND:
             if stated[key]:
                 raise InputError(f"{path} sets {key}. {_OF_THE_COMMAND[key]}")

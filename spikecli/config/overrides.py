@@ -24,6 +24,7 @@ from omegaconf.errors import GrammarParseError
 
 from spikecli.config.hydra_adapter import escaped, grammar_functions
 from spikecli.core.errors import InputError, SettingError
+from spikecli.core.suffixes import PICTURE_SUFFIXES
 
 # Every job of a sweep is composed and listed before the first one starts.
 MOST_JOBS = 100_000
@@ -32,7 +33,7 @@ PATH_KEYS = (*INPUT_FILE_KEYS, "source")
 # The option that such a key chooses in its group, unless one is named.
 IMPLIED = {"dataset.path": "file", "estimator.module": "module"}
 _DIRECTORY_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
-_TEXT_KEYS = {*PATH_KEYS, *_DIRECTORY_KEYS, "resume", "dataset.target"}
+_TEXT_KEYS = {*PATH_KEYS, *_DIRECTORY_KEYS, "resume", "dataset.target", "dataset.encoder"}
 _WHOLE_KEYS = {"n", "n_test", "d", "repeats", "width", "steps", "epochs", "batch_size", "order"}
 _WHOLE_KEYS |= {"n_train"}
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
@@ -57,10 +58,23 @@ def prepare(
         prepared = [
             "estimator=module" if item == "estimator=network" else item for item in prepared
         ]
-    for key, option in IMPLIED.items():
+    for key in IMPLIED:
         if key in keys and key not in present and (group := key.partition(".")[0]) not in keys:
-            prepared.insert(0, f"{group}={option}")
+            values = values_of([own for own in prepared if key_of(own) == key][-1])
+            prepared.insert(0, f"{group}={implied_option(key, values)}")
     return prepared
+
+
+def implied_option(key: str, values: Sequence[object]) -> str:
+    """The option of one of the `IMPLIED` keys. Pictures, and folders but Parquet's, are images."""
+    paths = paths_in(values) if key == "dataset.path" else []
+    return "images" if paths and all(map(_holds_images, paths)) else IMPLIED[key]
+
+
+def _holds_images(path: Path) -> bool:
+    if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises on a name that is too long.)
+        return not any(path.rglob("*.parquet"))
+    return path.suffix.lower() in PICTURE_SUFFIXES
 
 
 def key_of(override: str) -> str:
@@ -173,7 +187,7 @@ def _prepare_one(override: str, is_sweep: bool) -> str:
     if key == "experiment.methods" and value.startswith("{"):
         _require_distinct_labels(value)
     is_directory = key == "source" and os.access(value, os.F_OK)  # Its name may have brackets.
-    if key in ("dataset.target", "source") and "[" in value and not is_directory:
+    if key in ("dataset.target", "dataset.encoder", "source") and "[" in value and not is_directory:
         items = _split(value, _LIST) if is_sweep else [value]
         if any(re.fullmatch(_LIST, item) for item in items):
             return f"{name}={','.join(map(_spell_columns, items))}"
@@ -182,7 +196,7 @@ def _prepare_one(override: str, is_sweep: bool) -> str:
         if key in _DIRECTORY_KEYS:
             value = str(Path(value).expanduser())
         items = re.split(r",(?![^{}]*\})", value) if is_list else [value]
-        return f"{name}={','.join(map(spell, items))}"
+        return f"{name}={','.join(item if item == 'null' else spell(item) for item in items)}"
     if value.startswith("log:"):
         return f"{name}={','.join(_log_spaced(key, value))}"
     if re.fullmatch(r"-?\d+,0\d+", value):

@@ -2,6 +2,7 @@
 
 from spikecli.data.dataset import Dataset, Source
 from spikecli.data.domains import Ball, BallToCap, Cap, Domain, Sphere
+from spikecli.data.embeddings import Embedding, Patches, Pretrained, Resized, Vectors
 from spikecli.data.encoders import LatLon, Standardize, fit_units
 from spikecli.data.file import File
 from spikecli.data.high_dimension import Hypercube, Normal
@@ -15,7 +16,7 @@ from spikecli.data.synthetic import Synthetic
 from spikecli.data.tables.coding import Coding, Column
 from spikecli.data.targets import Bump, Linear, LinearMix, RoughMix, SmoothMix, Target, Zero
 from spikecli.data.tasks import Classification, Regression, Task
-from spikecli.data.units import Encoder, Identity, Pixels, Units
+from spikecli.data.units import Embedded, Encoder, Identity, Pixels, Units
 
 __all__ = [
     "Ball",
@@ -28,6 +29,8 @@ __all__ = [
     "Dataset",
     "Digits",
     "Domain",
+    "Embedded",
+    "Embedding",
     "Encoder",
     "File",
     "FlipNoise",
@@ -42,9 +45,12 @@ __all__ = [
     "MultiIndex",
     "Noise",
     "Normal",
+    "Patches",
     "Pixels",
     "Predictor",
+    "Pretrained",
     "Regression",
+    "Resized",
     "RoughMix",
     "Sample",
     "SmoothMix",
@@ -57,6 +63,7 @@ __all__ = [
     "Target",
     "Task",
     "Units",
+    "Vectors",
     "Zero",
     "fit_units",
 ]

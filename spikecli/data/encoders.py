@@ -96,7 +96,8 @@ def fit_units(
     """The units in which each training input and each target has mean 0 and variance 1.
 
     A column that is constant, or constant but for rounding, is centred and keeps its scale. The
-    inputs of one category share a scale, under which their variances sum to 1. A place beside
+    inputs of one category share a scale, under which their variances sum to 1. So do those of
+    an embedding, which weighs as much as all the ordinary columns together. A place beside
     other inputs has one scale too, and weighs as two columns. An indicator of missing values
     weighs as a balanced flag, however rare they are. One-hot targets stay as they are.
 
@@ -145,7 +146,11 @@ def _standardizer(
 ) -> Standardize:
     """For the columns from `first` on."""
     means, scales, rounding = _moments(inputs, weights)
+    others = max(1, sum(not column.is_embedded for column in coding.columns)) if coding else 1
     for column, span in zip(coding.columns, coding.spans, strict=True) if coding else ():
+        if column.is_embedded:
+            vector = slice(span.start, span.start + column.width)
+            scales[vector] = math.hypot(*scales[vector]) / math.sqrt(others)
         if column.kind == "category":
             scales[span] = math.hypot(*scales[span])
         elif column.indicator:

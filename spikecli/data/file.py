@@ -14,6 +14,7 @@ import pyarrow as pa
 from spikecli.core.checks import Count
 from spikecli.core.errors import InputError, SettingError, note, warn
 from spikecli.data.dependence import Split, shared_groups, with_rule
+from spikecli.data.embeddings import Names, make_available
 from spikecli.data.encoders import fit_units
 from spikecli.data.labels import check_classes
 from spikecli.data.measured import Fraction, Measured, Pool, with_overlap
@@ -45,6 +46,7 @@ class File(Measured):
         n_test: the same for the test rows.
         split: "time" tests on the latest rows, "group" on whole groups, and "random" on any.
         group: the column whose rows stay on one side.
+        encoder: what embeds a column of pictures' paths or of prose, or a list of one for each.
         frame: a DataFrame, in place of `path`.
         task: `Regression()` or `Classification()`; None takes a target of text as classes.
         noise: a `FlipNoise` for the training labels, or None.
@@ -83,6 +85,7 @@ class File(Measured):
     test_sheet: str | None = None
     split: Split = "auto"
     group: str | None = None
+    encoder: Names = field(default=None, kw_only=True)
     frame: pd.DataFrame | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -142,6 +145,7 @@ class File(Measured):
     def read_for(self, units: Units) -> Rows:
         """The rows of `path`, as a fitted model takes them. Any of their targets may be missing."""
         coding = units.table_coding
+        make_available(self.encoder, [column.embedding for column in coding.columns])
         classes = units.task.classes if isinstance(units.task, Classification) else ()
         rows = self._new_rows(0, coding, self.targets or units.target_names, classes)
         if rows.y is not None and np.prod(rows.y.shape[1:]) != len(units.target_names):
@@ -157,8 +161,9 @@ class File(Measured):
         table = self._training_table()
         targets = self._target_columns(table)
         options = (self.features, self.ignore, self.latlon or (), self.categories, self.group)
-        coding, rows = Selection(self._reader(table), targets, *options, has_names).read()
-        del table  # Its text is several times as large as its numbers.
+        selection = Selection(self._reader(table), targets, *options, self.encoder, has_names)
+        coding, rows = selection.read()
+        del table, selection  # Its text is several times as large as its numbers.
         pa.default_memory_pool().release_unused()
         return coding, targets, with_rule(rows, coding, self.split, self.group)
 

@@ -27,6 +27,7 @@ class Rows:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     is_seen: np.ndarray | None = None
+    contents: pd.DataFrame | None = None
 
     def __getitem__(self, index: int) -> Any:
         return (self.inputs, self.y, self.origins)[index]
@@ -75,6 +76,7 @@ class Sample:
             other rows have its inputs.
         times: each row's time (m,), if validation must hold out the latest rows.
         is_seen: which rows (m,) of a user's own test set are copies of training rows, if any are.
+        contents: by column, the paths of pictures, the texts or the vectors behind the inputs.
 
     Example:
         >>> import torch
@@ -96,6 +98,7 @@ class Sample:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     is_seen: np.ndarray | None = None
+    contents: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -110,7 +113,14 @@ class Sample:
         """These points as the user gave them: with labels for classes, and each with a number."""
         origins = pd.RangeIndex(len(self), name="index") if self.origins is None else self.origins
         answers = self.y if self.labels is None else self.labels
-        carried = (self.cells, self.identifiers, self.groups, self.times, self.is_seen)
+        carried = (
+            self.cells,
+            self.identifiers,
+            self.groups,
+            self.times,
+            self.is_seen,
+            self.contents,
+        )
         return Rows(self.inputs, answers, origins, *carried)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":

@@ -12,8 +12,11 @@ from torch import Tensor
 from spikecli.core.checks import Count, Positive
 from spikecli.core.errors import InputError
 from spikecli.core.parts import Part
+from spikecli.data.embeddings import Embedding
+from spikecli.data.embeddings.base import Contents
+from spikecli.data.embeddings.pictures import as_pictures, stacked
 from spikecli.data.tables.coding import Coding, Column
-from spikecli.data.tables.frames import code_array, code_frame
+from spikecli.data.tables.frames import code_array, code_frame, code_pictures
 from spikecli.data.tasks import Regression, Task
 
 _MOST_NAMED = 30
@@ -86,6 +89,46 @@ class Pixels(Encoder):
             return self.shape, False
         return (last, first, middle), True
 
+    def as_images(self, inputs: Tensor) -> np.ndarray:
+        """Flat images (m, pixels) as (m, height, width, channels): bytes, or floats up to 1."""
+        is_bytes = inputs.dtype == torch.uint8 and self.scale == 255
+        pixels = inputs if is_bytes else Pixels.__call__(self, inputs).clamp_(max=1).float()
+        (channels, height, width), is_last = self.planes
+        if is_last:
+            return pixels.reshape(-1, height, width, channels).numpy(force=True)
+        return pixels.reshape(-1, channels, height, width).permute(0, 2, 3, 1).numpy(force=True)
+
+    def inputs_of(self, pictures: Contents) -> Tensor:
+        """Pictures of any size and mode as flat images (m, pixels) of this shape and scale."""
+        (channels, height, width), is_last = self.planes
+        if len(self.shape) == 1 or channels not in (1, 3):
+            raise InputError(f"This model takes arrays of shape {self.shape}, and no pictures.")
+        images = torch.from_numpy(stacked(pictures, (height, width, channels)))
+        flat = (images if is_last else images.permute(0, 3, 1, 2)).flatten(1)
+        return flat if self.scale == 255 else flat.double() * self.scale / 255
+
+
+@dataclass(frozen=True)
+class Embedded(Pixels):
+    """Flat images (m, pixels) become the vectors (m, width) of an embedding.
+
+    Args:
+        shape, scale: as for `Pixels`.
+        embedding: what `dataset.encoder` chose.
+
+    Example:
+        >>> from spikecli.data import Resized
+        >>> Embedded((2, 2), 255, Resized((1, 1, 1)))(torch.full((1, 4), 51.0)).tolist()
+        [[0.2]]
+    """
+
+    embedding: Embedding
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if not len(inputs):
+            return torch.empty(0, self.embedding.width, dtype=torch.float64)
+        return self.embedding(self.as_images(inputs)).to(inputs.device)
+
 
 @dataclass(frozen=True)
 class Units(Part):
@@ -143,8 +186,15 @@ class Units(Part):
         return _on(self.target_scale, difference.device) * difference
 
     def encode(self, rows: Tensor | ArrayLike) -> Tensor:
-        """The model's inputs (m, D) of a tensor, an array or a DataFrame of new rows."""
+        """The model's inputs (m, D) of new rows: a tensor, array, DataFrame or list of pictures."""
         names, encoder, coding = self.input_names, self.encoder, self.coding
+        if isinstance(encoder, Pixels) and (pictures := as_pictures(rows, arrays=False)):
+            return encoder(encoder.inputs_of(pictures))
+        kinds = [column.kind for column in coding.columns] if coding else []
+        if coding and kinds == ["picture"] and (pictures := as_pictures(rows, arrays=True)):
+            return encoder(code_pictures(pictures, coding))
+        if kinds == ["prose"] and (isinstance(rows, str) or np.asarray(rows, object).ndim == 1):
+            rows = np.asarray(rows, object).reshape(-1, 1)
         if isinstance(rows, pd.DataFrame) and not isinstance(encoder, Pixels):
             return encoder(code_frame(rows, self.table_coding))
         if not isinstance(rows, Tensor):

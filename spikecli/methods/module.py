@@ -14,7 +14,7 @@ from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.memory import require_bytes
 from spikecli.core.progress import task
-from spikecli.data import Dataset, Pixels, Source
+from spikecli.data import Dataset, Embedded, Pixels, Source
 from spikecli.methods.base import Fit, Method, Scalar
 from spikecli.methods.theory import check_theory, settled
 from spikecli.methods.training import Training, check_schedule, fit_repeated
@@ -125,7 +125,11 @@ class ModuleMethod(Method):
                 allowed = f"a shape that holds the {size:,} numbers of one input"
                 raise SettingError("estimator.shape", list(self.shape), allowed)
             return [Layout(self.shape)]
-        if not isinstance(encoder, Pixels) or len(encoder.shape) == 1:
+        if (
+            not isinstance(encoder, Pixels)
+            or isinstance(encoder, Embedded)
+            or len(encoder.shape) == 1
+        ):
             return [Layout((size,))]
         return [Layout(*encoder.planes), Layout((size,))]
 

@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 
 from spikecli.core.devices import CPU
-from spikecli.data.image_formats import image_files
+from spikecli.data.images import image_files
 
 # In place of the hash of an input that was written to while its run read it.
 CHANGED_MEANWHILE = "changed during the run"
@@ -73,7 +73,8 @@ def absolute(path: str | Path) -> str:
 
 def file_hash(path: Path) -> str | None:
     if path.is_dir():
-        listing = "".join(f"{file_hash(file)}  {file.name}\n" for file in image_files(path))
+        names = {file: file.relative_to(path).as_posix() for file in image_files(path)}
+        listing = "".join(f"{file_hash(file)}  {name}\n" for file, name in names.items())
         return hashlib.sha256(os.fsencode(listing)).hexdigest()
     if not path.is_file():
         return None

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spikecli.data import numerals
+from spikecli.data.embeddings.base import digest_of
 from spikecli.data.labels import as_label, values_of
 from spikecli.data.tables.dates import Written
 
@@ -50,15 +51,24 @@ class Cells:
     """An Arrow array (m,) of stripped text, or of numbers, flags, dates or times as stored.
 
     `labels` are the distinct cells as text, and `rows` (m,) says which of them each row has.
+    Lists of numbers are in `vectors` (m,), and their text only tells them apart.
     """
 
-    def __init__(self, array: pa.Array | pa.ChunkedArray, is_categorical: bool = False) -> None:
-        self.array, self.is_categorical = array, is_categorical
+    def __init__(
+        self,
+        array: pa.Array | pa.ChunkedArray,
+        is_categorical: bool = False,
+        vectors: np.ndarray | None = None,
+    ) -> None:
+        self.array, self.is_categorical, self.vectors = array, is_categorical, vectors
         self._plain: dict[numerals.Mark, np.ndarray | None] = {}
 
     @classmethod
     def of(cls, values: pd.Series) -> Self:
         """A column of a DataFrame. Python objects of several types become text."""
+        if (vectors := _vectors(values)) is not None:
+            names = ["" if own is None else f"list {digest_of(own)[:8].hex()}" for own in vectors]
+            return cls(pa.array(names, pa.string()), vectors=vectors)
         is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
         if is_categorical or isinstance(values.dtype, pd.IntervalDtype):
             values = values.astype(object)
@@ -83,7 +93,14 @@ class Cells:
         return len(self.array)
 
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.array.take(rows), self.is_categorical)
+        vectors = None if self.vectors is None else self.vectors[rows]
+        return type(self)(self.array.take(rows), self.is_categorical, vectors)
+
+    def written(self) -> Self:
+        """These cells with any lists spelt out, as the levels of a category are."""
+        if self.vectors is None:
+            return self
+        return type(self)(pa.array(["" if v is None else str(v.tolist()) for v in self.vectors]))
 
     @cached_property
     def is_text(self) -> bool:
@@ -215,6 +232,25 @@ def are_codes(numbers: np.ndarray, codes: Codes) -> np.ndarray:
     values = [values_of([code])[0] if isinstance(code, str) else code for code in codes]
     with np.errstate(over="ignore"):  # A column of float32 holds its code in float32.
         return np.isin(numbers, [*values, *np.array(values, np.float32)])
+
+
+def _vectors(values: pd.Series) -> np.ndarray | None:
+    """An array or None for each row (m,), if the column holds nothing but lists of numbers."""
+    if isinstance(values.dtype, pd.ArrowDtype):
+        has_lists = pa.types.is_nested(values.dtype.pyarrow_dtype)
+    else:
+        first = next(iter(values.dropna()), None) if values.dtype == object else None
+        has_lists = isinstance(first, list | tuple | np.ndarray)
+    try:
+        lists = pa.array(values, from_pandas=True) if has_lists else None
+    except (OverflowError, pa.ArrowException):
+        return None
+    kind = getattr(getattr(lists, "type", None), "value_type", pa.null())
+    if lists is None or not (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
+        return None
+    vectors = lists.to_numpy(zero_copy_only=False)
+    vectors[np.asarray(pc.list_value_length(lists).fill_null(0)) == 0] = None
+    return np.asarray(vectors)
 
 
 def _plain(cells: pa.Array, mark: numerals.Mark) -> np.ndarray | None:

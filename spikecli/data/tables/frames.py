@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from spikecli.core.errors import InputError, warn
+from spikecli.data.embeddings.pictures import Picture
 from spikecli.data.names import listed
+from spikecli.data.sample import Rows
 from spikecli.data.tables.coding import Coding, Column
 from spikecli.data.tables.reading import Reader
 from spikecli.data.tables.table import Table
@@ -32,6 +34,13 @@ def code_array(rows: np.ndarray, coding: Coding) -> Tensor:
         ]
         coding = coding.replace(columns=as_numbers)
     return code_frame(frame, coding)
+
+
+def code_pictures(pictures: list[Picture], coding: Coding) -> Tensor:
+    """The inputs (m, inputs) where the only column is one of pictures."""
+    contents = pd.DataFrame({coding.names[0]: pd.Series(pictures, dtype=object)})
+    present = torch.zeros(len(pictures), 1, dtype=torch.float64)
+    return coding.completed(Rows(present, None, contents.index, contents=contents)).inputs
 
 
 def code_frame(frame: pd.DataFrame, coding: Coding) -> Tensor:

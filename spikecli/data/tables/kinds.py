@@ -1,4 +1,4 @@
-"""What kind of column some cells are: numbers, flags, dates, times or categories."""
+"""What kind of column some cells are: numbers, flags, dates, times, categories or vectors."""
 
 import unicodedata
 from collections import Counter
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from spikecli.data import numerals
+from spikecli.data.embeddings import Vectors
 from spikecli.data.labels import FEW, in_order
 from spikecli.data.tables.cells import Cells, Codes
 from spikecli.data.tables.coding import Column
@@ -27,6 +28,12 @@ def kind_of(name: str, cells: Cells, codes: Codes) -> Column:
     into categories. A few levels that all repeat, such as 2, 4 and more, are categories.
     """
     kind = cells.array.type
+    if cells.vectors is not None:  # Lists of all lengths, such as of tags, are no vectors.
+        lengths = Counter(len(vector) for vector in cells.vectors if vector is not None)
+        usual = [length for length, count in lengths.items() if 2 * count > lengths.total()]
+        return (
+            Column(name, "vector", embedding=Vectors(*usual)) if usual else Column(name, "category")
+        )
     if cells.is_categorical:
         return Column(name, "category")
     if pa.types.is_boolean(kind):

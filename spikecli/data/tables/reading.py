@@ -9,10 +9,11 @@ import pandas as pd
 import torch
 
 from spikecli.core.errors import InputError, note
+from spikecli.core.progress import track
 from spikecli.data import numerals
 from spikecli.data.names import listed, option
 from spikecli.data.sample import Answers, Rows
-from spikecli.data.tables import dates, oddities
+from spikecli.data.tables import dates, media, oddities
 from spikecli.data.tables.cells import Cells, Codes, are_codes
 from spikecli.data.tables.coding import Coding, Column
 from spikecli.data.tables.kinds import FLAGS, missing_labels, spelling
@@ -104,9 +105,15 @@ class Reader:
     def values(self, position: int, column: Column) -> np.ndarray:
         """A column (m,) with NaN where a value is missing, and infinity where it cannot be read.
 
-        A category holds the number of its level, or −1 for a new one.
+        A category holds the number of its level, or −1 for a new one. An embedded column holds a
+        number that equal contents share.
         """
         cells = self.table.cells[position]
+        if column.is_embedded:
+            contents = track(list(self._contents(position, column)), f"Reading {column.name}")
+            identities = (media.identity_of(content, column) for content in contents)
+            return np.array([np.inf if isinstance(i, str) else i for i in identities])[cells.rows]
+        cells = cells.written()
         if column.is_numeric:
             return self._numbers(cells, column)
         if column.kind in ("date", "time") and cells.is_temporal:
@@ -188,17 +195,26 @@ class Reader:
                 f"{n:,} in {c.name!r}" for c, n in zip(inputs.values(), gaps, strict=True) if n
             ]
             note(f"Missing values in {table.path} are filled in: {listed(counts, str)}.")
-        shown = None
+        cells = None
         if gaps.any() or not all(column.is_numeric for column in inputs.values()):
             shown = {
-                column.name: (values[at] if column.is_numeric else table.cells[at].text)[kept]
-                for at, column in inputs.items()
+                c.name: (values[at] if c.is_numeric else table.cells[at].written().text)[kept]
+                for at, c in inputs.items()
+                if not c.is_embedded
             }
+            cells = pd.DataFrame(shown, pd.RangeIndex(len(x)), copy=False)
+        # A picture's path, or a text, is what a user knows its row by.
+        identifiers = [*identifiers, *(at for at, column in inputs.items() if column.encoder)]
         carried = {table.names[at]: table.cells[at].text[kept] for at in identifiers}
-        cells, names = (
-            pd.DataFrame(each, copy=False) if each else None for each in (shown, carried)
+        embedded = {
+            c.name: pd.Series(self._contents(at, c)[table.cells[at].rows][kept], dtype=object)
+            for at, c in inputs.items()
+            if c.is_embedded
+        }
+        names, contents = (
+            pd.DataFrame(each, copy=False) if each else None for each in (carried, embedded)
         )
-        return Rows(torch.from_numpy(x), y, table.origins[kept], cells, names)
+        return Rows(torch.from_numpy(x), y, table.origins[kept], cells, names, contents=contents)
 
     def new_rows(
         self,
@@ -237,6 +253,9 @@ class Reader:
             each = "".join(f"\n- {obstacle}" for obstacle in obstacles)
             raise InputError(f"{self.table.path} cannot be used as it is:{each}")
 
+    def _contents(self, position: int, column: Column) -> np.ndarray:
+        return media.contents_of(self.table, position, column, self.codes)
+
     def _numbers(self, cells: Cells, column: Column) -> np.ndarray:
         numbers = cells.numbers(self.mark, column.unit, self.codes, self.table.separator is None)
         if codes := [*self.codes, *column.codes]:
@@ -274,7 +293,8 @@ class Reader:
         words = {w for at, bad in unread.items() for w in table.cells[at].take(bad).words}
         if any(np.isnan(values[at][bad]).any() for at, bad in faults.items()):
             remedies.append("leave out rows with missing values with dataset.missing=drop")
-        if 0 < len(words) <= _MOST_LISTED and len(lines) < len(table):
+        has_lists = any(table.cells[at].vectors is not None for at in faults)
+        if 0 < len(words) <= _MOST_LISTED and len(lines) < len(table) and not has_lists:
             codes = option("missing_values", [*self.codes, *sorted(word[:60] for word in words)])
             remedies.append(f"declare missing values with {codes}")
         remedies += leave_out(list(faults)) if leave_out else []
@@ -285,6 +305,9 @@ class Reader:
         text = cells.cell(0)[:60]
         if np.isnan(value):
             return f"{text!r} marks a missing value" if text else "the cell is empty"
+        if column.is_embedded:
+            content = self._contents(position, column)[self.table.cells[position].rows[row]]
+            return str(media.identity_of(content, column))
         if np.isfinite(value):
             return (
                 f"{value} is not a latitude from -90 to 90, or a longitude from -360 to 360. "

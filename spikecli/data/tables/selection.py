@@ -8,10 +8,11 @@ from itertools import chain
 import pyarrow.compute as pc
 
 from spikecli.core.errors import InputError, note
+from spikecli.data.embeddings import Names, encoders_by_medium
 from spikecli.data.labels import FEW
 from spikecli.data.names import listed, option
 from spikecli.data.sample import Rows
-from spikecli.data.tables import oddities
+from spikecli.data.tables import media, oddities
 from spikecli.data.tables.coding import Coding, Column
 from spikecli.data.tables.kinds import kind_of, levels_of
 from spikecli.data.tables.reading import Columns, Reader
@@ -20,6 +21,7 @@ from spikecli.data.tables.table import Table
 MOST_LEVELS = 1000
 # A longer cell is prose, and no identifier.
 _LONGEST_IDENTIFIER = 200
+_NO_INPUTS = " Identifiers and empty columns are no inputs."
 
 
 @dataclass(eq=False)
@@ -36,6 +38,7 @@ class Selection:
     latlon: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     group: str | None = None
+    encoder: Names = None
     has_names: bool = True
 
     @property
@@ -52,13 +55,15 @@ class Selection:
         declared = self._declared_categories(others)
         unused = [at for at in table.columns if at not in {*self.targets, *place, *others}]
         kinds = {at: self._kind(at, at in declared) for at in others}
+        texts = [at for at in others if kinds[at].kind == "category" and at not in declared]
+        kinds |= media.embedded_columns(table, texts, encoders_by_medium(self.encoder))
         left_out = self._useless(kinds, declared)
         inputs = {at: Column(table.names[at], "angle") for at in place}
         inputs |= {at: column for at, column in kinds.items() if at not in left_out}
         if not inputs:
             raise InputError(
                 f"{table.path} has no column left for the inputs. {table.overview()}"
-                + " Identifiers and empty columns are no inputs." * bool(left_out)
+                + (self._for_prose(left_out) or _NO_INPUTS * bool(left_out))
             )
         leave_out = partial(self._remedies, inputs=[*inputs][len(place) :], place=place)
         decimal = reader.find_mark({**inputs, **self.targets})
@@ -108,8 +113,9 @@ class Selection:
         return (is_bare or column.kind == "category") and oddities.is_identifier(name, cells)
 
     def _is_short(self, position: int) -> bool:
-        lengths = pc.utf8_length(self.table.cells[position].labels)
-        return bool(0 < pc.max(lengths).as_py() <= _LONGEST_IDENTIFIER)
+        cells = self.table.cells[position]
+        longest = pc.max(pc.utf8_length(cells.labels)).as_py()
+        return cells.vectors is None and bool(0 < longest <= _LONGEST_IDENTIFIER)
 
     def _useless(self, kinds: Columns, declared: set[int]) -> list[int]:
         """The columns that nothing can be learnt from. One that the user asked for is refused."""
@@ -133,20 +139,32 @@ class Selection:
                 keeping = f", or keep it with {self._as_categories([at])}"
                 self.reader.obstacles.append(
                     f"The column {column.name!r} of {table.path} is {reason}. Leave it out"
-                    f"{keeping * (reason == 'an identifier')}."
+                    f"{keeping * (reason == 'an identifier')}.{self._for_prose([at])}"
                 )
         if self.features is not None or declared & {*chain(*reasons.values())}:
             self.reader.require_no_obstacles()
         for reason, found in reasons.items():
             keeping = " dataset.features or dataset.categories would keep it." * ("id" in reason)
+            keeping = self._for_prose(found) or keeping
             note(f"No input, as {reason}: {listed([table.names[at] for at in found])}.{keeping}")
         return list(chain(*reasons.values()))
+
+    def _for_prose(self, positions: list[int]) -> str:
+        """The sentence that says how to use any prose among these columns."""
+        table = self.table
+        if not (prose := [table.names[at] for at in positions if media.is_prose(table, at)]):
+            return ""
+        return (
+            f" The prose in {listed(prose)} needs an encoder, such as "
+            "dataset.encoder=sentence-transformers/all-MiniLM-L6-v2."
+        )
 
     def _completed(self, position: int, column: Column, is_declared: bool) -> Column:
         """With all that its cells show: levels, the order of dates, or codes."""
         reader, cells = self.reader, self.table.cells[position]
         if column.kind == "category":
-            levels = levels_of(cells, reader.codes, is_declared or reader.missing == "refuse")
+            keep_marks = is_declared or reader.missing == "refuse"
+            levels = levels_of(cells.written(), reader.codes, keep_marks)
             return Column(column.name, "category", levels)
         if column.kind == "date" and not cells.is_temporal:
             order = reader.order_of(position)
@@ -163,6 +181,8 @@ class Selection:
         if units := [f"{column.name!r} in {column.unit}" for column in columns if column.unit]:
             percent = " A percentage is read as a share: 12% is 0.12."
             note(f"Read as numbers: {listed(units, str)}.{percent * any('%' in u for u in units)}")
+        if encoded := [f"{c.name!r} by {c.encoder}" for c in columns if c.encoder]:
+            note(f"Read as pictures or prose: {listed(encoded, str)}.")
         if codes := [f"{code:.12g} in {c.name!r}" for c in columns for code in c.codes]:
             keeping = option("missing_values", [])
             note(f"Read as missing: {listed(codes, str)}. {keeping} keeps them as numbers.")

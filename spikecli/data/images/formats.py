@@ -8,13 +8,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from spikecli.core.errors import InputError, warn
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
+from spikecli.data.images.folders import Pictures, is_picture, picture_files, read_folder
 from spikecli.data.names import listed
 
 MOST_PIXELS = 1_000_000_000
@@ -28,32 +28,27 @@ _NPZ_WORDS = {
     "labels": {"y", "label", "labels", "target", "targets"},
 }
 _EXPECTED = (
-    "dataset=images reads a folder of IDX files (train-images-idx3-ubyte, with or without .gz, "
-    "and so on), a folder of CIFAR-10's binary version (data_batch_1.bin, …), or an .npz file."
+    "dataset=images reads a folder of class folders with PNG or JPEG files, a folder of IDX files "
+    "(train-images-idx3-ubyte, with or without .gz, and so on), a folder of CIFAR-10's binary "
+    "version (data_batch_1.bin, …), or an .npz file."
 )
 
 # An array's shape and type.
 _Header = tuple[tuple[int, ...], np.dtype]
 
 
-class Pictures(NamedTuple):
-    """Images (n, …), their labels (n, …) if there are any, and where they are, for messages."""
-
-    images: np.ndarray
-    labels: np.ndarray | None
-    place: str
-
-
 def read_images(path: Path) -> dict[str, Pictures]:
     """The parts "train" and "test", as far as they exist. Undivided images count as "train"."""
     if not path.exists():
         raise InputError(f"{path.absolute()} does not exist.")
-    if not path.is_dir():
+    if not (path.is_dir() or is_picture(path)):
         if path.suffix.lower() != ".npz":
             raise InputError(f"{path} is neither a folder nor an .npz file. {_EXPECTED}")
         return _read_npz(path)
     with _naming_faults(path):
-        files = image_files(path)
+        files = _array_files(path) if path.is_dir() else []
+        if not files and (parts := read_folder(path)):
+            return parts
     if not files:
         found = sorted(entry.name for entry in path.iterdir())
         raise InputError(f"{path} holds {listed(found) or 'nothing'}. {_EXPECTED}")
@@ -69,7 +64,7 @@ def count_targets(path: Path) -> int:
     shapes = []
     with _naming_faults(path):
         if path.is_dir():
-            names = ((file, _IDX_NAME.fullmatch(file.name.lower())) for file in image_files(path))
+            names = ((file, _IDX_NAME.fullmatch(file.name.lower())) for file in _array_files(path))
             shapes = [_read_idx(file).shape for file, name in names if name and name[2] == "labels"]
         elif path.is_file() and path.suffix.lower() == ".npz":
             headers, chosen = _npz_index(path)
@@ -78,7 +73,12 @@ def count_targets(path: Path) -> int:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """The files of a folder that are read. A packed file gives way to its unpacked copy."""
+    """The files of a folder that are read."""
+    return _array_files(folder) or picture_files(folder)
+
+
+def _array_files(folder: Path) -> list[Path]:
+    """A packed file gives way to its unpacked copy."""
     files = {path.name: path for path in sorted(folder.iterdir()) if path.is_file()}
     return [
         path

@@ -12,20 +12,26 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError, SettingError, warn
+from spikecli.core.errors import InputError, SettingError, note, warn
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes, row_blocks
 from spikecli.data.duplicates import distinct_rows
+from spikecli.data.embeddings import PIXELS, encoders_by_medium, fit_embedding, make_available
+from spikecli.data.embeddings.pictures import common_shape, for_each, picture_fingerprint
 from spikecli.data.encoders import fit_units
-from spikecli.data.image_formats import Pictures, count_targets, read_images
-from spikecli.data.labels import as_labels, check_classes
+from spikecli.data.images.folders import Pictures, labelled
+from spikecli.data.images.formats import count_targets, read_images
+from spikecli.data.labels import as_labels, check_classes, values_of
 from spikecli.data.measured import Fraction, Measured, Pool, with_overlap
 from spikecli.data.sample import Answers, Rows, Sample
+from spikecli.data.tables.coding import Coding, Column
 from spikecli.data.tasks import Classification, Regression, Task
-from spikecli.data.units import Pixels, Units, float64_tensor
+from spikecli.data.units import Embedded, Pixels, Units, float64_tensor
 
 # Images whose brightest pixels differ by more than this factor are on different scales.
 _SCALE_MISMATCH = 8
+# The column that names a picture.
+_FILE = "file"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +39,7 @@ class _ImageSource(Measured):
     """The pixels keep their own type, so that a model's inputs are their only float64 copy."""
 
     test_fraction: Fraction = 0.2
+    encoder: str | None = None
 
     @abstractmethod
     def _read_parts(self) -> dict[str, Pictures]:
@@ -42,6 +49,15 @@ class _ImageSource(Measured):
         """The test part or, without one, all images."""
         parts = self._read_parts()
         part, encoder = parts.get("test") or parts["train"], units.encoder
+        columns = units.coding.columns if units.coding else ()
+        embedding = encoder.embedding if isinstance(encoder, Embedded) else None
+        make_available(self.encoder, [embedding, *(column.embedding for column in columns)])
+        if units.coding and [column.kind for column in columns] == ["picture"]:
+            return units.coding.completed(_new_pictures(part, units, columns[0].name))
+        if part.names is not None:
+            if not isinstance(encoder, Pixels):
+                raise InputError(f"{part.place} holds pictures, and the model takes a table.")
+            return _file_rows(_of_known_classes(part, units.task), units.task, encoder)
         rows = _rows(part, units.task)
         shape = encoder.shape if isinstance(encoder, Pixels) else (len(units.input_names),)
         _require_shape(part, shape, "the model takes")
@@ -58,19 +74,50 @@ class _ImageSource(Measured):
         parts = self._read_parts()
         if "train" not in parts:
             raise InputError(f"{parts['test'].place} has test images, but there are none to train.")
+        if "picture" not in encoders_by_medium(self.encoder or PIXELS):
+            raise SettingError("dataset.encoder", self.encoder, "an encoder of pictures")
+        if "test" in parts and self.test_fraction != _ImageSource.test_fraction:
+            warn("dataset.test_fraction has no effect on images that have their own test part.")
+        return (self._pool_of_arrays if parts["train"].names is None else self._pool_of_files)(
+            parts
+        )
+
+    def _pool_of_files(self, parts: dict[str, Pictures]) -> Pool:
+        """An encoder reads the files themselves, as it does those of a table's column."""
+        train, task = labelled(parts["train"]), self.task or Classification()
+        if self.encoder in (None, PIXELS):
+            height, width, channels = common_shape(train.images)
+            pixels = Pixels((height, width, channels)[: 2 + (channels > 1)], 255)
+            samples = partial(_samples, pixels.shape, None)
+            mode = "RGB" if channels > 1 else "grey"
+            note(f"The pictures are read in {mode}, {width} pixels wide and {height} high.")
+        else:
+            coding = Coding((Column(_FILE, "picture", encoder=str(self.encoder)),))
+            pixels, samples = None, partial(_embedded_samples, coding)
+        rows = _grouped(_file_rows(train, task, pixels), train)
+        if "test" not in parts:
+            return Pool(rows, self.test_fraction, samples)
+        test = parts["test"]
+        test_rows = _file_rows(labelled(test) if any(test.labels) else test, task, pixels)
+        if test_rows.y is None:
+            return Pool(rows, test_rows, samples)
+        groups = distinct_rows(torch.cat([rows.inputs, test_rows.inputs]).numpy())[1]
+        return Pool(rows, with_overlap(test_rows, groups, "test images"), samples)
+
+    def _pool_of_arrays(self, parts: dict[str, Pictures]) -> Pool:
         for part in parts.values():
             if part.labels is None:
                 raise InputError(f"{part.place} has images, but their labels are missing.")
-        train, rows = parts["train"], _rows(parts["train"], self.task or Regression())
-        if isinstance(rows.y, np.ndarray):
-            check_classes(rows.y, f"The target of {train.place}")
-        samples = partial(_samples, train.images.shape[1:])
-        first, groups = distinct_rows(rows.inputs.numpy())
-        rows = replace(rows, groups=groups if len(first) < len(groups) else None)
+        train, name = parts["train"], None if self.encoder == PIXELS else self.encoder
+        rows = _grouped(_rows(train, self.task or Regression()), train)
+        if name and train.images.ndim == 2:
+            raise InputError(
+                f"{train.place} holds flat images, and dataset.encoder needs their height and "
+                "width. Save them as (n, height, width) or (n, height, width, channels)."
+            )
+        samples = partial(_samples, train.images.shape[1:], name)
         if "test" not in parts:
             return Pool(rows, self.test_fraction, samples)
-        if self.test_fraction != _ImageSource.test_fraction:
-            warn("dataset.test_fraction has no effect on images that have their own test part.")
         test = _rows(parts["test"], self.task or Regression())
         _require_shape(parts["test"], train.images.shape[1:], "the training images have")
         if np.shape(test.y)[1:] != np.shape(rows.y)[1:]:  # type: ignore[arg-type]
@@ -86,12 +133,13 @@ class _ImageSource(Measured):
 
 @dataclass(frozen=True)
 class Images(_ImageSource):
-    """A folder of IDX files or of CIFAR-10's binary batches, or an NPZ file.
+    """A folder of class folders, of IDX files or of CIFAR-10's binary batches, or an NPZ file.
 
     Bytes are divided by 255, and other pixels by the largest size among the training images.
 
     Args:
-        path: the folder or the file. docs/classification.md describes the formats.
+        path: the folder or the file. docs/images-and-text.md describes the formats.
+        encoder: "patches", or a pretrained model's name or folder; None takes the pixels.
         test_fraction: the share held out, where the images have no test part of their own.
         n_train, n_test, task, noise: as for a `File`.
 
@@ -130,6 +178,7 @@ class Digits(_ImageSource):
 
     Args:
         test_fraction: the share held out.
+        encoder: as for `Images`.
         n_train, n_test, task, noise: as for a `File`.
 
     Example:
@@ -148,6 +197,54 @@ class Digits(_ImageSource):
             ) from error
         digits = load_digits()
         return {"train": Pictures(digits.images, digits.target, "dataset=digits")}
+
+
+def _grouped(rows: Rows, part: Pictures) -> Rows:
+    """Training rows whose classes are checked, and whose copies are held out together."""
+    if isinstance(rows.y, np.ndarray):
+        check_classes(rows.y, f"The target of {part.place}")
+    first, groups = distinct_rows(rows.inputs.numpy())
+    return replace(rows, groups=groups if len(first) < len(groups) else None)
+
+
+def _file_rows(part: Pictures, task: Task, pixels: Pixels | None, column: str = _FILE) -> Rows:
+    """The inputs are the pixels or, without `pixels`, a number that copies share."""
+    answers: Answers | None = part.labels if np.any(part.labels != "") else None
+    if answers is not None and not isinstance(task, Classification):
+        numbers = values_of(answers.tolist())
+        if not np.isfinite(numbers[answers != ""]).all():
+            raise InputError(f"task=regress needs numbers as the folders' names in {part.place}.")
+        answers = float64_tensor(numbers)
+    if pixels:
+        inputs = pixels.inputs_of(part.images)
+    else:
+        inputs = float64_tensor(for_each(part.images, picture_fingerprint))[:, None]
+    origins = pd.RangeIndex(len(inputs), name="index")
+    names, contents = pd.DataFrame({_FILE: part.names}), pd.DataFrame({column: part.images})
+    return Rows(inputs, answers, origins, pd.DataFrame(index=origins), names, contents=contents)
+
+
+def _of_known_classes(part: Pictures, task: Task) -> Pictures:
+    """New pictures may lie in folders that are no labels, such as those of days."""
+    labels = np.asarray(part.labels)
+    if isinstance(task, Classification):
+        are_labels = np.isin(labels, task.classes).any()
+    else:
+        are_labels = np.isfinite(values_of(labels[labels != ""].tolist())).all()
+    return part if are_labels else part._replace(labels=np.full(len(labels), "", dtype=object))
+
+
+def _new_pictures(part: Pictures, units: Units, column: str) -> Rows:
+    """Files or arrays as the rows of a table with this one column of pictures."""
+    if part.names is not None:
+        return _file_rows(_of_known_classes(part, units.task), units.task, None, column)
+    rows = _rows(part, units.task)
+    if part.images.ndim == 2:
+        raise InputError(f"{part.place} holds flat images, and the model takes pictures.")
+    images = _encoder(part.images.shape[1:], rows.inputs).as_images(rows.inputs)
+    contents = pd.DataFrame({column: pd.Series(list(images), dtype=object)})
+    present, cells = torch.zeros(len(images), 1).double(), pd.DataFrame(index=contents.index)
+    return replace(rows, inputs=present, cells=cells, contents=contents)
 
 
 def _rows(part: Pictures, task: Task) -> Rows:
@@ -194,14 +291,28 @@ def _answers(labels: np.ndarray, place: str, task: Task) -> Answers:
 
 
 def _samples(
-    shape: tuple[int, ...], rows: Rows, test: Rows, task: Task
+    shape: tuple[int, ...], name: str | None, rows: Rows, test: Rows, task: Task
 ) -> tuple[Sample, Rows, Units]:
+    """With the pixels as inputs, which the encoder of this `name` embeds, if there is one."""
     train, pixels = task.sample(rows), rows.inputs
-    advice = "Lower dataset.n_train."
-    require_bytes(8 * pixels.numel(), CPU, f"Holding {len(pixels):,} images in float64", advice)
+    encoder = _encoder(shape, pixels)
+    if name:
+        embedding = fit_embedding(name, "picture", encoder.as_images(pixels))
+        encoder = Embedded(shape, encoder.scale, embedding)
+    size = len(pixels) * (embedding.width if name else pixels.shape[1])
+    what = f"Holding {len(pixels):,} images in float64"
+    require_bytes(8 * size, CPU, what, "Lower dataset.n_train.")
     of_targets = fit_units(pixels[:, :0], train.y, (), "label", task=task)
     names = tuple(f"pixel{index + 1}" for index in range(pixels.shape[1]))
-    units = of_targets.replace(input_names=names, encoder=_encoder(shape, pixels))
+    return train, test, of_targets.replace(input_names=names, encoder=encoder)
+
+
+def _embedded_samples(
+    coding: Coding, rows: Rows, test: Rows, task: Task
+) -> tuple[Sample, Rows, Units]:
+    coding, rows, test = coding.fit(rows, test, impute=False)
+    train = task.sample(rows)
+    units = fit_units(train.inputs, train.y, coding.input_names, "label", task=task, coding=coding)
     return train, test, units
 
 

@@ -1,0 +1,57 @@
+"""From the names in `dataset.encoder` to embeddings."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Literal
+
+from spikecli.core.errors import InputError, SettingError
+from spikecli.data.embeddings import checkpoints
+from spikecli.data.embeddings.base import Contents, Embedding, Medium
+from spikecli.data.embeddings.patches import Patches
+from spikecli.data.embeddings.pictures import Resized, common_shape
+from spikecli.data.embeddings.pretrained import Pretrained
+
+PIXELS, _PATCHES = "pixels", "patches"
+
+Names = str | tuple[str, ...] | None
+
+
+def encoders_by_medium(encoder: Names) -> dict[Medium, str]:
+    """Which of the names embeds pictures, and which prose."""
+    found: dict[Medium, str] = {}
+    for name in _each(encoder):
+        if get_close_matches(name, (PIXELS, _PATCHES), cutoff=0.8) and not (
+            name in (PIXELS, _PATCHES) or Path(name).is_dir()
+        ):  # A typing error is no wish for a download.
+            raise SettingError("dataset.encoder", name, checkpoints.ALLOWED)
+        media: list[Medium] = ["picture"] if name in (PIXELS, _PATCHES) else checkpoints.named(name).media
+        if not media:
+            raise InputError(f"{name} holds neither a tokenizer nor a preprocessor_config.json.")
+        if found.keys() >= set(media):
+            allowed = "at most one encoder of pictures and one of prose"
+            raise SettingError("dataset.encoder", list(_each(encoder)), allowed)
+        found = dict.fromkeys(media, name) | found
+    return found
+
+
+def fit_embedding(name: str, medium: Literal["picture", "prose"], contents: Contents) -> Embedding:
+    """The embedding of this name, for these training pictures or texts."""
+    if name == PIXELS:
+        return Resized(common_shape(contents))
+    if name == _PATCHES:
+        return Patches.fit(contents)
+    return Pretrained.fit(name, medium, contents)
+
+
+def make_available(encoder: Names, embeddings: Iterable[Embedding | None]) -> None:
+    """Find or download the models that the user names for a saved model's embeddings."""
+    needed = [own for own in embeddings if isinstance(own, Pretrained)]
+    for name in set(_each(encoder)) - {PIXELS, _PATCHES}:
+        revision = next((own.revision for own in needed if own.name == name), None)
+        if not needed or checkpoints.named(name, revision).digest not in [n.digest for n in needed]:
+            raise InputError(f"The model was not fitted with the encoder {name}. Leave that out.")
+
+
+def _each(encoder: Names) -> tuple[str, ...]:
+    return (encoder,) if isinstance(encoder, str) else encoder or ()

@@ -1,4 +1,4 @@
-"""Fashion-MNIST with half its labels flipped, against BLAS itself and against scikit-learn.
+"""Fashion-MNIST with half its labels flipped: against BLAS, scikit-learn, and patch features.
 
     python -m benchmarks.images [--path FOLDER] [CASE ...]
 
@@ -17,6 +17,7 @@ import torch
 from scipy.spatial.distance import cdist
 
 from benchmarks.timing import Timing, conclude, in_new_process, judge, parse_cases, show, timed
+from spikecli import run
 from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.seeds import Draw
@@ -148,7 +149,32 @@ def _error(scores: torch.Tensor, one_hot: torch.Tensor) -> float:
     return float((scores.argmax(dim=1) != one_hot.argmax(dim=1)).double().mean())
 
 
-CASES = {"15k": against_kernel_ridge, "60k": at_full_size}
+def whole_run(path: Path, *overrides: str) -> Timing:
+    """The metrics of one command, whose time runs from the files to the test error."""
+    given = ("dataset=images", f"dataset.path={path}", "device=cpu", *overrides)
+    run(*given, "dataset.n_train=1500", "dataset.n_test=10", "solver=cg", f"rho={RHO}")
+    return timed(lambda: dict(run(*given).metrics), repeats=1)
+
+
+def with_patches(path: Path) -> bool:
+    print("all 60,000 images, with the default settings but for dataset.encoder")
+    flips, patches = ("noise=flip", "noise.rate=0.5"), "dataset.encoder=patches"
+    verdicts, seconds = [], []
+    for name, overrides, most in (
+        ("pixels, half flipped", flips, None),
+        ("patches, half flipped", (patches, *flips), 0.10),
+        ("patches, clean", (patches,), 0.085),
+    ):
+        timing = in_new_process(whole_run, path, *overrides)
+        facts, shown = timing.answer, ("rho", "iterations", "test_error")
+        show(name, timing, " ".join(f"{key}={facts[key]:.4g}" for key in shown if key in facts))
+        verdicts.append(judge("interpolates", facts["interpolates"], least=1))
+        verdicts += [judge("test error", facts["test_error"], most=most)] if most else []
+        seconds.append(timing.seconds)
+    return all([*verdicts, judge("time over that of pixels", seconds[1] / seconds[0], most=2)])
+
+
+CASES = {"15k": against_kernel_ridge, "60k": at_full_size, "patches": with_patches}
 
 
 def main() -> int:

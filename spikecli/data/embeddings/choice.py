@@ -25,7 +25,9 @@ def encoders_by_medium(encoder: Names) -> dict[Medium, str]:
             name in (PIXELS, _PATCHES) or Path(name).is_dir()
         ):  # A typing error is no wish for a download.
             raise SettingError("dataset.encoder", name, checkpoints.ALLOWED)
-        media: list[Medium] = ["picture"] if name in (PIXELS, _PATCHES) else checkpoints.named(name).media
+        media: list[Medium] = (
+            ["picture"] if name in (PIXELS, _PATCHES) else checkpoints.named(name).media
+        )
         if not media:
             raise InputError(f"{name} holds neither a tokenizer nor a preprocessor_config.json.")
         if found.keys() >= set(media):

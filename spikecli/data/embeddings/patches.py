@@ -19,9 +19,9 @@ from spikecli.core.progress import track
 from spikecli.core.seeds import Draw
 from spikecli.data.duplicates import distinct_rows
 from spikecli.data.embeddings.base import Contents, Embedding
-from spikecli.data.embeddings.pictures import common_shape, stacked
+from spikecli.data.embeddings.pictures import LONGEST_SIDE, common_shape, stacked
 
-_PATCH_SIDE, _FILTERS, _CELLS, _CELL_COMPONENTS, _COMPONENTS = 5, 128, 6, 48, 1024
+_PATCH_SIDE, _FILTERS, _CELLS, _CELL_COMPONENTS, _COMPONENTS = 5, 128, 6, 48, 768
 # Shares of the mean variance that are added to a patch's own, and to each whitened direction's.
 _CONTRAST_FLOOR, _WHITENING_FLOOR = 0.01, 0.1
 # In units of the responses' standard deviation.
@@ -88,9 +88,9 @@ class Patches(Embedding):
         Args:
             pictures: files, or arrays (height, width, channels) of bytes or floats.
         """
-        shape = common_shape(pictures)
-        if isinstance(pictures, np.ndarray) and pictures.shape[1:3] == shape[:2]:
-            shape = pictures.shape[1:]
+        shape = pictures.shape[1:] if isinstance(pictures, np.ndarray) else ()
+        if len(shape) != 3 or max(shape[:2]) > LONGEST_SIDE:
+            shape = common_shape(pictures)
         images = _as_images(_spread(pictures, _COMPONENT_IMAGES), shape)
         few = _as_floats(_spread(images, _PATCH_IMAGES))
         floor = _CONTRAST_FLOOR * float(few.var(correction=0)) or 1.0
@@ -195,9 +195,13 @@ def _cell_projection(pooled: Tensor, channels: int) -> Tensor:
 
 def _components(centred: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """The largest variances (k,) of rows (n, D) and their directions (D, k), with 1 ≤ k ≤ most."""
-    variances, directions = torch.linalg.eigh((centred.T @ centred).double() / len(centred))
-    if variances[-1] <= 0:  # All rows are equal, so any direction will do.
-        return torch.ones(1), directions[:, -1:].float()
+    if not centred.any():  # All rows are equal, so any direction will do.
+        return torch.ones(1), torch.eye(centred.shape[1], 1)
+    is_wide = len(centred) < centred.shape[1]
+    products = centred @ centred.T if is_wide else centred.T @ centred
+    variances, directions = torch.linalg.eigh(products.double() / len(centred))
+    if is_wide:
+        directions = functional.normalize(centred.double().T @ directions, dim=0)
     is_real = variances > 1e-6 * variances[-1]  # The others are float32's rounding.
     count = max(1, min(most, len(centred) - 1, int(is_real.sum())))
     return variances[-count:].flip(0).float(), directions[:, -count:].flip(1).float()

@@ -101,9 +101,14 @@ def as_pictures(given: object, arrays: bool) -> list[Picture]:
 def common_shape(pictures: Contents) -> tuple[int, int, int]:
     """The median height and width within `LONGEST_SIDE`, and 3 channels if any has colour."""
     sampled = pictures[:: 1 + len(pictures) // _SIZES_SAMPLED]
-    sizes = np.median([open_picture(picture, LONGEST_SIDE).size for picture in sampled], axis=0)
+    try:
+        sizes = np.median([open_picture(own, LONGEST_SIDE).size for own in sampled], axis=0)
+        channels = 3 if any(map(_has_colour, pictures)) else 1
+    except PictureError:
+        for_each(pictures, picture_fingerprint)  # It names all such pictures.
+        raise
     width, height = np.round(sizes * min(1, LONGEST_SIDE / sizes.max())).clip(min=1)
-    return int(height), int(width), 3 if any(map(_has_colour, pictures)) else 1
+    return int(height), int(width), channels
 
 
 def stacked(pictures: Contents, shape: Sequence[int]) -> np.ndarray:

@@ -57,13 +57,12 @@ def read_folder(path: Path) -> dict[str, Pictures]:
         next((top for name in names for top in tops if top.lower() == name), None)
         for names in (_TRAIN, _TEST)
     )
-    # Beside no train/, a folder test/ is a class, unless it holds classes itself.
-    if not (train or any(own[depth] == test and len(own) > depth + 2 for own in places)):
+    # Among other folders, a train/ that holds pictures and no classes is a class itself.
+    holds_classes = [len(own) > depth + 2 for own in places if own[depth] == (train or test)]
+    if 2 * sum(holds_classes) <= len(holds_classes) and set(tops) != {train, test}:
         return {"train": _part(root, places, depth)}
     if unused := sorted({own[depth] for own in places} - {train, test}):
-        note(
-            f"Of {path}, only {listed([*filter(None, (train, test))])} is read: not {listed(unused)}."
-        )
+        note(f"In {path}, these are not read: {listed(unused)}.")
     return {
         part: _part(root, [own for own in places if own[depth] == top], depth + 1)
         for part, top in (("train", train), ("test", test))

@@ -78,9 +78,8 @@ class _ImageSource(Measured):
             raise SettingError("dataset.encoder", self.encoder, "an encoder of pictures")
         if "test" in parts and self.test_fraction != _ImageSource.test_fraction:
             warn("dataset.test_fraction has no effect on images that have their own test part.")
-        return (self._pool_of_arrays if parts["train"].names is None else self._pool_of_files)(
-            parts
-        )
+        has_files = parts["train"].names is not None
+        return self._pool_of_files(parts) if has_files else self._pool_of_arrays(parts)
 
     def _pool_of_files(self, parts: dict[str, Pictures]) -> Pool:
         """An encoder reads the files themselves, as it does those of a table's column."""

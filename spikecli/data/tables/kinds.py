@@ -12,7 +12,7 @@ from spikecli.data.embeddings import Vectors
 from spikecli.data.labels import FEW, in_order
 from spikecli.data.tables.cells import Cells, Codes
 from spikecli.data.tables.coding import Column
-from spikecli.data.tables.oddities import has_id_name, has_time_name
+from spikecli.data.tables.oddities import are_picture_names, has_id_name, has_time_name
 
 FLAGS = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 
@@ -50,7 +50,7 @@ def kind_of(name: str, cells: Cells, codes: Codes) -> Column:
     if all(label.lower() in FLAGS for label in tried):
         has_none = (missing_labels(cells, codes, keep_marks=False) == is_known).any()
         return Column(name, "category" if has_none else "flag")
-    if not any(map(str.isdigit, "".join(tried))):
+    if not any(map(str.isdigit, "".join(tried))) or are_picture_names(tried):  # 7.png has no unit.
         return Column(name, "category")
     return _from_digits(name, cells, is_known, Cells(pa.array(tried)))
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from spikecli.core.errors import InputError
-from spikecli.core.suffixes import PICTURE_SUFFIXES
 from spikecli.data.embeddings import PIXELS, Content, Medium
 from spikecli.data.embeddings.base import fingerprint
 from spikecli.data.embeddings.pictures import PictureError, picture_fingerprint
@@ -106,8 +105,7 @@ def _words(cells: Cells) -> float:
 
 
 def _are_picture_names(cells: Cells) -> bool:
-    tried = _tried(cells)
-    return 2 * sum(text.lower().endswith(PICTURE_SUFFIXES) for text in tried) > len(tried)
+    return oddities.are_picture_names(_tried(cells))
 
 
 def _folders(table: Table) -> list[Path]:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
+from spikecli.core.suffixes import PICTURE_SUFFIXES
 from spikecli.data.labels import FEW, names_rows
 from spikecli.data.numerals import matching
 from spikecli.data.tables.cells import Cells
@@ -43,6 +44,10 @@ def has_id_name(name: str) -> bool:
 
 def has_time_name(name: str) -> bool:
     return bool(_TIME_NAME.fullmatch(name))
+
+
+def are_picture_names(texts: Collection[str]) -> bool:
+    return 2 * sum(text.lower().endswith(PICTURE_SUFFIXES) for text in texts) > len(texts)
 
 
 def are_whole(numbers: np.ndarray) -> bool:

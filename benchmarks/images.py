@@ -9,6 +9,7 @@ is missed.
 
 import argparse
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -153,7 +154,9 @@ def whole_run(path: Path, *overrides: str) -> Timing:
     """The metrics of one command, whose time runs from the files to the test error."""
     given = ("dataset=images", f"dataset.path={path}", "device=cpu", *overrides)
     run(*given, "dataset.n_train=1500", "dataset.n_test=10", "solver=cg", f"rho={RHO}")
-    return timed(lambda: dict(run(*given).metrics), repeats=1)
+    start = time.process_time()
+    timing = timed(lambda: dict(run(*given).metrics), repeats=1)
+    return timing._replace(answer=timing.answer | {"cpu_seconds": time.process_time() - start})
 
 
 def with_patches(path: Path) -> bool:
@@ -166,7 +169,7 @@ def with_patches(path: Path) -> bool:
         ("patches, clean", (patches,), 0.085),
     ):
         timing = in_new_process(whole_run, path, *overrides)
-        facts, shown = timing.answer, ("rho", "iterations", "test_error")
+        facts, shown = timing.answer, ("rho", "iterations", "test_error", "cpu_seconds")
         show(name, timing, " ".join(f"{key}={facts[key]:.4g}" for key in shown if key in facts))
         verdicts.append(judge("interpolates", facts["interpolates"], least=1))
         verdicts += [judge("test error", facts["test_error"], most=most)] if most else []

@@ -90,7 +90,7 @@ class ExperimentFile:
         stated = flattened(values)
         for key in IMPLIED:
             if stated.get(key) and (group := key.partition(".")[0]) not in (*choices, *self.keys):
-                choices[group] = implied_option(key, [stated[key]])
+                choices[group] = implied_option(key, [stated[key]], stated)
         for key in stated.keys() & _OF_THE_COMMAND:
             if stated[key]:
                 raise InputError(f"{path} sets {key}. {_OF_THE_COMMAND[key]}")

@@ -61,13 +61,13 @@ def prepare(
     for key in IMPLIED:
         if key in keys and key not in present and (group := key.partition(".")[0]) not in keys:
             values = values_of([own for own in prepared if key_of(own) == key][-1])
-            prepared.insert(0, f"{group}={implied_option(key, values)}")
+            prepared.insert(0, f"{group}={implied_option(key, values, keys)}")
     return prepared
 
 
-def implied_option(key: str, values: Sequence[object]) -> str:
+def implied_option(key: str, values: Sequence[object], keys: Collection[str]) -> str:
     """The option of one of the `IMPLIED` keys. Pictures, and folders but Parquet's, are images."""
-    paths = paths_in(values) if key == "dataset.path" else []
+    paths = paths_in(values) if key == "dataset.path" and "dataset.target" not in keys else []
     return "images" if paths and all(map(_holds_images, paths)) else IMPLIED[key]
 
 

@@ -47,7 +47,8 @@ class Rows:
     def labelled(self, y: Tensor, labels: np.ndarray | None = None) -> "Sample":
         """These rows with their answers coded as `y`."""
         shared: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Rows)}
-        return Sample(**shared | {"y": y, "labels": labels})
+        shared.update(y=y, labels=labels)
+        return Sample(**shared)
 
     def take(self, rows: np.ndarray) -> "Rows":
         """The rows at these positions."""

@@ -1,18 +1,15 @@
 """The tables that only classes have: the confusion matrix, and the labels that look wrong."""
 
-import math
-from typing import Any
-
-import numpy as np
 import pandas as pd
 
-from spikecli.data import Classification, Pixels
+from spikecli.data import Classification
+from spikecli.data.images import thumbnails
 from spikecli.data.labels import in_order
 from spikecli.experiments.tables import columns_of, renamed_apart
 from spikecli.study import Trial
 from spikecli.study.suspects import rival_scores, suspicion, training_signal
 
-_SHOWN_IMAGES, _LONGEST_SIDE = 32, 64
+_SHOWN_IMAGES = 32
 
 
 def confusion_table(predictions: pd.DataFrame, task: Classification) -> dict[str, pd.DataFrame]:
@@ -39,32 +36,15 @@ def suspect_tables(trial: Trial, task: Classification) -> dict[str, pd.DataFrame
     )
     if train.clean_labels is not None:
         table = table.assign(clean_label=train.clean_labels, flipped=train.is_flipped)
-    pixels = data.units.encoder
-    encoder = pixels if isinstance(pixels, Pixels) and len(pixels.shape) > 1 else None
-    ours = [*table.columns, "height", "width", "pixels"] if encoder else table.columns
+    shown = table.sort_values("suspicion", ascending=False, kind="stable").index[:_SHOWN_IMAGES]
+    images = thumbnails(data, shown.to_numpy())
+    ours = table.columns if images is None else [*table.columns, "height", "width", "pixels"]
     identifiers = renamed_apart(columns_of(train.identifiers), ours)
     table = pd.concat([pd.DataFrame(identifiers, table.index), table], axis=1)
     table = table.sort_values("suspicion", ascending=False, kind="stable")
     tables = {"suspects": table.reset_index(drop=True)}
-    if encoder:
-        shown = table.head(_SHOWN_IMAGES)
-        images = data.x_train[shown.index.to_list()].reshape(-1, *encoder.shape).numpy()
-        thumbnails = _thumbnails(images, encoder)
-        tables["suspect_images"] = shown.assign(**thumbnails).reset_index(drop=True)
+    if images is not None:  # As hexadecimal bytes, so that a report can draw them again.
+        pixels = [image.tobytes().hex() for image in images]
+        sizes = {"height": images.shape[1], "width": images.shape[2]}
+        tables["suspect_images"] = tables["suspects"][: len(images)].assign(**sizes, pixels=pixels)
     return tables
-
-
-def _thumbnails(images: np.ndarray, encoder: Pixels) -> dict[str, Any]:
-    """Images (m, …) as hexadecimal bytes, row by row, so that a report can draw them again."""
-    if images.ndim == 3:
-        images = images[..., None]
-    elif not encoder.planes[1]:
-        images = images.transpose(0, 2, 3, 1)
-    step = math.ceil(max(images.shape[1:3]) / _LONGEST_SIDE)
-    images = images[:, ::step, ::step, : 3 if images.shape[3] in (3, 4) else None]
-    if images.shape[3] != 3:
-        images = images.mean(axis=3, keepdims=True)
-    darkest, brightest = min(images.min(), 0), images.max()
-    levels = np.round(255 * (images - darkest) / (brightest - darkest or 1)).astype(np.uint8)
-    pixels = [image.tobytes().hex() for image in levels]
-    return {"height": images.shape[1], "width": images.shape[2], "pixels": pixels}

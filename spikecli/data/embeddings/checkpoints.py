@@ -64,6 +64,10 @@ def named(name: str, revision: str | None = None) -> Checkpoint:
                 f"If you want it, fetch it with: hf download {name}"
             )
         found = _downloaded(name, revision)
+    elif found.revision and found.folder not in _named and not stored_origin():
+        # Another program may have fetched only some of its files.
+        with library("huggingface_hub.utils").disable_progress_bars():
+            found = _downloaded(name, found.revision)
     _named[found.folder] = found
     return found
 
@@ -120,7 +124,10 @@ def _downloaded(name: str, revision: str | None) -> Checkpoint:
             f"downloaded from Hugging Face: {str(error).strip().partition(chr(10))[0]}"
         ) from error
     if (found := _on_disk(name, folder.name)) is None:
-        raise InputError(f"{name} is no model of pictures or text with weights as safetensors.")
+        raise InputError(
+            f"{name} lacks what an encoder needs: a tokenizer or a preprocessor_config.json, and "
+            "weights as safetensors."
+        )
     return found
 
 

@@ -21,15 +21,7 @@ def encoders_by_medium(encoder: Names) -> dict[Medium, str]:
     """Which of the names embeds pictures, and which prose."""
     found: dict[Medium, str] = {}
     for name in _each(encoder):
-        if get_close_matches(name, (PIXELS, _PATCHES), cutoff=0.8) and not (
-            name in (PIXELS, _PATCHES) or Path(name).is_dir()
-        ):  # A typing error is no wish for a download.
-            raise SettingError("dataset.encoder", name, checkpoints.ALLOWED)
-        media: list[Medium] = (
-            ["picture"] if name in (PIXELS, _PATCHES) else checkpoints.named(name).media
-        )
-        if not media:
-            raise InputError(f"{name} holds neither a tokenizer nor a preprocessor_config.json.")
+        media = _media_of(name)
         if found.keys() >= set(media):
             allowed = "at most one encoder of pictures and one of prose"
             raise SettingError("dataset.encoder", list(_each(encoder)), allowed)
@@ -53,6 +45,17 @@ def make_available(encoder: Names, embeddings: Iterable[Embedding | None]) -> No
         revision = next((own.revision for own in needed if own.name == name), None)
         if not needed or checkpoints.named(name, revision).digest not in [n.digest for n in needed]:
             raise InputError(f"The model was not fitted with the encoder {name}. Leave that out.")
+
+
+def _media_of(name: str) -> list[Medium]:
+    if name in (PIXELS, _PATCHES):
+        return ["picture"]
+    # A typing error is no wish for a download.
+    if get_close_matches(name, (PIXELS, _PATCHES), cutoff=0.8) and not Path(name).is_dir():
+        raise SettingError("dataset.encoder", name, checkpoints.ALLOWED)
+    if not (media := checkpoints.named(name).media):
+        raise InputError(f"{name} holds neither a tokenizer nor a preprocessor_config.json.")
+    return media
 
 
 def _each(encoder: Names) -> tuple[str, ...]:

@@ -124,7 +124,7 @@ class Patches(Embedding):
     def width(self) -> int:
         return self.across.shape[1]
 
-    def _pooled(self, images: np.ndarray) -> Tensor:
+    def _pooled(self, images: Contents) -> Tensor:
         """From images (m, height, width, channels) to (m, cells², 2f + channels)."""
         windows = torch.kron(*(_windows(length, self.cells) for length in self.shape[:2]))
         pooled = []

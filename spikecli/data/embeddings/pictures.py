@@ -81,15 +81,14 @@ def as_pictures(given: object, arrays: bool) -> list[Picture]:
 
     They are paths or Pillow's images, one or many. With `arrays`, images as arrays count too.
     """
-    kinds = str | os.PathLike | Image.Image
-    items = [given] if isinstance(given, kinds) else given
+    items = [given] if isinstance(given, str | os.PathLike | Image.Image) else given
     if not isinstance(items, list | tuple | np.ndarray | pd.Series | Tensor):
         return []
     found: list[Picture] = []
     for item in items if getattr(items, "ndim", 1) else ():
         if isinstance(item, Image.Image):
             found.append(np.asarray(_flattened(ImageOps.exif_transpose(item))))
-        elif isinstance(item, kinds):
+        elif isinstance(item, str | os.PathLike):
             found.append(Path(item).expanduser())
         elif arrays and np.ndim(item) > 1:
             found.append(np.asarray(item))

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from spikecli.core.checks import Count
-from spikecli.core.errors import InputError, NumericalError
+from spikecli.core.errors import InputError, NumericalError, note
 from spikecli.core.precision import full_precision
 from spikecli.core.progress import task
 from spikecli.data.embeddings import checkpoints
@@ -113,7 +113,7 @@ Forward = Callable[[dict[str, Tensor]], Tensor]
 @torch.no_grad()
 def _unit_vectors(inputs: list[dict[str, Tensor]], forward: Forward) -> np.ndarray:
     """Only inputs of one shape share a batch, so there is no padding to influence a vector."""
-    alike, vectors = defaultdict(list), {}
+    alike, vectors = defaultdict(list), dict[int, Tensor]()
     for at, own in enumerate(inputs):
         alike[tuple(tensor.shape for tensor in own.values())].append(at)
     for group in alike.values():
@@ -173,7 +173,10 @@ def _picture_vectors(model: Any, has_pooler: bool, batch: dict[str, Tensor]) -> 
 
 
 def _text_inputs(tokenizer: Any, limit: int, text: str) -> dict[str, Tensor]:
-    return dict(tokenizer(text, truncation=True, max_length=limit, return_tensors="pt"))
+    inputs = dict(tokenizer(text, truncation=True, max_length=limit, return_tensors="pt"))
+    if inputs["input_ids"].shape[1] == limit:
+        note(f"The encoder reads only the first {limit} tokens of a long text.")
+    return inputs
 
 
 def _text_vectors(model: Any, pooling: dict[str, Any], batch: dict[str, Tensor]) -> Tensor:

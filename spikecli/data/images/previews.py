@@ -18,7 +18,7 @@ def thumbnails(data: Dataset, positions: Sequence[int] | np.ndarray) -> np.ndarr
 
     A table shows its first column of pictures.
     """
-    rows, encoder = data.train.take(np.asarray(positions)), data.units.encoder
+    rows, encoder = data.train.take(np.array(positions)), data.units.encoder
     columns = data.units.coding.columns if data.units.coding else ()
     names = [column.name for column in columns if column.kind == "picture"]
     if rows.contents is not None and (names or not columns):
@@ -42,4 +42,4 @@ def _of_files(pictures: list[Picture | None]) -> np.ndarray:
         image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
         small.append(image)
     side = max(max(image.size) for image in small)
-    return np.stack([ImageOps.pad(image, (side, side), color="white") for image in small])
+    return np.array([ImageOps.pad(image, (side, side), color="white") for image in small])

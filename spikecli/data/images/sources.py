@@ -97,11 +97,13 @@ class _ImageSource(Measured):
         if "test" not in parts:
             return Pool(rows, self.test_fraction, samples)
         test = parts["test"]
-        test_rows = _file_rows(labelled(test) if any(test.labels) else test, task, pixels)
-        if test_rows.y is None:
-            return Pool(rows, test_rows, samples)
+        if np.all(test.labels == ""):
+            return Pool(rows, _file_rows(test, task, pixels), samples)
+        test_rows = _file_rows(test := labelled(test), task, pixels)
         groups = distinct_rows(torch.cat([rows.inputs, test_rows.inputs]).numpy())[1]
-        return Pool(rows, with_overlap(test_rows, groups, "test images"), samples)
+        by_name = replace(test_rows, origins=pd.Index(test.names, name=_FILE))
+        is_seen = with_overlap(by_name, groups, "test images").is_seen
+        return Pool(rows, replace(test_rows, is_seen=is_seen), samples)
 
     def _pool_of_arrays(self, parts: dict[str, Pictures]) -> Pool:
         for part in parts.values():

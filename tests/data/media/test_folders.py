@@ -151,7 +151,7 @@ def test_copies_stay_together_or_are_counted(tmp_path, stripes, encoder):
     assert data.train.groups.tolist() == [0, 1, 2, 0, 3, 4, 5]
     assert torch.equal(data.x_train[0], data.x_train[3])
     shutil.copy(first, stripes(tmp_path / "test", 1)[0])
-    with pytest.warns(SpikeWarning, match="1 of the 2 test images repeat"):
+    with pytest.warns(SpikeWarning, match="1 of the 2 test images repeat.*test/across/00.png"):
         load(tmp_path, encoder=encoder)
 
 

@@ -61,10 +61,6 @@ def are_usual_units(units: Sequence[str]) -> np.ndarray:
     return matching(units, _USUAL_UNIT)
 
 
-def is_currency(unit: str) -> bool:
-    return bool(matching([unit], _CURRENCY)[0])
-
-
 def quantities(cells: pa.Array) -> Quantities:
     """Split cells (m,) such as 7, 65kg, $2.5K, (1,200) or 14%, which is 0.14.
 

@@ -101,7 +101,7 @@ class _ImageSource(Measured):
             return Pool(rows, _file_rows(test, task, pixels), samples)
         test_rows = _file_rows(test := labelled(test), task, pixels)
         groups = distinct_rows(torch.cat([rows.inputs, test_rows.inputs]).numpy())[1]
-        by_name = replace(test_rows, origins=pd.Index(test.names, name=_FILE))
+        by_name = replace(test_rows, origins=pd.Index(np.asarray(test.names), name=_FILE))
         is_seen = with_overlap(by_name, groups, "test images").is_seen
         return Pool(rows, replace(test_rows, is_seen=is_seen), samples)
 

@@ -8,7 +8,10 @@ from spikecli.core.seeds import Draw
 from spikecli.core.storage import load_part, save_part
 from spikecli.data import Classification, Digits, Images, Patches
 
-RNG = np.random.default_rng(0)
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 def by_loops(own, image):
@@ -34,16 +37,16 @@ def by_loops(own, image):
     return (np.concatenate(cells) - own.centre.numpy()) @ own.across.numpy()
 
 
-def test_the_features_are_those_of_the_formula_and_survive_saving(tmp_path):
-    images = RNG.integers(256, size=(70, 9, 13, 3), dtype=np.uint8)
+def test_the_features_are_those_of_the_formula_and_survive_saving(tmp_path, rng):
+    images = rng.integers(256, size=(70, 9, 13, 3), dtype=np.uint8)
     save_part(Patches.fit(images[:60]), tmp_path / "patches.npz")
     own = load_part(tmp_path / "patches.npz", Patches)
     features = own(images)
     # The windows' weights below 1e-6 are dropped, and a square root makes 1e-3 of that.
-    np.testing.assert_allclose(features[-1], by_loops(own, images[-1]), atol=1e-3)
+    np.testing.assert_allclose(features[-1], by_loops(own, images[-1]), rtol=0, atol=1e-3)
     covariance = (features[:60].T @ features[:60] / 60).numpy()
-    assert covariance.trace() == pytest.approx(1, rel=1e-4)
-    np.testing.assert_allclose(covariance, np.diag(covariance.diagonal()), atol=1e-5)
+    assert covariance.trace() == pytest.approx(1, rel=1e-4, abs=0)
+    np.testing.assert_allclose(covariance, np.diag(covariance.diagonal()), rtol=0, atol=1e-5)
     assert torch.equal(own(images[[69, 3]]), features[[69, 3]])
 
 
@@ -55,8 +58,8 @@ def test_plain_images_of_any_shape_differ_by_their_brightness(shape):
     assert Patches.fit(images[[0, 0]])(images).isfinite().all()
 
 
-def test_the_test_images_do_not_shape_the_features(tmp_path):
-    x, y = RNG.integers(256, size=(20, 6, 6), dtype=np.uint8), np.arange(20) % 2
+def test_the_test_images_do_not_shape_the_features(tmp_path, rng):
+    x, y = rng.integers(256, size=(20, 6, 6), dtype=np.uint8), np.arange(20) % 2
     found = []
     for name, test in (("a.npz", x[10:]), ("b.npz", 255 - x[10:])):
         np.savez(tmp_path / name, x_train=x[:10], y_train=y[:10], x_test=test, y_test=y[10:])
@@ -64,11 +67,11 @@ def test_the_test_images_do_not_shape_the_features(tmp_path):
     assert torch.equal(*found)
 
 
-def test_a_texture_is_known_wherever_it_lies(cli):
-    x, y = RNG.normal(0, 0.1, (160, 1, 12, 12)), np.arange(160) % 2
+def test_a_texture_is_known_wherever_it_lies(cli, rng):
+    x, y = rng.normal(0, 0.1, (160, 1, 20, 20)), np.arange(160) % 2
     for image, label in zip(x[:, 0], y, strict=True):
-        row, column = RNG.integers(9, size=2)
-        texture = np.outer([1, -1, 1, -1], [1, 1, 1, 1]) * RNG.choice([-1, 1])
+        row, column = rng.integers(17, size=2)
+        texture = np.outer([1, -1, 1, -1], [1, 1, 1, 1]) * rng.choice([-1, 1])
         image[row : row + 4, column : column + 4] += texture.T if label else texture
     np.savez("set.npz", x_train=x[:40], y_train=y[:40], x_test=x[40:], y_test=y[40:])
     pixels, patches = (
@@ -80,8 +83,8 @@ def test_a_texture_is_known_wherever_it_lies(cli):
     assert spikecli.load(patches.path).model.classify(x[40:]).tolist() == list(map(str, y[40:]))
 
 
-def test_what_has_no_patches_is_refused(tmp_path):
-    np.savez(tmp_path / "flat.npz", x=RNG.random((10, 9)), y=np.arange(10) % 2)
+def test_what_has_no_patches_is_refused(tmp_path, rng):
+    np.savez(tmp_path / "flat.npz", x=rng.random((10, 9)), y=np.arange(10) % 2)
     with pytest.raises(InputError, match="flat images"):
         Images(tmp_path / "flat.npz", encoder="patches").load(Draw())
     with pytest.raises(InputError, match="patchs is not allowed"):

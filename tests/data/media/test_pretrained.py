@@ -51,13 +51,13 @@ def test_a_text_is_the_mean_of_its_tokens_or_what_the_model_asks_for(text_model,
     states = BertModel.from_pretrained(text_model)(**batch).last_hidden_state
     sums = (states * batch["attention_mask"][..., None]).sum(dim=1)
     found = Pretrained.fit(str(text_model), "prose", TEXTS)(TEXTS)
-    np.testing.assert_allclose(found, unit(sums), atol=1e-6)
+    np.testing.assert_allclose(found, unit(sums), rtol=0, atol=1e-6)
 
     other = shutil.copytree(text_model, tmp_path / "other")
     (other / "1_Pooling").mkdir()
     (other / "1_Pooling" / "config.json").write_text('{"pooling_mode_cls_token": true}')
     found = Pretrained.fit(str(other), "prose", TEXTS)(TEXTS)
-    np.testing.assert_allclose(found, unit(states[:, 0]), atol=1e-6)
+    np.testing.assert_allclose(found, unit(states[:, 0]), rtol=0, atol=1e-6)
 
 
 def test_a_picture_is_its_class_token_where_no_pooler_was_trained(vision_model):
@@ -67,7 +67,7 @@ def test_a_picture_is_its_class_token_where_no_pooler_was_trained(vision_model):
     model = ViTForImageClassification.from_pretrained(vision_model).vit
     states = model(torch.tensor(images).permute(0, 3, 1, 2) / 127.5 - 1).last_hidden_state
     own = Pretrained.fit(str(vision_model), "picture", images)
-    np.testing.assert_allclose(own(images), unit(states[:, 0]), atol=1e-6)
+    np.testing.assert_allclose(own(images), unit(states[:, 0]), rtol=0, atol=1e-6)
     assert own([images[0, :3, :1], np.zeros((1, 9000))]).shape == (2, 16)
 
 
@@ -125,7 +125,7 @@ def test_a_saved_model_takes_only_the_weights_that_it_had(cli, stripes, vision_m
     model = spikecli.load(fit.path).model
     expected = model.predict(new)
     arrays = [np.asarray(Image.open(path)) for path in new]
-    np.testing.assert_allclose(model.predict(arrays), expected, atol=1e-5)
+    np.testing.assert_allclose(model.predict(arrays), expected, rtol=0, atol=1e-5)
     forget()
     shutil.copytree("encoder", "moved")
     with Path("encoder/model.safetensors").open("r+b") as file:
@@ -135,7 +135,7 @@ def test_a_saved_model_takes_only_the_weights_that_it_had(cli, stripes, vision_m
     assert "has changed" in cli(line).err
     assert "not fitted with the encoder" in cli(f"{line} dataset.encoder=encoder").err
     table = cli(f"{line} dataset.encoder=moved").table("predictions")
-    np.testing.assert_allclose(table[["score_across", "score_down"]], expected, atol=1e-5)
+    np.testing.assert_allclose(table[["score_across", "score_down"]], expected, rtol=0, atol=1e-5)
 
 
 def test_only_a_name_that_the_user_types_is_downloaded(cli, stripes, vision_model, monkeypatch):
@@ -144,9 +144,9 @@ def test_only_a_name_that_the_user_types_is_downloaded(cli, stripes, vision_mode
     def download(name, revision, allow_patterns):
         downloads.append((name, revision))
         home = Path("hub/models--some--model").absolute()
-        (home / "refs").mkdir(parents=True)
+        (home / "refs").mkdir(parents=True, exist_ok=True)
         (home / "refs" / "main").write_text("a" * 40)
-        return shutil.copytree(vision_model, home / "snapshots" / ("a" * 40))
+        return shutil.copytree(vision_model, home / "snapshots" / ("a" * 40), dirs_exist_ok=True)
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     stripes(Path("set"), 5)
@@ -162,6 +162,10 @@ def test_only_a_name_that_the_user_types_is_downloaded(cli, stripes, vision_mode
     assert downloads == [("some/model", None)]
     assert cli(f"{line} dataset.encoder=some/model").metrics["rows"] == 10
     assert downloads[1:] == [("some/model", "a" * 40)]
+    forget()
+    # The hub's cache may hold only what another program needed.
+    assert cli("dataset.path=set dataset.encoder=some/model rho=1").status == 0
+    assert downloads[2:] == [("some/model", "a" * 40)]
 
 
 @pytest.mark.parametrize(

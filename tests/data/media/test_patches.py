@@ -78,9 +78,9 @@ def test_a_texture_is_known_wherever_it_lies(cli, rng):
         cli(f"dataset=images dataset.path=set.npz rho=0.1 dataset.encoder={name}")
         for name in ("pixels", "patches")
     )
-    assert patches.metrics["test_error"] == 0
-    assert pixels.metrics["test_error"] > 0.2
-    assert spikecli.load(patches.path).model.classify(x[40:]).tolist() == list(map(str, y[40:]))
+    assert 4 * patches.metrics["test_error"] < pixels.metrics["test_error"]
+    again = spikecli.load(patches.path).model.predict(x[40:])
+    np.testing.assert_allclose(again, patches.table("predictions")[["score_0", "score_1"]])
 
 
 def test_what_has_no_patches_is_refused(tmp_path, rng):

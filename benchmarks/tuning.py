@@ -66,7 +66,7 @@ def excess(system: System, bandwidth: float, rho: float, searched: str) -> float
     """The validation error of a choice, over the least among its rivals."""
 
     def error(bandwidth: float, ridge: float | None) -> float:
-        return tune(system, Laplace(bandwidth), ridge, False).error
+        return tune(system, Laplace(bandwidth), ridge).error
 
     if searched == "rho":
         return error(bandwidth, rho) / min(error(bandwidth, rho * f) for f in (1 / 3, 3))

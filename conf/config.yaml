@@ -6,7 +6,7 @@ defaults:
   - target: linear
   - noise: gaussian
   - activation: none
-  - kernel: ${spikecli.kernel_for:${activation}}
+  - kernel: ${spikecli.kernel_for:${activation},${oc.select:dataset,null}}
   - spike: own
   - estimator: ${spikecli.estimator_for:${activation},${oc.select:kernel,null}}
   - schedule: ${spikecli.schedule_for:${oc.select:estimator,none}}

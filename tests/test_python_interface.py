@@ -133,9 +133,9 @@ def test_scikit_learns_own_checks_pass(estimator):
 
 def test_several_targets_are_each_fitted_as_if_alone():
     targets = np.column_stack([Y, 1e6 + 1e3 * X[:, 1] ** 2])
-    together = SpikeRegressor(rho=0.3).fit(X, targets).predict_split(X / 2)
+    together = SpikeRegressor("spiky_laplace", rho=0.3).fit(X, targets).predict_split(X / 2)
     for column, target in enumerate(targets.T):
-        alone = SpikeRegressor(rho=0.3).fit(X, target).predict_split(X / 2)
+        alone = SpikeRegressor("spiky_laplace", rho=0.3).fit(X, target).predict_split(X / 2)
         np.testing.assert_allclose(np.array(together)[..., column], alone, rtol=0, atol=1e-8)
     with pytest.warns(DataConversionWarning):
         assert SpikeRegressor(rho=0.3).fit(X, Y[:, None]).predict(X).shape == Y.shape
@@ -156,5 +156,5 @@ def test_the_classifier_is_ridge_regression_on_one_hot_labels_away_from_them(cla
 
 
 def test_the_classifier_takes_the_median_bandwidth():
-    details = SpikeClassifier(rho=1, standardize=False).fit(X, Y > 0).details_
+    details = SpikeClassifier("spiky_laplace", rho=1, standardize=False).fit(X, Y > 0).details_
     assert details["bandwidth"] == pytest.approx(np.median(pdist(X)))

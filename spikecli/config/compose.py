@@ -37,8 +37,8 @@ _EXTRAS = {
     "hydra/launcher/submitit_slurm": "slurm",
     "hydra/sweeper/optuna": "optuna",
 }
-# The groups whose default conf/config.yaml takes from another group's option.
-_LEADERS = {"kernel": "activation", "task": "dataset", "schedule": "estimator"}
+# The groups whose default conf/config.yaml takes from other groups' options.
+_LEADERS = {"kernel": {"activation", "dataset"}, "task": {"dataset"}, "schedule": {"estimator"}}
 
 
 class Defaults(NamedTuple):
@@ -106,6 +106,11 @@ def compose_onto(
     if choices:
         if written.get("kernel._target_") == "spikecli.activations.RandomFeatures":
             choices.setdefault("kernel", "kernel=random_features")  # It decides the estimator.
+        if written.get("dataset._target_") == "spikecli.data.File":
+            choices.setdefault("dataset", "dataset=file")  # These two decide the kernel.
+        if activation := written.get("activation._target_"):
+            name = "hermite" if activation == "spikecli.activations.Hermite" else "relu"
+            choices.setdefault("activation", f"activation={name}")
         fresh = compose(list(choices.values()), folders)
         names, contents = fresh.hydra.runtime.choices, as_written(fresh)
         is_open = "activation" in groups or (
@@ -118,7 +123,7 @@ def compose_onto(
         for group in groups:
             config[group] = contents[group]
         for group, before in options.items():
-            if _LEADERS[group] in groups and names[group] != before:
+            if _LEADERS[group] & groups and names[group] != before:
                 now = flattened({group: as_written(config)[group]})
                 config[group], options[group] = contents[group], names[group]
                 for key, value in now.items():  # What the user has set there stays.

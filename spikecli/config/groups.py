@@ -110,9 +110,17 @@ def estimator_for(activation: str | None, kernel: str | None = None) -> str:
     return "ridgeless" if activation in (None, "none") or kernel == "random_features" else "network"
 
 
-def kernel_for(activation: str | None) -> str:
-    # A thin Laplace spike would need 1e11 Hermite terms.
-    return "spiky_gaussian" if activation == "hermite" else "spiky_laplace"
+def kernel_for(activation: str | None, dataset: str | None = None) -> str:
+    if activation == "hermite":  # A thin Laplace spike would need 1e11 Hermite terms.
+        return "spiky_gaussian"
+    return "learned" if dataset == "file" and activation in (None, "none") else "spiky_laplace"
+
+
+def learned_or_laplace(*, _parent_: DictConfig) -> str:
+    """The class behind conf/kernel/learned.yaml. A bandwidth or scales ask for a fixed kernel."""
+    written = as_written(_parent_)
+    is_keyed = any(written.get(key) is not None for key in ("bandwidth", "scales"))
+    return "spikecli.kernels.Laplace" if is_keyed else "spikecli.kernels.Learned"
 
 
 def schedule_for(estimator: str | None) -> str:
@@ -178,6 +186,7 @@ def job_settings(config: DictConfig) -> dict[str, Any]:
 # Registered on import, so that a launcher's worker has them once it has unpickled its job.
 OmegaConf.register_new_resolver("spikecli.estimator_for", estimator_for, replace=True)
 OmegaConf.register_new_resolver("spikecli.kernel_for", kernel_for, replace=True)
+OmegaConf.register_new_resolver("spikecli.learned_or_laplace", learned_or_laplace, replace=True)
 OmegaConf.register_new_resolver("spikecli.schedule_for", schedule_for, replace=True)
 OmegaConf.register_new_resolver("spikecli.task_for", task_for, replace=True)
 OmegaConf.register_new_resolver(

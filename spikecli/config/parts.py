@@ -15,7 +15,7 @@ from spikecli.core.errors import InputError, SettingError
 from spikecli.core.parts import Part, parameters
 from spikecli.core.storage import class_name, find_class
 from spikecli.data import Domain, Sobolev
-from spikecli.kernels import Kernel
+from spikecli.kernels import Kernel, Learned
 from spikecli.methods import (
     KernelMethod,
     Method,
@@ -24,8 +24,7 @@ from spikecli.methods import (
     NetworkMethod,
     Singular,
 )
-from spikecli.methods.kernel import has_bandwidth, spiky_smooth
-from spikecli.methods.scales import Scales
+from spikecli.methods.kernel import Scales, has_bandwidth, spiky_smooth
 from spikecli.methods.theory import TheoryActivation
 from spikecli.solvers import Filter, Ridgeless, Solver, Theory
 
@@ -107,6 +106,15 @@ def kernel_parts_of(settings: Settings) -> KernelParts:
     own_spike, chosen_spike = node.pop("spike", None), settings.take("spike")
     if not _has_own_scales(node):
         node.pop("scales", None)
+    if class_of("kernel", node) is Learned:
+        node.pop("bandwidth", None)
+    elif "learned_or_laplace" in settings.defaults.values.get("kernel._target_", ""):
+        if "kernel" not in settings.defaults.options:
+            raise InputError(
+                "kernel=learned learns its own bandwidths and scales. Leave out kernel.bandwidth "
+                "and kernel.scales, or choose kernel=spiky_laplace."
+            )
+        node["bandwidth"] = "adaptive" if node["bandwidth"] is None else node["bandwidth"]
     rule = node["bandwidth"] if node.get("bandwidth") in get_args(BandwidthRule) else None
     if rule:
         node["bandwidth"] = 1.0
@@ -144,6 +152,8 @@ def _kernel_method(settings: Settings) -> KernelMethod:
     rho_is_ridge = follows_rho or is_chosen
     if rho_is_ridge and class_of("estimator", node) is not Ridgeless:
         node["ridge"] = 0.0  # The method sets it, once rho is known.
+    if rho_is_ridge and isinstance(smooth, Learned) and not settings.read("spike"):
+        spike = None  # The ridge takes its place, since this kernel has no twin without one.
     rho: Height = "auto"
     if spike is not None or follows_rho:
         _require_rho_unused(smooth)

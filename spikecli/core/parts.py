@@ -9,6 +9,9 @@ from typing import Any, Self, get_type_hints
 from spikecli.core.checks import conform
 from spikecli.core.errors import InputError
 
+# A tensor of up to this many values is a key by those values.
+_LARGEST_KEY = 2**16
+
 
 class Part:
     """An object that its constructor's arguments describe completely.
@@ -59,12 +62,15 @@ def state_of(value: Any) -> Hashable:
     a comparison that ignores its further attributes.
 
     Raises:
-        TypeError: if the value holds anything that could change unseen, such as a tensor.
+        TypeError: if the value holds anything that could change unseen, such as a large tensor.
     """
     if isinstance(value, Part):
         return state_of((type(value), *vars(value).items()))
     if isinstance(value, tuple | list):
         return tuple(map(state_of, value))
+    # A tensor is known by its method, since a mistyped key is refused before torch is imported.
+    if hasattr(value, "numel") and value.numel() <= _LARGEST_KEY:
+        return value.shape, value.dtype, value.numpy(force=True).tobytes()
     if value is None or isinstance(value, Number | str | type) or inspect.isfunction(value):
         return value
     raise TypeError(f"The state of a {type(value).__name__} cannot be told.")

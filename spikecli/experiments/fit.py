@@ -16,7 +16,9 @@ from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.classes import confusion_table, suspect_tables
 from spikecli.experiments.requirements import only_case
 from spikecli.experiments.tables import column_tables, prediction_table
-from spikecli.methods import Fit
+from spikecli.kernels import Learned
+from spikecli.methods import Fit, KernelMethod
+from spikecli.solvers import KernelMachine
 from spikecli.study import Calibration, Case, Study, Trial
 from spikecli.study.charts import (
     MOST_TRAINING_POINTS,
@@ -26,6 +28,7 @@ from spikecli.study.charts import (
     shown_rows,
 )
 from spikecli.study.deviation import deviation_at_test, deviation_of
+from spikecli.study.importances import importance_table
 from spikecli.study.scoring import warn_unless_better
 from spikecli.study.summary import medians, over_repeats
 
@@ -51,6 +54,7 @@ class FitExperiment(StudyExperiment):
             tables["fit"], labels = picture[0], labels | picture[1]
         if isinstance(task, Classification):
             tables |= confusion_table(listed, task) | suspect_tables(first, task)
+        tables |= _importances(case, first)
         metrics = over_repeats(records.rows)
         warn_unless_better(metrics, data)
         tables |= records.tables
@@ -64,6 +68,16 @@ class FitExperiment(StudyExperiment):
         from spikecli.plots.fit import draw_fit
 
         return draw_fit(result)
+
+
+def _importances(case: Case, trial: Trial) -> dict[str, pd.DataFrame]:
+    """Where the kernel has learned how much each column counts."""
+    method, machine = case.method, getattr(trial.fit.model, "model", None)
+    if not (isinstance(method, KernelMethod) and isinstance(machine, KernelMachine)):
+        return {}
+    if not (isinstance(method.smooth, Learned) or method.scales == "auto"):
+        return {}
+    return {"importances": importance_table(machine, trial.data)}
 
 
 def _predictions(trial: Trial, std: Tensor | None, with_std: bool) -> pd.DataFrame:

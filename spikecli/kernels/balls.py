@@ -21,6 +21,7 @@ from spikecli.data import Encoder, Standardize
 from spikecli.data.domains import BallToCap
 from spikecli.data.encoders import LatLon
 from spikecli.data.units import Identity, Pixels
+from spikecli.kernels.views import Cycles, Warp
 
 # This many bits hold r² of most float64 points exactly.
 _LEAST_GEOMETRY_BITS = 384
@@ -173,6 +174,17 @@ def _encode(encoder: Encoder, x: np.ndarray) -> np.ndarray:
         return x / encoder.scale
     if type(encoder) is Standardize:
         return (x - np.array(encoder.mean, object)) / np.array(encoder.scale, object)
+    if type(encoder) is Cycles:
+        turns = 2 * x[:, list(encoder.coordinates)] / np.array(encoder.periods, object)
+        waves = np.stack([each(wave, turns) for wave in (arb.cos_pi, arb.sin_pi)], axis=2)
+        return np.column_stack([x, waves.reshape(len(x), -1)])
+    if type(encoder) is Warp:
+        knots, values, mixing = map(as_balls, (encoder.knots, encoder.values, encoder.mixing))
+        seen, u = x[:, encoder.coordinates.tolist()], values[:, 0]
+        for low, high, rise in zip(knots.T, knots.T[1:], np.diff(values).T, strict=False):
+            width = np.where(high > low, high - low, arb(1))
+            u = u + rise * each(lambda share: share.max(0).min(1), (seen - low) / width)
+        return u + u @ mixing @ mixing.T if mixing.size else u
     if type(encoder) is BallToCap:
         z = x * ((1 + arb(encoder.v)) / (1 - arb(encoder.v))).sqrt()
         squares = _squares(z)[:, None]

@@ -42,6 +42,8 @@ class Kernel(Part, ABC):
 
     #: Whether k depends on ‖x‖, ‖z‖ and x·z alone. On a sphere it is then summed as a `Zonal` is.
     is_isotropic: ClassVar[bool] = False
+    #: Whether `__call__` also takes groups of points, (g, m, D) and (g, n, D).
+    takes_batches: ClassVar[bool] = False
 
     @abstractmethod
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:

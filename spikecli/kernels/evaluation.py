@@ -8,7 +8,6 @@ from spikecli.geometry.distances import distances, norms_and_angles
 from spikecli.geometry.points import Points
 from spikecli.kernels.base import Kernel
 from spikecli.kernels.modulated import Modulated
-from spikecli.kernels.neural import ReluNTK
 from spikecli.kernels.structure import radial_profile, zonal_form
 from spikecli.kernels.transforms import Transformed
 from spikecli.kernels.zonal import norm_factors
@@ -75,7 +74,7 @@ def _batched(term: Kernel, x: Tensor, z: Tensor, r: Tensor | None = None) -> Ten
     elif form := zonal_form(term, all(Points(y.flatten(0, 1)).is_on_sphere for y in (x, z))):
         scale, angle = norms_and_angles(x, z)
         values = norm_factors(scale, form.norm_power) * form.profile(angle)
-    elif type(term) is ReluNTK:
+    elif vars(type(term)).get("takes_batches"):  # A subclass must say so again.
         values = term(x, z)
     else:
         return None

@@ -79,10 +79,10 @@ class LinearKernel(FeatureKernel):
     """
 
     offset: NonNegative = 0.0
-    is_isotropic = True
+    is_isotropic = takes_batches = True
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
-        return x @ z.T + self.offset
+        return x @ z.mT + self.offset
 
     def features(self, x: Tensor) -> Tensor:
         return _with_constant(x, self.offset)

@@ -40,7 +40,7 @@ class ReluNTK(Kernel):
 
     depth: Depth = 2
     bias: NonNegative = 1.0
-    is_isotropic = True
+    is_isotropic = takes_batches = True
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
         scale, angle = norms_and_angles(x, z)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import torch
 
@@ -10,11 +10,11 @@ from spikecli.core.checks import BandwidthRule, Height, Positive, Width
 from spikecli.core.devices import CPU, Device, choose_device
 from spikecli.core.errors import InputError, SettingError
 from spikecli.data import Classification, Dataset, Source, Synthetic
-from spikecli.kernels import Kernel, Modulated, Spectral, Spike, Transformed
+from spikecli.kernels import Kernel, Laplace, Learned, Modulated, Spectral, Spike, Transformed
 from spikecli.kernels.features import drawn, feature_count
+from spikecli.learning import Columns, Examples, learn_bandwidth, learn_kernel, learn_scales
 from spikecli.methods.base import Scalar, warn_of_offset
 from spikecli.methods.problem import DenseFactor, KernelEstimator, Problem
-from spikecli.methods.scales import Columns, Scales
 from spikecli.methods.workloads import solving_time, summing_time
 from spikecli.solvers import (
     AutoSolver,
@@ -26,20 +26,21 @@ from spikecli.solvers import (
     System,
     Theory,
 )
+from spikecli.solvers.definiteness import require_definite_on_samples
 from spikecli.solvers.tuning.bandwidths import (
     adaptive_bandwidth,
     median_bandwidth,
     thin_bandwidth,
     warn_if_too_narrow,
 )
-from spikecli.solvers.tuning.scales import learn_scales
 from spikecli.solvers.tuning.tuner import tune
 
+Scales = tuple[Positive, ...] | Literal["auto"] | None
 # The smooth kernel, rho, and the choices behind them by the names of their metrics.
 _Chosen = tuple[Kernel, float | None, dict[str, Scalar]]
 
-# About how many fits the search for a ridge is worth, and how many bandwidths a search tries.
-_FITS_PER_RIDGE, _BANDWIDTHS_TRIED = 2, 4
+# About how many fits the search for a ridge is worth.
+_FITS_PER_RIDGE = 2
 # A table holds no larger count as a number.
 _MOST_FEATURES_NOTED = 2**53
 
@@ -52,15 +53,15 @@ class KernelMethod(KernelEstimator):
     estimator's ridge. Targets are (n,) or (n, k), and several share one rho and one solve.
 
     Args:
-        smooth: the smooth kernel.
+        smooth: the smooth kernel, or `Learned()` for one that the training rows decide.
         spike: the spike's kernel, whose own bandwidth is replaced, or None.
         rho: a number, "theory", or "auto" for the best ridge of the smooth part alone.
         gamma: a number, "theory", or "auto" for a spike too thin to join two training inputs.
         estimator: the filter.
         rho_is_ridge: whether rho is the estimator's ridge.
-        bandwidth: the smooth kernel's, or None for the one that it has. "auto" is searched for
-            along with rho, and "median" is the median rule's. "adaptive" is that for classes, and
-            where the kernel's is too narrow.
+        bandwidth: the smooth kernel's, or None for the one that it has. "auto" is learned, and
+            "median" is the median rule's. "adaptive" is that for classes, and where the kernel's
+            is too narrow.
         solver: the way to solve.
         theory: the constants behind "theory".
         device: where to compute, or "auto" for wherever each fit should be quicker.
@@ -101,6 +102,8 @@ class KernelMethod(KernelEstimator):
             raise SettingError("kernel.bandwidth", self.bandwidth, "left out: this kernel has none")
         if isinstance(self.bandwidth, int | float):
             object.__setattr__(self, "smooth", self.smooth.replace(bandwidth=self.bandwidth))
+        if isinstance(self.smooth, Learned) and self.scales is not None:
+            raise SettingError("kernel.scales", self.scales, "left out: this kernel learns its own")
         self.solver.check(self.estimator)
 
     @property
@@ -114,7 +117,12 @@ class KernelMethod(KernelEstimator):
 
     @property
     def fixed_kernel(self) -> Kernel | None:
-        return self.smooth if self.bandwidth != "auto" and self.scales is None else None
+        return None if self.learns or self.scales is not None else self.smooth
+
+    @property
+    def learns(self) -> bool:
+        """Whether the smooth kernel depends on the targets."""
+        return isinstance(self.smooth, Learned) or "auto" in (self.bandwidth, self.scales)
 
     def risk_exponent(self, d: int) -> float | None:
         theory, order = self.theory, self.smooth.sobolev_order(d)
@@ -167,7 +175,12 @@ class KernelMethod(KernelEstimator):
         if self._needs_full_rank:
             self._require_rank(system.x, len(system.x))
         smooth, notes = drawn(self.smooth, system.x, data.draw)
+        if isinstance(smooth, Learned):
+            columns = Columns.of(data.units, system.x)
+            smooth = learn_kernel(_examples(system, data), columns, data.draw.rng("kernel"))
         method = self if smooth is self.smooth else self.replace(smooth=smooth)
+        if isinstance(self.smooth, Learned) and self.uses_rho and self.rho == "theory":
+            method = method.replace(rho=self.theory.rho(system.n, self.smooth, data.dimension))
         if self.bandwidth == "adaptive" and isinstance(data.task, Classification):
             method = method.replace(bandwidth="median")
         is_scaled = self.scales is not None
@@ -188,13 +201,14 @@ class KernelMethod(KernelEstimator):
         solver = DenseSolver() if factor == "cholesky" else self.solver
         needs_spectrum = factor == "spectrum" or not isinstance(self.estimator, Ridge)
         trials = _FITS_PER_RIDGE if self.uses_rho and self.rho == "auto" else 1
-        trials *= _BANDWIDTHS_TRIED if self.bandwidth == "auto" else 1
 
         def time_on(device: torch.device) -> float:
             if isinstance(self.solver, PreciseSolver):  # Balls are computed on the CPU.
                 return 0.0
             system = System.of(data, device)
             smooth = drawn(self.smooth, system.x, data.draw)[0]
+            if isinstance(smooth, Learned):  # Its terms are summed as this one is.
+                smooth = Laplace(median_bandwidth(Laplace(), system.x) if len(system.x) > 1 else 1)
             if self.bandwidth_rule:
                 smooth = smooth.replace(bandwidth=median_bandwidth(smooth, system.x))
             fit = solving_time(system, smooth, solver, needs_spectrum)
@@ -228,7 +242,8 @@ class KernelMethod(KernelEstimator):
             smooth = self.smooth.replace(**chosen)
             rule = "auto" if self.bandwidth == "auto" else None
             method = self.replace(smooth=smooth, bandwidth=rule)
-            scales = learn_scales(system, smooth, columns.owners)
+            require_definite_on_samples(smooth, system.points)
+            scales = learn_scales(_examples(system, data), columns, smooth, data.draw.rng("kernel"))
         else:
             scales = list(self.scales or ())
         transform = columns.divided_by(scales)
@@ -258,13 +273,18 @@ class KernelMethod(KernelEstimator):
             return smooth, rho, chosen
         # The rows at an input share one spike, which stands for the noise of their mean.
         share = 1.0 if self.rho_is_ridge else float(system.rows.bincount().double().pow(-1).mean())
-        fixed_ridge = 0.0 if self.rho_is_ridge else self.estimator.ridge
-        diagonal = None if rho == "auto" else (rho or 0.0) / share + fixed_ridge
-        tuned = tune(system, smooth, diagonal, self.bandwidth == "auto")
-        chosen["tuning"] = tuned.method
         if self.bandwidth == "auto":
-            chosen["bandwidth"] = tuned.kernel.arguments()["bandwidth"]
-        return tuned.kernel, tuned.ridge * share if rho == "auto" else rho, chosen
+            fixed = 0.0 if self.rho_is_ridge else self.estimator.ridge
+            weight = system.n / len(system.x)
+            ridge = None if rho == "auto" else ((rho or 0.0) / share + fixed) / weight
+            rng = data.draw.rng("kernel")
+            require_definite_on_samples(smooth, system.points)
+            chosen["bandwidth"] = learn_bandwidth(_examples(system, data), smooth, ridge, rng)
+            smooth = smooth.replace(bandwidth=chosen["bandwidth"])
+        if rho == "auto":
+            tuned = tune(system, smooth)
+            rho, chosen["tuning"] = tuned.ridge * share, tuned.method
+        return smooth, rho, chosen
 
     def _choose_gamma(self, system: System, d: int | None) -> float | None:
         if self.spike is None or not has_bandwidth(self.spike):
@@ -272,6 +292,10 @@ class KernelMethod(KernelEstimator):
         if self.gamma == "auto":
             return thin_bandwidth(self.spike, system.points)
         return self.theory.gamma(system.n, self.spike, d) if self.gamma == "theory" else self.gamma
+
+
+def _examples(system: System, data: Dataset) -> Examples:
+    return Examples.of(system, isinstance(data.task, Classification))
 
 
 def has_bandwidth(kernel: Kernel) -> bool:

@@ -15,6 +15,7 @@ from spikecli.data.tasks import MEASURES, Classification, Regression
 from spikecli.plots.classes import draw_classes
 from spikecli.plots.deviation import draw_band, draw_errors, draw_map
 from spikecli.plots.history import draw_history
+from spikecli.plots.importances import draw_importances
 from spikecli.plots.marks import SUBSTITUTE, add_note
 from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, in_words, panels, plain
 from spikecli.study.deviation import CALIBRATION
@@ -29,6 +30,8 @@ def draw_fit(result: Result) -> dict[str, Figure]:
     if _first_fit(result).get("substitute"):
         for figure in figures.values():
             add_note(figure, SUBSTITUTE)
+    if "importances" in result.tables:
+        figures["importances"] = draw_importances(result.tables["importances"])
     if "history" in result.tables:
         figures["history"] = _draw_training(result.tables["history"])
     return figures

@@ -66,7 +66,7 @@ def score_grid(methods: Mapping[Cell, Method], datasets: Sequence[Dataset]) -> l
     scored: list[list[Row]] = []
     # Where the spike is in an activation, the cells share nothing.
     if isinstance(first, KernelMethod) and first.spike is not None:
-        if "auto" in (first.bandwidth, first.scales):
+        if first.learns:
             # Once for each draw and target, so that the cells differ in the spike alone.
             tuned = first.replace(rho="auto")
             return [score_grid(_settled(tuned, cells, data), [data])[0] for data in datasets]

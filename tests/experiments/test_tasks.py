@@ -43,6 +43,7 @@ def run(*overrides, **options):
 
 def test_a_classification_agrees_with_ridge_regression_by_hand(table):
     overrides = (*CLASSES, "noise=flip", "rho=0.5", "spike=dirac", "dataset.features=[a,b]")
+    overrides += ("kernel=spiky_laplace",)
     data, result = source_of(Settings.compose(*overrides)).load(Draw()), spikecli.run(*overrides)
     x, y, classes = data.x_train.numpy(), data.y_train.numpy(), np.array(data.task.classes)
     h = np.median(pdist(x))
@@ -70,7 +71,7 @@ def test_a_classification_agrees_with_ridge_regression_by_hand(table):
     assert list(suspects["flipped"]) == list(is_flipped[np.argsort(-sizes)])
     assert (suspects["suggested"] != suspects["label"]).all()
     assert metrics["flip_auc"] == pytest.approx(roc_auc_score(is_flipped, sizes))
-    ridge = run(*CLASSES, "noise=flip", "rho=0.5", "spike=none", "estimator=ridge")
+    ridge = run(*CLASSES, "noise=flip", "rho=0.5", "kernel=laplace", "estimator=ridge")
     assert ridge.metrics["flip_auc"] == pytest.approx(metrics["flip_auc"])
 
 
@@ -175,9 +176,10 @@ def test_images_with_several_targets_are_refused_where_one_is_needed(cli):
 
 
 def test_several_targets_are_each_fitted_as_if_alone(table):
-    both = run(*TARGETS, "rho=0.3", directory="fit")
+    fixed = ("kernel=spiky_laplace", "rho=0.3")
+    both = run(*TARGETS, *fixed, directory="fit")
     names = ("power", "1.10")
-    alone = [run(TARGETS[0], f"dataset.target={name}", "rho=0.3") for name in names]
+    alone = [run(TARGETS[0], f"dataset.target={name}", *fixed) for name in names]
     assert both.metrics["test_mse"] == pytest.approx(
         np.mean([r.metrics["test_mse"] for r in alone])
     )
@@ -270,7 +272,7 @@ def test_a_sweep_over_the_rate_is_measured_by_the_test_error(cli):
 
 @pytest.mark.parametrize(("data", "measure"), [(CLASSES, "test_error"), (TARGETS, "test_mse")])
 def test_other_experiments_agree_with_a_fit(table, data, measure):
-    common = (*data, "rho=0.5", "gamma=0.01", "repeats=2")
+    common = (*data, "kernel=spiky_laplace", "rho=0.5", "gamma=0.01", "repeats=2")
     fit = run(*common).metrics
     compared = run(*common, "experiment=compare")
     assert compared.labels["measure"] == measure
@@ -283,6 +285,7 @@ def test_other_experiments_agree_with_a_fit(table, data, measure):
 @pytest.mark.parametrize("data", [(*CLASSES, "noise=flip"), TARGETS])
 def test_a_cell_of_a_grid_is_a_fit(table, data, solver):
     axes = ("experiment.rhos=[0.1,2]", "experiment.gammas=[0.3,0.01]")
+    data = (*data, "kernel=spiky_laplace")
     cells = run(*data, "experiment=grid", *axes, f"solver={solver}").tables["repeats"]
     cell = cells.set_index(["gamma", "rho"]).loc[0.3, 2].filter(regex="test_|bandwidth").dropna()
     fit = {"bandwidth": 1.0} | run(*data, "rho=2", "gamma=0.3").metrics

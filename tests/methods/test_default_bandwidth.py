@@ -20,7 +20,8 @@ def table(columns, rows=300):
 def file_of(tmp_path, columns):
     x, y = table(columns)
     pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(tmp_path / "table.csv", index=False)
-    return f"dataset.path={tmp_path / 'table.csv'}", "dataset.target=y", "rho=0.01"
+    path = tmp_path / "table.csv"
+    return f"dataset.path={path}", "dataset.target=y", "rho=0.01", "kernel=spiky_laplace"
 
 
 def test_a_wide_file_takes_the_median_rule_and_says_so(tmp_path, caplog):
@@ -44,7 +45,9 @@ def test_a_narrow_file_keeps_1(tmp_path):
 @pytest.mark.parametrize(("gap", "is_median"), [(0.69, False), (0.70, True)])
 def test_the_median_rule_begins_at_the_half_width(gap, is_median):
     x = gap * np.arange(20.0)[:, None]  # The Laplace kernel halves at log 2 = 0.693.
-    details = SpikeRegressor(rho=1, standardize=False).fit(x, np.sin(x[:, 0])).details_
+    details = (
+        SpikeRegressor("spiky_laplace", rho=1, standardize=False).fit(x, np.sin(x[:, 0])).details_
+    )
     assert details["bandwidth"] == pytest.approx(6 * gap if is_median else 1)
 
 
@@ -68,7 +71,7 @@ def test_a_grid_takes_the_median_rule_too(tmp_path):
 
 def test_the_regressor_takes_the_median_rule_unless_it_has_a_bandwidth():
     x, y = table(30, rows=60)
-    details = SpikeRegressor(rho=1, standardize=False).fit(x, y).details_
+    details = SpikeRegressor("spiky_laplace", rho=1, standardize=False).fit(x, y).details_
     assert details["bandwidth"] == pytest.approx(np.median(pdist(x)))
     for regressor in (SpikeRegressor(rho=1, bandwidth=1), SpikeRegressor(Laplace(1.0))):
         with pytest.warns(SpikeWarning, match="too narrow"):

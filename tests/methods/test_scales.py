@@ -5,15 +5,12 @@ import pandas as pd
 import pytest
 import torch
 from scipy.spatial.distance import cdist
-from scipy.stats import multivariate_normal
 
 from spikecli import SpikeRegressor, load, run
 from spikecli.core.errors import InputError
-from spikecli.kernels import Kernel, Laplace, Matern, Radial, ReluNTK
+from spikecli.kernels import Gaussian, Kernel, Laplace, Matern, Radial, ReluNTK
 from spikecli.solvers import System
-from spikecli.solvers.tuning.scales import negative_log_likelihood
-
-pytestmark = pytest.mark.filterwarnings("ignore:rho=auto chose")
+from spikecli.solvers.tuning.validation import LeaveOneOut
 
 
 def table(rows=150):
@@ -43,27 +40,34 @@ def test_learned_scales_silence_useless_columns_and_are_saved(file, tmp_path):
     assert (errors**2).mean() < 0.05
 
 
-@pytest.mark.parametrize("kernel", [Laplace(), Matern(2.0, 0.8), ReluNTK()], ids=str)
-def test_the_likelihood_and_its_slopes_are_those_of_scipy(kernel):
+@pytest.mark.parametrize("kernel", [Matern(2.0, 2.5), ReluNTK()], ids=str)
+def test_any_kernel_gets_scales(kernel):
+    frame = table(100)[["junk0", "dose", "y"]]
+    model = SpikeRegressor(kernel, estimator="ridge", overrides=["kernel.scales=auto"])
+    details = model.fit(frame[["junk0", "dose"]], np.sin(2 * frame["dose"])).details_
+    assert details["scales.junk0"] > 5 * details["scales.dose"]
+
+
+@pytest.mark.parametrize(
+    ("n", "turns", "rho"),
+    [
+        (200, 4, "auto"),
+        (200, 4, 0.3),
+        (200, 4, 1e-4),
+        pytest.param(700, 20, "auto", marks=pytest.mark.slow),
+        pytest.param(700, 4, 0.3, marks=pytest.mark.slow),
+    ],
+)
+def test_the_bandwidth_is_as_good_as_the_best_of_a_fine_grid(n, turns, rho):
     rng = np.random.default_rng(0)
-    x, y = torch.tensor(rng.normal(size=(12, 2))), torch.tensor(rng.normal(size=(12, 2)))
-    system = System.merge(x, y, torch.tensor(rng.uniform(0.5, 2, 12)))
-
-    def by_scipy(logs):
-        points = x / torch.tensor(logs[:2]).exp()
-        matrix = kernel(points, points)
-        matrix = (matrix + (np.exp(logs[2]) * matrix.diag().mean() / system.counts).diag()).numpy()
-        height = (y.numpy() * np.linalg.solve(matrix, y.numpy())).mean()
-        return -multivariate_normal(cov=height * matrix).logpdf(y.T).sum()
-
-    logs = np.array([0, 0, np.log(0.3)])
-    value, by_coordinate, by_noise, _ = negative_log_likelihood(system, kernel, x, 0.3)
-    slopes = [(by_scipy(logs + step) - by_scipy(logs - step)) / 2e-4 for step in 1e-4 * np.eye(3)]
-    assert [*by_coordinate.tolist(), by_noise] == pytest.approx(slopes, rel=1e-3, abs=0)
-    change = by_scipy(np.zeros(3)) - by_scipy(logs)
-    assert negative_log_likelihood(system, kernel, x, 1.0)[0] - value == pytest.approx(
-        change, rel=1e-9, abs=0
-    )
+    x = rng.uniform(-1, 1, size=(n, 2))
+    y = np.sin(turns * x[:, 0]) + 0.5 * rng.normal(size=n)
+    errors = LeaveOneOut(System.merge(torch.tensor(x), torch.tensor(y))).errors
+    ridges = torch.logspace(-3, 2, 30).double() if rho == "auto" else torch.tensor([rho]).double()
+    least = min(errors(Gaussian(h), ridges).min() for h in np.geomspace(0.003, 30, 30))
+    keys = {"bandwidth": "auto", "estimator": "ridge", "rho": rho, "standardize": False}
+    found = SpikeRegressor(Gaussian(), **keys).fit(x, y).details_
+    assert errors(Gaussian(found["bandwidth"]), ridges.new_tensor([found["rho"]])) <= 1.02 * least
 
 
 def test_a_list_divides_the_columns():
@@ -115,7 +119,6 @@ class SecondColumn(Kernel):
         return 1 / (1 + ((x[:, 1, None] - z[:, 1]) / self.bandwidth) ** 2)
 
 
-@pytest.mark.filterwarnings("ignore:kernel.bandwidth=auto chose")
 @pytest.mark.parametrize("kind", [Pedestal, SecondColumn])
 def test_a_users_own_kernel_gets_a_bandwidth(kind):
     rng = np.random.default_rng(0)

@@ -174,7 +174,7 @@ def test_it_is_named_by_the_tuning_of_large_problems(monkeypatch, leave_one_out_
     monkeypatch.setattr(tuner, "LEAVE_ONE_OUT_UP_TO", leave_one_out_up_to)
     data = sphere()
     with pytest.raises(InputError, match="Geodesic is not positive definite"):
-        tuner.tune(System.merge(data.x_train, data.y_train), Geodesic(), 100.0, False)
+        tuner.tune(System.merge(data.x_train, data.y_train), Geodesic(), 100.0)
 
 
 @pytest.mark.parametrize("ridge", [1e-3, 100.0])

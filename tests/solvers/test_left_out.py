@@ -85,7 +85,7 @@ def test_the_ridge_is_the_best_by_literal_refits(monkeypatch, kind, size):
         monkeypatch.setattr(tuner, "LEAVE_ONE_OUT_UP_TO", 10)
     x, y, weights, rule = case(kind)
     system = System.of(dataset(x, y, weights, **rule))
-    tuned = tune(system, Laplace(), None, False)
+    tuned = tune(system, Laplace())
     masks = held_masks(system, rule, tuned.method)
 
     def error(ridge):
@@ -108,17 +108,17 @@ def test_a_long_forecast_is_solved_finely_enough_to_compare_its_ridges():
     masks = held_masks(system, {"times": days}, "hold_out")
     for ridge in (0.003, 0.03, 0.3):
         residuals = np.concatenate([refit(x, y, ones, mask, ridge, days)[0] for mask in masks])
-        found = tune(system, Laplace(), ridge, False).error
+        found = tune(system, Laplace(), ridge).error
         assert found == pytest.approx(np.mean(residuals**2), rel=0.005, abs=0)
 
 
 def test_a_forecast_is_not_left_at_the_mean_where_the_latest_level_is_better(monkeypatch):
-    monkeypatch.setattr(tuner._Tuner, "scan", lambda *_: (None, 10**6))  # A misleading pilot.
+    monkeypatch.setattr(tuner, "_start", lambda _: 10**6)  # A misleading pilot.
     x = np.linspace(-2, 2, 300)[:, None]
     system = System.of(dataset(x, np.sin(4 * x[:, 0]), times=x[:, 0]))
-    errors = [tune(system, Laplace(), ridge, False).error for ridge in (0.01, 30.0, 1e4)]
+    errors = [tune(system, Laplace(), ridge).error for ridge in (0.01, 30.0, 1e4)]
     assert errors[0] < errors[2] < errors[1]
-    assert tune(system, Laplace(), None, False).error < errors[2]
+    assert tune(system, Laplace()).error < errors[2]
 
 
 @pytest.mark.parametrize("kind", ["replicates", "copies among replicates", "subjects", "times"])
@@ -193,12 +193,14 @@ def test_the_weights_scale_changes_nothing(method, kind):
         torch.testing.assert_close(model.deviation(new), first.deviation(new))
 
 
-def test_near_copies_leave_the_learned_scales_as_they_are_without_them():
+def test_near_copies_do_not_shorten_the_learned_scales():
     x, y, _, rule = case("near copies", 200)
-    method = RIDGE.replace(scales="auto")
-    copied, plain = method.fit(dataset(x, y, **rule)), method.fit(dataset(x[:100], y[:100]))
-    for name in ("scales.0", "scales.1"):
-        assert copied.details[name] == pytest.approx(plain.details[name], rel=1e-3, abs=0)
+    samples = dataset(x, y, **rule), dataset(x[:100], y[:100]), dataset(x, y)
+    grouped, plain, leaking = (
+        min(fit.details["scales.0"], fit.details["scales.1"])
+        for fit in map(RIDGE.replace(scales="auto").fit, samples)
+    )
+    assert leaking < plain / 2 < grouped
 
 
 def test_a_column_that_only_names_the_subject_gets_a_long_scale():

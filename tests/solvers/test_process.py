@@ -138,7 +138,7 @@ def approximate_and_exact(monkeypatch, columns=2, **arguments):
 @pytest.mark.parametrize(
     "arguments",
     [
-        {"rho": 0.3},
+        {"kernel": "spiky_laplace", "rho": 0.3},
         {"kernel": "laplace"},
         {
             "kernel": Transformed(Laplace(), Standardize((0, 0), (1, 30))),

@@ -37,7 +37,7 @@ def fold_numbers(system):
 
 
 def exact_error(system, tuned):
-    return float(LeaveOneOut(system).errors(tuned.kernel, system.y.new_tensor([tuned.ridge])))
+    return float(LeaveOneOut(system).errors(Laplace(), system.y.new_tensor([tuned.ridge])))
 
 
 def searched_error(validation, kernel, ridge):
@@ -129,32 +129,19 @@ def test_hold_out_equals_literal_refits():
 @pytest.mark.parametrize("method", ["leave_one_out", "hold_out"])
 def test_a_large_search_finds_nearly_the_best_ridge(monkeypatch, method):
     system = System.merge(*sample(400))
-    best = tune(system, Laplace(), None, False)
+    best = tune(system, Laplace())
     treat_as_large(monkeypatch, method)
-    tuned = tune(system, Laplace(), None, False)
+    tuned = tune(system, Laplace())
     assert (best.method, tuned.method) == ("leave_one_out", method)
     assert exact_error(system, tuned) <= 1.01 * best.error
-    assert tune(system, Laplace(), None, False) == tuned
-
-
-@pytest.mark.parametrize(
-    ("method", "ridge"), [("spectrum", None), ("leave_one_out", None), ("hold_out", 0.3)]
-)
-def test_the_bandwidth_is_as_good_as_the_best_of_a_fine_grid(monkeypatch, method, ridge):
-    system = System.merge(*sample(200))
-    ridges = system.y.new_tensor([ridge]) if ridge else torch.logspace(-3, 2, 30).double()
-    kernels = (Gaussian(h) for h in np.geomspace(0.03, 3, 20))
-    least = min(LeaveOneOut(system).errors(kernel, ridges).min() for kernel in kernels)
-    if method != "spectrum":
-        treat_as_large(monkeypatch, method)
-    assert exact_error(system, tune(system, Gaussian(), ridge, True)) <= 1.02 * least
+    assert tune(system, Laplace()) == tuned
 
 
 @pytest.mark.parametrize("method", ["spectrum", "leave_one_out"])
 def test_noiseless_labels_end_at_the_edge_without_a_warning(monkeypatch, method):
     if method != "spectrum":
         treat_as_large(monkeypatch, method)
-    tuned = tune(System.merge(*sample(200, noise=0)), Gaussian(), None, False)
+    tuned = tune(System.merge(*sample(200, noise=0)), Gaussian())
     assert tuned.ridge == pytest.approx(1e-7, rel=1e-6, abs=0)
 
 
@@ -163,12 +150,12 @@ def test_a_search_that_solves_nothing_is_an_error(monkeypatch, method):
     treat_as_large(monkeypatch, method)
     monkeypatch.setattr(hold_out, "_MOST_PRODUCTS", 10)
     with pytest.raises(NumericalError, match="could solve none"):
-        tune(System.merge(*sample(200)), Gaussian(), 0.0, False)
+        tune(System.merge(*sample(200)), Gaussian(), 0.0)
 
 
 def test_one_input_cannot_be_validated():
     with pytest.raises(InputError, match="two distinct"):
-        tune(System.merge(*sample(1)), Laplace(), None, False)
+        tune(System.merge(*sample(1)), Laplace())
 
 
 @pytest.mark.cuda
@@ -178,8 +165,7 @@ def test_cuda_chooses_as_good_a_ridge_as_the_cpu(monkeypatch, method):
         treat_as_large(monkeypatch, method)
     x, y = sample(400)
     on_cpu, on_gpu = (
-        tune(System.merge(x.to(device), y.to(device)), Laplace(), None, False)
-        for device in ("cpu", "cuda")
+        tune(System.merge(x.to(device), y.to(device)), Laplace()) for device in ("cpu", "cuda")
     )
     system = System.merge(x, y)
     assert exact_error(system, on_gpu) == pytest.approx(

@@ -11,9 +11,10 @@ Nothing here changes the system that is solved: a poor approximation costs itera
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import torch
 from scipy.sparse import csr_array, diags_array
@@ -29,6 +30,7 @@ from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel, ReluNTK
 from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
+from spikecli.kernels.features import FeatureMap
 from spikecli.kernels.structure import zonal_form
 from spikecli.operators import Request, matrix_of
 from spikecli.operators.choice import untransformed
@@ -59,6 +61,8 @@ _CHEAP_ITERATIONS = {"cpu": 8e4, "cuda": 2e6}
 # One thread applies a factor of this size in a millisecond or two.
 _SERIAL_BYTES = 2**24
 _ENTRIES_AT_ONCE = 2**24
+# Each feature that is taken exactly costs a column in one application of a preconditioner.
+_MOST_FEATURES = 64
 # A round this long has too weak a preconditioner.
 _LONG_ROUND = 40
 
@@ -91,6 +95,27 @@ class _Woodbury:
         return sparse_product(self.whitener.T, white)
 
 
+@dataclass(frozen=True, eq=False)
+class _WithFeatures:
+    """(M + ΦΦᵀ)⁻¹ by Woodbury's formula, from M⁻¹ as `inner`, M⁻¹Φ and (I + ΦᵀM⁻¹Φ)⁻¹."""
+
+    inner: Callable[[Tensor], Tensor]
+    solved: Tensor
+    core: CholeskyInverse
+
+    @classmethod
+    def of(cls, inner: Callable[[Tensor], Tensor], features: Tensor) -> "_WithFeatures":
+        solved = inner(features)
+        core = features.T @ solved
+        core.diagonal().mul_(1 + NOISE).add_(1)
+        return cls(inner, solved, CholeskyInverse(torch.linalg.cholesky_ex(core).L))
+
+    def __call__(self, columns: Tensor) -> Tensor:
+        with serial_if(self.solved.nbytes < _SERIAL_BYTES):
+            explained = self.solved @ self.core(self.solved.T @ columns)
+        return self.inner(columns) - explained
+
+
 class Sketch:
     """What the preconditioners of all ridges share: the kernel's parts, S and the neighbours.
 
@@ -101,6 +126,7 @@ class Sketch:
     """
 
     def __init__(self, kernel: Kernel, x: Points, iteration: float) -> None:
+        kernel, self._features = _without_features(kernel, x)
         self._kernel, self._x, self._device = kernel, x, x.values.device
         # The n at which a row of a fused Laplace product in float32 would take as long.
         rates = RATES[self._device.type]
@@ -128,6 +154,14 @@ class Sketch:
         The last has no end to its patience. Drop each before asking for the next: it needs the
         memory.
         """
+        for found in self._without_features(ridges):
+            if self._features is not None:
+                found = replace(found, inverse=_WithFeatures.of(found.inverse, self._features))
+            handed = [found]
+            del found  # The caller alone holds it, and can free it.
+            yield handed.pop()
+
+    def _without_features(self, ridges: Tensor) -> Iterator[Preconditioner]:
         added = self._heights + ridges
         floor = NOISE * (added + self.wide_diagonal.clamp(min=0))
         floor = floor.where(floor > 0, 1.0)  # A ReLU kernel's row at the origin is all 0.
@@ -272,6 +306,22 @@ def _tolerable_excess(x: Tensor, row_cost: int) -> float:
     return usual * max(1, x.shape[1] / FEW_COORDINATES)
 
 
+def _without_features(kernel: Kernel, points: Points) -> tuple[Kernel, Tensor | None]:
+    """The kernel less a narrow term of finite rank beside smooth ones, and its features (n, p).
+
+    Neighbours cannot screen a point from a trend, and Woodbury's formula takes it exactly.
+    """
+    terms = kernel.terms()
+    finite = [term for term in terms if FeatureMap.of(term.kernel) and not term.is_spike]
+    others = [term for term in terms if not any(term is other for other in finite)]
+    if not finite or all(term.is_spike for term in others):
+        return kernel, None
+    if (features := FeatureMap(finite)).width(points.values) > _MOST_FEATURES:
+        return kernel, None
+    rest = reduce(operator.add, (term.weight * term.kernel for term in others))
+    return rest, features(points.values)
+
+
 def _split(kernel: Kernel, points: Points) -> tuple[Kernel | None, Tensor, bool]:
     """The sum of the wide terms, the diagonal (n,) of the thin ones, and if that is all of them."""
     wide: Kernel | None = None
@@ -291,17 +341,12 @@ def _split(kernel: Kernel, points: Points) -> tuple[Kernel | None, Tensor, bool]
 
 
 def _as_seen(kernel: Kernel, points: Points) -> Points:
-    """Points that are near where the kernel takes them to be alike, if all its terms agree.
+    """Points that are near where the kernel's first term takes them to be alike.
 
     That is after its transforms and, for a kernel of the angle, on the unit sphere.
     """
-    views = set()
-    for _, part, _ in kernel.terms():
-        term, request = untransformed(part, Request(points, points))
-        views.add((request.z, bool(zonal_form(term)) or type(term) is ReluNTK))
-    if len(views) > 1:
-        return points
-    seen, is_zonal = views.pop()
+    term, request = untransformed(kernel.terms()[0].kernel, Request(points, points))
+    seen, is_zonal = request.z, bool(zonal_form(term)) or type(term) is ReluNTK
     if not is_zonal or seen.is_on_sphere:
         return seen
     return seen.derived(("directions",), lambda: Points(directions(seen.values)[1]))

@@ -22,6 +22,9 @@ _FREEDOM = 3
 _FIRST_NOISE, _LEAST_NOISE = 0.1, 1e-6
 # The first factor from left-out scores to logits.
 _FIRST_SHARPNESS = 6.0
+# The cross-entropy stops pulling once a batch's classes are apart, so this much squared error is
+# added to it.
+_SQUARES = 0.3
 # The left-out loss overfits sooner than the likelihood, so its share rises with n: to the first
 # number, of which it has half at the second.
 _LEFT_OUT, _HALF_AT = 0.7, 1000
@@ -211,15 +214,15 @@ class Objective:
         if sets is None and self.family.is_validated:  # The far points have lost their neighbours.
             scored = scored * (torch.arange(len(index)) < selection.near)
         sharpness, by_sharpness = parameters["sharpness"], matrix.new_zeros(())
+        loss = squared_error(batch.residuals, scored)
         if examples.has_classes:
             factor = _FIRST_SHARPNESS * math.exp(2 * float(sharpness.detach()))
             factor /= 2 if examples.y.shape[1] == 2 else 1  # One score falls as the other rises.
             logits = factor * (examples.y[index] - self._unit * batch.residuals)
             value, by_logits = cross_entropy(logits, examples.y[index], scored)
-            loss = Loss(value, -factor * self._unit * by_logits)
+            by_residuals = _SQUARES * loss.slope - factor * self._unit * by_logits
+            loss = Loss(_SQUARES * loss.value + value, by_residuals)
             by_sharpness = 2 * self._left_out * (by_logits * logits).sum()
-        else:
-            loss = squared_error(batch.residuals, scored)
         value, slope = batch.left_out(loss)
         if (rest := 1 - self._left_out) > 0:
             likelihood = batch.likelihood()

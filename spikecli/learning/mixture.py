@@ -156,8 +156,9 @@ class Mixture(Family):
         """Start the short range anew, on all columns alike, with the noise's variance.
 
         The first steps see only the largest effects, and silence the columns of the small ones.
+        Classes have no likelihood, and so no noise that says how much is left.
         """
-        if not self._is_spatial:
+        if not (self._is_spatial or self._examples.has_classes):
             t = len(self._terms) - len(self._cycles.periods) - 1
             view, term = self._terms[t]
             parameters["weight"][t], parameters["range"][t] = (noise / term.weight).log(), 0

@@ -9,6 +9,8 @@ from spikecli.core.errors import SettingError
 from spikecli.core.scales import units_of
 from spikecli.data import Identity, LatLon, Standardize, Units
 
+_MOST_FEATURES = 2048
+
 
 class Columns(NamedTuple):
     """The C columns behind D coordinates. A category's levels are one column, and so is a place.
@@ -48,6 +50,12 @@ class Columns(NamedTuple):
         """So many numbers, each a column."""
         names, sizes = [f"x{i + 1}" for i in range(count)], torch.ones(count, dtype=torch.float64)
         return cls(names, ["number"] * count, torch.arange(count), sizes)
+
+    @property
+    def are_features(self) -> bool:
+        """Whether pictures and prose give all the coordinates, or too many to learn a map of."""
+        count = int((self.is_of("picture") | self.is_of("prose")).sum())
+        return count == len(self.owners) or count > _MOST_FEATURES
 
     def is_of(self, kind: str) -> Tensor:
         """Which coordinates (D,) come from a column of this kind."""

@@ -8,7 +8,7 @@ import torch
 
 from spikecli.core.checks import BandwidthRule, Height, Positive, Width
 from spikecli.core.devices import CPU, Device, choose_device
-from spikecli.core.errors import InputError, SettingError
+from spikecli.core.errors import InputError, SettingError, note
 from spikecli.data import Classification, Dataset, Source, Synthetic
 from spikecli.kernels import Kernel, Laplace, Learned, Modulated, Spectral, Spike, Transformed
 from spikecli.kernels.features import drawn, feature_count
@@ -177,7 +177,11 @@ class KernelMethod(KernelEstimator):
         smooth, notes = drawn(self.smooth, system.x, data.draw)
         if isinstance(smooth, Learned):
             columns = Columns.of(data.units, system.x)
-            smooth = learn_kernel(_examples(system, data), columns, data.draw.rng("kernel"))
+            if columns.are_features and len(system.x) > 1:
+                note("The inputs are an encoder's, so the kernel is Laplace by the median rule.")
+                smooth = Laplace(median_bandwidth(Laplace(), system.x))
+            else:
+                smooth = learn_kernel(_examples(system, data), columns, data.draw.rng("kernel"))
         method = self if smooth is self.smooth else self.replace(smooth=smooth)
         if isinstance(self.smooth, Learned) and self.uses_rho and self.rho == "theory":
             method = method.replace(rho=self.theory.rho(system.n, self.smooth, data.dimension))

@@ -33,6 +33,7 @@ theory:
   dimension: null
   exponent: null
 std: false
+level: 0.95
 measures: []
 device: auto
 threads: auto

@@ -1,31 +1,26 @@
 """Any of spikecli's methods as a scikit-learn classifier. It needs the `sklearn` extra."""
 
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from spikecli.data import Classification, Sample
+from spikecli.data import Classification
 from spikecli.data.labels import require_class_count
-from spikecli.data.units import float64_tensor
 from spikecli.scikit import SpikeEstimator, UnmaskedScore, checked_targets
-from spikecli.study.scoring import interpolates
-from spikecli.study.suspects import suspicion, training_signal
 
 
 class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
     """Fits one-hot targets, and predicts the class with the largest score.
 
     By default it interpolates them with a spiky Laplace kernel of the median bandwidth. The loss is
-    the squared one, whose scores are not probabilities; `CalibratedClassifierCV` makes those from
-    them. A network also takes the override "schedule.loss=cross_entropy", and its scores are then
-    the softmax of its outputs.
+    the squared one, and `predict_proba` calibrates its scores on left-out predictions. A network
+    also takes the override "schedule.loss=cross_entropy", and its scores are then the softmax of
+    its outputs.
 
     Args:
         kernel, bandwidth, spike, rho, gamma, activation, estimator, seed, device, overrides,
@@ -34,7 +29,7 @@ class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
 
     Attributes:
         classes_: the labels (classes,), of the type that they were given in.
-        suspicion_: how wrong each training label looks (n,), or None if the fit cannot tell.
+        suspicion_, likely_wrong_: as for `SpikeRegressor`.
         model_: the fitted `Predictor`.
         details_: the fit's metrics, with the `rho`, `gamma` and `bandwidth` that were used.
 
@@ -63,15 +58,8 @@ class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
         numbers[is_known] = classes.searchsorted(known)
         task = Classification(tuple(map(str, classes)))
         require_class_count(task.classes, "y")
-        data, fit = self._fit(frame, numbers, sample_weight, task)
-        self.classes_, self.suspicion_ = classes, None
-        if (fitted := training_signal(fit, data, interpolates(fit.fitted, data))) is not None:
-            one_hot = float64_tensor(numbers[:, None] == np.arange(len(classes)))
-            signal, used = np.full(one_hot.shape, np.nan), frame.index.isin(data.train.rows.lines)
-            others = ~used & is_known
-            signal[used], signal[others] = fitted, fit.model.split(frame[others]).signal
-            every_row = replace(data, train=Sample(torch.empty(len(frame), 0), one_hot))
-            self.suspicion_ = suspicion(torch.from_numpy(signal), every_row)
+        self._fit(frame, numbers, sample_weight, task)
+        self.classes_ = classes
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:  # noqa: N803
@@ -85,6 +73,21 @@ class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
         """
         scores = self._split(X).whole.numpy()
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:  # noqa: N803
+        """Give each class its probability.
+
+        They come from the signal part. So at a training input, where `predict` repeats the label,
+        another class may be the likeliest.
+
+        Args:
+            X: inputs, of shape (m, D).
+
+        Returns:
+            Probabilities of shape (m, classes), in the order of `classes_`.
+        """
+        rows = self._new_rows(X)
+        return self.model_.probabilities(rows).numpy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:  # noqa: N803
         """Predict the classes.

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from spikecli.data import Regression
+from spikecli.data.conformal import DEFAULT_LEVEL
 from spikecli.scikit import SpikeEstimator, UnmaskedScore, checked_targets
 
 _Pair = tuple[np.ndarray, np.ndarray]
@@ -35,6 +36,9 @@ class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstim
         random_state: takes the place of `seed`, as scikit-learn's ensembles set it.
 
     Attributes:
+        suspicion_: how wrong each training label looks (n,), or None if the fit cannot tell. It is
+            NaN for a row that was not fitted.
+        likely_wrong_: which of them (n,) are estimated to be wrong, or None likewise.
         model_: the fitted `Predictor`.
         details_: the fit's metrics, with the `rho` and `gamma` that were used.
 
@@ -79,3 +83,17 @@ class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstim
             return self.model_.predict(rows).numpy()
         predictions, std = self.model_.predict(rows, return_std=True)
         return predictions.numpy(), std.numpy()
+
+    def predict_interval(self, X: ArrayLike, level: float = DEFAULT_LEVEL) -> _Pair:  # noqa: N803
+        """Bound new labels, by conformal prediction from the left-out residuals.
+
+        Args:
+            X: inputs, of shape (m, D).
+            level: the share of new labels, of the mean weight, that the bounds should hold.
+
+        Returns:
+            The lower and the upper bounds, each of shape (m,) or (m, k).
+        """
+        rows = self._new_rows(X)
+        lower, upper = self.model_.interval(rows, level)
+        return lower.numpy(), upper.numpy()

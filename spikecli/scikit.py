@@ -26,7 +26,8 @@ from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Dataset, File, Regression, Task
 from spikecli.data.units import require_unmasked
 from spikecli.kernels import Kernel
-from spikecli.methods import Fit, KernelMethod, Method, ModuleMethod
+from spikecli.methods import KernelMethod, Method, ModuleMethod
+from spikecli.study import assess
 
 _PLAIN_KEYS = ("spike", "rho", "gamma", "activation", "estimator", "device")
 _DEFAULTS = ("rho=auto", "gamma=auto", "device=auto")
@@ -129,7 +130,7 @@ class SpikeEstimator(BaseEstimator):
 
     def _fit(
         self, frame: pd.DataFrame, y: np.ndarray, sample_weight: ArrayLike | None, task: Task
-    ) -> tuple[Dataset, Fit]:
+    ) -> None:
         """Fit as a file's rows are fitted. For classes, y (n,) holds their numbers."""
         check_consistent_length(frame, y)
         weights = _checked_weights(sample_weight, len(frame))
@@ -165,10 +166,16 @@ class SpikeEstimator(BaseEstimator):
             )
         with use_threads(threads):
             fit = method.fit(data)
+            model, suspects, facts = assess(fit, data)
         for message in settings.idle_warnings():
             warn(message)
-        self.model_, self.details_ = fit.model, {**settings.values_used(), **fit.details}
-        return data, fit
+        self.model_, self.details_ = model, {**settings.values_used(), **fit.details, **facts}
+        self.suspicion_ = self.likely_wrong_ = None
+        if suspects:
+            self.suspicion_ = np.full(len(frame), np.nan)
+            self.likely_wrong_ = np.zeros(len(frame), bool)
+            self.suspicion_[rows.lines] = suspects.suspicion
+            self.likely_wrong_[rows.lines] = suspects.is_wrong
 
     def _method(self, settings: Settings) -> Method:
         method = method_of(settings)

@@ -43,7 +43,7 @@ def case_of(
 
 def measures_of(settings: Settings) -> list[Measure]:
     """Those that the key `measures` lists by name or by `_target_`, and that of `std=true`."""
-    measures: list[Measure] = [Calibration()] if settings.take("std") else []
+    measures: list[Measure] = [Calibration(settings.take("level"))] if settings.take("std") else []
     for entry in settings.take("measures"):
         node: Any = entry
         if isinstance(entry, str):

@@ -18,7 +18,17 @@ from spikecli.config.groups import GROUPS, admit_folders, is_own_group, option_f
 from spikecli.config.loader import Origin
 from spikecli.config.outside import as_written, calls_resolver, literal, resolve_outside
 from spikecli.config.overrides import key_of, parse, paths_in, prepare
-from spikecli.core.checks import Count, Dimension, Height, Index, Width, at_most, conform, flattened
+from spikecli.core.checks import (
+    Count,
+    Dimension,
+    Height,
+    Index,
+    Level,
+    Width,
+    at_most,
+    conform,
+    flattened,
+)
 from spikecli.core.errors import InputError, SettingError, SpikeWarning, warn
 from spikecli.core.seeds import Draw
 
@@ -87,6 +97,7 @@ class Settings:
     device = _DeviceKey(str, _device)
     threads = Key[int | Literal["auto"]](Annotated[Count, at_most(1024)] | Literal["auto"])
     std = Key[bool](bool)
+    level = Key[float](Level)
     measures = Key[tuple[Any, ...]](tuple[str | dict[str, Any], ...])
     plots = Key[bool](bool)
     source = Key(str | tuple[str, ...] | None, _one_or_more)

@@ -35,6 +35,7 @@ def at_most(limit: int) -> Rule:
 
 Positive = Annotated[float, Rule("a positive number", lambda value: value > 0)]
 NonNegative = Annotated[float, Rule("a number that is 0 or more", lambda value: value >= 0)]
+Level = Annotated[float, Rule("a number strictly between 0 and 1", lambda value: 0 < value < 1)]
 Count = Annotated[int, Rule("a whole number that is 1 or more", lambda value: value >= 1)]
 Index = Annotated[int, Rule("a whole number that is 0 or more", lambda value: value >= 0)]
 TwoOrMore = Annotated[int, Rule("a whole number that is 2 or more", lambda value: value >= 2)]

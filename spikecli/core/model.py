@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor
 
@@ -60,6 +60,9 @@ class Model(Part, ABC):
     for k targets, on the inputs' device. Memory stays bounded however large m is. A run's model is
     a `Predictor`, which also takes arrays and DataFrames in the user's units.
     """
+
+    #: Whether its outputs are the probabilities of classes.
+    gives_probabilities: ClassVar[bool] = False
 
     @abstractmethod
     def split(self, x: Tensor) -> Split:

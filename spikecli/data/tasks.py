@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
@@ -21,9 +22,14 @@ from spikecli.data.sample import Answers, Rows, Sample
 
 Errors = dict[str, float | None]
 Columns = dict[str, np.ndarray | None]
+#: How sure predictions are, by name and in their shape: `probability`, or `std`, `lower`, `upper`.
+Uncertainty = Mapping[str, Tensor]
 
 # The sizes of targets whose squared errors float64 can hold.
 _LEAST_SQUARABLE, _MOST_SQUARABLE = 1e-150, 1e150
+# As in scikit-learn, so that a class which the training rows lack leaves the log loss finite.
+_LEAST_PROBABILITY = torch.finfo(torch.float64).eps
+PROBABILITY_ERRORS = ("log_loss", "brier")
 
 
 class Measures(NamedTuple):
@@ -67,7 +73,7 @@ class Task(Part, ABC):
         """The errors of a fit's signal part, from its values at the test points."""
 
     @abstractmethod
-    def columns(self, answers: Answers | None, parts: Split, std: Tensor | None = None) -> Columns:
+    def columns(self, answers: Answers | None, parts: Split, uncertainty: Uncertainty) -> Columns:
         """The columns of predictions.csv that follow the inputs."""
 
     @abstractmethod
@@ -170,9 +176,8 @@ class Regression(Task):
             found |= {f"{target}.{name}": values[at] for at, target in enumerate(self.targets)}
         return {name: None if value.isnan() else float(value) for name, value in found.items()}
 
-    def columns(self, answers: Answers | None, parts: Split, std: Tensor | None = None) -> Columns:
-        roles = {"y": answers, "prediction": parts.whole, **parts._asdict()}
-        roles |= {} if std is None else {"std": std}
+    def columns(self, answers: Answers | None, parts: Split, uncertainty: Uncertainty) -> Columns:
+        roles = {"y": answers, "prediction": parts.whole, **parts._asdict(), **uncertainty}
         arrays = {role: None if v is None else np.asarray(v) for role, v in roles.items()}
         if not self.targets:
             return arrays
@@ -253,19 +258,33 @@ class Classification(Task):
         bayes = None if test.truth is None else float((1 - test.truth.amax(dim=1)).mean())
         return {self.baseline: self.error(commonest, test), "bayes_error": bayes}
 
+    def probability_errors(self, probabilities: Tensor, test: Sample) -> Errors:
+        """`log_loss`, the mean of −ln P(label), and `brier`, that of ‖P − one-hot label‖²."""
+        if not len(test):
+            return dict.fromkeys(PROBABILITY_ERRORS)
+        of_label = (probabilities * test.y).sum(dim=1).clamp(min=_LEAST_PROBABILITY)
+        is_unknown = 1 - test.y.sum(dim=1)
+        losses = -of_label.log(), (probabilities - test.y).square().sum(dim=1) + is_unknown
+        return {
+            name: float(loss.mean()) for name, loss in zip(PROBABILITY_ERRORS, losses, strict=True)
+        }
+
     def require_deviation(self) -> None:
         raise InputError(
             "The predictive deviation (std) is that of a number, so task=classify has none. The "
-            "scores of the classes tell how close each decision was."
+            "probabilities of the classes, which every fit gives, tell how sure it is."
         )
 
-    def columns(self, answers: Answers | None, parts: Split, std: Tensor | None = None) -> Columns:
-        scores = zip(self.classes, parts.whole.numpy().T, strict=True)
+    def columns(self, answers: Answers | None, parts: Split, uncertainty: Uncertainty) -> Columns:
         return {
             "y": None if answers is None else np.asarray(answers),
             "prediction": self.decode(parts.whole),
             "signal_prediction": self.decode(parts.signal),
-            **{f"score_{label}": column for label, column in scores},
+            **{
+                f"{role}_{label}": column
+                for role, values in {"score": parts.whole, **uncertainty}.items()
+                for label, column in zip(self.classes, values.numpy().T, strict=True)
+            },
         }
 
     def curves(self, values: Tensor) -> dict[str, Tensor]:

@@ -1,50 +1,37 @@
-"""The tables that only classes have: the confusion matrix, and the labels that look wrong."""
+"""The tables that only classes have: the confusion matrix, and the reliability of probabilities."""
 
+import numpy as np
 import pandas as pd
+from scipy.stats import binomtest
 
 from spikecli.data import Classification
-from spikecli.data.images import thumbnails
 from spikecli.data.labels import in_order
-from spikecli.experiments.tables import columns_of, renamed_apart
-from spikecli.study import Trial
-from spikecli.study.suspects import rival_scores, suspicion, training_signal
 
-_SHOWN_IMAGES = 32
+_BINS = 10
 
 
-def confusion_table(predictions: pd.DataFrame, task: Classification) -> dict[str, pd.DataFrame]:
-    """`confusion`, if any rows have labels: the count in `predicted_<class>` for each `label`."""
-    if (predictions := predictions[predictions["y"].fillna("") != ""]).empty:
+def class_tables(predictions: pd.DataFrame, task: Classification) -> dict[str, pd.DataFrame]:
+    """`confusion` and `reliability`, if any rows of predictions.csv have labels."""
+    if (rows := predictions[predictions["y"].fillna("") != ""]).empty:
         return {}
-    labels = list(in_order([*task.classes, *predictions["y"]]))
-    counts = pd.crosstab(predictions["y"], predictions["prediction"])
+    return {"confusion": _confusion(rows, task), "reliability": _reliability(rows, task)}
+
+
+def _confusion(rows: pd.DataFrame, task: Classification) -> pd.DataFrame:
+    """The count in `predicted_<class>` for each `label`."""
+    labels = list(in_order([*task.classes, *rows["y"]]))
+    counts = pd.crosstab(rows["y"], rows["prediction"])
     counts = counts.reindex(index=labels, columns=list(task.classes), fill_value=0)
-    named = counts.add_prefix("predicted_").rename_axis(index="label", columns=None)
-    return {"confusion": named.reset_index()}
+    return counts.add_prefix("predicted_").rename_axis(index="label", columns=None).reset_index()
 
 
-def suspect_tables(trial: Trial, task: Classification) -> dict[str, pd.DataFrame]:
-    """`suspects`, the training rows from the most suspect down, and any `suspect_images`."""
-    data, train = trial.data, trial.data.train
-    signal = training_signal(trial.fit, data, bool(trial.metrics["interpolates"]))
-    if signal is None:
-        return {}
-    table = train.rows.origins.to_frame(index=False).assign(
-        label=train.labels,
-        suggested=task.decode(rival_scores(signal, data)),
-        suspicion=suspicion(signal, data),
-    )
-    if train.clean_labels is not None:
-        table = table.assign(clean_label=train.clean_labels, flipped=train.is_flipped)
-    shown = table.sort_values("suspicion", ascending=False, kind="stable").index[:_SHOWN_IMAGES]
-    images = thumbnails(data, shown.to_numpy())
-    ours = table.columns if images is None else [*table.columns, "height", "width", "pixels"]
-    identifiers = renamed_apart(columns_of(train.identifiers), ours)
-    table = pd.concat([pd.DataFrame(identifiers, table.index), table], axis=1)
-    table = table.sort_values("suspicion", ascending=False, kind="stable")
-    tables = {"suspects": table.reset_index(drop=True)}
-    if images is not None:  # As hexadecimal bytes, so that a report can draw them again.
-        pixels = [image.tobytes().hex() for image in images]
-        sizes = {"height": images.shape[1], "width": images.shape[2]}
-        tables["suspect_images"] = tables["suspects"][: len(images)].assign(**sizes, pixels=pixels)
-    return tables
+def _reliability(rows: pd.DataFrame, task: Classification) -> pd.DataFrame:
+    """Pairs of a row and a class, by tenths of their probability, and how often they are true."""
+    given = rows[[f"probability_{label}" for label in task.classes]].to_numpy().ravel()
+    is_true = task.encode(rows["y"].to_numpy()).numpy().ravel()
+    bins, table = np.minimum(given * _BINS, _BINS - 1).astype(int), []
+    for inside in (bins == index for index in np.unique(bins)):
+        count, hits = int(inside.sum()), int(is_true[inside].sum())
+        interval = binomtest(hits, count).proportion_ci(method="wilson")
+        table.append((given[inside].mean(), count, hits / count, *interval))
+    return pd.DataFrame(table, columns=["probability", "count", "share", "share_low", "share_high"])

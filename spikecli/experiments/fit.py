@@ -6,20 +6,22 @@ from operator import itemgetter
 from typing import Literal
 
 import pandas as pd
-from torch import Tensor
 
 from spikecli.core.errors import NumericalError
 from spikecli.core.model import Split
 from spikecli.core.result import Result
-from spikecli.data import Classification, Dataset, Regression, Source, Synthetic
+from spikecli.data import Classification, Dataset, Predictor, Regression, Source, Synthetic
+from spikecli.data.sample import Rows, Sample
+from spikecli.data.tasks import Uncertainty
 from spikecli.experiments.base import Figures, StudyExperiment
-from spikecli.experiments.classes import confusion_table, suspect_tables
+from spikecli.experiments.classes import class_tables
 from spikecli.experiments.requirements import only_case
+from spikecli.experiments.suspects import suspect_outputs
 from spikecli.experiments.tables import column_tables, prediction_table
 from spikecli.kernels import Learned
-from spikecli.methods import Fit, KernelMethod
+from spikecli.methods import KernelMethod
 from spikecli.solvers import KernelMachine
-from spikecli.study import Calibration, Case, Study, Trial
+from spikecli.study import Calibration, Case, Study, Trial, assess
 from spikecli.study.charts import (
     MOST_TRAINING_POINTS,
     chart_of,
@@ -46,23 +48,33 @@ class FitExperiment(StudyExperiment):
         kept: list[Trial] = []
         records = study.run(lambda trial, _: None if kept else kept.append(trial))
         (first,), (case,) = kept, study.cases
-        data, task, with_std = first.data, first.data.task, Calibration() in case.measures
-        std = deviation_at_test(first).std if with_std else None
-        listed, labels = _predictions(first, std, with_std), {"target": data.units.target_name}
-        tables = {"predictions": listed} | column_tables(data.units)
-        if picture := _picture(case.source, data, first.fit, first.predictions, std):
+        data, task = first.data, first.data.task
+        level = next((each.level for each in case.measures if isinstance(each, Calibration)), None)
+        model, suspects, facts = first.fit.model, None, {}
+        # Drawn numbers have no wrong labels to find, so they need not pay for leaving rows out.
+        if level or not case.synthetic or isinstance(task, Classification):
+            model, suspects, facts = assess(first.fit, data)
+        rows, parts, uncertainty = _predictions(first, model, level)
+        listed = prediction_table(data.units, rows, parts, uncertainty, task == Regression())
+        tables, pages = {"predictions": listed} | column_tables(data.units), {}
+        labels = {"target": data.units.target_name}
+        if picture := _picture(case.source, first, model, level if uncertainty else None):
             tables["fit"], labels = picture[0], labels | picture[1]
         if isinstance(task, Classification):
-            tables |= confusion_table(listed, task) | suspect_tables(first, task)
+            tables |= class_tables(listed, task)
+        if suspects:
+            further, pages = suspect_outputs(suspects, data)
+            tables |= further
         tables |= _importances(case, first)
         metrics = over_repeats(records.rows)
+        metrics |= {name: value for name, value in facts.items() if name not in metrics}
         warn_unless_better(metrics, data)
         tables |= records.tables
         if len(records.rows) == 1:
             del tables["repeats"]
         else:
             metrics |= medians(records.table, [*task.measures, *records.measured])
-        return Result(metrics, tables, labels, first.fit.model)
+        return Result(metrics, tables, labels, model, pages=pages)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.fit import draw_fit
@@ -80,38 +92,47 @@ def _importances(case: Case, trial: Trial) -> dict[str, pd.DataFrame]:
     return {"importances": importance_table(machine, trial.data)}
 
 
-def _predictions(trial: Trial, std: Tensor | None, with_std: bool) -> pd.DataFrame:
+def _predictions(
+    trial: Trial, model: Predictor, level: float | None
+) -> tuple[Rows | Sample, Split, Uncertainty]:
     """At the test rows, or at the rows without answers that stand in their place."""
-    data, model, is_plain = trial.data, trial.fit.model, trial.data.task == Regression()
-    if (rows := data.unlabelled) is None:
-        return prediction_table(data.units, data.test, trial.predictions, std, is_plain)
-    parts = model.split(rows.inputs)
-    if not parts.whole.isfinite().all():
-        raise NumericalError("The fitted model predicts NaN or infinity.")
-    std = deviation_of(model, rows, parts.whole).std if with_std else None
-    return prediction_table(data.units, rows, parts, std, is_plain)
+    unlabelled, parts = trial.data.unlabelled, trial.predictions
+    if unlabelled is not None:
+        parts = model.split(unlabelled.inputs)
+        if not parts.whole.isfinite().all():
+            raise NumericalError("The fitted model predicts NaN or infinity.")
+    uncertainty: Uncertainty = {}
+    if isinstance(trial.data.task, Classification):
+        uncertainty = {"probability": model.probabilities_of(parts.signal)}
+    elif level and unlabelled is None:
+        uncertainty = deviation_at_test(trial, level).columns
+    elif level and unlabelled is not None:
+        uncertainty = deviation_of(model, unlabelled, parts, level).columns
+    return trial.data.test if unlabelled is None else unlabelled, parts, uncertainty
 
 
 def _picture(
-    source: Source, data: Dataset, fit: Fit, predictions: Split, std: Tensor | None
+    source: Source, trial: Trial, model: Predictor, level: float | None
 ) -> tuple[pd.DataFrame, dict[str, str]] | None:
     """The table behind the plot of the fitted function and its labels, if there is such a plot."""
-    task, chart = data.task, chart_of(source, data)
+    data, task, chart = trial.data, trial.data.task, chart_of(source, trial.data)
     if chart is not None and task.curves(data.train.y):
         truth = source.expected if isinstance(source, Synthetic) else None
         labels = {"view": chart.view, **dict(zip("uv", chart.axes, strict=False))}
         if data.units.coding and (kind := data.units.coding.columns[0].kind) in ("date", "time"):
             labels["u_kind"] = kind
-        table = chart_table(chart, fit.model, data, truth, with_std=std is not None)
+        table = chart_table(chart, model, data, truth, level)
         return table, labels | _sampling(data, "train")
     if isinstance(task, Classification):
         return None
     train, shown = data.train.take(shown_rows(data, "train")), shown_rows(data, "test")
     test = data.test.take(shown)
-    at_test = predictions.mapped(itemgetter(shown), itemgetter(shown))
+    at_test = trial.predictions.mapped(itemgetter(shown), itemgetter(shown))
+    columns = deviation_at_test(trial, level).columns if level else {}
+    uncertainty = {name: values[shown] for name, values in columns.items()}
     pieces = {
-        "train": curve_table(task, train.y, train.truth, fit.model.split(train.inputs)),
-        "test": curve_table(task, test.y, test.truth, at_test, None if std is None else std[shown]),
+        "train": curve_table(task, train.y, train.truth, model.split(train.inputs), {}),
+        "test": curve_table(task, test.y, test.truth, at_test, uncertainty),
     }
     table = pd.concat(pieces, names=["sample"]).reset_index("sample").reset_index(drop=True)
     return table, {"view": "scatter"} | _sampling(data, "train", "test")

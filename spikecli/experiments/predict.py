@@ -12,13 +12,14 @@ from spikecli.config.build import build, class_of
 from spikecli.config.overrides import key_of
 from spikecli.config.parts import task_of
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError, NumericalError, SettingError, warn
+from spikecli.core.errors import InputError, NumericalError, SettingError, note, warn
 from spikecli.core.result import Result, Scalar
 from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Task
 from spikecli.data.measured import Measured
+from spikecli.data.tasks import Uncertainty
 from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.classes import confusion_table
+from spikecli.experiments.classes import class_tables
 from spikecli.experiments.tables import prediction_table
 from spikecli.runs.directory import RunDirectory
 from spikecli.study.deviation import deviation_of
@@ -41,10 +42,11 @@ class PredictExperiment(Experiment):
 
     source: Path | None = None
 
-    unchecked_keys = ("task", "std")
-
     def check(self, settings: Settings) -> None:
         RunDirectory.finished(self.source)
+        settings.take("task")
+        if settings.take("std"):
+            settings.take("level")
         if self._rows_source(settings).n_test is not None:
             settings.take("seed")
 
@@ -53,7 +55,7 @@ class PredictExperiment(Experiment):
         model = run.model(settings.asked_device, settings.folders)
         task, source = model.units.task, self._rows_source(settings)
         _check_overrides(settings, task)
-        if settings.take("std"):
+        if settings.std:
             model.require_deviation()
         rows = source.subset(source.read_for(model.units), "test", Draw(settings.read("seed")))
         start = time.perf_counter()
@@ -62,17 +64,23 @@ class PredictExperiment(Experiment):
         if not parts.whole.isfinite().all():
             raise NumericalError("The model predicts NaN or infinity on these rows.")
         metrics: dict[str, Scalar] = {"rows": len(rows.inputs), task.measures.test: None}
+        uncertainty: Uncertainty = {}
+        if isinstance(task, Classification):
+            uncertainty = {"probability": model.probabilities_of(parts.signal)}
+            if not (model.calibration or model.model.gives_probabilities):
+                note("This model is not calibrated, so its probabilities are its clipped scores.")
         if len(labelled := np.flatnonzero(rows.is_labelled)):
             test, predictions = task.sample(rows.take(labelled)), parts.whole[labelled]
             metrics |= task.named_errors(task.measures.test, predictions, test)
             metrics |= task.further_errors(predictions, test)
-        std = None
+            if isinstance(task, Classification):
+                metrics |= task.probability_errors(uncertainty["probability"][labelled], test)
         if settings.std:
-            std, calibration = deviation_of(model, rows, parts.whole)
+            uncertainty, calibration = deviation_of(model, rows, parts, settings.level)
             metrics |= calibration
-        tables = {"predictions": prediction_table(model.units, rows, parts, std)}
+        tables = {"predictions": prediction_table(model.units, rows, parts, uncertainty)}
         if isinstance(task, Classification):
-            tables |= confusion_table(tables["predictions"], task)
+            tables |= class_tables(tables["predictions"], task)
         elif len(model.units.target_names) > 1:
             tables["targets"] = _target_table(model.units.target_names, metrics, task)
         labels = {"target": model.units.target_name, "measure": task.measures.test}

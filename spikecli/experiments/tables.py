@@ -4,11 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from spikecli.core.model import Split
 from spikecli.data import Pixels, Regression, Units
 from spikecli.data.sample import Rows, Sample
+from spikecli.data.tasks import Uncertainty
 
 _MOST_COPIED_INPUTS = 100
 
@@ -17,7 +17,7 @@ def prediction_table(
     units: Units,
     rows: Rows | Sample,
     parts: Split,
-    std: Tensor | None = None,
+    uncertainty: Uncertainty,
     keeps_inputs: bool = False,
 ) -> pd.DataFrame:
     """predictions.csv: any identifiers, the inputs unless they are wide, and the task's columns.
@@ -26,7 +26,7 @@ def prediction_table(
     `keeps_inputs` a column of that name keeps it, and the row's number becomes `row_<name>`.
     """
     is_drawn, rows = rows.origins is None, rows.rows if isinstance(rows, Sample) else rows
-    outputs, inputs = units.task.columns(rows.y, parts, std), rows.cells
+    outputs, inputs = units.task.columns(rows.y, parts, uncertainty), rows.cells
     is_wide = len(units.input_names if inputs is None else inputs.columns) > _MOST_COPIED_INPUTS
     if isinstance(units.encoder, Pixels) or (is_wide and units.task != Regression()):
         inputs = pd.DataFrame()
@@ -58,7 +58,7 @@ def renamed_apart(copied: dict[str, np.ndarray], ours: Collection[str]) -> dict[
 
 def column_tables(units: Units) -> dict[str, pd.DataFrame]:
     """`columns`: how a file's columns were read, unless they are all plain numbers."""
-    if (coding := units.coding) is None:
+    if (coding := units.coding) is None or coding.is_plain:
         return {}
     table = pd.DataFrame(
         [(name, col.name, col.kind) for col in coding.columns for name in col.input_names],

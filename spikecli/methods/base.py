@@ -19,6 +19,7 @@ from spikecli.core.scales import units_of
 from spikecli.data import Classification, Dataset, Predictor, Source
 from spikecli.kernels import Kernel
 from spikecli.solvers import Filter, System
+from spikecli.solvers.left_out import Refit
 
 # A fit misses an offset by a share of it. From this many standard deviations on, that shows.
 _LARGE_OFFSET, _LEAST_ROWS = 100, 3
@@ -35,6 +36,7 @@ class Fit:
         seconds: the time of the fit.
         details: facts about the fit, which go into a run's metrics as they are.
         history: for a trained network, the errors at each recorded epoch.
+        refit: how to fit a part of the training rows, where that is quick enough to leave rows out.
 
     Example:
         >>> from spikecli.core.seeds import Draw
@@ -51,6 +53,7 @@ class Fit:
     seconds: float
     details: dict[str, Scalar] = field(default_factory=dict)
     history: pd.DataFrame | None = None
+    refit: Refit | None = None
 
 
 class LinearFit(NamedTuple):

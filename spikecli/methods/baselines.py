@@ -3,6 +3,8 @@
 import time
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
 from spikecli.core.checks import Positive
 from spikecli.core.devices import CPU, Device, choose_device
@@ -11,6 +13,7 @@ from spikecli.methods.base import Fit, LinearFit, Method, Scalar
 from spikecli.methods.workloads import averaging_time
 from spikecli.solvers import NearestNeighbour, SingularAverage, System
 from spikecli.solvers.baselines import LocalAverage
+from spikecli.solvers.left_out import Refit
 
 
 class LocalRule(Method):
@@ -19,19 +22,20 @@ class LocalRule(Method):
     takes_weights = is_linear = True
 
     @abstractmethod
-    def _average(self, data: Dataset) -> tuple[System, LocalAverage, dict[str, Scalar]]:
-        """The merged training rows, the model and the fit's details."""
+    def _rule(self, data: Dataset) -> tuple[Refit, dict[str, Scalar]]:
+        """The merged training rows with the way to a `LocalAverage`, and the fit's details."""
 
     def fit(self, data: Dataset) -> Fit:
         return self.fit_linear(data).fit
 
     def fit_linear(self, data: Dataset, dense: bool = True) -> LinearFit:
         start = time.perf_counter()
-        system, model, details = self._average(data)
+        refit, details = self._rule(data)
+        system, model = refit.system, cast(LocalAverage, refit.fit(refit.system))
         fitted = data.units.decode_target(system.y[system.rows].cpu())
-        fit = Fit(Predictor(model, data.units), fitted, time.perf_counter() - start, details)
+        seconds = time.perf_counter() - start
         return LinearFit(
-            fit,
+            Fit(Predictor(model, data.units), fitted, seconds, details, refit=refit),
             system,
             lambda x: model.weights(x.to(system.x)).T,
             lambda y: model.replace(targets=y),
@@ -53,9 +57,8 @@ class Nearest(LocalRule):
     def risk_exponent(self, d: int) -> float:
         return 0.0
 
-    def _average(self, data: Dataset) -> tuple[System, LocalAverage, dict[str, Scalar]]:
-        system = System.of(data)
-        return system, NearestNeighbour(system.x, system.y), {}
+    def _rule(self, data: Dataset) -> tuple[Refit, dict[str, Scalar]]:
+        return Refit(System.of(data), _nearest), {}
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,17 @@ class Singular(LocalRule):
     beta: Positive | None = None
     device: Device = CPU
 
-    def _average(self, data: Dataset) -> tuple[System, LocalAverage, dict[str, Scalar]]:
+    def _rule(self, data: Dataset) -> tuple[Refit, dict[str, Scalar]]:
         x, rows = data.x_train, len(data.test)
         device = choose_device(self.device, lambda device: averaging_time(x.to(device), rows))
         system = System.of(data, device)
         beta = self.beta or float(data.dimension or system.x.shape[1])
-        return system, SingularAverage(system.x, system.y, system.counts, beta), {"beta": beta}
+        return Refit(system, partial(_singular, beta)), {"beta": beta}
+
+
+def _nearest(system: System) -> NearestNeighbour:
+    return NearestNeighbour(system.x, system.y)
+
+
+def _singular(beta: float, system: System) -> SingularAverage:
+    return SingularAverage(system.x, system.y, system.counts, beta)

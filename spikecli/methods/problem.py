@@ -3,14 +3,14 @@
 import math
 import time
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from spikecli.data import Dataset, Predictor
+from spikecli.data import Classification, Dataset, Predictor
 from spikecli.kernels import Kernel
 from spikecli.methods.base import Fit, LinearFit, Method, Scalar, no_deviation
 from spikecli.solvers import (
@@ -23,11 +23,14 @@ from spikecli.solvers import (
     Solver,
     System,
 )
+from spikecli.solvers.left_out import Refit, by_formula
 
 DenseFactor = Literal["cholesky", "spectrum"]
 
 # Up to this many rows, a dense factor costs little more than the solver that `auto` would take.
 DENSE_UP_TO = 4096
+# Leaving out a fifth of the rows changes a prediction by far more than this residual does.
+_FOLD_TOL = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,11 @@ class Problem:
         }
         fitted = units.decode_target(solution.fitted[self.system.rows].cpu())
         return Fit(Predictor(machine, units), fitted, seconds, details)
+
+
+def _refitted(solver: Solver, kernel: Kernel, estimator: Filter, system: System) -> KernelMachine:
+    solver = solver.replace(tol=max(solver.tol, _FOLD_TOL))
+    return solver.solve(system, kernel, estimator).model(kernel, system.x)
 
 
 class KernelEstimator(Method):
@@ -107,7 +115,14 @@ class KernelEstimator(Method):
         start = time.perf_counter()
         problem = self.pose(data)
         solution = self.solver.solve(problem.system, problem.kernel, problem.estimator)
-        return problem.finish(solution, time.perf_counter() - start)
+        fit = problem.finish(solution, time.perf_counter() - start)
+        refit = partial(_refitted, self.solver, problem.kernel, problem.estimator)
+        # Leaving rows out is cheapest while the factor is at hand. Drawn numbers seldom need it.
+        is_wanted = data.train.truth is None or isinstance(data.task, Classification)
+        known = None
+        if is_wanted and solution.factor:
+            known = by_formula(problem.system, fit.model.model, solution.factor)
+        return replace(fit, refit=Refit(problem.system, refit, known))
 
     def fit_linear(self, data: Dataset, dense: bool = True) -> LinearFit:
         start, method, solver = time.perf_counter(), self, self.solver

@@ -88,6 +88,8 @@ class Softmax(Model):
 
     logits: Model
 
+    gives_probabilities = True
+
     def predict(self, x: Tensor) -> Tensor:
         return self.logits.predict(x).softmax(dim=1)
 

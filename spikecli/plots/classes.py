@@ -1,19 +1,22 @@
-"""The confusion matrix, and the training labels that look wrong."""
+"""The confusion matrix, the reliability of probabilities, and the labels that look wrong."""
+
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
-from spikecli.plots.style import BLACK, BLUE, GREY, RED, panels, plain
+from spikecli.plots.style import BLACK, BLUE, GREY, RED, REFERENCE, panels, plain
 
 _MOST_COUNTED_CLASSES, _MOST_NAMED_CLASSES = 20, 50
 _LONGEST_LABEL, _IMAGES_IN_A_ROW = 24, 8
 
 
 def draw_classes(result: Result) -> dict[str, Figure]:
-    """A figure for each of the tables about classes that this result has."""
-    draw = {"confusion": _confusion, "suspects": _suspicion, "suspect_images": _images}
+    """A figure for each of the tables about labels that this result has."""
+    draw = {"confusion": _confusion, "reliability": _reliability}
+    draw |= {"suspects": _suspicion, "suspect_images": _images}
     return {name: draw[name](result.tables[name]) for name in draw if name in result.tables}
 
 
@@ -53,19 +56,33 @@ def _confusion(table: pd.DataFrame) -> Figure:
     return figure
 
 
+def _reliability(table: pd.DataFrame) -> Figure:
+    figure, (ax,) = panels(height=2.6)
+    ax.axline((0, 0), slope=1, **REFERENCE, label="calibrated")
+    ax.vlines(table["probability"], table["share_low"], table["share_high"], [BLUE], linewidth=0.7)
+    label = "bins of all classes, with 95% intervals"
+    ax.plot(table["probability"], table["share"], "o-", color=BLUE, markersize=3, label=label)
+    ax.set(xlabel="probability given to a class", ylabel="share of rows with that label")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
 def _suspicion(table: pd.DataFrame) -> Figure:
-    figure, (ax,) = panels(height=2.0)
+    figure, (ax,) = panels(height=2.2)
     bins = np.histogram_bin_edges(table["suspicion"], min(50, 5 + len(table) // 8)).tolist()
-    groups = {"all": (table, BLUE)}
+    groups = {"all labels": (table, BLUE)}
     if "flipped" in table and table["flipped"].any():
         groups = {
-            "clean": (table[~table["flipped"]], BLUE),
-            "flipped": (table[table["flipped"]], RED),
+            "clean labels": (table[~table["flipped"]], BLUE),
+            "flipped labels": (table[table["flipped"]], RED),
         }
     for name, (rows, colour) in groups.items():
-        ax.hist(rows["suspicion"], bins, color=colour, alpha=0.6, label=f"{name} labels")
-    ax.set(xlabel="suspicion: the distance from a label to the signal part", ylabel="training rows")
-    ax.legend()
+        ax.hist(rows["suspicion"], bins, color=colour, alpha=0.6, label=name, log=True)
+    if "likely_wrong" in table and len(marked := table["suspicion"][table["likely_wrong"]]):
+        ax.axvline(marked.min(), **REFERENCE, label=f"{len(marked):,} likely wrong, from here on")
+    ax.set(xlabel="suspicion", ylabel="training rows")
+    figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 
@@ -80,7 +97,9 @@ def _images(table: pd.DataFrame) -> Figure:
         change = f"{short_label(row['label'], 11)} → {short_label(row['suggested'], 11)}"
         change = change.replace(" → ", "\n→ ") if len(change) > 14 else change
         colour = RED if row.get("flipped") else BLACK
-        ax.set_title(f"no. {row['index']}\n{change}", fontsize=5.5, color=colour, pad=2)
+        first = row[table.columns[0]]  # The file, or else the row's number.
+        name = short_label(PurePath(first).name, 15) if isinstance(first, str) else f"no. {first}"
+        ax.set_title(f"{name}\n{change}", fontsize=5.5, color=colour, pad=2)
     has_flips = "flipped" in table and table["flipped"].any()
     note = "; flipped ones in red" if has_flips else ""
     figure.supxlabel(f"The most suspect training images: label → suggested label{note}")

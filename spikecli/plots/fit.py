@@ -13,12 +13,11 @@ from matplotlib.figure import Figure
 from spikecli.core.result import Result
 from spikecli.data.tasks import MEASURES, Classification, Regression
 from spikecli.plots.classes import draw_classes
-from spikecli.plots.deviation import draw_band, draw_errors, draw_map
+from spikecli.plots.deviation import band_label, draw_band, draw_errors, draw_map
 from spikecli.plots.history import draw_history
 from spikecli.plots.importances import draw_importances
 from spikecli.plots.marks import SUBSTITUTE, add_note
 from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, in_words, panels, plain
-from spikecli.study.deviation import CALIBRATION
 
 _ERRORS = tuple(name for measures in MEASURES for name in measures)
 
@@ -57,12 +56,13 @@ def _draw_function(result: Result) -> dict[str, Figure]:
     figures = {}
     for index, (name, rows) in enumerate(table.groupby(names, sort=False)):
         labels, suffix = result.labels | {"target": str(name)}, f"_{index + 1}" if index else ""
+        labels["band"] = band_label(result)
         prefix = f"{name}." if f"{name}.{Regression.measures.train}" in result.metrics else ""
         figure = figures[f"fit{suffix}"] = draw[labels["view"]](rows, labels)
         figure.suptitle(_title(result, prefix))
         if "std" in rows and rows["std"].notna().any() and labels["view"] != "curve":
             figure = figures[f"std{suffix}"] = _deviation(rows, labels)
-            figure.suptitle(_title(result, prefix, CALIBRATION))
+            figure.suptitle(_title(result, prefix, ("coverage", "test_nll")))
     if "sampled" in result.labels:
         for figure in figures.values():
             add_note(figure, result.labels["sampled"])
@@ -74,7 +74,7 @@ def _deviation(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
         return draw_map(table, labels)
     figure, (ax,) = panels()
     test = table.dropna(subset="std")
-    draw_errors(ax, test["y"] - test["prediction"], test["std"], labels["target"])
+    draw_errors(ax, test, labels["target"], labels["band"])
     return figure
 
 
@@ -116,7 +116,7 @@ def _curve(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
     if "truth" in table:
         ax.plot(table["u"], table["truth"], **REFERENCE, label="true function")
     if "std" in table:
-        draw_band(ax, table)
+        draw_band(ax, table, labels["band"])
     draw_training_points(ax, table)
     ax.set(xlabel=plain(labels["u"]), ylabel=plain(labels["target"]))
     if labels.get("u_kind") == "time":

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from spikecli.core.result import Result
 from spikecli.data.tasks import Classification, Regression
 from spikecli.plots.classes import draw_classes, short_label
-from spikecli.plots.deviation import draw_errors
+from spikecli.plots.deviation import band_label, draw_errors
 from spikecli.plots.marks import SUBSTITUTE, add_note
 from spikecli.plots.style import BLUE, REFERENCE, in_words, panel_each, panels, plain
 from spikecli.study.charts import MOST_CURVES
@@ -28,7 +28,7 @@ def _figures(result: Result) -> dict[str, Figure]:
     table, target = result.tables["predictions"], result.labels["target"]
     if result.labels.get("measure") in Classification.measures:
         figures, measure = draw_classes(result), result.labels["measure"]
-        for figure in figures.values():
+        if figure := figures.get("confusion"):
             figure.suptitle(f"{in_words(measure)} {result.metrics[measure]:.3g}")
         return figures or {"predictions": _bars(table["prediction"], target)}
     measure = Regression.measures.test
@@ -52,8 +52,7 @@ def _deviations(result: Result) -> dict[str, Figure]:
         suffixes = {name: f"_{name}" for name in names}
     figure, axes = panel_each(len(suffixes), 2.2)
     for ax, (name, end) in zip(axes, suffixes.items(), strict=True):
-        misses = table[f"y{end}"].astype(float) - table[f"prediction{end}"]
-        draw_errors(ax, misses, table[f"std{end}"], name)
+        draw_errors(ax, table, name, band_label(result), end)
     return {"std": figure}
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -245,6 +245,7 @@ class Solution:
         details: further facts for a run's metrics.
         machine: the fitted function, if C in float64 would lose its digits.
         norms: then also each target's RKHS norm, of shape (k,).
+        factor: Cholesky's `Factor`, if that gave C.
     """
 
     coefficients: Tensor
@@ -254,6 +255,7 @@ class Solution:
     details: dict[str, float | int | str] = field(default_factory=dict)
     machine: KernelMachine | None = None
     norms: Tensor | None = None
+    factor: Any = None
 
     def model(self, kernel: Kernel, centres: Tensor) -> KernelMachine:
         """The fitted function, for the kernel and the distinct inputs (m, D) that were solved."""

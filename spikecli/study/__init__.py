@@ -1,9 +1,10 @@
 """Methods × an axis × repeats: the one loop, the measures of each fit, and the one summary."""
 
+from spikecli.study.assessment import assess
 from spikecli.study.case import Case, Measure
 from spikecli.study.deviation import Calibration
 from spikecli.study.loop import Records, Study
 from spikecli.study.scoring import Trial
 from spikecli.study.summary import summarise
 
-__all__ = ["Calibration", "Case", "Measure", "Records", "Study", "Trial", "summarise"]
+__all__ = ["Calibration", "Case", "Measure", "Records", "Study", "Trial", "assess", "summarise"]

@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 
 from spikecli.core.model import Model, Split
-from spikecli.data import Ball, BallToCap, Cap, Dataset, Source, Sphere, Synthetic, Task
+from spikecli.data import Ball, BallToCap, Cap, Dataset, Predictor, Source, Sphere, Synthetic, Task
+from spikecli.data.tasks import Uncertainty
+from spikecli.study.deviation import uncertainty_at
 
 _CURVE_POINTS, _MAP_POINTS = 2001, 120
 # More dots than this cannot be told apart.
@@ -86,24 +88,25 @@ def chart_table(
     model: Model,
     data: Dataset,
     truth: Callable[[Tensor], Tensor] | None = None,
-    with_std: bool = False,
+    level: float | None = None,
 ) -> pd.DataFrame:
     """The model on the chart's grid and at the training points, where alone thin spikes show.
 
     The columns are the coordinates `u` (and `v`), `y` (empty on the grid), `truth` if it is
-    known, `prediction`, `signal`, `spike` and, if asked for, `std` on the grid. A curve's rows are
-    in the order of `u`. For several targets, see `curve_table`.
+    known, `prediction`, `signal`, `spike` and, given a `level`, `std`, `lower` and `upper` on the
+    grid. A curve's rows are in the order of `u`. For several targets, see `curve_table`.
     """
     shown = shown_rows(data, "train")
     trained, y = data.train.inputs[shown], data.train.y[shown]
     inputs = torch.cat([chart.to_inputs(chart.grid), trained])
     position = torch.cat([chart.grid, chart.from_inputs(trained)])
     y = torch.cat([y.new_full((len(chart.grid), *y.shape[1:]), math.nan), y])
-    std = torch.full_like(y, math.nan) if with_std else None
-    if std is not None:
-        std[: len(chart.grid)] = model.deviation(inputs[: len(chart.grid)])
-    expected = None if truth is None else truth(inputs)
-    table = curve_table(data.task, y, expected, model.split(inputs), std)
+    parts, grid, uncertainty = model.split(inputs), slice(len(chart.grid)), {}
+    if level is not None:
+        assert isinstance(model, Predictor)
+        for name, values in uncertainty_at(model, inputs[grid], parts.signal[grid], level).items():
+            uncertainty[name] = torch.cat([values, math.nan * y[grid.stop :]])
+    table = curve_table(data.task, y, None if truth is None else truth(inputs), parts, uncertainty)
     for axis, values in reversed(list(zip("uv", position.T, strict=False))):
         table.insert(0, axis, values.numpy()[table.index])
     if chart.view == "curve":
@@ -112,13 +115,13 @@ def chart_table(
 
 
 def curve_table(
-    task: Task, y: Tensor, truth: Tensor | None, parts: Split, std: Tensor | None = None
+    task: Task, y: Tensor, truth: Tensor | None, parts: Split, uncertainty: Uncertainty
 ) -> pd.DataFrame:
-    """`y`, any `truth`, `prediction`, `signal`, `spike` and any `std` of each curve, by point.
+    """`y`, any `truth`, `prediction`, `signal`, `spike` and `uncertainty` of each curve, by point.
 
     Unless there is just a lone target, the column `target` names the curve of each row.
     """
-    columns = {"y": y, "truth": truth, "prediction": parts.whole, **parts._asdict(), "std": std}
+    columns = {"y": y, "truth": truth, "prediction": parts.whole, **parts._asdict(), **uncertainty}
     curves = {key: task.curves(values) for key, values in columns.items() if values is not None}
     tables = [
         pd.DataFrame(

@@ -6,7 +6,7 @@ import pandas as pd
 
 from spikecli.analysis.intervals import mean_interval
 from spikecli.core.result import Result
-from spikecli.data.tasks import Measures
+from spikecli.data.tasks import PROBABILITY_ERRORS, Measures
 from spikecli.study.summary import IntervalRule, by_method, differences, shares, summarise
 
 #: The columns that name a cell of a grid.
@@ -24,7 +24,8 @@ def comparison(
     headline = errors.headline(bool(fits[errors.excess].notna().all()))
     measure = measure or headline
     # Beside the errors come those of the signal part, and of each target.
-    names = [name for name in fits.columns if name.endswith(errors) and fits[name].notna().all()]
+    endings = (*errors, *PROBABILITY_ERRORS)
+    names = [name for name in fits.columns if name.endswith(endings) and fits[name].notna().all()]
     intervals: dict[str, IntervalRule] = dict.fromkeys([*names, *measured, measure], mean_interval)
     intervals["difference"] = lambda values: mean_interval(values.dropna())
     fits = fits.assign(difference=differences(fits, measure))

@@ -1,6 +1,7 @@
 """One draw's errors at many heights and bandwidths of a spike, with the common work done once."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
@@ -107,7 +108,7 @@ def _is_dense(method: KernelMethod, data: Dataset) -> bool:
 
 def _score_alone(method: Method, data: Dataset) -> Row:
     fit = method.fit(data)
-    _, _, metrics, predictions = score(fit, data)
+    _, _, metrics, predictions = score(replace(fit, refit=None), data)  # No row is left out.
     kept = {name: metrics[name] for name in ("interpolates", "substitute", "solver", "residual")}
     return {**data.errors(fit.fitted, predictions.whole), **kept}
 

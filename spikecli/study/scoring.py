@@ -17,6 +17,7 @@ from spikecli.core.scales import units_of
 from spikecli.data import Classification, Dataset
 from spikecli.methods import Fit
 from spikecli.solvers import System
+from spikecli.study.assessment import assess
 from spikecli.study.suspects import flip_auc
 
 INTERPOLATION_TOLERANCE = 1e-3
@@ -56,13 +57,17 @@ def score(fit: Fit, data: Dataset) -> Trial:
     if not (predictions.whole.isfinite().all() and fit.fitted.isfinite().all()):
         raise NumericalError("The fitted model predicts NaN or infinity.")
     task, is_exact = data.task, interpolates(fit.fitted, data)
-    has_classes = isinstance(task, Classification)
+    of_classes: dict[str, Scalar] = {}
+    if isinstance(task, Classification):
+        model, suspects, facts = assess(fit, data)
+        of_classes |= task.probability_errors(model.probabilities_of(predictions.signal), data.test)
+        of_classes |= {"flip_auc": flip_auc(suspects, data.train), **facts}
     metrics: dict[str, Scalar] = {
         **data.errors(fit.fitted, predictions.whole),
         **task.signal_errors(predictions.signal, data.test),
         **task.baselines(data.train, data.test),
         **task.further_errors(predictions.whole, data.test),
-        **({"flip_auc": flip_auc(fit, data, is_exact)} if has_classes else {}),
+        **of_classes,
         "interpolates": is_exact,
         "substitute": False,
         **dict.fromkeys(["rkhs_norm", "rho", "gamma", "solver", "residual"]),

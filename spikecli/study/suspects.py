@@ -1,64 +1,101 @@
-"""Which training labels look wrong: those that the signal part does not explain.
+"""Which training labels look wrong, judged by what the other rows predict in their place."""
 
-A thin spike of height ρ adds ρ·cᵢ at the training point i, and that is the residual of ridge
-regression there. So ‖yᵢ − signal(xᵢ)‖ ranks the labels by their spike coefficients.
-"""
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from spikecli.data import Dataset
-from spikecli.methods import Fit
-from spikecli.solvers import KernelMachine, System
+from spikecli.data import Sample
+from spikecli.data.probabilities import Link
 
-# Fitted values this near to one-hot targets differ from them by the solver's tolerance alone.
-_SOLVED = 1e-3
+# Before any evidence, so many labels count as wrong, and each is as likely to be as any other.
+_PRIOR_ERRORS = 3
+# The share of the rows, those with the highest scores, on which the fit is taken to be right.
+_SURE = 0.5
+# The count of wrong labels lies between once and so many times what random labelling explains.
+_BEYOND_RANDOM = 3
+# No residual within so many standard deviations is marked.
+_LEAST_DEVIATIONS = 4
+# A miss below this share of the labels' interdecile range is not marked, however exact the rest.
+_LEAST_MISS = 0.05
 
 
-def training_signal(fit: Fit, data: Dataset, interpolates: bool) -> Tensor | None:
-    """The signal part (n, k) at the training rows, or None if it explains every label.
+class Suspects(NamedTuple):
+    """What the other rows say of each training label.
 
-    For a kernel machine it is the fitted values less the spike part, which is the cheaper to sum.
+    Args:
+        suspicion: how wrong it looks, of shape (n,).
+        suggested: (n, k): the signal there or, for classes, that with the row's own class at −∞.
+        is_wrong: (n,), true for as many of the most suspect as are estimated to be wrong.
     """
-    model = fit.model.model
-    if isinstance(model, KernelMachine) and model.kernel.spike_part() is not None:
-        spikes = model.spike_at_centres.cpu()
-        system = System.merge(data.x_train, data.train.y, data.train.weights)
-        # An interpolant's residual can outweigh a low spike, so its exact values stand in.
-        means = system.y[system.rows]
-        fitted = means if (fit.fitted - means).abs().max() < _SOLVED else fit.fitted
-        return fitted - data.units.decode_difference(spikes[system.rows])
-    is_neural = not isinstance(model, KernelMachine) or model.spiky_features
-    if is_neural and fit.details.get("rho"):
-        return data.units.decode_target(model.split(data.x_train).signal)
-    is_local = "solver" not in fit.details  # Such a rule repeats the labels of equal inputs.
-    return None if interpolates or is_local else fit.fitted
+
+    suspicion: np.ndarray
+    suggested: Tensor
+    is_wrong: np.ndarray
 
 
-def suspicion(signal: Tensor, data: Dataset) -> np.ndarray:
-    """‖yᵢ − signal(xᵢ)‖, of shape (n,)."""
-    return (data.train.y - signal).norm(dim=1).numpy()
+def among_classes(scores: Tensor, y: Tensor, weights: Tensor) -> Suspects:
+    """The suspicion is the margin of the other classes over the label, as the log-odds of an error.
 
+    With p the probabilities of the true class, the label j has the odds fⱼ·(1 − pⱼ)/pⱼ, where fⱼ is
+    the rate at which rows of other classes get that label. A rare class has a small pⱼ everywhere,
+    but unless it collects wrong labels, its fⱼ is small too.
 
-def rival_scores(signal: Tensor, data: Dataset) -> Tensor:
-    """The signal's scores (n, classes), with each row's own class ruled out.
-
-    The signal was fitted to that label too, and with a low spike it would always repeat it.
+    Args:
+        scores: of shape (n, classes), each made without its row's label.
+        y: the one-hot labels, of the same shape.
+        weights: the rows' weights (n,).
     """
-    return signal.masked_fill(data.train.y.bool(), -torch.inf)
+    link, is_own = Link.fit(scores, y, weights, knots=()), y.bool()
+    logs = link.logits(scores).log_softmax(dim=1)
+    margins = logs.masked_fill(is_own, -torch.inf).logsumexp(dim=1) - logs[is_own]
+    chance = link.floor / y.shape[1]
+    wrong = (margins + np.log(chance / (1 - link.floor + chance))).sigmoid()
+    rates = (wrong @ y + _PRIOR_ERRORS * y.mean(dim=0)) / (1 + (1 - logs.exp()).sum(dim=0))
+    suspicion = margins + (y @ rates).log()
+
+    # Where the fit is surest, a disagreement is the label's fault. Classes that merely overlap
+    # disagree there too, but show no floor of random labels.
+    rivals = scores.masked_fill(is_own, -torch.inf)
+    disagrees, best = rivals.amax(dim=1) > scores[is_own], scores.amax(dim=1)
+    estimate = len(y) * disagrees[best >= best.quantile(1 - _SURE)].double().mean()
+    estimate = estimate.clamp(wrong.sum(), _BEYOND_RANDOM * wrong.sum())
+    count = min(round(float(estimate)), int(disagrees.sum()))
+    is_wrong = torch.zeros_like(disagrees)
+    is_wrong[suspicion.argsort(descending=True, stable=True)[:count]] = True
+    return Suspects(suspicion.numpy(), rivals, is_wrong.numpy())
 
 
-def flip_auc(fit: Fit, data: Dataset, interpolates: bool) -> float | None:
+def among_numbers(signal: Tensor, y: Tensor, scales: Tensor) -> Suspects:
+    """The suspicion is the residual in local standard deviations, and the largest of a row's.
+
+    Args:
+        signal: of shape (n, k), each made without its row's label.
+        y: the labels, of the same shape.
+        scales: the size of the noise at each, up to a factor.
+    """
+    quartile, misses = NormalDist().inv_cdf(0.75), (y - signal).abs()
+    ratios = (misses / scales).nan_to_num(0)
+    ratios = (ratios * quartile / ratios.median(dim=0).values).nan_to_num(0)
+    # Real noise has heavier tails than the normal law. Laplace's would put one label beyond this.
+    is_far = ratios > max(quartile * np.log2(y.numel()), _LEAST_DEVIATIONS)
+    is_large = misses > _LEAST_MISS * (y.quantile(0.9, dim=0) - y.quantile(0.1, dim=0))
+    is_wrong = (is_far & is_large & (y != y[0]).any(dim=0)).any(dim=1)
+    return Suspects(ratios.amax(dim=1).numpy(), signal, is_wrong.numpy())
+
+
+def flip_auc(suspects: Suspects | None, train: Sample) -> float | None:
     """The chance that a flipped label is more suspect than a clean one, with ties counted half.
 
     It is None unless some labels are known to be flipped, and others to be clean.
     """
-    if (is_flipped := data.train.is_flipped) is None:
+    if suspects is None or (is_flipped := train.is_flipped) is None:
         return None
     flipped, clean = int(is_flipped.sum()), int((~is_flipped).sum())
-    if not (flipped and clean) or (signal := training_signal(fit, data, interpolates)) is None:
+    if not (flipped and clean):
         return None
-    ranks = pd.Series(suspicion(signal, data)).rank().to_numpy()
+    ranks = pd.Series(suspects.suspicion).rank().to_numpy()
     return float(ranks[is_flipped].sum() - flipped * (flipped + 1) / 2) / (flipped * clean)

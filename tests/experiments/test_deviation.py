@@ -35,7 +35,7 @@ def test_the_band_holds_95_percent_of_new_labels():
     assert result.metrics["coverage_95"] == pytest.approx(0.95, abs=0.025)
     (band,) = FitExperiment().draw(result)["fit"].axes[0].collections[:1]
     grid = result.tables["fit"].dropna(subset="std")
-    top = (grid["prediction"] + 1.96 * grid["std"]).max()
+    top = grid["upper"].max()
     assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(top, rel=1e-4, abs=0)
 
 

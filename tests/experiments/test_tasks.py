@@ -1,7 +1,5 @@
 """Classes and several targets, through the experiments and the command line."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +12,6 @@ from spikecli.config.parts import method_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
-from spikecli.study.suspects import suspicion, training_signal
 
 CLASSES = ("task=classify", "dataset.path=data.csv", "dataset.target=kind")
 TARGETS = ("dataset.path=data.csv", "dataset.target=[power,1.10]")
@@ -64,45 +61,18 @@ def test_a_classification_agrees_with_ridge_regression_by_hand(table):
     counts = result.tables["confusion"].set_index("label")
     np.testing.assert_array_equal(counts, confusion_matrix(truth, predicted, labels=classes))
 
-    suspects, sizes = result.tables["suspects"], 0.5 * np.linalg.norm(coefficients, axis=1)
+    suspects = result.tables["suspects"].set_index("line").loc[data.train.origins]
+    matrix, left_out = np.exp(-cdist(x, x) / h) + 0.5 * np.eye(len(y)), []
+    for row, others in enumerate(~np.eye(len(y), dtype=bool)):
+        left_out.append(matrix[row, others] @ np.linalg.solve(matrix[others][:, others], y[others]))
+    rivals = np.where(y == 1, -np.inf, left_out)
     is_flipped = data.train.labels != table["kind"][data.train.origins].to_numpy()
-    assert list(suspects["line"]) == list(data.train.origins[np.argsort(-sizes)])
-    np.testing.assert_allclose(suspects["suspicion"], np.sort(sizes)[::-1])
-    assert list(suspects["flipped"]) == list(is_flipped[np.argsort(-sizes)])
-    assert (suspects["suggested"] != suspects["label"]).all()
-    assert metrics["flip_auc"] == pytest.approx(roc_auc_score(is_flipped, sizes))
+    assert result.tables["suspects"]["suspicion"].is_monotonic_decreasing
+    assert list(suspects["suggested"]) == list(classes[rivals.argmax(axis=1)])
+    assert list(suspects["flipped"]) == list(is_flipped)
+    assert metrics["flip_auc"] == pytest.approx(roc_auc_score(is_flipped, suspects["suspicion"]))
     ridge = run(*CLASSES, "noise=flip", "rho=0.5", "kernel=laplace", "estimator=ridge")
     assert ridge.metrics["flip_auc"] == pytest.approx(metrics["flip_auc"])
-
-
-@pytest.mark.parametrize(
-    "method",
-    [
-        "kernel=spiky_ntk",
-        "gamma=0.5",
-        "estimator=network_limit",
-        "estimator.width=20 schedule.epochs=2",
-    ],
-)
-def test_other_spikes_leave_what_their_signal_part_misses(table, method):
-    neural = ["activation=spiky_relu"] * method.startswith("estimator")
-    thin = ["gamma=1e-7"] * (not method.startswith("gamma"))
-    result = run(*CLASSES, "rho=0.5", *thin, *neural, *method.split())
-    suspects = result.tables["suspects"]
-    signal = result.model.split(table.loc[suspects["line"], ["a", "b"]]).signal
-    misses = result.model.units.task.encode(suspects["label"].to_numpy()) - signal
-    np.testing.assert_allclose(suspects["suspicion"], misses.norm(dim=1), rtol=0, atol=1e-6)
-
-
-def test_a_loose_solve_does_not_blur_a_low_spike(table):
-    common = (*CLASSES, "noise=flip", "rho=1e-9", "gamma=1e-12")
-    data = source_of(Settings.compose(*common, "dataset.features=[a,b]")).load(Draw())
-    fit = method_of(Settings.compose(*common)).fit(data)
-    loose = replace(fit, fitted=fit.fitted + 1e-6 * fit.fitted.roll(1, 0))
-    sizes = 1e-9 * fit.model.model.coefficients.norm(dim=1)
-    np.testing.assert_allclose(
-        suspicion(training_signal(loose, data, True), data), sizes, rtol=0, atol=1e-15
-    )
 
 
 @pytest.mark.filterwarnings("ignore:The fit does not interpolate")
@@ -111,13 +81,6 @@ def test_of_equal_inputs_the_odd_label_is_the_suspect(table):
     pd.concat([twice, table, twice.assign(kind="true")]).to_csv("data.csv", index=False)
     first = run(*CLASSES, "rho=1", "dataset.test_fraction=0").tables["suspects"].iloc[0]
     assert (first["line"], first["label"], first["suggested"]) == (78, "true", "007")
-
-
-@pytest.mark.parametrize("method", ["spike=none", "estimator=nearest", "estimator=singular"])
-def test_a_rule_that_explains_every_label_has_no_suspects(table, method):
-    result = run(*CLASSES, "noise=flip", method)
-    assert (result.metrics["train_error"], result.metrics["flip_auc"]) == (0, None)
-    assert "suspects" not in result.tables
 
 
 @pytest.mark.parametrize("labels", [("007", "1.10", "-2"), ("NA", "true", "=<b>$\\a{$")])

@@ -7,11 +7,11 @@ from scipy.spatial.distance import cdist
 
 from spikecli.core.errors import InputError
 from spikecli.data import Dataset, Sample, Units
-from spikecli.kernels import Dirac, Laplace, Spike
-from spikecli.methods import KernelMethod
-from spikecli.solvers import Ridge, System, process
+from spikecli.kernels import Dirac, Laplace
+from spikecli.methods import KernelMethod, Nearest
+from spikecli.solvers import ConjugateGradients, GradientFlow, Ridge, System, process
 from spikecli.solvers.folds import folds
-from spikecli.solvers.left_out import left_out_predictions
+from spikecli.solvers.left_out import left_out
 from spikecli.solvers.tuning import tuner
 from spikecli.solvers.tuning.tuner import tune
 
@@ -121,21 +121,68 @@ def test_a_forecast_is_not_left_at_the_mean_where_the_latest_level_is_better(mon
     assert tune(system, Laplace()).error < errors[2]
 
 
-@pytest.mark.parametrize("kind", ["replicates", "copies among replicates", "subjects", "times"])
+def left_out_of(method, *rows, **rule):
+    fit = method.fit(dataset(*rows, **rule))
+    return left_out(fit.model.model, fit.refit)
+
+
+@pytest.mark.parametrize(
+    "kind", ["replicates", "copies among replicates", "subjects", "times", "crossed"]
+)
 def test_every_row_has_a_left_out_prediction(kind):
-    x, y, weights, rule = case(kind)
+    x, y, weights, rule = case("replicates" if kind == "crossed" else kind)
+    if kind == "crossed":  # Groups that share their inputs have no formula.
+        rule = {"groups": np.arange(len(y)) % 7}
     system = System.of(dataset(x, y, weights, **rule))
     expected = np.full(len(y), np.nan)
-    for mask in held_masks(system, rule, "hold_out" if kind == "subjects" else "leave_one_out"):
+    for mask in held_masks(system, rule, "hold_out" if kind == "crossed" else "leave_one_out"):
         expected[mask] = y[mask] - refit(x, y, weights, mask, 0.3)[0]
-    np.testing.assert_allclose(left_out_predictions(system, Laplace(), 0.3)[:, 0], expected)
+    found = left_out_of(KernelMethod(Laplace(), estimator=Ridge(0.3)), x, y, weights, **rule)
+    np.testing.assert_allclose(found.predictions[:, 0], expected)
+    assert found.method == ("folds" if kind == "crossed" else "exact")
 
 
-def test_a_thin_spike_is_left_out_as_its_ridge():
+@pytest.mark.parametrize("ridge", [0.0, 0.2])
+def test_the_left_out_signal_of_a_spike_is_that_of_a_fit_without_the_row(ridge):
+    x, y, *_ = case("replicates")
+    method = KernelMethod(Laplace(), Dirac(), 0.3, estimator=Ridge(ridge))
+    found = left_out_of(method, x, np.c_[y, -y]).predictions
+    for row in range(0, len(y), 7):
+        others = np.arange(len(y)) != row
+        signal = method.fit(dataset(x[others], y[others])).model.split(x[[row]]).signal.item()
+        np.testing.assert_allclose(found[row], [signal, -signal])
+
+
+def test_a_wide_spike_and_other_estimators_are_left_out_by_folds():
     x, y, *_ = case("times")
-    system = System.of(dataset(x, np.c_[y, -y]))
-    spiky = left_out_predictions(system, Laplace() + 0.3 * Spike(Dirac()))
-    torch.testing.assert_close(spiky, left_out_predictions(system, Laplace(), 0.3))
+    wide = KernelMethod(Laplace(), Laplace(), 1.0, 0.5)
+    for method in (wide, KernelMethod(Laplace(), estimator=GradientFlow(5.0)), Nearest()):
+        found = left_out_of(method, x, y)
+        held = folds(System.of(dataset(x, y)), every_row=True)[0].is_held.numpy()
+        signal = method.fit(dataset(x[~held], y[~held])).model.split(x[held]).signal
+        np.testing.assert_allclose(found.predictions[held, 0], signal)
+        assert found.method == "folds"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("columns", "rho"), [(2, 0.3), (40, 0.0)])
+def test_neighbours_give_left_out_residuals_to_the_stated_error(monkeypatch, columns, rho):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, columns)) / np.sqrt(columns)
+    y = x[:, 0] + rng.normal(size=900)
+    spiky = KernelMethod(Laplace(), Dirac(), rho)
+    exact = left_out_of(spiky, x, y).predictions[:, 0].numpy()
+    monkeypatch.setattr("spikecli.solvers.left_out.NEIGHBOURS_FROM", 100)
+    spiky = spiky.replace(solver=ConjugateGradients(1e-9))
+    found = left_out_of(spiky, x, y)
+    error = np.sqrt(np.mean(((y - found.predictions[:, 0].numpy()) / (y - exact) - 1) ** 2))
+    assert found.method == "neighbours"
+    assert 0 < error < 0.02
+    assert error / 4 < found.error < error * 4
+    monkeypatch.setattr("spikecli.solvers.left_out.TOLERANCE", 0.0)
+    assert left_out_of(spiky, x, y).method == "exact"
+    monkeypatch.setattr("spikecli.solvers.left_out._EXACT_AT_MOST", 100)
+    assert left_out_of(spiky, x, y).method == "folds"
 
 
 @pytest.mark.parametrize("is_exact", [True, False])

@@ -1,7 +1,7 @@
 """Solves that hold the whole kernel matrix: Cholesky where that serves, else the spectrum."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -154,7 +154,7 @@ class CholeskyFactor(_MatrixFactor):
         solution = self._solution(targets, "cholesky", {})
         if not solution.residual <= self.tol:
             raise NumericalError(f"Cholesky left the relative residual {solution.residual:.3g}.")
-        return solution
+        return replace(solution, factor=self)
 
 
 class SpectralFactor(_MatrixFactor):

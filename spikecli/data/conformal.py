@@ -14,6 +14,7 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor
 
+from spikecli.core.memory import row_blocks
 from spikecli.core.parts import Part
 from spikecli.core.scales import units_of
 from spikecli.core.seeds import Draw
@@ -28,7 +29,6 @@ _NEIGHBOURS, _BIN_ROWS, _MOST_BINS, _TRENDS = (8, 32, 128), 100, 12, 3
 _USUAL = 0.98
 # With fewer rows the scale is constant. It never falls below this share of its mean.
 _LEAST_ROWS, _LEAST_SCALE = 50, 0.01
-_ROWS_AT_ONCE = 1024
 
 
 class _Trend(NamedTuple):
@@ -165,7 +165,7 @@ class Conformal(Part):
         """The means (m, k, 3) of √|residual| over the `_NEIGHBOURS`, and the least distance."""
         means = x.new_empty(len(x), self._roots.shape[1], len(_NEIGHBOURS))
         gaps, most = x.new_empty(len(x)), min(_NEIGHBOURS[-1], len(self.inputs) // 2 + 1)
-        for rows in torch.arange(len(x)).split(_ROWS_AT_ONCE) if len(x) else ():
+        for rows in row_blocks(len(x), len(self.inputs) + most * means.shape[1], x.device):
             r = torch.cdist(x[rows] - self.inputs[0], self.inputs - self.inputs[0])
             if groups is not None:
                 r[groups[rows, None] == self.groups] = math.inf

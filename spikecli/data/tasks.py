@@ -73,8 +73,10 @@ class Task(Part, ABC):
         """The errors of a fit's signal part, from its values at the test points."""
 
     @abstractmethod
-    def columns(self, answers: Answers | None, parts: Split, uncertainty: Uncertainty) -> Columns:
-        """The columns of predictions.csv that follow the inputs."""
+    def columns(
+        self, answers: Answers | None, parts: Split, std: Tensor | None = None, **further: Tensor
+    ) -> Columns:
+        """The columns of predictions.csv that follow the inputs, with any `Uncertainty`."""
 
     @abstractmethod
     def curves(self, values: Tensor) -> dict[str, Tensor]:
@@ -176,8 +178,11 @@ class Regression(Task):
             found |= {f"{target}.{name}": values[at] for at, target in enumerate(self.targets)}
         return {name: None if value.isnan() else float(value) for name, value in found.items()}
 
-    def columns(self, answers: Answers | None, parts: Split, uncertainty: Uncertainty) -> Columns:
-        roles = {"y": answers, "prediction": parts.whole, **parts._asdict(), **uncertainty}
+    def columns(
+        self, answers: Answers | None, parts: Split, std: Tensor | None = None, **further: Tensor
+    ) -> Columns:
+        roles = {"y": answers, "prediction": parts.whole, **parts._asdict()}
+        roles |= further if std is None else {"std": std, **further}
         arrays = {role: None if v is None else np.asarray(v) for role, v in roles.items()}
         if not self.targets:
             return arrays
@@ -275,14 +280,16 @@ class Classification(Task):
             "probabilities of the classes, which every fit gives, tell how sure it is."
         )
 
-    def columns(self, answers: Answers | None, parts: Split, uncertainty: Uncertainty) -> Columns:
+    def columns(
+        self, answers: Answers | None, parts: Split, std: Tensor | None = None, **further: Tensor
+    ) -> Columns:
         return {
             "y": None if answers is None else np.asarray(answers),
             "prediction": self.decode(parts.whole),
             "signal_prediction": self.decode(parts.signal),
             **{
                 f"{role}_{label}": column
-                for role, values in {"score": parts.whole, **uncertainty}.items()
+                for role, values in {"score": parts.whole, **further}.items()
                 for label, column in zip(self.classes, values.numpy().T, strict=True)
             },
         }

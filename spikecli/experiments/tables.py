@@ -26,7 +26,7 @@ def prediction_table(
     `keeps_inputs` a column of that name keeps it, and the row's number becomes `row_<name>`.
     """
     is_drawn, rows = rows.origins is None, rows.rows if isinstance(rows, Sample) else rows
-    outputs, inputs = units.task.columns(rows.y, parts, uncertainty), rows.cells
+    outputs, inputs = units.task.columns(rows.y, parts, **uncertainty), rows.cells
     is_wide = len(units.input_names if inputs is None else inputs.columns) > _MOST_COPIED_INPUTS
     if isinstance(units.encoder, Pixels) or (is_wide and units.task != Regression()):
         inputs = pd.DataFrame()

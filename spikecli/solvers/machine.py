@@ -56,6 +56,11 @@ class KernelMachine(Model):
         return features if features and features.has_spike else None
 
     @cached_property
+    def spike_at_centres(self) -> Tensor:
+        """The spike part at the training inputs, in the shape of the coefficients."""
+        return self._share(self.kernel.spike_part(), self.centres)
+
+    @cached_property
     def _points(self) -> Points:
         return Points(self.centres)
 

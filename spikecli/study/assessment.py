@@ -6,6 +6,7 @@ They calibrate the model's probabilities or intervals, and rank the training lab
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -84,8 +85,9 @@ def _assessment(fit: Fit, data: Dataset) -> Assessment:
         calibration = Link.fit(held[is_held], y[is_held], weights[is_held])
         suspects = among_classes(signal, y, weights)
     else:
-        x, roots = data.x_train, weights.sqrt()[:, None]
-        groups = torch.arange(len(y)) if train.groups is None else torch.tensor(train.groups)
+        x, roots = data.x_train.double(), weights.sqrt()[:, None]
+        keys = np.arange(len(y)) if train.groups is None else train.groups
+        groups = torch.from_numpy(np.unique(keys, return_inverse=True)[1])
         calibration = Conformal.of(x, held, roots * (y - held), groups)
         suspects = among_numbers(signal, y, calibration.scales(x, signal, groups)[0] / roots)
         suggested = data.units.decode_target(shaped_like(signal, data.y_train))

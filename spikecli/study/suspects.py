@@ -79,7 +79,8 @@ def among_numbers(signal: Tensor, y: Tensor, scales: Tensor) -> Suspects:
     """
     quartile, misses = NormalDist().inv_cdf(0.75), (y - signal).abs()
     ratios = (misses / scales).nan_to_num(0)
-    ratios = (ratios * quartile / ratios.median(dim=0).values).nan_to_num(0)
+    usual = ratios.median(dim=0).values
+    ratios = (ratios * quartile / usual.where(usual > 0, ratios.mean(dim=0))).nan_to_num(0)
     # Real noise has heavier tails than the normal law. Laplace's would put one label beyond this.
     is_far = ratios > max(quartile * np.log2(y.numel()), _LEAST_DEVIATIONS)
     is_large = misses > _LEAST_MISS * (y.quantile(0.9, dim=0) - y.quantile(0.1, dim=0))

@@ -60,7 +60,14 @@ def test_a_saved_model_gives_the_deviation_without_having_been_asked():
     np.testing.assert_allclose(loaded, table[columns], rtol=1e-12, atol=0)
     each = [fitted.metrics[f"{target}.test_nll"] for target in "ab"]
     assert fitted.metrics["test_nll"] == pytest.approx(np.mean(each))
-    assert set(FitExperiment().draw(fitted)) == {"fit", "std", "fit_2", "std_2", "importances"}
+    assert set(FitExperiment().draw(fitted)) == {
+        "fit",
+        "std",
+        "fit_2",
+        "std_2",
+        "suspects",
+        "importances",
+    }
     assert len(PredictExperiment().draw(again)["std"].axes) == 2
 
 

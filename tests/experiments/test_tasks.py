@@ -116,6 +116,7 @@ def test_images_are_fitted_drawn_predicted_and_rerun(cli):
     fit = cli("dataset=images dataset.path=set.npz rho=1", plots=True)
     assert {plot.stem for plot in fit.path.glob("plots/*")} == {
         "confusion",
+        "reliability",
         "suspects",
         "suspect_images",
     }

@@ -157,7 +157,7 @@ def test_several_targets_are_each_fitted_as_if_alone(table):
         "experiment=predict", "source=fit", "dataset.path=new.csv", directory="new"
     )
     assert again.metrics["1.10.test_mse"] == pytest.approx(both.metrics["1.10.test_mse"])
-    assert spikecli.run("experiment=report", "source=fit").metrics["figures"] == 2
+    assert spikecli.run("experiment=report", "source=fit").metrics["figures"] == 3
 
 
 def test_a_large_target_does_not_hide_that_a_small_one_is_missed(table):

@@ -154,7 +154,7 @@ class Conformal(Part):
             return ones, gaps
         columns = [*signal.T, *x.T]
         trends = [
-            [np.interp(columns[column].numpy(), *curve) for column, *curve in trends]
+            [np.interp(columns[each.column].numpy(), each.centres, each.means) for each in trends]
             for trends in self._trends
         ]
         along = x.new_tensor(np.array(trends)).reshape(len(trends), len(trends[0]), len(x))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from spikecli.core.errors import NumericalError
 from spikecli.core.model import Split
-from spikecli.core.result import Result
+from spikecli.core.result import Result, Scalar
 from spikecli.data import Classification, Dataset, Predictor, Regression, Source, Synthetic
 from spikecli.data.sample import Rows, Sample
 from spikecli.data.tasks import Uncertainty
@@ -50,13 +50,13 @@ class FitExperiment(StudyExperiment):
         (first,), (case,) = kept, study.cases
         data, task = first.data, first.data.task
         level = next((each.level for each in case.measures if isinstance(each, Calibration)), None)
-        model, suspects, facts = first.fit.model, None, {}
+        model, suspects, facts = first.fit.model, None, dict[str, Scalar]()
         # Drawn numbers have no wrong labels to find, so they need not pay for leaving rows out.
         if level or not case.synthetic or isinstance(task, Classification):
             model, suspects, facts = assess(first.fit, data)
         rows, parts, uncertainty = _predictions(first, model, level)
         listed = prediction_table(data.units, rows, parts, uncertainty, task == Regression())
-        tables, pages = {"predictions": listed} | column_tables(data.units), {}
+        tables, pages = {"predictions": listed} | column_tables(data.units), dict[str, str]()
         labels = {"target": data.units.target_name}
         if picture := _picture(case.source, first, model, level if uncertainty else None):
             tables["fit"], labels = picture[0], labels | picture[1]

@@ -173,7 +173,7 @@ def _from_neighbours(prior: Prior) -> Tensor:
     near = nearest(view.values, view, _NEIGHBOURS + 1)[1]
     cells = equal_cells(view.values.numpy(force=True), math.ceil(math.log2(len(x) / _CELL)))
     unknown = torch.empty_like(noise)
-    for cell in track(near.new_tensor(cells % len(x)), "Left-out predictions"):
+    for cell in track(near.new_tensor(cells % len(x)).unbind(), "Left-out predictions"):
         cell, border = cell.unique(), near[cell].unique()
         block = torch.cat([border[~torch.isin(border, cell)], cell])
         points = Points(x[block])

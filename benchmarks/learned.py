@@ -150,6 +150,7 @@ def compare_tables(case: str, flags: argparse.Namespace) -> bool:
 def price_interpolation(_: str, flags: argparse.Namespace) -> bool:
     """One learned kernel for each table, with a spike, with a ridge and with neither."""
     errors, residuals = {}, {}
+    print(f"  {'error':<20}" + "".join(f"{way:>11}" for way in ("spike", "ridge", "neither")))
     for name, split in splits(flags.tables, TARGETS["1500"][0]).items():
         kind = SpikeClassifier if split.has_classes else SpikeRegressor
         spiky = kind().fit(split.x, split.y)
@@ -164,6 +165,7 @@ def price_interpolation(_: str, flags: argparse.Namespace) -> bool:
             for way, model in models.items()
         }
         residuals[name] = max(models[way].details_["residual"] for way in ("spike", "neither"))
+        print(f"  {name:<20}" + "".join(f"{e:>11.4g}" for e in errors[name].values()), flush=True)
     table = pd.DataFrame(errors).T
     ratios = table.div(table["ridge"], axis=0)[["spike", "neither"]].sort_values("neither")
     print(ratios.assign(residual=pd.Series(residuals)).to_string(float_format="{:.4g}".format))

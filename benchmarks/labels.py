@@ -90,10 +90,10 @@ def search(
     }
 
 
-def fitted(x: pd.DataFrame, y: np.ndarray) -> Result:
+def fitted(x: pd.DataFrame, y: np.ndarray, *further: str) -> Result:
     """With the defaults, on all the rows."""
     words = "dataset.target=y task=classify dataset.test_fraction=0 device=cpu"
-    return spikecli.run(*words.split(), data=x.assign(y=y).reset_index(drop=True))
+    return spikecli.run(*words.split(), *further, data=x.assign(y=y).reset_index(drop=True))
 
 
 def suspects_of(result: Result) -> pd.DataFrame:
@@ -112,13 +112,13 @@ def on_table(path: Path, memory: Memory) -> dict[str, float]:
 
 
 def on_features(path: Path, labels: str, memory: Memory) -> dict[str, float]:
-    """The features become a column of vectors of length 1, as an encoder's do."""
+    """As for a folder with an encoder: vectors of length 1, and the default kernel of images."""
     arrays = np.load(path)
     is_train = np.char.startswith(arrays["path"], "train/")
     x, given = arrays["features"][is_train], arrays[labels][is_train]
     x = x / np.linalg.norm(x, axis=1, keepdims=True)
     y = np.unique(given, return_inverse=True)[1]
-    ours = suspects_of(fitted(pd.DataFrame({"features": list(x)}), y))
+    ours = suspects_of(fitted(pd.DataFrame({"features": list(x)}), y, "kernel=spiky_laplace"))
     return search(ours, scale(x.astype(float)), y, given != arrays["clean"][is_train], memory)
 
 

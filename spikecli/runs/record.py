@@ -73,7 +73,8 @@ def absolute(path: str | Path) -> str:
 
 def file_hash(path: Path) -> str | None:
     if path.is_dir():
-        names = {file: file.relative_to(path).as_posix() for file in image_files(path)}
+        files = sorted(path.rglob("*.parquet")) or image_files(path)
+        names = {file: file.relative_to(path).as_posix() for file in files if file.is_file()}
         listing = "".join(f"{file_hash(file)}  {name}\n" for file, name in names.items())
         return hashlib.sha256(os.fsencode(listing)).hexdigest()
     if not path.is_file():

@@ -14,6 +14,7 @@ from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
 from spikecli.data import File
 from spikecli.data.tables import formats
+from spikecli.runs.record import file_hash
 
 TABLE = pd.DataFrame(
     {
@@ -98,6 +99,9 @@ def test_a_folder_of_parquet_files_is_one_table(tmp_path):
     frame = pd.DataFrame({"a": [1.5, 2.5, 3.5], "y": [4, 5, 6], "part": [7, 7, 8]})
     frame.to_parquet(tmp_path / "parts", partition_cols=["part"])
     assert rows_of(tmp_path / "parts") == [[1.5, 7, 4], [2.5, 7, 5], [3.5, 8, 6]]
+    before = file_hash(tmp_path / "parts")
+    frame.assign(part=9).to_parquet(tmp_path / "parts", partition_cols=["part"])
+    assert file_hash(tmp_path / "parts") != before
 
 
 def test_arff_keeps_its_nominal_columns(tmp_path):

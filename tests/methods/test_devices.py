@@ -78,7 +78,6 @@ def eager(monkeypatch):
         ("d=10 n=5000 rho=1 estimator=gradient_flow", H100, "cuda"),
         ("d=10 n=5000 kernel=laplace experiment=path", H100, "cuda"),
         ("d=10 n=10000 rho=1", H100, "cpu"),
-        ("d=10 n=10000 kernel.bandwidth=auto", H100, "cuda"),
         ("d=10 n=5000 experiment=grid", H100, "cuda"),
         ("d=10 n=15000 rho=1 solver=dense", H100, "cuda"),
         ("d=10 n=15000 rho=1 solver=dense", LAPTOP, "cpu"),

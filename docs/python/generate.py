@@ -18,7 +18,8 @@ LISTED = {
     "core": """model.Model model.Split result.Result parts.Part seeds.Draw errors.SpikeError
         errors.InputError errors.SettingError errors.NumericalError errors.CapacityError
         errors.SpikeWarning errors.PseudoInverseWarning""",
-    "experiments": "base.Experiment base.StudyExperiment trials.Trial trials.each_trial trials.run_trials",
+    "experiments": """base.Experiment base.StudyExperiment trials.Trial trials.each_trial
+        trials.run_trials""",
     "config": "settings.Settings",
 }
 

@@ -16,7 +16,7 @@ from scipy import special
 
 from spikecli.analysis.harmonics import OperatorSpectrum, degree_holding, target_energies
 from spikecli.data import Sobolev, Target
-from spikecli.data.sobolev import WAVES_PER_OCTAVE
+from spikecli.data.synthetic.sobolev import WAVES_PER_OCTAVE
 from spikecli.kernels import (
     Gaussian,
     Kernel,

@@ -16,9 +16,9 @@ from spikecli.core.errors import InputError, held_notes, note, warn
 from spikecli.core.seeds import Draw
 from spikecli.data.dataset import Dataset, Source
 from spikecli.data.names import listed
-from spikecli.data.noise import FlipNoise
 from spikecli.data.sample import Rows, Sample
 from spikecli.data.splitting import random_order, split
+from spikecli.data.synthetic.noise import FlipNoise
 from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Units
 

@@ -11,7 +11,7 @@ from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result, Scalar
 from spikecli.data import Classification, FlipNoise
-from spikecli.data.noise import Rate
+from spikecli.data.synthetic.noise import Rate
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_different, require_two
 from spikecli.study import Case, Study, summarise

@@ -18,8 +18,8 @@ from torch import Tensor
 
 from spikecli.core.errors import InputError
 from spikecli.data import Encoder, Standardize
-from spikecli.data.domains import BallToCap
 from spikecli.data.encoders import LatLon
+from spikecli.data.synthetic.domains import BallToCap
 from spikecli.data.units import Identity, Pixels
 from spikecli.kernels.views import Cycles, Warp
 

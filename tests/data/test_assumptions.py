@@ -10,7 +10,7 @@ import spikecli
 from spikecli import data
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.core.seeds import Draw
-from spikecli.data.assumptions import domain_faults, noise_faults
+from spikecli.data.synthetic.assumptions import domain_faults, noise_faults
 
 UNSEEDED = np.random.default_rng(0)
 

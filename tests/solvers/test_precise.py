@@ -18,8 +18,8 @@ from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, NumericalError, SpikeWarning
 from spikecli.core.seeds import Draw
 from spikecli.data import Ball, GaussianNoise, Linear, Standardize, Synthetic
-from spikecli.data.domains import BallToCap
 from spikecli.data.encoders import LatLon
+from spikecli.data.synthetic.domains import BallToCap
 from spikecli.data.units import Encoder, Pixels
 from spikecli.kernels import (
     Dirac,

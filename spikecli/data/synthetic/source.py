@@ -11,12 +11,12 @@ from spikecli.core.errors import InputError, warn
 from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.core.seeds import Draw
-from spikecli.data.assumptions import doubts_about
 from spikecli.data.dataset import Dataset, Source
-from spikecli.data.domains import Domain
-from spikecli.data.noise import FlipNoise, GaussianNoise, HeteroscedasticNoise, Noise
 from spikecli.data.sample import Sample
-from spikecli.data.targets import Bump, Target
+from spikecli.data.synthetic.assumptions import doubts_about
+from spikecli.data.synthetic.domains import Domain
+from spikecli.data.synthetic.noise import FlipNoise, GaussianNoise, HeteroscedasticNoise, Noise
+from spikecli.data.synthetic.targets import Bump, Target
 from spikecli.data.tasks import Classification, Regression, Task
 from spikecli.data.units import Units
 

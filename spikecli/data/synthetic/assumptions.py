@@ -15,9 +15,9 @@ from torch import Tensor
 
 from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw
-from spikecli.data.domains import Domain
-from spikecli.data.noise import Noise
-from spikecli.data.targets import Target
+from spikecli.data.synthetic.domains import Domain
+from spikecli.data.synthetic.noise import Noise
+from spikecli.data.synthetic.targets import Target
 
 _POINTS, _NOISE_CALLS, _ERRORS = 512, 200, 6
 _LAGS = (1, 2, 3, 4)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from spikecli.core.checks import NonNegative, Positive
 from spikecli.core.errors import InputError, SettingError
-from spikecli.data.domains import Domain
+from spikecli.data.synthetic.domains import Domain
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from spikecli.core.checks import Positive
 from spikecli.core.parts import Part
-from spikecli.data.domains import Domain
+from spikecli.data.synthetic.domains import Domain
 
 
 class Target(Part, ABC):

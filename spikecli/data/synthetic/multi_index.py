@@ -7,7 +7,7 @@ from typing import Literal
 from torch import Tensor
 
 from spikecli.core.checks import Dimension, Positive
-from spikecli.data.targets import Target
+from spikecli.data.synthetic.targets import Target
 
 _MEAN_SIZE = math.sqrt(2 / math.pi)
 _LINKS = {

@@ -12,7 +12,7 @@ from torch import Tensor
 from spikecli.core.checks import Index, Positive, at_most
 from spikecli.core.memory import row_blocks
 from spikecli.core.seeds import Draw
-from spikecli.data.targets import Target
+from spikecli.data.synthetic.targets import Target
 
 WAVES_PER_OCTAVE = 8
 # At the highest frequency, 1e9, a wave's phase still has seven digits.

@@ -27,9 +27,6 @@ Figures = dict[str, "Figure"]
 class Experiment(Part, ABC):
     """Its fields are the keys `experiment.*`. A field `source` or `sources` is given `source`."""
 
-    # What `run` reads and `check` does not. Any other idle key is warned of before the work.
-    unchecked_keys: ClassVar[tuple[str, ...]] = ()
-
     def settle(self, settings: Settings) -> Settings:
         """The settings to run with and to record, which only a rerun takes from elsewhere."""
         return settings

@@ -41,7 +41,7 @@ def check_job(settings: Settings) -> list[str]:
 def _idle_overrides(experiment: Experiment, settings: Settings) -> list[str]:
     """Those that no part took in the check. A user's own `run` may look at any key, so has none."""
     is_ours = experiment.run.__module__.startswith("spikecli.")
-    return settings.idle_overrides(experiment.unchecked_keys) if is_ours else []
+    return settings.idle_overrides() if is_ours else []
 
 
 def _limited_imports(experiment: Experiment, typed: Settings) -> AbstractContextManager[None]:

@@ -83,9 +83,9 @@ def rounded(values: Tensor) -> Tensor:
 
 
 class Selection(NamedTuple):
-    """A batch's positions `index` (m,) among the examples. The first `near` are neighbours."""
+    """A batch's `positions` (m,) among the examples. The first `near` are neighbours."""
 
-    index: Tensor
+    positions: Tensor
     near: int
 
 

@@ -183,7 +183,7 @@ class Objective:
         leaf = position.detach().requires_grad_()
         if (found := self._evaluate(self.named(leaf), batch)) is None:
             safer = {
-                name: self._blocks[name].first - len(batch.index) for name in ("noise", "range")
+                name: self._blocks[name].first - len(batch.positions) for name in ("noise", "range")
             }
             return self.flat(safer) - self.flat({})
         return torch.autograd.grad(found[1], leaf, found[2])[0]
@@ -192,7 +192,7 @@ class Objective:
         self, parameters: Parameters, selection: Selection
     ) -> tuple[float, list[Tensor], list[Tensor]] | None:
         """The loss, what it was computed from, and its slopes in those."""
-        index = selection.index
+        index = selection.positions
         examples, matrix = self.examples, self.family.matrix(parameters, index)
         weights, sets = examples.weights[index], examples.left_out_sets(index)
         if sets is not None and examples.groups is not None and self._left_out < 1:

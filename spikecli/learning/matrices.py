@@ -29,7 +29,7 @@ def radial_sum(kernels: Sequence[Kernel], weights: Tensor, points: Sequence[Tens
         weights: w, of shape (T,).
         points: for each kernel the points zₜ that it sees, of shape (m, Dₜ).
     """
-    return _RadialSum.apply([_slopes_of(kernel) for kernel in kernels], weights, *points)  # type: ignore[no-any-return,no-untyped-call]
+    return _RadialSum.apply([_slopes_of(kernel) for kernel in kernels], weights, *points)
 
 
 def linearised(matrix_at: Callable[[Tensor], Tensor], parameters: Tensor) -> Tensor:
@@ -61,7 +61,7 @@ class _RadialSum(torch.autograd.Function):
         return total
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
         by_weight, by_points = [], []
         for weight, z, values, pulls in context.terms:
             by_weight.append(slope.ravel() @ values.ravel())

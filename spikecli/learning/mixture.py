@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 
 from spikecli.geometry.distances import evenly_spaced
+from spikecli.geometry.neighbours import nearest
+from spikecli.geometry.points import Points
 from spikecli.kernels import (
     Gaussian,
     Kernel,
@@ -42,11 +44,13 @@ _JITTER = 0.7
 # From this many numeric columns on, they may share one unit.
 _MANY_COLUMNS = 32
 # In a few coordinates the target may turn many times, so shorter ranges are tried as starts.
-_SHORTER = (4, 16)
+_FACTORS = (1, 4, 16)
 # Outside its data, a warp goes on at its mean slope for so many times their range.
 _REACH = 1e6
 # The constant term is at most this many times the others, which would drown in its rounding.
 _LARGEST_CONSTANT = 1e3
+# A range must keep this correlation between neighbours.
+_LEAST_CORRELATION = 0.3
 _SAMPLE = 1000
 
 
@@ -149,8 +153,14 @@ class Mixture(Family):
     def starts(self) -> list[Parameters]:
         if self._log_units.any():
             return [{"one unit": self.points.new_ones(())}]
+        if not self._is_spatial:
+            return []
         first = self.blocks["range"].first
-        return [{"range": first + math.log(factor)} for factor in _SHORTER if self._is_spatial]
+        # With little noise alone, the shortest start would win by standing in for more.
+        noises = first.new_tensor([0.0, 1.0])
+        return [
+            {"range": first + math.log(f), "noise": noise} for f in _FACTORS for noise in noises
+        ]
 
     def revive(self, parameters: Parameters, noise: Tensor) -> None:
         """Start the short range anew, on all columns alike, with the noise's variance.
@@ -178,6 +188,8 @@ class Mixture(Family):
         factors = self._factors(parameters).tolist()[:-1]
         for (v, term), weight, factor in zip(self._terms, weights, factors, strict=True):
             ranges[v].append((weight / total, _narrowed(term.kernel, factor)))
+        if self._is_spatial:
+            ranges[0] = _resolved(ranges[0], views[0](self._cycles(self._examples.x)))
         terms = [Transformed(_sum(each), view) for each, view in zip(ranges, views, strict=True)]
         terms.append(Transformed(1 / total * LinearKernel(offset), linear))
         kernel: Kernel = reduce(operator.add, terms)
@@ -233,6 +245,18 @@ def _narrowed(kernel: Radial, factor: float) -> Radial:
     """k(factor·x, factor·z). The Gaussian's bandwidth is a squared distance."""
     power = 2 if isinstance(kernel, Gaussian) else 1
     return kernel.replace(bandwidth=kernel.arguments()["bandwidth"] / factor**power)
+
+
+def _resolved(ranges: list[tuple[float, Radial]], z: Tensor) -> list[tuple[float, Radial]]:
+    """The ranges that join the points z (n, p) to their neighbours, or else the widest one.
+
+    On a grid no loss can tell a shorter one from noise, and it would spread that noise between
+    the points. It is left to the spike.
+    """
+    gap = nearest(evenly_spaced(z, _SAMPLE), Points(z), 2)[0][:, 1].median()
+    correlations = [float(kernel.profile(gap)) for _, kernel in ranges]
+    least = min(_LEAST_CORRELATION, max(correlations))
+    return [term for term, found in zip(ranges, correlations, strict=True) if found >= least]
 
 
 def _sum(ranges: list[tuple[float, Radial]]) -> Kernel:

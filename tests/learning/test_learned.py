@@ -51,6 +51,7 @@ def test_the_kernel_in_the_algebra_is_the_one_that_was_learned(width, kind):
     family = Mixture(examples, columns, rng)
     shapes = {name: block.first.shape for name, block in family.blocks.items()}
     parameters = {name: torch.tensor(0.4 * rng.normal(size=size)) for name, size in shapes.items()}
+    parameters["range"] -= 2  # A range below the points' spacing would be left out.
     learned = family.matrix(parameters, torch.arange(60))
     built = family.kernel(parameters)(examples.x, examples.x)
     # They differ by a factor, and by the constant for the targets' mean.
@@ -274,6 +275,18 @@ def test_a_field_gets_its_direction_and_keeps_the_fast_sums():
     assert 3 < most / least < 5
     points = Points(torch.tensor(x))
     assert offer_for(kernel, Request(points, points, products=20)).name == "grid+features"
+
+
+@slow
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("side", "d"), [(2000, 1), (30, 2)])
+def test_noise_on_a_grid_is_not_spread_between_its_points(side, d, seed):
+    rng = np.random.default_rng(seed)
+    x = np.stack(np.meshgrid(*[np.linspace(0, 1, side)] * d), axis=-1).reshape(-1, d)
+    model = SpikeRegressor().fit(x, np.sin(6 * x[:, 0]) + rng.normal(size=len(x)))
+    z = rng.uniform(size=(2000, d))
+    # Fitting about 10 parameters costs 10/n.
+    assert ((model.predict(z) - np.sin(6 * z[:, 0])) ** 2).mean() < 25 / len(x)
 
 
 def test_cg_takes_a_linear_term_exactly():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
+import scipy  # Its subpackages load on first use.
 
 from spikecli.data import Classification
 from spikecli.data.labels import in_order
@@ -32,6 +32,6 @@ def _reliability(rows: pd.DataFrame, task: Classification) -> pd.DataFrame:
     bins, table = np.minimum(given * _BINS, _BINS - 1).astype(int), []
     for inside in (bins == index for index in np.unique(bins)):
         count, hits = int(inside.sum()), int(is_true[inside].sum())
-        interval = binomtest(hits, count).proportion_ci(method="wilson")
+        interval = scipy.stats.binomtest(hits, count).proportion_ci(method="wilson")
         table.append((given[inside].mean(), count, hits / count, *interval))
     return pd.DataFrame(table, columns=["probability", "count", "share", "share_low", "share_high"])

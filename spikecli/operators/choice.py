@@ -189,6 +189,18 @@ class _Planned(NamedTuple):
 
 
 def _plan(kernel: Kernel, request: Request) -> list[_Planned]:
+    """Each term bids for the memory alone, so several keep their tiles only if all of them fit."""
+    terms = _merged(kernel, request)
+    kept = [term.offers[0].memory for term in terms if term.offers[0].name == "stored"]
+    if len(kept) < 2 or sum(kept) <= stored.allowance(request):
+        return terms
+    unkept = [
+        [offer for offer in term.offers if offer.name != "stored"] or term.offers for term in terms
+    ]
+    return [term._replace(offers=offers) for term, offers in zip(terms, unkept, strict=True)]
+
+
+def _merged(kernel: Kernel, request: Request) -> list[_Planned]:
     terms = [_Planned.of(weight, part, request) for weight, part, _ in kernel.terms()]
     wide = [
         term

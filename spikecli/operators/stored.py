@@ -15,6 +15,11 @@ _MOST_FLOAT64_BYTES = 2**31
 _LEAST_GAIN = 6
 
 
+def allowance(request: Request) -> float:
+    """The bytes that the kept tiles of all a kernel's terms may take together."""
+    return _SHARE_OF_MEMORY * free_bytes(request.device)
+
+
 def offer_from(source: Offer, request: Request) -> Offer | None:
     """To keep the tiles of another offer, as many as fit, and to make the others anew each time."""
     reading, whole = tile_time(request), (4 if request.single else 8) * request.pairs
@@ -22,7 +27,7 @@ def offer_from(source: Offer, request: Request) -> Offer | None:
         return None
     if not request.single and whole > _MOST_FLOAT64_BYTES:
         return None
-    memory = min(whole, _SHARE_OF_MEMORY * free_bytes(request.device))
+    memory = min(whole, allowance(request))
     kept = memory / whole
 
     def build() -> Operator | None:

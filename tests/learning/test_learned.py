@@ -9,9 +9,9 @@ from spikecli import SpikeClassifier, SpikeRegressor, load, run
 from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
-from spikecli.data import Dataset, Sample, Units
+from spikecli.data import Dataset, Sample, Standardize, Units
 from spikecli.geometry.points import Points
-from spikecli.kernels import Gaussian, Laplace, Learned, LinearKernel, Spike
+from spikecli.kernels import Gaussian, Laplace, Learned, LinearKernel, Spike, Transformed
 from spikecli.learning import Columns, Examples, learn_kernel
 from spikecli.learning.batches import neighbour_batch
 from spikecli.learning.descent import Objective
@@ -287,6 +287,17 @@ def test_noise_on_a_grid_is_not_spread_between_its_points(side, d, seed):
     z = rng.uniform(size=(2000, d))
     # Fitting about 10 parameters costs 10/n.
     assert ((model.predict(z) - np.sin(6 * z[:, 0])) ** 2).mean() < 25 / len(x)
+
+
+@pytest.mark.parametrize(("free", "is_kept"), [(2e9, False), (2e10, True)])
+def test_several_terms_share_the_memory_for_kept_tiles(monkeypatch, free, is_kept):
+    monkeypatch.setattr("spikecli.operators.stored.free_bytes", lambda _: free)
+    points = Points(torch.tensor(np.random.default_rng(0).normal(size=(20_000, 10))))
+    views = [Transformed(Laplace(), Standardize((0,) * 10, (s,) * 10)) for s in (1, 2, 3)]
+    request = Request(points, points, products=20, single=True, accuracy=np.inf)
+    offer = offer_for(views[0] + views[1] + views[2], request)
+    assert ("stored" in offer.name) == is_kept
+    assert offer.memory <= free / 2
 
 
 def test_cg_takes_a_linear_term_exactly():

@@ -250,6 +250,9 @@ def test_a_fit_that_float64_can_solve_is_the_same(cli, line):
         cli(f"{line} d=3 n=25 n_test=20 solver={solver}").metrics for solver in ("dense", "precise")
     )
     numbers = {name for name, value in dense.items() if isinstance(value, float)}
+    if "log_loss" in numbers:  # These rest on left-out scores, which balls get from folds.
+        assert (dense["left_out"], precise["left_out"]) == ("exact", "folds")
+        numbers -= {"log_loss", "brier", "flip_auc", "wrong_labels"}
     for name in numbers - {"residual", "fit_seconds", "predict_seconds"}:
         assert precise[name] == pytest.approx(dense[name], rel=1e-9, abs=1e-20), name
 

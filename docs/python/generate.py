@@ -13,7 +13,7 @@ LINE = 100
 
 # The packages whose `__all__` is public, and the public names of those that have none. These
 # import nothing on their own, so that a mistyped key is refused before torch loads.
-EXPORTING = "data kernels activations methods solvers networks nn modules operators study"
+EXPORTING = "data kernels activations methods solvers networks nn modules operators study learning"
 LISTED = {
     "core": """model.Model model.Split result.Result parts.Part seeds.Draw errors.SpikeError
         errors.InputError errors.SettingError errors.NumericalError errors.CapacityError

@@ -39,6 +39,7 @@ def test_the_band_of_a_heavy_tailed_risk_stays_positive():
     assert 0 < low < mean == 126 < high
 
 
+@pytest.mark.slow
 def test_theory_speaks_only_where_a_theorem_applies():
     settings = Settings.compose("rho=theory", "gamma=theory")
     expected = {

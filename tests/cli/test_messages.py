@@ -55,6 +55,7 @@ def test_a_key_that_an_option_interpolates_has_an_effect(cli):
     ]
 
 
+@pytest.mark.slow
 def test_a_note_is_shown_once_and_is_no_warning(cli, monkeypatch):
     load = Synthetic.load
 

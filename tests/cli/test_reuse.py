@@ -45,6 +45,7 @@ def test_predict_applies_the_saved_model_in_the_files_units(cli, table, method):
     assert 45 < expected["prediction"].mean() < 65
 
 
+@pytest.mark.slow
 def test_rerun_gives_the_same_numbers_from_another_folder(cli, table, monkeypatch):
     first = cli(f"{FIT} seed=3 repeats=2")
     Path("elsewhere").mkdir()
@@ -103,6 +104,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sweep", ["", "-m seed=0,1"])
 def test_a_report_is_self_contained_computes_nothing_and_keeps_text(cli, table, monkeypatch, sweep):
     source = cli(f"{FIT} {sweep}")

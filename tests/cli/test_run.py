@@ -13,6 +13,7 @@ from spikecli.config.groups import GROUPS, options
 SMALL = "n=30 n_test=50"
 
 
+@pytest.mark.slow
 def test_the_main_job_leaves_its_files_in_a_timestamped_directory(cli):
     assert main(["kernel=spiky_laplace", "rho=1e-3", "n_test=100"]) == 0
     (directory,) = Path("outputs").glob("????-??-??/??-??-??.*")

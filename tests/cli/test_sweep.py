@@ -33,6 +33,7 @@ def write_rows(name, scale):
     Path(name).write_text("x,y\n" + "".join(f"{i},{scale * (i % 3)}\n" for i in range(20)))
 
 
+@pytest.mark.slow
 def test_failed_jobs_are_recorded_beside_the_result(cli):
     run = cli(f"-m {SMALL} rho=1 estimator=gradient_descent estimator.lr=-1,0.1,1000", plots=True)
     summary = run.table("summary")
@@ -44,6 +45,7 @@ def test_failed_jobs_are_recorded_beside_the_result(cli):
     assert (run.path / "plots/summary.png").exists()
 
 
+@pytest.mark.slow
 def test_seeds_are_aggregated_with_intervals(cli):
     run = cli(f"rho=1,auto {SMALL} -m seed=0,1,2")
     summary, aggregate = run.table("summary"), run.table("aggregate")
@@ -206,6 +208,7 @@ def test_the_gpu_preset_asks_slurm_for_a_gpu(cli):
     assert run.status == 0, run.err
 
 
+@pytest.mark.slow
 def test_resume_changes_only_the_keys_that_it_is_given(cli):
     first = cli(f"-m {SMALL} rho=1,2")
     resumed = cli(f"resume={first.path} seed=0,1")
@@ -220,6 +223,7 @@ def test_resume_alone_finishes_the_jobs_of_earlier_grids(cli):
     assert cli(f"resume={first.path}").table("summary")["status"].tolist() == ["ok"] * 3
 
 
+@pytest.mark.slow
 def test_a_summary_never_mixes_two_versions_of_a_file(cli):
     write_rows("data.csv", scale=1)
     first = cli("-m dataset.path=data.csv dataset.target=y rho=1")

@@ -122,6 +122,7 @@ def test_libsvm(tmp_path, name, options):
     assert File(path).read_for(units).inputs.tolist() == [[2, 0, 0], [3, 0, 0]]
 
 
+@pytest.mark.slow
 def test_a_stray_cell_far_away_is_refused_before_it_fills_the_memory(workbook):
     book = openpyxl.load_workbook(path := workbook(Data=[["a", "y"], [1, 2]]))
     book["Data"]["ZZ50000"] = "oops"

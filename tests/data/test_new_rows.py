@@ -143,6 +143,7 @@ def test_a_test_file_without_targets_is_predicted(cli):
     assert listed["prediction"].tolist() == pytest.approx(expected.tolist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [SpikeRegressor, SpikeClassifier])
 def test_scikit_learn_gives_the_command_lines_numbers(cli, kind):
     y = Y if kind is SpikeRegressor else pd.Series(np.where(Y > 0, "up", "down"))

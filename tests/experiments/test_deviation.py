@@ -48,6 +48,7 @@ def test_repeated_rows_do_not_narrow_the_band():
     assert std.median() == pytest.approx(0.2, rel=0.1, abs=0)
 
 
+@pytest.mark.slow
 def test_a_saved_model_gives_the_deviation_without_having_been_asked():
     line = ("dataset.path=rows.csv", "dataset.target=[a,b]", "rho=0.1", "plots=false")
     fitted = spikecli.run(*line, "std=true")

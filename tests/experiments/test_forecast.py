@@ -86,6 +86,7 @@ def test_the_target_informs_the_theory(line, target):
     assert method.theory.rho(100, Laplace(), 2) == pytest.approx(100 ** (1 - 1.5 / (target + 1)))
 
 
+@pytest.mark.slow
 def test_a_forecast_fits_nothing_and_agrees_with_the_prediction_beside_fits(cli, monkeypatch):
     monkeypatch.setattr(KernelMethod, "pose", lambda *_: pytest.fail("A fit was made."))
     line = "experiment=scaling predict=true d=2 rho=3 experiment.sizes=[200,300]"

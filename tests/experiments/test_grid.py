@@ -39,6 +39,7 @@ def test_every_cell_is_the_fit_at_its_rho_and_gamma(method):
     assert_cells_are_single_fits(result, (*SMALL, *method))
 
 
+@pytest.mark.slow
 def test_a_file_with_repeated_inputs_is_scored_in_its_own_units(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(30, 2)).repeat(2, axis=0)

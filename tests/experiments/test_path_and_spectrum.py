@@ -63,6 +63,7 @@ def test_a_path_does_not_pass_off_the_pseudo_inverse_as_its_end(tmp_path):
         assert result.metrics[name] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["null", "1"])
 def test_a_files_path_marks_condition_o_if_it_is_told_the_noise(tmp_path, file, noise):
     result, _ = saved_and_drawn(tmp_path, "path", *file, f"experiment.noise_variance={noise}")

@@ -41,6 +41,7 @@ def saved(path, *overrides):
     return path
 
 
+@pytest.mark.slow
 def test_a_point_is_the_mean_over_seeds_and_repeats_with_students_interval(sweep):
     figure, table = spikecli.plot(sweep, x="n", y="excess_risk", hue="kernel")
     assert list(table["n"]) == [10, 20] * 2
@@ -221,6 +222,7 @@ def test_a_learning_curve_is_drawn_at_its_own_sizes(tmp_path):
         points(run, x="n", y="risk", statistic="median")
 
 
+@pytest.mark.slow
 def test_risks_at_different_sizes_are_not_averaged(tmp_path):
     scaling = ["experiment=scaling", "experiment.sizes=[8,16]", "repeats=2", "seed=0,1"]
     assert main(["-m", *scaling, *SMALL, f"hydra.sweep.dir={tmp_path}"]) == 0

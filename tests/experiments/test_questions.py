@@ -152,6 +152,7 @@ def test_robustness_takes_any_method_and_domain(overrides, curves):
     assert (table["worst"] >= table["random"]).all()
 
 
+@pytest.mark.slow
 def test_on_a_file_errors_are_from_the_labels_in_the_files_units(tmp_path, table_file):
     result = run_and_redraw(tmp_path / "run", "experiment=robustness", *table_file, "rho=1")
     assert result.metrics["spiky.at_train"] == pytest.approx(0, abs=1e-15)

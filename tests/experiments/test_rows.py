@@ -66,6 +66,7 @@ def test_identifiers_are_carried_and_displace_no_column(table, monkeypatch):
         assert found[plain[name].columns].equals(plain[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overrides", [NUMBERS, (*NUMBERS, "std=true"), CLASSES])
 def test_rows_without_answers_get_predictions_and_no_test_metrics(table, monkeypatch, overrides):
     scored = spikecli.run(*overrides).tables["predictions"]

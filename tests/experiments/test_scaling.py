@@ -36,6 +36,7 @@ def test_the_laplace_interpolant_on_the_circle_is_tempered_at_two_thirds():
     assert metrics["risk"] == pytest.approx(metrics["bias_squared"] + metrics["variance"])
 
 
+@pytest.mark.slow
 def test_the_spiky_sequence_is_benign_and_its_risk_is_predicted():
     overrides = ("d=2", "rho=theory", "gamma=theory", "n_test=500", "experiment.predict=true")
     metrics = spikecli.run(SMALL[0], "experiment.sizes=[50,100,200,400]", *overrides).metrics
@@ -92,6 +93,7 @@ def test_a_flank_of_the_peak_at_n_equal_d_is_undecided():
     assert "peaks near n = d" in metrics["evidence"]
 
 
+@pytest.mark.slow
 def test_a_vanishing_ridge_overfits_without_interpolating_and_is_tempered():
     metrics = spikecli.run(
         "preset=theorem6", "experiment.sizes=[64,128,256,512]", "n_test=500"
@@ -219,6 +221,7 @@ def test_the_inconsistency_presets_meet_their_hypotheses(preset):
     assert (type(source.target).__name__, type(source.noise).__name__) == ("Bump", "GaussianNoise")
 
 
+@pytest.mark.slow
 def test_the_presets_with_a_sequence_meet_their_hypotheses():
     method, d, s, _ = parts_of("theorem6")
     assert method.theory.rho(100, method.smooth, d) / 100 == pytest.approx(100 ** (-2 * s / d))
@@ -229,6 +232,7 @@ def test_the_presets_with_a_sequence_meet_their_hypotheses():
     assert s > max(method.theory.target_smoothness, d / 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [

@@ -87,6 +87,7 @@ def mean_misses(method, n=16):
     return float(torch.cat(misses).abs().mean())
 
 
+@pytest.mark.slow
 def test_a_measure_from_outside_is_fitted_compared_and_rerun(mine, cli):
     fit = mine("n=16")
     assert fit.metrics["l1_risk"] == pytest.approx(mean_misses(SPIKY))
@@ -124,6 +125,7 @@ def test_an_estimator_and_an_experiment_from_outside(mine):
     assert run.table("means")["l1_risk"].item() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_measure_that_is_not_there_is_named(mine, cli):
     assert "calibration" in cli("measures=[absent]").err
     assert "l1_risk" in mine("n=16 experiment=compare experiment.measure=l2_risk").err

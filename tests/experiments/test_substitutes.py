@@ -122,6 +122,7 @@ def test_a_cell_with_substitutes_is_not_the_best():
     assert figure.axes[0].images[0].norm.vmin == 2
 
 
+@pytest.mark.slow
 def test_a_noise_profile_marks_its_substitutes():
     wide = ("kernel=spiky_gaussian", "kernel.bandwidth=1", "task=classify", "n=60", "n_test=30")
     few = ("repeats=2", "rho=1", "experiment.rates=[0,0.3]")
@@ -181,6 +182,7 @@ def test_a_sweep_over_bandwidths_marks_the_gaussians_widest(cli):
     assert [text.get_position() for text in starred] == [(4, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repeats", [1, 3])
 def test_an_aggregate_takes_the_estimators_own_draws(cli, repeats):
     run = cli(f"-m kernel=gaussian n=17 n_test=40 'seed=range(0,{6 // repeats})' repeats={repeats}")
@@ -193,6 +195,7 @@ def test_an_aggregate_takes_the_estimators_own_draws(cli, repeats):
     assert "pseudo-inverse" in draw_sweep(spikecli.load(run.path))["summary"].get_suptitle()
 
 
+@pytest.mark.slow
 def test_each_method_of_a_swept_comparison_has_its_own_count(cli):
     run = cli("-m experiment=compare kernel=spiky_gaussian n=60 n_test=9 rho=1 repeats=2 seed=0,1")
     row = run.table("aggregate").iloc[0]

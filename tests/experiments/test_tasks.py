@@ -38,6 +38,7 @@ def run(*overrides, **options):
     return spikecli.run("dataset.features=[a,b]", "plots=false", *overrides, **options)
 
 
+@pytest.mark.slow
 def test_a_classification_agrees_with_ridge_regression_by_hand(table):
     overrides = (*CLASSES, "noise=flip", "rho=0.5", "spike=dirac", "dataset.features=[a,b]")
     overrides += ("kernel=spiky_laplace",)
@@ -83,6 +84,7 @@ def test_of_equal_inputs_the_odd_label_is_the_suspect(table):
     assert (first["line"], first["label"], first["suggested"]) == (78, "true", "007")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [("007", "1.10", "-2"), ("NA", "true", "=<b>$\\a{$")])
 def test_labels_survive_saving_and_predicting(cli, labels):
     table = write_data(labels)
@@ -108,6 +110,7 @@ def test_labels_survive_saving_and_predicting(cli, labels):
         assert "<b>" not in page
 
 
+@pytest.mark.slow
 def test_images_are_fitted_drawn_predicted_and_rerun(cli):
     images = np.random.default_rng(0).integers(256, size=(10, 4, 5, 3), dtype=np.uint8)
     images[:, 0, 0] = 255
@@ -139,6 +142,7 @@ def test_images_with_several_targets_are_refused_where_one_is_needed(cli):
     assert "one numeric target, and set.npz has several" in refused.err
 
 
+@pytest.mark.slow
 def test_several_targets_are_each_fitted_as_if_alone(table):
     fixed = ("kernel=spiky_laplace", "rho=0.3")
     both = run(*TARGETS, *fixed, directory="fit")
@@ -217,6 +221,7 @@ def test_what_cannot_work_is_refused_before_a_file_is_read(line, cause):
         spikecli.run(*line.split())
 
 
+@pytest.mark.slow
 def test_the_noise_profile_is_made_of_single_fits(cli):
     run = cli(f"experiment=noise_profile {DIGITS} experiment.rates=[0.5,0] repeats=2 rho=1", True)
     profile = run.table("noise_profile").set_index(["method", "rate"])

@@ -127,6 +127,7 @@ def test_test_rows_never_touch_it(tmp_path):
     assert torch.equal(*(machine.coefficients for machine in kernels))
 
 
+@pytest.mark.slow
 @slow
 @pytest.mark.parametrize(
     "overrides",
@@ -219,6 +220,7 @@ def test_columns_with_one_unit_keep_it():
     assert learned < 1.15 * as_given < standardised
 
 
+@pytest.mark.slow
 @slow
 @pytest.mark.parametrize(
     ("step", "rows", "periods"), [("D", 1100, (365.25, 7)), ("h", 1000, (7, 1))]
@@ -259,6 +261,7 @@ def test_new_subjects_are_predicted_without_the_effects_of_the_known_ones():
     assert risks[0] < risks[1]
 
 
+@pytest.mark.slow
 @slow
 def test_a_field_gets_its_direction_and_keeps_the_fast_sums():
     rng = np.random.default_rng(0)

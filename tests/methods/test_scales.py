@@ -27,6 +27,7 @@ def file(tmp_path):
     return f"dataset.path={tmp_path / 'table.csv'}", "dataset.target=y", "plots=false"
 
 
+@pytest.mark.slow
 def test_learned_scales_silence_useless_columns_and_are_saved(file, tmp_path):
     metrics = run(*file, "kernel.scales=auto", directory=tmp_path / "run").metrics
     assert (

@@ -63,6 +63,7 @@ def test_a_rise_between_the_scans_steps_is_found_at_the_points_own_distances(fas
     assert torch.equal(found, Echo()(x.values, x.values))
 
 
+@pytest.mark.slow
 def test_a_sparse_spike_has_its_height_and_the_pairs_of_its_own_rows(fast_paths):
     kernel, z = Laplace() + 3 * Spike(Laplace(1e-9)), Points(normal(600, 3))
     for x in (z, Points(z.values.flip(0)), Points(z.values.roll(1, 0))):

@@ -230,6 +230,7 @@ def test_cancelling_coefficients_keep_the_grid_if_the_sampled_rows_bear_it_out(d
     assert np.linalg.norm(misses) <= accuracy * np.linalg.norm(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "profile",
     [lambda r: 3 * (1 - 20 * r).clip(min=0) ** 2, lambda r: (1 - 20 * r).clip(min=0) ** 2.5],
@@ -242,6 +243,7 @@ def test_a_compact_support_takes_its_close_pairs_alone(profile):
     assert require_entries(offer.build(), profile) < 1e-5
 
 
+@pytest.mark.slow
 def test_a_fit_reports_its_true_residual(disc):
     x, kernel = disc.values.numpy(), Laplace() + 40 * Spike(Laplace(1e-9))
     y = x[:, 0] + np.random.default_rng(1).normal(size=len(x))

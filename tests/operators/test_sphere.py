@@ -266,6 +266,7 @@ def test_a_product_that_cancels_too_far_visits_all_pairs(over_pairs):
     assert (operator.summation, over_pairs) == ("pairs", [12_000, 12_000])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tol", "summation"), [(1e-6, "harmonics"), (1e-13, "pairs")])
 def test_cg_on_the_sphere_reports_its_true_residual(tol, summation):
     x = unit(normal(10_000, 3))

@@ -169,6 +169,7 @@ def test_one_figure_is_rendered_and_shrunk_for_the_gallery(tmp_path, monkeypatch
         assert (image.mode, image.height) == ("P", 550)
 
 
+@pytest.mark.slow
 def test_processes_share_the_entries_and_keep_those_with_common_work_together():
     def where(entry, cores):
         return entry.name, os.getpid(), heatmaps._scores.get().setdefault("first", entry.name)

@@ -204,12 +204,14 @@ def test_claims_are_distinct_and_rest_on_runs_of_the_paper():
     assert used <= {entry.name for entry in entries([])}
 
 
+@pytest.mark.slow
 def test_every_claim_holds_on_sound_results():
     table = judge(sound())
     assert list(table)[:5] == ["claim", "expected", "measured", "holds", "source"]
     assert list(table.loc[~table["holds"] | (table["finding"] != "holds"), "claim"]) == []
 
 
+@pytest.mark.slow
 def test_each_fault_fails_its_own_claims_and_every_claim_has_a_fault():
     failed = set()
     for name, fault, words in FAULTS:

@@ -74,6 +74,7 @@ def test_a_stored_class_is_not_imported(cli, line, key):
     assert not Path("imported").exists()
 
 
+@pytest.mark.slow
 def test_a_stored_class_is_imported_once_its_folder_is_given(cli):
     run = with_their_class(cli)
     with pytest.raises(InputError, match="config_dirs"):
@@ -176,6 +177,7 @@ def test_a_refused_override_can_be_given_again_or_dropped(cli):
     assert cli(f"resume={sweep}").status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["command", "job"])
 def test_resume_imports_no_class_of_a_sweep(cli, sweep, place):
     Path("theirs.py").write_text(MODULE)

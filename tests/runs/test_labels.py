@@ -66,6 +66,7 @@ def test_classes(cli, labels):
         assert set(tables[table][column]) == set(labels)
 
 
+@pytest.mark.slow
 def test_swept_values(cli):
     rows = "".join(f"{i},{i % 2},{i % 3},{i % 5}\n" for i in range(20))
     Path("data.csv").write_text(f"x,{','.join(NUMBERS)}\n{rows}")

@@ -62,6 +62,7 @@ def test_a_sweep_outlives_them_too(cli, renamed):
     assert running(cli("resume=sweep rho=0.1,1,10")) == "1 of 3"
 
 
+@pytest.mark.slow
 def test_new_jobs_keep_the_defaults_of_an_old_sweep(cli):
     shutil.copytree(FIXTURES / "format1/sweep", "sweep")
     rewrite("sweep/sweep.json", ('"noise.variance": 0.25', '"noise.variance": 4.0'))

@@ -168,6 +168,7 @@ def test_a_killed_runs_files_do_not_pass_for_the_next_ones(cli):
     assert not list(Path("one").glob("*.partial"))
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_read_only_directory_gets_one_message(unprivileged, capsys):
     assert command(f"-m {SMALL} hydra.sweep.dir=sweep") == 0
@@ -185,6 +186,7 @@ def test_a_read_only_directory_gets_one_message(unprivileged, capsys):
         assert spikecli.load("sweep").metrics["ok"] == 1
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_read_only_job_is_set_aside_unless_it_is_finished(unprivileged, capsys):
     assert command(f"-m {SMALL} seed=0,1,2,3 hydra.sweep.dir=sweep") == 0
@@ -258,6 +260,7 @@ def test_a_file_that_changes_in_a_sweep_outdates_the_earlier_jobs(cli, monkeypat
     assert again == (["ok", "outdated"] if moment[1] == "write" else ["outdated", "ok"])
 
 
+@pytest.mark.slow
 def test_a_search_names_no_best_among_different_inputs(cli, monkeypatch):
     write_rows(scale=1)
     after_call(monkeypatch, RunDirectory, "write", lambda: write_rows(scale=2))

@@ -197,6 +197,7 @@ def write(name, scale=1.0, offset=0.0):
     return f"dataset.path={name} dataset.target=y"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

@@ -43,6 +43,7 @@ def unit(vectors):
     return (vectors / vectors.norm(dim=1, keepdim=True)).detach()
 
 
+@pytest.mark.slow
 def test_a_text_is_the_mean_of_its_tokens_or_what_the_model_asks_for(text_model, tmp_path):
     from transformers import BertModel, BertTokenizer
 
@@ -71,6 +72,7 @@ def test_a_picture_is_its_class_token_where_no_pooler_was_trained(vision_model):
     assert own([images[0, :3, :1], np.zeros((1, 9000))]).shape == (2, 16)
 
 
+@pytest.mark.slow
 def test_a_sweep_embeds_each_content_once(cli, stripes, vision_model, embedded):
     paths = stripes(Path("set"), 5)
     line = f"dataset.path=set dataset.encoder={vision_model} dataset.test_fraction=0.2"
@@ -138,6 +140,7 @@ def test_a_saved_model_takes_only_the_weights_that_it_had(cli, stripes, vision_m
     np.testing.assert_allclose(table[["score_across", "score_down"]], expected, rtol=0, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_only_a_name_that_the_user_types_is_downloaded(cli, stripes, vision_model, monkeypatch):
     downloads = []
 

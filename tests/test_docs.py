@@ -88,6 +88,7 @@ def test_the_reference_has_every_preset_and_launcher():
     assert {name for name in presets if not name.endswith("=none")} <= listed
 
 
+@pytest.mark.slow
 def test_the_reference_has_the_files_and_metrics_of_a_fit(cli):
     run = cli("activation=relu n=5 n_test=5 repeats=2 estimator.width=9 schedule.epochs=2", True)
     files = {name for names, _ in documented("What a run leaves") for name in names}

@@ -32,6 +32,7 @@ def test_a_frame_gives_the_numbers_of_its_file(frame, line, metric):
     assert of_frame.metrics[metric] == pytest.approx(of_file.metrics[metric], rel=1e-9, abs=0)
 
 
+@pytest.mark.slow
 def test_a_run_on_a_frame_is_saved_and_used_again(cli, frame):
     fit = spikecli.run("dataset.target=y", "rho=1", "plots=false", data=frame, directory="fit")
     new = spikecli.run("experiment=predict", "source=fit", data=frame.iloc[:5, :2])

@@ -52,6 +52,7 @@ def test_the_regressor_interpolates_and_elsewhere_is_ridge_regression(kernel):
     np.testing.assert_allclose(regressor.predict_split(X)[0], ridge.predict(X), rtol=0, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_the_regressor_works_in_pipelines_and_searches():
     assert (
         cross_val_score(make_pipeline(StandardScaler(), SpikeRegressor()), X, Y, cv=3).min() > 0.6

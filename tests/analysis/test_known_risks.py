@@ -55,6 +55,7 @@ def test_a_forecast_has_the_closed_form_and_the_best_ridge():
     np.testing.assert_allclose(spiky["rho"], 100, rtol=1e-3)  # σ²·d/‖β‖², at every n.
 
 
+@pytest.mark.slow
 def test_corners_that_repeat_matter_only_to_a_spike():
     line = "dataset=hypercube kernel=linear d=8 n_test=100 repeats=4 experiment.sizes=[100,400]"
     found = curves(line)

@@ -71,6 +71,7 @@ def test_a_files_keys_are_warned_of_unless_the_command_replaced_their_option(cli
     assert (run.status, run.err) == (0, "")
 
 
+@pytest.mark.slow
 def test_a_file_holds_a_whole_sweep_and_an_edit_mixes_nothing(cli, capsys, monkeypatch):
     sweep = "hydra: {mode: MULTIRUN, sweep: {dir: out}, sweeper: {params: {seed: '0,1'}}}\n"
     write("a.yaml", f"{SMALL}{sweep}rho: 1\nplots: false")

@@ -105,6 +105,7 @@ def test_one_point(cli, estimator, expected):
     assert run.table("predictions")["prediction"].item() == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_prediction_is_made_in_blocks_whose_size_changes_nothing(cli, monkeypatch):
     whole = cli("n=40 n_test=500 rho=1 gamma=0.01").table("predictions")
     sizes, profile = [], Laplace.profile

@@ -81,6 +81,7 @@ def test_rerun_says_when_the_processor_differs(cli):
     assert f"processor was Z80 and is {run.json('run.json')['processor']}." in run.err
 
 
+@pytest.mark.slow
 def test_rerun_refuses_a_changed_file_and_takes_the_moved_original(cli, table):
     first = cli(FIT)
     shutil.move("data.csv", "moved.csv")

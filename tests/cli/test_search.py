@@ -20,6 +20,7 @@ def results(run):
     return yaml.safe_load((run.path / "optimization_results.yaml").read_text())
 
 
+@pytest.mark.slow
 def test_a_search_reports_its_best_trial_and_resumes(cli):
     learning = "hydra.sweeper.sampler.n_startup_trials=2 hydra.sweeper.n_trials=3"
     run = cli(f"{SEARCH} objective=test_mse {HEIGHTS} {learning} hydra.sweeper.n_jobs=1")
@@ -36,6 +37,7 @@ def test_a_search_reports_its_best_trial_and_resumes(cli):
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("rho", "test_mse")
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_file_does_not_reach_a_running_search(cli, monkeypatch):
     Path("a.yaml").write_text("gamma: 0.1")
     run_job = worker.run_job
@@ -50,6 +52,7 @@ def test_an_edit_of_the_file_does_not_reach_a_running_search(cli, monkeypatch):
     assert run.table("summary")["gamma"].tolist() == [0.1, 0.1]
 
 
+@pytest.mark.slow
 def test_a_substitute_is_no_candidate(cli):
     line = f"{SEARCH} objective=test_mse kernel=gaussian hydra.sweeper.direction=maximize"
     space = "kernel.bandwidth=0.1,1e4 hydra.sweeper.n_trials=4 hydra.sweeper.max_failure_rate=1"

@@ -57,6 +57,7 @@ def test_seeds_are_aggregated_with_intervals(cli):
     assert row.tolist() == pytest.approx([risks.mean(), *interval])
 
 
+@pytest.mark.slow
 def test_two_swept_keys_make_a_heat_map(cli, monkeypatch):
     drawn = {}
     monkeypatch.setattr("spikecli.plots.style.save", lambda figures, folder: drawn.update(figures))
@@ -93,6 +94,7 @@ def test_two_sweeps_in_one_second_both_survive(cli, monkeypatch):
     assert len(list(Path("outputs").glob("*/01-02-03*/*/metrics.json"))) == 2
 
 
+@pytest.mark.slow
 def test_resume_keeps_finished_jobs_of_a_reordered_and_extended_grid(cli):
     first = cli(f"-m {SMALL} rho=1,2")
     before = finish_times(first.path)
@@ -105,6 +107,7 @@ def test_resume_keeps_finished_jobs_of_a_reordered_and_extended_grid(cli):
     )
 
 
+@pytest.mark.slow
 def test_resume_redoes_a_job_whose_file_changed(cli):
     write_rows("data.csv", scale=1)
     first = cli("-m dataset.path=data.csv dataset.target=y rho=1")
@@ -115,6 +118,7 @@ def test_resume_redoes_a_job_whose_file_changed(cli):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
 def test_a_half_written_job_never_counts_as_finished(cli, monkeypatch, mishap):
     write_json, finished = files.write_json, []
@@ -216,6 +220,7 @@ def test_resume_changes_only_the_keys_that_it_is_given(cli):
     assert set(resumed.table("summary")["n_train"]) == {20}
 
 
+@pytest.mark.slow
 def test_resume_alone_finishes_the_jobs_of_earlier_grids(cli):
     first = cli(f"-m {SMALL} rho=1,2")
     next(first.path.glob("*/metrics.json")).unlink()
@@ -233,6 +238,7 @@ def test_a_summary_never_mixes_two_versions_of_a_file(cli):
     assert len(list(first.path.glob("outdated/*/*/metrics.json"))) == 1
 
 
+@pytest.mark.slow
 def test_resume_refuses_to_read_a_relative_path_from_elsewhere(cli, monkeypatch):
     write_rows("data.csv", scale=1)
     first = cli("-m dataset.path=data.csv dataset.target=y rho=1")
@@ -242,6 +248,7 @@ def test_resume_refuses_to_read_a_relative_path_from_elsewhere(cli, monkeypatch)
     assert "Resume it from there" in cli(f"resume={first.path} rho=1,2").err
 
 
+@pytest.mark.slow
 def test_a_sweep_of_comparisons_is_summed_up_by_its_risk(cli):
     assert "ridge.excess_risk" in cli(f"-m {SMALL} experiment=compare rho=1,2").out
 
@@ -257,6 +264,7 @@ def test_a_number_is_one_setting_however_it_is_typed(cli):
     assert aggregate.loc[30, "excess_risk"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_close_settings_get_a_cell_each(cli):
     run = cli(f"-m {SMALL} rho=1.00001,1.00002 d=1,2")
     (image,) = draw_sweep(spikecli.load(run.path))["summary"].axes[0].images

@@ -159,6 +159,7 @@ def test_methods_record_their_own_values():
     assert (metrics["small.d"], metrics["own.d"]) == (4, 9)
 
 
+@pytest.mark.slow
 def test_a_sweep_from_a_file_resumes_and_its_jobs_are_rerun(cli):
     Path("ruled.yaml").write_text("d: power:0.5\nrepeats: power:36:-1\nn_test: 9")
     sweep = cli("-m --config-name ruled n=log:16:36:2 rho=power:1,2")

@@ -108,6 +108,7 @@ def test_an_option_named_by_the_environment_follows_it(mine, monkeypatch, is_typ
         assert compose(overrides, [mine]).n == n
 
 
+@pytest.mark.slow
 def test_a_group_of_ones_own_is_swept_like_any_other(cli, mine):
     run = cli(f"--config-dir {mine} -m preset=mine size=small,large n_test=9")
     summary = run.table("summary")

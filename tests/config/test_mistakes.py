@@ -35,6 +35,7 @@ def test_a_mistaken_value_reaches_no_cluster(cli, monkeypatch):
     assert "is not allowed" in cli("-m launcher=slurm seed=0,1 noise.variance=-1").err
 
 
+@pytest.mark.slow
 def test_an_unknown_key_or_option_is_refused_without_torch(tmp_path):
     code = (
         "import sys; from spikecli.cli import main\n"

@@ -173,6 +173,7 @@ def test_classes_need_the_law_of_the_noise_and_not_its_moments():
     assert "chance_positive" in doubt
 
 
+@pytest.mark.slow
 def test_scaling_gives_no_verdict_on_a_faulty_noise(tmp_path):
     (tmp_path / "noise").mkdir()
     (tmp_path / "own_noises.py").write_text(

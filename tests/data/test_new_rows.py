@@ -172,6 +172,7 @@ def test_no_way_in_takes_a_latitude_of_167():
             model.predict(rows)
 
 
+@pytest.mark.slow
 def test_a_city_is_not_lost_beside_another_column():
     u, v, age = RNG.uniform(-1, 1, (3, 300))
     y = np.sin(3 * u) + np.cos(3 * v) + age + 0.1 * RNG.normal(size=300)
@@ -187,6 +188,7 @@ def test_bytes_and_floats_are_one_image(scale):
         np.testing.assert_allclose(Pixels((3,), scale)(stored), image / 255, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_bagging_survives_a_class_that_a_sample_lacks():
     labels = np.where(Y > 0, "up", "down")
     labels[0] = "odd"

@@ -109,6 +109,7 @@ def test_a_network_gives_its_own_probabilities(loss):
     assert (result.metrics["left_out"], len(result.tables["suspects"])) == (None, 48)
 
 
+@pytest.mark.slow
 def test_a_comparison_has_the_log_loss_and_each_fit_is_left_out_once(monkeypatch):
     calls, original = [], assessment.left_out
     monkeypatch.setattr(assessment, "left_out", lambda *given: calls.append(1) or original(*given))
@@ -186,6 +187,7 @@ def test_exact_numbers_have_no_wrong_labels(y):
     assert np.isfinite([model.suspicion_, *model.predict_interval(x + 1e-3)]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("law", "columns", "level"),
     [(norm, 1, 0.95), (norm, 6, 0.95), (t(1.5), 1, 0.95), (t(3), 1, 0.8)],
@@ -202,6 +204,7 @@ def test_intervals_hold_their_share_wherever_the_noise_is_high_or_low(law, colum
     np.testing.assert_allclose(fifths, level, rtol=0, atol=3 * np.sqrt(5) * error)
 
 
+@pytest.mark.slow
 def test_intervals_hold_for_new_groups():
     rng = np.random.default_rng(0)
     centres, offsets = rng.uniform(0, 10, (200, 1)), rng.normal(size=200)

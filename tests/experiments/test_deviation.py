@@ -39,6 +39,7 @@ def test_the_band_holds_95_percent_of_new_labels():
     assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(top, rel=1e-4, abs=0)
 
 
+@pytest.mark.slow
 def test_repeated_rows_do_not_narrow_the_band():
     rng = np.random.default_rng(1)
     x = rng.uniform(-1, 1, 150).repeat(8)

@@ -37,6 +37,7 @@ def test_a_change_that_rounding_swamps_gets_a_warning():
         spikecli.run(*overrides.split(), "experiment.widths=[16,32]", "schedule.lr=1e-7")
 
 
+@pytest.mark.slow
 def test_mup_turns_the_first_layer_to_the_target_and_a_lazy_network_does_not(cli):
     data = "dataset=gaussian d=20 target=multi_index n=300 n_test=200 noise.variance=0"
     network = "activation=relu estimator.width=64 schedule=gd schedule.epochs=200"

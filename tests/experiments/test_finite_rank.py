@@ -15,6 +15,7 @@ from spikecli.methods import NetworkMethod
 FEATURES = "dataset=gaussian d=4 n=30 n_test=20 kernel=random_features"
 
 
+@pytest.mark.slow
 def test_an_activation_goes_to_the_features_and_its_spike_to_their_kernel():
     spiky = SpikyReLU(rho=2.0, limit="nngp")
     typed = Settings.compose("kernel=random_features", "activation=spiky_relu", "rho=2")
@@ -53,6 +54,7 @@ def test_a_cell_of_a_grid_is_the_fit_with_that_spike(spike):
     assert cell == pytest.approx(spikecli.run(*line).metrics["excess_risk"])
 
 
+@pytest.mark.slow
 def test_ridge_regression_has_the_deviation_of_a_linear_model():
     line = "dataset=gaussian d=3 n=300 n_test=500 kernel=linear estimator=ridge rho=1 std=true"
     result = spikecli.run(*line.split())

@@ -8,6 +8,7 @@ import spikecli
 from spikecli.plots.fit import draw_fit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", [1, 3])
 @pytest.mark.filterwarnings("ignore:The fit predicts y no better")
 def test_large_data_are_shown_by_a_sample_that_the_seed_fixes(tmp_path, columns):

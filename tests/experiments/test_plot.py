@@ -132,6 +132,7 @@ def test_sources_are_pooled_and_a_shared_draw_counts_once(sweep, tmp_path):
     assert apart[["source", "draws"]].to_numpy().tolist() == [["sweep", 6]] * 2 + [["more", 5]]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:rho=1 has no effect")
 def test_a_setting_that_only_differs_between_sources_is_not_hidden(sweep, tmp_path):
     keys, other = {"x": "n", "filter": "kernel=laplace"}, ("kernel=laplace", "rho=1", "d=2")

@@ -50,6 +50,7 @@ def run_and_redraw(directory, *overrides):
     return result
 
 
+@pytest.mark.slow
 def test_a_network_nears_the_limit_of_its_own_training_time(tmp_path):
     widths = "experiment.widths=[256,1024,4096,16384]"
     overrides = "experiment=width", *NETWORK, "rho=0", "repeats=6", widths
@@ -115,6 +116,7 @@ def test_what_cannot_work_is_refused_before_any_work(overrides, reason, monkeypa
         check_job(Settings.compose(*overrides.split()))
 
 
+@pytest.mark.slow
 def test_interpolants_err_by_the_noise_at_their_training_points(tmp_path):
     overrides = "experiment=robustness", "d=2", "n=40", "n_test=20", "rho=1", "gamma=1e-7"
     result = run_and_redraw(tmp_path / "run", *overrides)
@@ -160,6 +162,7 @@ def test_on_a_file_errors_are_from_the_labels_in_the_files_units(tmp_path, table
     assert result.metrics["spiky.at_test"] == pytest.approx(fit.metrics["test_mse"])
 
 
+@pytest.mark.slow
 def test_the_depth_preset_varies_depth_and_the_place_of_the_spike(tmp_path):
     small = "estimator.width=8", "schedule.epochs=2", "n=5", "n_test=5", "repeats=2"
     table = run_and_redraw(tmp_path / "run", "preset=depth", *small).tables["compare"]

@@ -39,6 +39,7 @@ def test_an_experiments_intervals(line, name):
     assert found.min(axis=None) >= 0
 
 
+@pytest.mark.slow
 def test_a_sweeps_intervals_and_those_of_its_plot(cli):
     run = cli("-m kernel=gaussian n=8,9 n_test=50 seed=0,1,2")
     risks = run.table("summary").query("n == 8")["excess_risk"]

@@ -91,6 +91,7 @@ def test_an_experiment_that_needs_test_labels_refuses_them(table, monkeypatch, e
         spikecli.run(f"experiment={experiment}", *overrides, *network)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overrides", [(*NUMBERS, "std=true"), CLASSES])
 def test_new_rows_are_scored_where_they_have_answers(table, overrides):
     spikecli.run(*overrides, "plots=false", directory="model")

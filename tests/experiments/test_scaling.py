@@ -26,6 +26,7 @@ def test_scaling_raises_the_default_repeats_and_the_user_overrides_them():
     assert Settings.compose("repeats=3", "preset=theorem1").repeats == 3
 
 
+@pytest.mark.slow
 def test_the_laplace_interpolant_on_the_circle_is_tempered_at_two_thirds():
     overrides = ("experiment.sizes=[64,128,256,512]", "n_test=400")
     metrics = spikecli.run("preset=laplace_circle", *overrides).metrics
@@ -45,6 +46,7 @@ def test_the_spiky_sequence_is_benign_and_its_risk_is_predicted():
     assert metrics["predicted_risk"] == pytest.approx(exact, rel=0.1, abs=0)
 
 
+@pytest.mark.slow
 def test_the_gaussian_interpolant_is_catastrophic():
     overrides = ("repeats=8", "n_test=500", "experiment.exact_points=0")
     metrics = spikecli.run("preset=gaussian", *overrides).metrics
@@ -62,6 +64,7 @@ def test_multiple_descent_is_undecided():
     assert not result.tables["laws"]["fits"].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "overfits", "trend", "words"),
     [
@@ -140,6 +143,7 @@ def test_without_probes_bias_and_variance_end_where_the_dense_solve_does(monkeyp
     assert curve["variance"].notna().tolist() == [True, True, False]
 
 
+@pytest.mark.slow
 def test_probes_take_over_where_the_dense_solve_ends(monkeypatch):
     monkeypatch.setattr(problem, "DENSE_UP_TO", 32)
     probed = spikecli.run(*SMALL, "kernel=laplace")
@@ -171,6 +175,7 @@ def test_every_kind_of_method_scales_in_each_dimension(tmp_path):
     assert set(drawn(tmp_path / "run")) == {"scaling", "dimensions"}
 
 
+@pytest.mark.slow
 def test_a_file_is_subsampled_and_scored_by_test_error(tmp_path):
     x = np.sort(np.random.default_rng(0).random(60))
     pd.DataFrame({"x": x, "y": 100 * x}).to_csv(tmp_path / "line.csv", index=False)

@@ -230,6 +230,7 @@ def test_an_experiment_on_objects_gives_the_commands_table(experiment, methods, 
     pd.testing.assert_frame_equal(found, spikecli.run(*f"{line} {SAME}".split()).tables[table])
 
 
+@pytest.mark.slow
 def test_a_noise_profile_flips_the_labels_of_its_cases():
     source = SOURCE.replace(task=Classification(), noise=FlipNoise(0))
     result = NoiseProfileExperiment((0, 0.5)).run(Study.of(source, {"near": Nearest()}))

@@ -133,6 +133,7 @@ def test_a_noise_profile_marks_its_substitutes():
     assert len(marked(figures["noise_profile"].axes[0], "x")) == 2
 
 
+@pytest.mark.slow
 def test_robustness_leaves_substitutes_out():
     few = ("experiment.points=2", "experiment.radii=[0.1]")
     result, figures = drawn("experiment=robustness", "kernel=gaussian", *MIXED, *few)
@@ -143,6 +144,7 @@ def test_robustness_leaves_substitutes_out():
     assert "no fair sample" in figures["robustness"].get_suptitle()
 
 
+@pytest.mark.slow
 def test_a_spectrum_and_a_path_mix_in_no_draw_beyond_float64():
     result, figures = drawn("experiment=spectrum", "kernel=gaussian", *MIXED)
     own = result.tables["repeats"].query("dropped_eigenvalues == 0")
@@ -234,6 +236,7 @@ def test_the_releases_sweep_is_marked():
     assert [[x for x, _ in marked(ax, marker)] for marker in "ox"] == [[12], [40]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "rows"), [("compare", 2), ("robustness", 0), ("sweep", 4)])
 def test_a_report_on_the_releases_runs_marks_them(cli, name, rows):
     page = (cli(f"experiment=report source={UNMARKED / name}").path / "report.html").read_text()

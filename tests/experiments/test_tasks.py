@@ -76,6 +76,7 @@ def test_a_classification_agrees_with_ridge_regression_by_hand(table):
     assert ridge.metrics["flip_auc"] == pytest.approx(metrics["flip_auc"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The fit does not interpolate")
 def test_of_equal_inputs_the_odd_label_is_the_suspect(table):
     twice = table.sort_values("a").head(1)

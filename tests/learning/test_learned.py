@@ -203,6 +203,7 @@ def test_few_rows_of_many_noise_columns_are_not_overfitted():
     assert SpikeRegressor().fit(x[:80], y[:80]).score(x[80:], y[80:]) > 0.3  # The truth gets 0.5.
 
 
+@pytest.mark.slow
 @slow
 def test_columns_with_one_unit_keep_it():
     """As in an embedding, the signal is in the wide directions, and the narrow ones are noise."""
@@ -245,6 +246,7 @@ def test_a_batch_leaves_out_what_the_validation_rule_says():
         np.testing.assert_array_equal(examples.left_out_sets(examples.x[:, 0].argsort()), expected)
 
 
+@pytest.mark.slow
 @slow
 def test_new_subjects_are_predicted_without_the_effects_of_the_known_ones():
     rng = np.random.default_rng(0)

@@ -39,6 +39,7 @@ def status(folder, entry=PROFILE):
     return build.make(entry, folder).status
 
 
+@pytest.mark.slow
 def test_only_what_is_missing_or_out_of_date_is_redone(tmp_path, monkeypatch, blank_plots):
     assert [status(tmp_path), status(tmp_path)] == ["made", "up to date"]
     (tmp_path / "fig2/plots/profile.pdf").unlink()
@@ -160,6 +161,7 @@ def test_a_control_is_its_preset_with_other_settings():
     assert reduced.overrides == ["preset=path", "n=25", "n_test=500", "repeats=2"]
 
 
+@pytest.mark.slow
 def test_one_figure_is_rendered_and_shrunk_for_the_gallery(tmp_path, monkeypatch):
     assert paper.main(["fig2", "--folder", str(tmp_path)]) == 0
     assert (tmp_path / "fig2/plots/profile.pdf").read_bytes().startswith(b"%PDF")

@@ -107,6 +107,7 @@ def test_a_stored_module_is_no_function_of_a_library(cli, name):
     assert not Path("made").exists()
 
 
+@pytest.mark.slow
 def test_stored_settings_read_no_variable(cli, monkeypatch):
     monkeypatch.setenv("PRIVATE", "1234567")
     run = cli(SMALL).path
@@ -141,6 +142,7 @@ def sweep(cli):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "override",
     [
@@ -191,6 +193,7 @@ def test_resume_imports_no_class_of_a_sweep(cli, sweep, place):
     assert not Path("imported").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["../../my_data", "{here}/my_data"])
 def test_a_listed_table_lies_within_its_run(cli, sweep, name):
     Path("my_data.csv").write_text("secret\n1\n")
@@ -203,6 +206,7 @@ def test_a_listed_table_lies_within_its_run(cli, sweep, name):
     assert Path("my_data.csv").exists()
 
 
+@pytest.mark.slow
 def test_a_listed_job_lies_within_its_sweep(cli, sweep):
     mine = cli(SMALL).path
     with edited(sweep / "sweep.json") as manifest:
@@ -275,6 +279,7 @@ def test_a_damaged_model_is_named(cli):
             spikecli.load(model.parent)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", [None, [[1]]])
 def test_a_damaged_record_is_named(cli, wrong):
     run = cli(SMALL).path

@@ -98,6 +98,7 @@ def test_an_unfinished_job_runs_in_its_own_directory(cli):
     assert unfinished.exists()
 
 
+@pytest.mark.slow
 def test_a_removed_key_leaves_its_effect(cli):
     shutil.copytree(FIXTURES / "format1_data", ".", dirs_exist_ok=True)
     rewrite(

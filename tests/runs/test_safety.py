@@ -246,6 +246,7 @@ def test_a_later_format_and_a_damaged_manifest_get_a_message_and_move_nothing(cl
     assert not (first.path / "damaged").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", [(RunDirectory, "write"), (FitExperiment, "analyse")])
 def test_a_file_that_changes_in_a_sweep_outdates_the_earlier_jobs(cli, monkeypatch, moment):
     write_rows(scale=1)
@@ -300,6 +301,7 @@ def test_no_mean_outlives_its_jobs(cli):
     assert not (first.path / "aggregate.csv").exists()
 
 
+@pytest.mark.slow
 def test_reports_and_plots_leave_out_outdated_jobs(cli, monkeypatch):
     write_rows(scale=1)
     after_call(monkeypatch, RunDirectory, "write", lambda: write_rows(scale=2))
@@ -314,6 +316,7 @@ def test_reports_and_plots_leave_out_outdated_jobs(cli, monkeypatch):
     assert plot.table("plot")["test_mse"].item() == run.table("summary")["test_mse"][1]
 
 
+@pytest.mark.slow
 def test_a_source_model_that_changes_outdates_its_predictions(cli, monkeypatch):
     models = []
     for scale in (1, 2):
@@ -335,6 +338,7 @@ def test_the_file_of_a_compared_method_is_hashed_too(cli):
     assert str(Path("other.csv").absolute()) in run.json("run.json")["input_files"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_of_earlier_release", [False, True])
 def test_a_moved_project_keeps_its_results_until_its_file_changes(
     cli, tmp_path, monkeypatch, is_of_earlier_release

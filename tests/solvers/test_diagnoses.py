@@ -223,6 +223,7 @@ def test_targets_near_the_ends_of_float64_are_judged_as_at_the_scale_one(cli, li
     assert usual.metrics["interpolates"] == ("ridge" not in line and "gaussian" not in line)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", ["solver=cg", "solver=dense", "activation=relu schedule.epochs=1"]
 )

@@ -78,6 +78,7 @@ SYSTEMS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kernel", "ridge"), SYSTEMS, ids=str)
 def test_cg_solves_the_system_and_reports_its_true_residual(fast_paths, kernel, ridge):
     system = System.merge(*sample(300, repeated=30))

@@ -100,6 +100,7 @@ def test_the_ridge_is_the_best_by_literal_refits(monkeypatch, kind, size):
         assert tuned.error == pytest.approx(error(tuned.ridge), rel=tolerance, abs=0)
 
 
+@pytest.mark.slow
 def test_a_long_forecast_is_solved_finely_enough_to_compare_its_ridges():
     days = np.arange(1000)
     x = days[:, None] / 300
@@ -240,6 +241,7 @@ def test_the_weights_scale_changes_nothing(method, kind):
         torch.testing.assert_close(model.deviation(new), first.deviation(new))
 
 
+@pytest.mark.slow
 def test_near_copies_do_not_shorten_the_learned_scales():
     x, y, _, rule = case("near copies", 200)
     samples = dataset(x, y, **rule), dataset(x[:100], y[:100]), dataset(x, y)

@@ -162,6 +162,7 @@ def test_limit_kernels_and_further_transforms_agree_with_float64(trained):
         np.testing.assert_allclose(found, kernel(x, x), rtol=0, atol=1e-13)
 
 
+@pytest.mark.slow
 def test_forty_alternating_points_give_mpmaths_interpolant_and_so_does_the_saved_model(cli):
     pd.DataFrame({"x": EVEN[:, 0], "y": SIGNS}).to_csv("even.csv", index=False)
     data = "dataset.path=even.csv dataset.target=y dataset.standardize=false"

@@ -163,6 +163,7 @@ def test_a_folders_hash_follows_its_labels(tmp_path, stripes):
     assert file_hash(tmp_path) != before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", ["null", "patches"])
 def test_a_folder_alone_finds_its_wrong_label_and_predicts_new_files(cli, stripes, encoder):
     paths = stripes(folder := Path("my pictures"), 30)

@@ -119,6 +119,7 @@ def test_a_stopped_job_keeps_its_batches_and_a_damaged_cache_is_named(tmp_path):
         cached("model", [b"a"], compute)
 
 
+@pytest.mark.slow
 def test_a_saved_model_takes_only_the_weights_that_it_had(cli, stripes, vision_model):
     shutil.copytree(vision_model, "encoder")
     stripes(Path("set"), 5)

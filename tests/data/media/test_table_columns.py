@@ -114,6 +114,7 @@ def test_a_picture_that_is_gone_or_broken_is_refused_by_name(tmp_path, stripes):
     assert len(load(tmp_path / "a.csv", skip_lines=(3, 5)).train) == 4
 
 
+@pytest.mark.slow
 def test_a_table_of_pictures_names_its_suspects_and_predicts_new_files(cli, stripes):
     table = listing(stripes(Path("set"), 15), "set")
     table.loc[4, "y"] = "down"

@@ -55,7 +55,7 @@ bench: $(INSTALLED)
 		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # The paper and the findings. Each target redoes only what is missing or out of date; see
-# docs/gallery.md. It ends in "Error 1" if a run fails. A whole report ends in "Error 3" if a claim does.
+# docs/findings/gallery.md. It ends in "Error 1" if a run fails. A whole report ends in "Error 3" if a claim does.
 PAPER := $(BIN)/python -m spikecli.cli.paper
 SHRINK := $(BIN)/python -m spikecli.paper.gallery outputs/paper docs/images
 options = $(filter-out none,$(basename $(notdir $(wildcard conf/$(1)/*.yaml))))

@@ -13,7 +13,7 @@ from spikecli.config.groups import BUILT_IN, GROUPS, options
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-REFERENCE = (ROOT / "docs/reference.md").read_text("utf-8")
+REFERENCE = (ROOT / "docs/reference/keys.md").read_text("utf-8")
 BLOCK = re.compile(
     r"(?:`(?P<file>[\w/.]+)`:\n\n)?```(?P<language>\w+)\n(?P<text>.*?)```", re.DOTALL
 )
@@ -22,7 +22,7 @@ BLOCK = re.compile(
 def follow(page, capsys, on_cluster=False):
     """Do as the page says, and return the number of steps."""
     steps = 0
-    for block in BLOCK.finditer((ROOT / "docs" / page).read_text("utf-8")):
+    for block in BLOCK.finditer((ROOT / "docs/guide" / page).read_text("utf-8")):
         if ("launcher=slurm" in block["text"]) != on_cluster:
             continue
         steps += 1
@@ -41,7 +41,7 @@ def follow(page, capsys, on_cluster=False):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["your-network.md", "tutorial.md", "sweeps.md", "configuration.md", "python.md"]
+    "page", ["your-network.md", "first-runs.md", "sweeps.md", "configuration.md", "python.md"]
 )
 def test_a_page_can_be_followed(cli, capsys, page):
     assert follow(page, capsys) >= 3

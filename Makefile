@@ -35,9 +35,10 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The Python reference, which the tests hold against the docstrings.
+# The manual as a site, at build/site/index.html. A broken link or docstring fails it.
 docs: $(INSTALLED)
-	$(BIN)/python docs/python/generate.py
+	rm -rf build/site docs/reference/python
+	$(BIN)/python -m sphinx --quiet --fail-on-warning docs build/site
 
 test-wheel: $(INSTALLED)
 	bash tests/wheel.sh

@@ -1,38 +1,32 @@
-"""The Python reference is current, and describes all that is public."""
+"""The site's Python reference covers all that is public."""
 
 import inspect
 import pkgutil
 import re
 from importlib import import_module
+from pathlib import Path
 
 import spikecli
-from docs.python import generate
+
+PAGE = Path(__file__).parents[1] / "docs/reference/python.rst"
+LISTED = re.findall(r"^   (spikecli[\w.]+)$", PAGE.read_text("utf-8"), re.MULTILINE)
 
 
-def described():
-    """What each entry of the written pages names, imported by that name."""
-    text = "".join(page.read_text("utf-8") for page in generate.FOLDER.glob("*.md"))
-    names = re.findall(r"^## \w+\n\n```python\n([\w.]+)", text, re.MULTILINE)
-    return {name: pkgutil.resolve_name(name) for name in names}
-
-
-def test_the_pages_are_those_of_the_docstrings():
-    written = {page: page.read_text("utf-8") for page in generate.FOLDER.glob("*.md")}
-    assert written == generate.pages(), "Run `make docs`."
-
-
-def test_every_exported_name_has_an_entry():
+def test_every_exported_name_is_listed():
     names = [each.name for each in pkgutil.iter_modules(spikecli.__path__) if each.ispkg]
-    packages = [spikecli, *(import_module(f"spikecli.{name}") for name in names)]
-    exported = {
-        f"{package.__name__}.{name}"
-        for package in packages
-        for name in getattr(package, "__all__", ())
-    }
-    assert exported | {"spikecli.core.model.Model"} <= set(described())
+    exporting = [name for name in names if hasattr(import_module(f"spikecli.{name}"), "__all__")]
+    assert {f"spikecli.{name}" for name in [*exporting, *spikecli.__all__]} <= set(LISTED)
 
 
-def test_every_public_class_has_a_docstring_of_its_own():
-    classes = [name for name, thing in described().items() if inspect.isclass(thing)]
-    assert len(classes) > 80
-    assert [name for name in classes if not generate.find(name).docstring] == []
+def test_every_public_name_has_a_docstring_of_its_own():
+    public = []
+    for listed in map(pkgutil.resolve_name, LISTED):
+        is_package = inspect.ismodule(listed)
+        public += [getattr(listed, name) for name in listed.__all__] if is_package else [listed]
+    described = [each for each in public if inspect.isclass(each) or inspect.isfunction(each)]
+    assert len(described) > 100
+    # A dataclass or named tuple without a docstring is given its signature as one.
+    bare = [
+        each for each in described if (each.__doc__ or "(").startswith(("(", f"{each.__name__}("))
+    ]
+    assert bare == []

@@ -8,7 +8,6 @@ n_test: 2000
 rho: theory
 gamma: theory
 experiment:
-  exact_points: 0
   methods:
     spiky: ""
     laplace: spike=none

@@ -9,7 +9,6 @@ gamma: theory
 experiment:
   sizes: [64, 128, 256, 512, 1024, 2048]
   dimensions: [1, 2, 4, 8, 16]
-  exact_points: 0
   predict: true
   methods:
     laplace: spike=none

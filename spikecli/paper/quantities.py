@@ -60,9 +60,9 @@ def last_risk_ratio(run: Result, method: str, other: str) -> Interval:
     return risk_ratio(run, method, other, name="scaling", n=metric(run, f"{method}.fitted_to"))
 
 
-def prediction_gap(run: Result, method: str, least: int = 0) -> float:
+def prediction_gap(run: Result, least: int = 0, **where: object) -> float:
     """The largest relative gap of the predicted risk to the measured one, from n = `least` on."""
-    rows = table(run, "curves", "n", "risk", "predicted_risk", method=method)
+    rows = table(run, "curves", "n", "risk", "predicted_risk", **where)
     rows = rows[rows["n"] >= least]
     return float((rows["predicted_risk"] / rows["risk"] - 1).abs().max())
 

@@ -39,3 +39,9 @@ def table(run: Result, name: str, *columns: str, **where: object) -> pd.DataFram
 def draws(run: Result, name: str, column: str, **where: object) -> pd.Series:
     """One column of `table`, indexed by the repeat."""
     return table(run, name, "repeat", column, **where).set_index("repeat")[column]
+
+
+def learning_curves(run: Result, column: str, **where: object) -> pd.DataFrame:
+    """One column of scaling.csv, with a row for each repeat and a column for each n."""
+    fits = table(run, "scaling", "repeat", "n", column, **where)
+    return fits.pivot(index="repeat", columns="n", values=column)

@@ -51,7 +51,7 @@ def test_a_claim_on_an_empty_run_is_not_measured():
 
 def test_a_preset_brings_its_controls():
     assert with_controls(["fig2", "path"]) == ["fig2", "path", "path_fits", "path_small"]
-    assert "baselines_exact" in with_controls(["baselines"])
+    assert "features_small_steps" in with_controls(["features"])
 
 
 @pytest.fixture

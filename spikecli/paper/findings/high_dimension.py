@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-import pandas as pd
-
 from spikecli.analysis.intervals import Interval, median_interval
 from spikecli.core.result import Result
 from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import above, below, between, exactly, near
-from spikecli.paper.quantities import of_metric, of_ratio
-from spikecli.paper.readings import draws, table
+from spikecli.paper.quantities import of_metric, of_ratio, prediction_gap
+from spikecli.paper.readings import learning_curves, table
 from spikecli.paper.uncertainty import paired_ratio
 
 PICTURES = {
@@ -85,7 +83,7 @@ def _of_kernels() -> Iterator[Claim]:
             yield Claim(name, text, above(1), partial(_rise, method="gaussian", n=n, other=other))
     # The estimate is made for many harmonics of each degree, and degree 1 has only 20.
     text = "Multiple descent: from n = 70 on, the largest relative gap to the predicted risk"
-    yield Claim(name, text, below(0.25), partial(_largest_gap, name="curves", column="n", least=70))
+    yield Claim(name, text, below(0.25), partial(prediction_gap, least=70))
     for n in (230, 1750):
         other = _PEAKS[n][0]
         text = f"Multiple descent: with a spike, the risk at n = {n:,} over that at {other:,}"
@@ -96,7 +94,7 @@ def _of_kernels() -> Iterator[Claim]:
         text = f"The Laplace interpolant at d = {d}: its variance over σ²/d"
         yield Claim(name, text, between(0.5, 2), of_ratio(f"d{d}.risk", f"d{d}.predicted_limit"))
     text = "The Laplace interpolant from d = 9 on: the largest relative gap to its risk at this n"
-    yield Claim(name, text, below(0.1), partial(_largest_gap, name="rates", column="d", least=9))
+    yield Claim(name, text, below(0.1), _gap_from_9_dimensions)
 
 
 def _mean_gap(run: Result) -> float:
@@ -114,8 +112,8 @@ def _median_gap(run: Result) -> float:
 
 
 def _peak_height(run: Result, method: str) -> Interval:
-    top, bottom = (draws(run, "scaling", "excess_risk", method=method, n=n) for n in (100, 50))
-    return median_interval(top / bottom)
+    risks = learning_curves(run, "excess_risk", method=method)
+    return median_interval(risks[100] / risks[50])
 
 
 def _interpolates(run: Result, method: str) -> bool:
@@ -123,23 +121,15 @@ def _interpolates(run: Result, method: str) -> bool:
 
 
 def _variance_fall(run: Result) -> Interval:
-    return paired_ratio(
-        *(draws(run, "scaling", "variance", method="log_tail", n=n) for n in (512, 32))
-    )
+    variances = learning_curves(run, "variance", method="log_tail")
+    return paired_ratio(variances[512], variances[32])
 
 
 def _rise(run: Result, method: str, n: int, other: int) -> Interval:
-    def risks(size: int) -> pd.Series:
-        bias, variance = (
-            draws(run, "scaling", part, method=method, n=size)
-            for part in ("bias_squared", "variance")
-        )
-        return bias + variance
-
-    return paired_ratio(risks(n), risks(other))
+    bias = learning_curves(run, "bias_squared", method=method)
+    risks = bias + learning_curves(run, "variance", method=method)
+    return paired_ratio(risks[n], risks[other])
 
 
-def _largest_gap(run: Result, name: str, column: str, least: int) -> float:
-    rows = table(run, name, column, "risk", "predicted_risk")
-    rows = rows[rows[column] >= least]
-    return float((rows["risk"] / rows["predicted_risk"] - 1).abs().max())
+def _gap_from_9_dimensions(run: Result) -> float:
+    return max(prediction_gap(run, 2048, d=d) for d in (9, 14, 32, 64))

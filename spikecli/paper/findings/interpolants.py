@@ -4,24 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from spikecli.core.result import Result
-from spikecli.paper.claims import Claim, Control
+from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import below, exactly, near
 from spikecli.paper.quantities import last_risk_ratio, of_metric, of_ratio, prediction_gap
 from spikecli.paper.readings import table
 
-_EXACT = "experiment.exact_points=500"
-
-CONTROLS = {
-    "baselines_exact": Control(
-        "baselines", _EXACT, "Four rules that interpolate, by their exact bias² + variance."
-    ),
-    "dimensions_exact": Control(
-        "dimensions", _EXACT, "The plain and the spiky-smooth interpolant from d = 1 to d = 16."
-    ),
-}
 PICTURES = {
-    "baselines": ("baselines_exact", "scaling"),
-    "dimensions": ("dimensions_exact", "dimensions"),
+    "baselines": ("baselines", "scaling"),
+    "dimensions": ("dimensions", "dimensions"),
     "eigenlearning": ("eigenlearning", "scaling"),
 }
 
@@ -30,11 +20,11 @@ def claims() -> Iterator[Claim]:
     for other, name in (("singular", "singular kernel"), ("laplace", "plain interpolant")):
         text = f"Baselines: the excess risk at the largest n, spiky interpolant over {name}"
         yield Claim(
-            "baselines_exact", text, below(1), partial(last_risk_ratio, method="spiky", other=other)
+            "baselines", text, below(1), partial(last_risk_ratio, method="spiky", other=other)
         )
     text = "Baselines: the nearest neighbour's excess risk over σ², which tends to 1"
     level = of_ratio("nearest.risk", "nearest.noise_variance")
-    yield Claim("baselines_exact", text, near(1, 0.05), level)
+    yield Claim("baselines", text, near(1, 0.05), level)
 
     # Within 10% is what a verdict asks of a law that fits.
     text = "Eigenlearning: the spiky interpolant's largest relative gap to its predicted risk"
@@ -50,9 +40,9 @@ def claims() -> Iterator[Claim]:
         ):
             text = f"Dimension: at d = {d} the {name} interpolant has the verdict"
             found = of_metric(f"{method}.d{d}.verdict")
-            yield Claim("dimensions_exact", text, exactly(verdict), found)
+            yield Claim("dimensions", text, exactly(verdict), found)
     text = "Dimension: the largest ratio of the plain interpolant's risk to that at the d before"
-    yield Claim("dimensions_exact", text, below(1), _worst_step)
+    yield Claim("dimensions", text, below(1), _worst_step)
 
 
 def _worst_step(run: Result) -> float:

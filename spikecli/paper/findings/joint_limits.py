@@ -13,7 +13,7 @@ from spikecli.core.result import Result
 from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import below, between, exactly
 from spikecli.paper.quantities import of_metric, prediction_gap
-from spikecli.paper.readings import metric, table
+from spikecli.paper.readings import learning_curves, metric
 
 
 def claims() -> Iterator[Claim]:
@@ -37,9 +37,9 @@ def claims() -> Iterator[Claim]:
 
 
 def _exponent(run: Result, column: str, over: str = "") -> Interval:
-    fits = table(run, "scaling", "n", "repeat", *filter(None, [column, over]), method="between")
-    fits = fits.assign(value=fits[column] / (fits[over] if over else 1))
-    values = fits.pivot(index="repeat", columns="n", values="value")
+    values = learning_curves(run, column, method="between")
+    if over:
+        values /= learning_curves(run, over, method="between")
     upper = values.iloc[:, upper_half(values.shape[1])]
     return exponent_interval(upper.columns.to_numpy(), upper.to_numpy(float))
 

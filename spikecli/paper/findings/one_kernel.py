@@ -10,35 +10,67 @@ from spikecli.analysis.circulant import equispaced_variance
 from spikecli.analysis.intervals import Interval, mean_interval
 from spikecli.core.result import Result
 from spikecli.kernels import Multiscale
-from spikecli.paper.claims import Claim
-from spikecli.paper.expectations import below, exactly, near
-from spikecli.paper.quantities import of_metric, of_ratio
-from spikecli.paper.readings import metric, table
+from spikecli.paper.claims import Claim, Control
+from spikecli.paper.expectations import above, below, exactly, near
+from spikecli.paper.quantities import of_metric, of_ratio, prediction_gap
+from spikecli.paper.readings import learning_curves, metric, table
 from spikecli.paper.uncertainty import paired_ratio
+
+CONTROLS = {
+    "one_kernel_forecast": Control(
+        "one_kernel",
+        "predict=true experiment.sizes=[1e2,1e4,1e6,1e8,1e10,1e12]",
+        "The same curves as the spectrum predicts them, far beyond any fit.",
+    )
+}
+
+# The variance's exponent over the upper half of the sizes, as a share of that over the lower half.
+# A power law keeps it at 1. Under σ²/ln n it is −1/ln n, and so shrinks to 0.6 or less.
+_BENDS = 0.85
 
 
 def claims() -> Iterator[Claim]:
+    yield from _of_one_kernel()
+    yield from _of_the_bend()
+    yield from _of_sobolev_targets()
+
+
+def _of_one_kernel() -> Iterator[Claim]:
+    claim = partial(Claim, "one_kernel")
     for method in ("circle", "sphere"):
         subject = f"One kernel on the {method}:"
         interpolates = of_metric(f"{method}.interpolates")
-        yield Claim(
-            "one_kernel", f"{subject} the largest fits interpolate", exactly(True), interpolates
-        )
+        yield claim(f"{subject} the largest fits interpolate", exactly(True), interpolates)
         # The spectrum gives σ²/variance = ln n − ln ln n + c. A plateau would have the slope 0.
         text = f"{subject} the slope of σ²/variance in ln n, over the upper half of the sizes"
-        yield Claim("one_kernel", text, near(1, 0.25), partial(_late_slope, method=method))
-        # Under σ²/ln n the exponent is −1/ln n, and so shrinks to 0.6 of itself. A power law would
-        # keep it. On the sphere this fails: at these sizes the lower terms are still too large.
-        text = f"{subject} the variance's exponent, upper half of the sizes over lower half"
-        yield Claim("one_kernel", text, below(0.85), partial(_exponent_ratio, method=method))
+        yield claim(text, near(1, 0.25), partial(_late_slope, method=method))
         # Within 10% is what a verdict asks of a law that fits.
         text = f"{subject} the risk at the largest n, over that predicted from the spectrum"
-        share = of_ratio(f"{method}.risk", f"{method}.predicted_risk")
-        yield Claim("one_kernel", text, near(1, 0.1), share)
-    # The two designs share the leading term, and may differ by a share of order 1/ln n.
+        yield claim(text, near(1, 0.1), of_ratio(f"{method}.risk", f"{method}.predicted_risk"))
+    # Random and equal spacing share the leading term, and may differ by a share of order 1/ln n.
     text = "One kernel on the circle: the variance at the largest n, over that of equal spacing"
-    yield Claim("one_kernel", text, near(1, 0.15), _over_equispaced)
+    yield claim(text, near(1, 0.15), _over_equispaced)
 
+
+def _of_the_bend() -> Iterator[Claim]:
+    """Fits tell 1/ln n from a power of n on the circle. On the sphere only the spectrum does.
+
+    There n points resolve the degrees up to √n alone, and the lower terms hide the bend until n
+    is in the millions. So the sphere's claims are that the fits leave it open, that the spectrum
+    predicts those fits, and that its prediction bends later.
+    """
+    ratio = "the variance's exponent, upper half of the sizes over lower half"
+    text = f"One kernel on the circle falls more slowly than a power of n: {ratio}"
+    yield Claim("one_kernel", text, below(_BENDS), partial(_exponent_ratio, method="circle"))
+    text = f"One kernel on the sphere cannot be told from a power of n at these sizes: {ratio}"
+    yield Claim("one_kernel", text, above(_BENDS), partial(_exponent_ratio, method="sphere"))
+    text = "One kernel on the sphere: the largest relative gap to the predicted risk, at any size"
+    yield Claim("one_kernel", text, below(0.1), partial(prediction_gap, method="sphere"))
+    text = f"One kernel on the sphere, as predicted up to n = 10¹² and not measured: {ratio}"
+    yield Claim("one_kernel_forecast", text, below(_BENDS), _predicted_exponent_ratio)
+
+
+def _of_sobolev_targets() -> Iterator[Claim]:
     for method in ("rough", "middle", "smooth"):
         text = f"Theorem G.5 on the {method} Sobolev target: the fitted exponent over the theorem's"
         share = of_ratio(f"{method}.exponent", f"{method}.theory_exponent")
@@ -50,18 +82,16 @@ def claims() -> Iterator[Claim]:
 
 
 def _variances(run: Result, method: str) -> pd.DataFrame:
-    """In units of σ², with a row for each n and a column for each repeat."""
-    fits = table(run, "scaling", "n", "repeat", "variance", method=method)
-    variances = fits.pivot(index="n", columns="repeat", values="variance")
-    return variances / metric(run, f"{method}.noise_variance")
+    """In units of σ²."""
+    return learning_curves(run, "variance", method=method) / metric(run, f"{method}.noise_variance")
 
 
-def _slopes(values: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """Each repeat's slope in ln n, over the lower and over the upper half of the sizes."""
-    middle = len(values) // 2
+def _slopes(curves: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Each row's slope in ln n, over the lower and over the upper half of the sizes."""
+    middle = curves.shape[1] // 2
     lower, upper = (
-        pd.Series(np.polyfit(np.log(half.index.to_numpy(float)), half.to_numpy(), 1)[0])
-        for half in (values.iloc[:middle], values.iloc[middle:])
+        pd.Series(np.polyfit(np.log(half.columns.to_numpy(float)), half.to_numpy().T, 1)[0])
+        for half in (curves.iloc[:, :middle], curves.iloc[:, middle:])
     )
     return lower, upper
 
@@ -75,14 +105,18 @@ def _exponent_ratio(run: Result, method: str) -> Interval:
     return paired_ratio(upper, lower)
 
 
+def _predicted_exponent_ratio(run: Result) -> float:
+    curve = table(run, "forecast", "n", "variance", method="sphere").set_index("n").T
+    lower, upper = _slopes(curve.map(np.log))
+    return float(upper.iloc[0] / lower.iloc[0])
+
+
 def _over_equispaced(run: Result) -> Interval:
     variances = _variances(run, "circle")
-    return mean_interval(
-        variances.iloc[-1] / equispaced_variance(Multiscale(), variances.index[-1])
-    )
+    largest = int(variances.columns.max())
+    return mean_interval(variances[largest] / equispaced_variance(Multiscale(), largest))
 
 
 def _bias_exponent(run: Result, method: str) -> Interval:
-    fits = table(run, "scaling", "n", "repeat", "bias_squared", method=method)
-    biases = fits.pivot(index="n", columns="repeat", values="bias_squared")
+    biases = learning_curves(run, "bias_squared", method=method)
     return mean_interval(_slopes(biases.map(np.log))[1] / metric(run, f"{method}.theory_exponent"))

@@ -1,10 +1,11 @@
-# docs/reference.md explains every key.
+# docs/reference/keys.md explains every key.
 defaults:
   - _self_
   - dataset: sphere
-  - task: ${spikecli.task_for:${dataset}}
+  - task: ${spikecli.task_for:${dataset},${oc.select:estimator,none}}
   - target: linear
   - noise: gaussian
+  - shift: none
   - activation: none
   - kernel: ${spikecli.kernel_for:${activation},${oc.select:dataset,null}}
   - spike: own
@@ -38,6 +39,7 @@ measures: []
 device: auto
 threads: auto
 plots: true
+verbose: false
 source: null
 resume: null
 objective: null

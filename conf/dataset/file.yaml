@@ -1,5 +1,5 @@
 _target_: spikecli.data.File
-path: null # separated text (also packed), a spreadsheet, Parquet, ...: see docs/data.md
+path: null # separated text (also packed), a spreadsheet, Parquet, ...: see docs/reference/data.md
 target: null # the column to predict, or several as [a,b]
 features: null # the input columns, as [a,b]; null takes all others, or none beside latlon
 ignore: [] # columns to leave out when features is null

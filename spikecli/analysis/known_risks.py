@@ -79,6 +79,7 @@ def is_linear_model(source: Source, method: Method) -> bool:
     """Whether this is least squares or ridge regression of a linear target, as analysed here."""
     return (
         isinstance(source, Synthetic)
+        and not source.is_shifted
         and isinstance(source.task, Regression)
         and type(source.domain) in (Normal, Hypercube)
         and type(source.target) in (Linear, LinearMix, Zero)
@@ -120,7 +121,8 @@ def linear_model_risks(source: Synthetic, n: int, ridge: float, spike: float) ->
 
 
 def is_uniform_sphere(source: Source) -> bool:
-    return isinstance(source, Synthetic) and type(source.domain) is Sphere
+    """Whether training and test inputs are both uniform on the sphere."""
+    return isinstance(source, Synthetic) and type(source.domain) is Sphere and not source.is_shifted
 
 
 def is_predictable(source: Source, method: Method) -> bool:

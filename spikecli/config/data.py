@@ -1,20 +1,29 @@
 """The source of data and the task that a job's settings describe."""
 
+import inspect
+from functools import partial
+from typing import Any
+
 from spikecli.config.build import Keys, build, class_of
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, SettingError
 from spikecli.core.parts import parameters
+from spikecli.core.storage import class_name
 from spikecli.data import (
     Classification,
     Domain,
     FlipNoise,
+    Manifold,
     Noise,
     Regression,
     Source,
     Synthetic,
     Target,
     Task,
+    TwoGaussians,
 )
 from spikecli.data.measured import Measured
+
+_MANIFOLD_KEYS = ("ambient", "curvature", "ambient_noise")
 
 
 def task_of(settings: Keys) -> Task:
@@ -35,18 +44,63 @@ def source_of(settings: Keys) -> Source:
     kind, task = class_of("dataset", settings.read("dataset")), _named_task(settings)
     flips = build(settings, "noise", FlipNoise) if flips_labels(settings) else None
     if issubclass(kind, Domain):
-        domain = build(settings, "dataset", Domain, d=lambda: settings.take("d"))
-        target = build(settings, "target", Target, domain=lambda: domain)
-        noise = flips or build(settings, "noise", Noise)
-        return Synthetic(
-            domain, target, noise, settings.take("n"), settings.take("n_test"), task or Regression()
+        return _synthetic(settings, kind, task, flips)
+    if settings.read("shift"):
+        raise InputError(
+            f"shift= draws synthetic test inputs, so it needs a domain, and not {kind.__name__}. A "
+            "file takes other test rows as dataset.test_path."
         )
     if issubclass(kind, Measured):
         return build(settings, "dataset", Source, task=lambda: task, noise=lambda: flips)
     if flips:
         raise InputError(f"noise=flip needs a file, images or a domain, and not {kind.__name__}.")
+    # A size that has a default is the source's own business.
+    arguments = inspect.signature(kind).parameters
+    supplies = {
+        key: partial(settings.take, key)
+        for key in ("n", "n_test", "d")
+        if key in arguments and arguments[key].default is inspect.Parameter.empty
+    }
     if not isinstance(task, Classification):
-        return build(settings, "dataset", Source)
-    if "task" not in parameters(kind):
+        return build(settings, "dataset", Source, None, **supplies)
+    if "task" not in arguments:
         raise InputError(f"{kind.__name__} has no field `task`, so it cannot give classes.")
-    return build(settings, "dataset", Source, task=lambda: task)
+    return build(settings, "dataset", Source, None, task=lambda: task, **supplies)
+
+
+def _synthetic(settings: Keys, kind: type, task: Task | None, flips: FlipNoise | None) -> Synthetic:
+    node = settings.take("dataset")
+    of_manifold = [key for key in _MANIFOLD_KEYS if key in node and key not in parameters(kind)]
+    embedding = {key: node.pop(key) for key in of_manifold}
+    base = build(settings, "dataset", Domain, node, d=lambda: settings.take("d"))
+    domain, shifted = _embedded(settings, base, embedding), _shifted(settings, base)
+    test_domain = shifted and _embedded(settings, shifted, embedding)
+    n, n_test = settings.take("n"), settings.take("n_test")
+    if isinstance(base, TwoGaussians):
+        if isinstance(task, Regression):
+            raise InputError("dataset=two_gaussians has classes, so it needs task=classify.")
+        return Synthetic.of_classes(domain, n, n_test, flips, test_domain)
+    target = build(settings, "target", Target, domain=lambda: base)
+    noise = flips or build(settings, "noise", Noise)
+    return Synthetic(domain, target, noise, n, n_test, task or Regression(), test_domain)
+
+
+def _embedded(settings: Keys, domain: Domain, keys: dict[str, Any]) -> Domain:
+    if keys.get("ambient") is not None:
+        node = {"_target_": class_name(Manifold), **keys}
+        return build(settings, "dataset", Manifold, node, domain=lambda: domain)
+    for key, value in keys.items():
+        if value:
+            allowed = "0 without dataset.ambient, which adds the directions that it needs"
+            raise SettingError(f"dataset.{key}", value, allowed)
+    return domain
+
+
+def _shifted(settings: Keys, domain: Domain) -> Domain | None:
+    """The domain of the test inputs: one made from `domain`, or another with its coordinates."""
+    if not settings.take("shift"):
+        return None
+    coordinates = len(domain.centre)
+    shifted = build(settings, "shift", Domain, domain=lambda: domain, d=lambda: coordinates)
+    d = shifted.d - (len(shifted.centre) - coordinates)  # A sphere has one coordinate more.
+    return shifted.replace(d=d) if 0 < d != shifted.d and "d" in shifted.arguments() else shifted

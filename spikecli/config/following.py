@@ -139,12 +139,15 @@ def _texts_within(
 def _annotations_in(node: dict[str, Any], annotation: Any) -> Callable[[str], Any]:
     """What each entry of a mapping takes: as its class says, or else the mapping's annotation."""
     from spikecli.core.storage import find_class  # These import torch.
+    from spikecli.data import Domain, Manifold
     from spikecli.methods import ModuleMethod
 
     if node.get("_target_"):
         with suppress(InputError):  # Whoever builds the class refuses it.
             kind = find_class(str(node["_target_"]))
             hints = _arguments(kind) | get_type_hints(kind, include_extras=True)
+            if issubclass(kind, Domain):
+                hints = _arguments(Manifold) | hints
             if issubclass(kind, ModuleMethod) and looks_like_rule(node.get("options")):
                 hints["options"] = _Options(str(node.get("module")))
             return hints.get

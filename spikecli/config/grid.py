@@ -16,7 +16,8 @@ from spikecli.core.errors import InputError
 def is_setting(override: str) -> bool:
     """Whether it says what a job computes, and not how the job is run."""
     key = key_of(override)
-    return key not in ("plots", "objective") and not key.startswith(("hydra", "launcher"))
+    is_hydras = key.startswith(("hydra", "launcher"))
+    return not (is_hydras or key in ("plots", "verbose", "objective"))
 
 
 def swept_keys(overrides: Sequence[str]) -> list[str]:

@@ -128,8 +128,10 @@ def schedule_for(estimator: str | None) -> str:
     return "adam" if estimator == "module" else "sgd"
 
 
-def task_for(dataset: str | None) -> str:
-    return {"images": "classify", "digits": "classify", "file": "auto"}.get(str(dataset), "regress")
+def task_for(dataset: str | None, estimator: str | None = None) -> str:
+    if dataset in ("images", "digits", "two_gaussians") or estimator == "max_margin":
+        return "classify"
+    return "auto" if dataset == "file" else "regress"
 
 
 def default_bandwidth(config: DictConfig) -> float | str:

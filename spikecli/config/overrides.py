@@ -31,11 +31,11 @@ MOST_JOBS = 100_000
 INPUT_FILE_KEYS = ("dataset.path", "dataset.test_path")
 PATH_KEYS = (*INPUT_FILE_KEYS, "source")
 # The option that such a key chooses in its group, unless one is named.
-IMPLIED = {"dataset.path": "file", "estimator.module": "module"}
+IMPLIED = {"dataset.path": "file", "estimator.module": "module", "target.expression": "formula"}
 _DIRECTORY_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
 _TEXT_KEYS = {*PATH_KEYS, *_DIRECTORY_KEYS, "resume", "dataset.target", "dataset.encoder"}
 _WHOLE_KEYS = {"n", "n_test", "d", "repeats", "width", "steps", "epochs", "batch_size", "order"}
-_WHOLE_KEYS |= {"n_train"}
+_WHOLE_KEYS |= {"n_train", "ambient"}
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _LIST = rf"\[(?:{_QUOTED}|[^][])*+\]"
 
@@ -119,8 +119,8 @@ def parse(override: str) -> Override:
         if unknown := re.search(r"Unknown function '(\w+)'", str(error)):
             raise InputError(
                 f"Cannot read {override!r}: a value is no formula, and {unknown[1]} is none of a "
-                "sweep's functions, such as range. A group such as target takes the name of an "
-                "option, or of your own class (docs/tutorial.md). Text needs inner quotes."
+                "sweep's functions, such as range. A formula for f* goes in target.expression. "
+                "Other text needs inner quotes."
             ) from error
         if "while evaluating" in str(error):
             reason = " ".join(str(error).rpartition("': ")[2].split())
@@ -180,10 +180,13 @@ def _with_forecast(overrides: list[str]) -> list[str]:
 def _prepare_one(override: str, is_sweep: bool) -> str:
     name, equals, value = override.partition("=")
     key = key_of(override)
-    if is_sweep and key in _TEXT_KEYS and _is_sweep_function(override):
+    if is_sweep and key in (*_TEXT_KEYS, "target.expression") and _is_sweep_function(override):
         return override
     if key == "experiment.filter" and re.match(r"""[^'"].*[=<>]""", value):
         return f"{name}={quote(value)}"
+    if key == "target.expression" and value and not {"'", '"'} & {*value}:
+        formulas = _outside_brackets(value) if is_sweep else [value]
+        return f"{name}={','.join(map(spell, formulas))}"
     if key == "experiment.methods" and value.startswith("{"):
         _require_distinct_labels(value)
     is_directory = key == "source" and os.access(value, os.F_OK)  # Its name may have brackets.
@@ -251,6 +254,15 @@ def _split(text: str, whole: str) -> list[str]:
     """Cut at commas, but not within quotes or within an item that matches the pattern `whole`."""
     items = re.findall(rf"\s*({whole}|{_QUOTED}|[^,]+?)\s*(?:,|$)", text)
     return [item for item in items if item.strip()]
+
+
+def _outside_brackets(text: str) -> list[str]:
+    """Cut at the commas that are not within round brackets."""
+    pieces: list[str] = []
+    for piece in text.split(","):
+        is_open = pieces and pieces[-1].count("(") > pieces[-1].count(")")
+        pieces.append(f"{pieces.pop()},{piece}" if is_open else piece)
+    return pieces
 
 
 def _is_plain(text: str) -> bool:

@@ -52,6 +52,7 @@ def method_of(settings: Settings) -> Method:
         "estimator",
         Method,
         activation=lambda: None if is_as_written else activation_of(settings),
+        interpolant=lambda: _kernel_method(settings.vary("estimator=ridgeless")),
         schedule=lambda: build(settings, "schedule", Part),
         solver=lambda: build(settings, "solver", Solver, look("solver")),
         device=lambda: settings.asked_device if kind in _CHOOSING_A_DEVICE else settings.device,

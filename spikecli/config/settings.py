@@ -40,7 +40,8 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 # These set other keys, or say how any job is run.
-_NEVER_IDLE = {"figure", "preset", "launcher", "resume", "objective", "device", "threads", "plots"}
+_NEVER_IDLE = {"figure", "preset", "launcher", "resume", "objective"}
+_NEVER_IDLE |= {"device", "threads", "plots", "verbose"}
 
 
 class Key(Generic[Value]):
@@ -100,6 +101,7 @@ class Settings:
     level = Key[float](Level)
     measures = Key[tuple[Any, ...]](tuple[str | dict[str, Any], ...])
     plots = Key[bool](bool)
+    verbose = Key[bool](bool)
     source = Key(str | tuple[str, ...] | None, _one_or_more)
     resume = Key[str | None](str | None)
     objective = Key[str | tuple[str, ...] | None](str | tuple[str, ...] | None)

@@ -8,7 +8,10 @@ from spikecli.data.images import Digits, Images
 from spikecli.data.predictor import Predictor
 from spikecli.data.sample import Sample
 from spikecli.data.synthetic.domains import Ball, BallToCap, Cap, Domain, Sphere
+from spikecli.data.synthetic.formula import Formula
 from spikecli.data.synthetic.high_dimension import Hypercube, Normal
+from spikecli.data.synthetic.manifold import Manifold
+from spikecli.data.synthetic.mixture import TwoGaussians
 from spikecli.data.synthetic.multi_index import MultiIndex
 from spikecli.data.synthetic.noise import (
     FlipNoise,
@@ -17,6 +20,7 @@ from spikecli.data.synthetic.noise import (
     Noise,
     StudentNoise,
 )
+from spikecli.data.synthetic.shifts import Stretched, Tilted
 from spikecli.data.synthetic.sobolev import Sobolev
 from spikecli.data.synthetic.source import Synthetic
 from spikecli.data.synthetic.targets import (
@@ -48,6 +52,7 @@ __all__ = [
     "Encoder",
     "File",
     "FlipNoise",
+    "Formula",
     "GaussianNoise",
     "HeteroscedasticNoise",
     "Hypercube",
@@ -56,6 +61,7 @@ __all__ = [
     "LatLon",
     "Linear",
     "LinearMix",
+    "Manifold",
     "MultiIndex",
     "Noise",
     "Normal",
@@ -72,10 +78,13 @@ __all__ = [
     "Source",
     "Sphere",
     "Standardize",
+    "Stretched",
     "StudentNoise",
     "Synthetic",
     "Target",
     "Task",
+    "Tilted",
+    "TwoGaussians",
     "Units",
     "Vectors",
     "Zero",

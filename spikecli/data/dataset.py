@@ -6,7 +6,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from spikecli.core.parts import Part
+from spikecli.core.parts import Part, parameters
 from spikecli.core.seeds import Draw
 from spikecli.data.sample import Rows, Sample
 from spikecli.data.tasks import Errors, Regression, Task
@@ -67,6 +67,8 @@ class Dataset:
 class Source(Part, ABC):
     """Something that data can be drawn from. A subclass defines `load`.
 
+    If it has an argument `n` for the number of its training rows, `experiment=scaling` sets that.
+
     Example:
         >>> import torch
         >>> class Squares(Source):
@@ -91,3 +93,8 @@ class Source(Part, ABC):
     def dimension(self) -> int | None:
         """The domain's own dimension d, where the settings alone tell it."""
         return None
+
+    @property
+    def training_size(self) -> int | None:
+        """The number of training rows, if `replace(n=…)` can choose it."""
+        return getattr(self, "n", None) if "n" in parameters(type(self)) else None

@@ -35,7 +35,7 @@ from spikecli.data.units import Units
 
 @dataclass(frozen=True)
 class File(Measured):
-    """Rows of a table, in a file or a DataFrame. docs/data.md describes every argument.
+    """Rows of a table, in a file or a DataFrame. docs/reference/data.md describes every argument.
 
     Args:
         path: the file.

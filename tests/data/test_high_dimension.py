@@ -47,7 +47,7 @@ def test_a_move_stays_in_the_solid_cube():
 @pytest.mark.parametrize(
     ("build", "words"),
     [
-        (lambda: Normal(2, spectrum=(3, 2, 1)), "at most d=2"),
+        (lambda: Normal(2, spectrum=(3, 2, 1)), "at most 2 factors"),
         (lambda: Normal(2, spectrum=()), "at least one"),
         (lambda: Normal(2, log_decay=1e4), "float64"),
         (lambda: Synthetic(Normal(2), Linear(), HeteroscedasticNoise()), "unbounded"),

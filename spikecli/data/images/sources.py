@@ -139,7 +139,7 @@ class Images(_ImageSource):
     Bytes are divided by 255, and other pixels by the largest size among the training images.
 
     Args:
-        path: the folder or the file. docs/images-and-text.md describes the formats.
+        path: the folder or the file. docs/reference/data.md describes the formats.
         encoder: "patches", or a pretrained model's name or folder; None takes the pixels.
         test_fraction: the share held out, where the images have no test part of their own.
         n_train, n_test, task, noise: as for a `File`.

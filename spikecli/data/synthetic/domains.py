@@ -5,7 +5,8 @@ A larger sample from the same stream begins with the smaller one, which pairs dr
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -19,6 +20,12 @@ from spikecli.core.parts import Part
 from spikecli.data.units import Encoder, Identity
 
 CapHeight = Annotated[float, Rule("a number strictly between -1 and 1", lambda v: -1 < v < 1)]
+# A point that was moved to a domain's edge may be this far beyond it.
+_ROUNDING = 1e-14
+
+# On a sphere, rounding moves the end of a step to the far pole by the root of float64's precision.
+_ON_THE_DOMAIN = 1e-7
+_BISECTIONS = 12
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,16 @@ class Domain(Part, ABC):
     is_bounded: ClassVar[bool] = True
 
     @property
+    def dimension(self) -> int:
+        """That of the set which the points fill: d, unless noise takes them off a manifold."""
+        return self.d
+
+    @property
+    def underlying(self) -> "Domain":
+        """The domain that this one was made from by a rotation or a shift, or else itself."""
+        return self
+
+    @property
     def has_repeats(self) -> bool:
         """Whether two inputs may be equal."""
         return False
@@ -68,6 +85,23 @@ class Domain(Part, ABC):
         """The map from `sample`'s coordinates to those that models and targets see."""
         return Identity()
 
+    def intrinsic(self, x: Tensor) -> Tensor:
+        """A model's inputs (m, D) as targets and noise see them. Only a `Manifold` changes them."""
+        return x
+
+    def log_density(self, x: Tensor) -> Tensor:
+        """The logarithm (m,) of the density at x (m, D), in the coordinates of `centre`.
+
+        It is −∞ outside the domain. The density is per unit of volume if D = d, and of the unit
+        sphere's area if D = d + 1. A domain of single points gives their probabilities. This is
+        optional: only the measures that integrate the spikes need it.
+        """
+        raise InputError(
+            f"The domain {type(self).__name__} does not know its density, which is needed to "
+            "integrate the spikes. Give it a method log_density(x), as "
+            "spikecli.data.Domain.log_density describes."
+        )
+
     def move(self, x: Tensor, steps: Tensor) -> Tensor:
         """Where `steps` (m, D) lead from x (m, D) on the domain, in the coordinates of `centre`.
 
@@ -78,6 +112,68 @@ class Domain(Part, ABC):
             f"The domain {type(self).__name__} cannot keep a perturbed point on itself. Give it a "
             "method move(x, steps), as spikecli.data.Domain.move describes."
         )
+
+    def contains(self, x: Tensor) -> Tensor:
+        """Which of the points (m, D) lie on the domain: those that `move` can reach."""
+        centre = self.centre.expand_as(x)
+        misses = (self.move(centre, x - centre) - x).norm(dim=1)
+        return misses <= _ON_THE_DOMAIN * (x.norm(dim=1) + self.centre.norm())
+
+
+@dataclass(frozen=True)
+class DerivedDomain(Domain):
+    """A domain that is made from another, and is like it in all that a subclass leaves alone."""
+
+    d: Count = field(init=False, repr=False)
+    domain: Domain
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "d", self.domain.d)
+
+    @property
+    def dimension(self) -> int:
+        return self.domain.dimension
+
+    @property
+    def underlying(self) -> Domain:
+        return self.domain.underlying
+
+    @property
+    def has_repeats(self) -> bool:
+        return self.domain.has_repeats
+
+    @property
+    def is_regular(self) -> bool:
+        return self.domain.is_regular
+
+    @property
+    def centre(self) -> Tensor:
+        return self.domain.centre
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.domain.encoder
+
+    def intrinsic(self, x: Tensor) -> Tensor:
+        return self.domain.intrinsic(x)
+
+    def move(self, x: Tensor, steps: Tensor) -> Tensor:
+        return self.domain.move(x, steps)
+
+    @staticmethod
+    def _no_farther(x: Tensor, steps: Tensor, move: Callable[[Tensor], Tensor]) -> Tensor:
+        """`move(steps)`, with a step cut short by bisection where a bend carries it too far."""
+        reach = steps.norm(dim=1, keepdim=True) * (1 + 1e-9) + 1e-14 * x.norm(dim=1, keepdim=True)
+        best, share = x, torch.zeros_like(reach)
+        for halving in range(_BISECTIONS):
+            tried = (share + 0.5**halving).clamp(max=1)
+            moved = move(tried * steps)
+            is_near = (moved - x).norm(dim=1, keepdim=True) <= reach
+            best, share = moved.where(is_near, best), tried.where(is_near, share)
+            if (share == 1).all():
+                break
+        return best
 
 
 @dataclass(frozen=True)
@@ -99,6 +195,9 @@ class Sphere(Domain):
     @property
     def centre(self) -> Tensor:
         return _south_pole(self.d)
+
+    def log_density(self, x: Tensor) -> Tensor:
+        return x.new_full((len(x),), -log_sphere_area(self.d))
 
     def move(self, x: Tensor, steps: Tensor) -> Tensor:
         heading, angle = _great_circle(x, steps)
@@ -126,6 +225,10 @@ class Ball(Domain):
     @property
     def centre(self) -> Tensor:
         return torch.zeros(self.d, dtype=torch.float64)
+
+    def log_density(self, x: Tensor) -> Tensor:
+        is_inside = x.norm(dim=1) <= 1 + _ROUNDING
+        return is_inside.double().log() + math.log(self.d) - log_sphere_area(self.d - 1)
 
     def move(self, x: Tensor, steps: Tensor) -> Tensor:
         moved = x + steps
@@ -177,6 +280,11 @@ class Cap(Domain):
     def encoder(self) -> Encoder:
         return BallToCap(self.v) if self.project else Identity()
 
+    def log_density(self, x: Tensor) -> Tensor:
+        share = special.betainc(self.d / 2, self.d / 2, (1 + self.v) / 2)
+        is_inside = x[:, -1] <= self.v + _ROUNDING
+        return is_inside.double().log() - math.log(share) - log_sphere_area(self.d)
+
     def move(self, x: Tensor, steps: Tensor) -> Tensor:
         # Along a great circle the height is top·cos(angle − summit). A step that would end above
         # the rim stops where it first meets it.
@@ -216,6 +324,11 @@ class BallToCap(Encoder):
     @property
     def _scale(self) -> float:
         return math.sqrt((1 - self.v) / (1 + self.v))
+
+
+def log_sphere_area(d: int) -> float:
+    """The logarithm of the area of the unit sphere S^d, which is 2 for the two points of S⁰."""
+    return math.log(2) + (d + 1) / 2 * math.log(math.pi) - math.lgamma((d + 1) / 2)
 
 
 def _directions(n: int, coordinates: int, rng: np.random.Generator) -> Tensor:

@@ -39,17 +39,14 @@ class Normal(Domain):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.spectrum is not None and not 0 < len(self.spectrum) <= self.d:
-            allowed = f"null, or a list of at least one and at most d={self.d} variances"
-            raise SettingError("spectrum", list(self.spectrum), allowed)
         if not 0 < self.eigenvalues.max() < np.inf:
             raise InputError("The eigenvalues of dataset=gaussian lie beyond float64's range.")
 
     @cached_property
     def eigenvalues(self) -> np.ndarray:
         """λ, of shape (d,): the variance of each coordinate."""
-        listed, k = np.array(self.spectrum or (1.0,)), np.arange(1.0, self.d + 1)
-        factors = np.pad(listed, (0, self.d - len(listed)), mode="edge")
+        listed = (1.0,) if self.spectrum is None else self.spectrum
+        factors, k = for_each_coordinate("spectrum", listed, self.d), np.arange(1.0, self.d + 1)
         with np.errstate(over="ignore", invalid="ignore"):
             return self.variance * factors * k**-self.decay * np.log1p(k) ** -self.log_decay
 
@@ -61,6 +58,10 @@ class Normal(Domain):
     @property
     def centre(self) -> Tensor:
         return torch.zeros(self.d, dtype=torch.float64)
+
+    def log_density(self, x: Tensor) -> Tensor:
+        variances = torch.from_numpy(self.eigenvalues)
+        return -(x.square() / variances + (2 * torch.pi * variances).log()).sum(dim=1) / 2
 
     def move(self, x: Tensor, steps: Tensor) -> Tensor:
         return x + steps
@@ -99,6 +100,10 @@ class Hypercube(Domain):
     def centre(self) -> Tensor:
         return torch.zeros(self.d, dtype=torch.float64)
 
+    def log_density(self, x: Tensor) -> Tensor:
+        is_inside = x.abs() <= 1 if self.solid else x.abs() == 1
+        return is_inside.all(dim=1).double().log() - self.d * float(np.log(2))
+
     def move(self, x: Tensor, steps: Tensor) -> Tensor:
         if not self.solid:
             raise InputError(
@@ -106,3 +111,11 @@ class Hypercube(Domain):
                 "dataset.solid=true."
             )
         return (x + steps).clamp(-1, 1)
+
+
+def for_each_coordinate(key: str, listed: tuple[float, ...], coordinates: int) -> np.ndarray:
+    """The values (coordinates,) of a key whose last entry stands for all further coordinates."""
+    if not 0 < len(listed) <= coordinates:
+        allowed = f"a list of at least one and at most {coordinates} factors"
+        raise SettingError(key, list(listed), allowed)
+    return np.pad(listed, (0, coordinates - len(listed)), mode="edge")

@@ -118,6 +118,19 @@ class StudentNoise(Noise):
 
 
 @dataclass(frozen=True)
+class LogisticNoise(Noise):
+    """Logistic noise. With the default variance, P(f* + ε > 0) is 1/(1 + exp(−f*))."""
+
+    variance: NonNegative = math.pi**2 / 3
+
+    def standard(self, m: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.logistic(0, math.sqrt(3) / math.pi, m)
+
+    def _tail(self, levels: np.ndarray) -> np.ndarray:
+        return special.expit(-levels * math.pi / math.sqrt(3))
+
+
+@dataclass(frozen=True)
 class FlipNoise(Part):
     """Moves a share of the training labels to another class, chosen uniformly.
 

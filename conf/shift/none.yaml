@@ -1,0 +1,2 @@
+# Test and training inputs have one distribution.
+{}

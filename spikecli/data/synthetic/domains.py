@@ -17,6 +17,7 @@ from torch import Tensor
 from spikecli.core.checks import Count, Rule
 from spikecli.core.errors import InputError
 from spikecli.core.parts import Part
+from spikecli.core.seeds import Draw
 from spikecli.data.units import Encoder, Identity
 
 CapHeight = Annotated[float, Rule("a number strictly between -1 and 1", lambda v: -1 < v < 1)]
@@ -25,7 +26,7 @@ _ROUNDING = 1e-14
 
 # On a sphere, rounding moves the end of a step to the far pole by the root of float64's precision.
 _ON_THE_DOMAIN = 1e-7
-_BISECTIONS = 12
+_BISECTIONS, _PROBES = 12, 1000
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,14 @@ class Domain(Part, ABC):
         centre = self.centre.expand_as(x)
         misses = (self.move(centre, x - centre) - x).norm(dim=1)
         return misses <= _ON_THE_DOMAIN * (x.norm(dim=1) + self.centre.norm())
+
+    def covers(self, other: "Domain") -> bool:
+        """Whether another domain is known to lie within this one, as a sample of it shows."""
+        try:
+            x = other.encoder(other.sample(_PROBES, Draw().rng("support")))
+            return bool(self.contains(x).all())
+        except InputError:  # This one cannot move a point.
+            return False
 
 
 @dataclass(frozen=True)

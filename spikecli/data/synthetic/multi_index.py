@@ -7,6 +7,7 @@ from typing import Literal
 from torch import Tensor
 
 from spikecli.core.checks import Dimension, Positive
+from spikecli.data.synthetic.domains import Domain
 from spikecli.data.synthetic.targets import Target
 
 _MEAN_SIZE = math.sqrt(2 / math.pi)
@@ -47,10 +48,12 @@ class MultiIndex(Target):
         terms = _LINKS[self.link](self.gain * x[:, : self.directions])
         return terms.sum(dim=1) / math.sqrt(self.directions)
 
-    def alignment(self, weights: Tensor) -> float:
+    def alignment(self, weights: Tensor, domain: Domain | None = None) -> float:
         """The share of ‖W‖² that lies in the target's directions, for weights (…, D).
 
-        It is about k/D for random weights, and 1 for those that see nothing else.
+        It is about k/D for random weights, and 1 for those that see nothing else. A `domain`
+        that is rotated has rotated the directions with it.
         """
-        squares = weights.double().square()
-        return float(squares[..., : self.directions].sum() / squares.sum())
+        weights = weights.double()
+        along = domain.intrinsic(weights) if domain else weights
+        return float(along[..., : self.directions].square().sum() / weights.square().sum())

@@ -34,7 +34,6 @@ from spikecli.data.units import Units
 _SIGNS = Classification(("-1", "1"))
 # Fewer points may miss a bump by chance.
 _ENOUGH_FOR_A_BUMP = 1000
-_PROBES = 1000
 
 Kind = TypeVar("Kind", bound=Part)
 
@@ -130,15 +129,8 @@ class Synthetic(Source):
     @cached_property
     def extrapolates(self) -> bool:
         """Whether test inputs may lie off the training domain, where no n tells a method f*."""
-        if not self.is_shifted:
-            return False
-        if isinstance(self.tested, Tilted) and self.tested.domain == self.domain:
-            return False
-        x = self.domain.encoder(self.tested.sample(_PROBES, Draw().rng("support")))
-        try:
-            return not self.domain.contains(x).all()
-        except InputError:  # The domain cannot tell.
-            return True
+        is_tilted = isinstance(self.tested, Tilted) and self.tested.domain == self.domain
+        return self.is_shifted and not (is_tilted or self.domain.covers(self.tested))
 
     @property
     def is_regular(self) -> bool:

@@ -1,5 +1,7 @@
 # @package _global_
 # Catastrophic overfitting: the Gaussian interpolant, as far as float64 goes, or with solver=precise further.
+# At n = 800 the first draw's risk agrees to 1e-4 with a solution refined in extended precision.
+# solver=precise takes some ten minutes, and its 4 repeats are too few for a verdict.
 defaults:
   - override /experiment: scaling
   - override /kernel: gaussian

@@ -1,5 +1,7 @@
 # @package _global_
 # Theorem 1: the Laplace interpolant on the disc is inconsistent.
+# Its hypotheses: a bounded Lipschitz domain, a smooth f* of compact support, Gaussian noise, and
+# s in (d/2, 3d/4]. An interpolant meets the conditions (O) and (N).
 defaults:
   - override /experiment: scaling
   - override /dataset: ball

@@ -1,5 +1,6 @@
 # @package _global_
 # Theorem 4: the interpolant of a deep ReLU NTK on a cap is inconsistent.
+# Its hypotheses: a cap, d >= 2, and biases that start at zero.
 defaults:
   - override /experiment: scaling
   - override /dataset: cap

@@ -1,5 +1,7 @@
 # @package _global_
 # Theorem 6: a ridge that vanishes fast leaves Matérn regression on the sphere inconsistent.
+# Its hypotheses: a Sobolev kernel, here of the order 5/2, and Var(y | x) bounded below, by 0.125.
+# With another kernel or d, set theory.exponent to the new 2s/d.
 defaults:
   - override /experiment: scaling
   - override /noise: heteroscedastic

@@ -1,5 +1,6 @@
 # @package _global_
 # Theorem 8: the spiky-smooth interpolant is consistent, under heavy-tailed noise too.
+# Its hypotheses: a ridge as below, gamma=theory, and labels with a finite mean square.
 defaults:
   - override /experiment: scaling
   - override /noise: student_t

@@ -1,5 +1,6 @@
 # @package _global_
 # Theorem G.5: the spiky-smooth interpolant attains the rate of tuned ridge regression.
+# Its hypotheses: rho/n = n^(-s/(s* + d/2)) with s > s*, gamma=theory, and Gaussian noise.
 defaults:
   - override /experiment: scaling
 

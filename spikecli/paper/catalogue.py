@@ -125,13 +125,8 @@ def with_controls(names: Iterable[str]) -> list[str]:
 
 
 def finding_names() -> list[str]:
-    """The runs that the findings' claims and pictures rest on, and each preset that has none."""
-    runs = [name for claim in findings.claims() for name in claim.sources.split()]
-    runs += [run for run, _ in findings.pictures().values()]
-    covered = {"none", *THEOREMS, *(control.preset for control in findings.controls().values())}
-    return list(
-        dict.fromkeys([*runs, *(found for found in options("preset") if found not in covered)])
-    )
+    """Every preset that is not a theorem's, with its controls."""
+    return with_controls(name for name in options("preset") if name not in ("none", *THEOREMS))
 
 
 def _controls() -> dict[str, Control]:

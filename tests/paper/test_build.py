@@ -162,11 +162,10 @@ def test_a_control_is_its_preset_with_other_settings():
 
 
 @pytest.mark.slow
-def test_one_figure_is_rendered_and_shrunk_for_the_gallery(tmp_path, monkeypatch):
+def test_one_figure_is_rendered_and_shrunk_for_the_gallery(tmp_path):
     assert paper.main(["fig2", "--folder", str(tmp_path)]) == 0
     assert (tmp_path / "fig2/plots/profile.pdf").read_bytes().startswith(b"%PDF")
-    monkeypatch.setattr(gallery, "entries", lambda _: [PROFILE])
-    gallery.shrink(tmp_path, tmp_path / "images")
+    gallery.shrink(tmp_path, tmp_path / "images", ["fig2"])
     with Image.open(tmp_path / "images/fig2.png") as image:
         assert (image.mode, image.height) == ("P", 550)
 

@@ -68,7 +68,6 @@ def topic(monkeypatch):
     monkeypatch.setattr(style, "save", save)
     monkeypatch.setattr(findings, "claims", lambda: listed)
     monkeypatch.setattr(findings, "controls", lambda: {"tiny": control})
-    monkeypatch.setattr(findings, "pictures", lambda: {"picture": ("tiny", "fit")})
     monkeypatch.setattr(paper, "finding_names", lambda: ["tiny"])
     return listed
 
@@ -87,7 +86,18 @@ def test_the_findings_have_their_own_report_and_share_their_runs(tmp_path, capsy
     topic.pop()
     assert paper.main(["--findings", "--folder", str(tmp_path)]) == 0
 
-    gallery.shrink(tmp_path, tmp_path / "images", ["tiny"])
-    assert [path.name for path in (tmp_path / "images").iterdir()] == ["picture.png"]
-    with pytest.raises(InputError, match="has 0 plots"):
-        gallery.shrink(tmp_path, tmp_path / "images", ["width"])
+
+def test_a_presets_picture_is_its_only_plot_or_the_one_named(tmp_path):
+    sizes = {"width/risk": 1, "width/width": 2, "pinning/any": 3, "features/a": 4, "features/b": 5}
+    for name, size in sizes.items():
+        plot = tmp_path / f"{name.replace('/', '/plots/')}.png"
+        plot.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (size, 1)).save(plot)
+    images = tmp_path / "images"
+    gallery.shrink(tmp_path, images, ["width", "pinning", "features_small_steps"])
+    assert {path.stem for path in images.iterdir()} == {"width", "pinning"}
+    with Image.open(images / "width.png") as image:
+        assert image.width == sizes["width/width"]
+    for name, count in (("features", 2), ("depth", 0)):
+        with pytest.raises(InputError, match=f"has {count} plots"):
+            gallery.shrink(tmp_path, images, [name])

@@ -4,8 +4,8 @@ Every module here is a topic, and is found by itself. It defines
 
 - `claims()`, which yields each `Claim`, whose `sources` name presets or controls;
 - `CONTROLS`, if a claim needs a preset with other settings: each `Control` by its run's name;
-- `PICTURES`, unless docs/images/<preset>.png is the preset's only plot: for each image's name, the
-  run and the plot that it shows, as in `{"depth": ("depth", "compare")}`.
+- `PICTURES`, if a preset draws several plots: the one that becomes docs/images/<preset>.png, as in
+  `{"depth": "compare"}`.
 """
 
 import pkgutil
@@ -24,7 +24,7 @@ def controls() -> dict[str, Control]:
     return _merged("CONTROLS")
 
 
-def pictures() -> dict[str, tuple[str, str]]:
+def pictures() -> dict[str, str]:
     return _merged("PICTURES")
 
 

@@ -10,7 +10,7 @@ from spikecli.paper.expectations import above, below
 from spikecli.paper.readings import draws, table
 from spikecli.paper.uncertainty import paired_ratio
 
-PICTURES = {"convolutional": ("convolutional", "compare")}
+PICTURES = {"convolutional": "compare"}
 
 _SPIKES = {"last": "in the last hidden layer", "all": "in all layers"}
 

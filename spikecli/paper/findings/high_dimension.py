@@ -12,11 +12,11 @@ from spikecli.paper.readings import learning_curves, table
 from spikecli.paper.uncertainty import paired_ratio
 
 PICTURES = {
-    "double_descent": ("double_descent", "peak"),
-    "spike_peak": ("spike_peak", "peak"),
-    "covariance_tail": ("covariance_tail", "scaling"),
-    "multiple_descent": ("multiple_descent", "scaling"),
-    "laplace_variance": ("laplace_variance", "dimensions"),
+    "double_descent": "peak",
+    "spike_peak": "peak",
+    "covariance_tail": "scaling",
+    "multiple_descent": "scaling",
+    "laplace_variance": "dimensions",
 }
 
 # By chance, one of 15 normal gaps exceeds this in 0.7% of the runs.

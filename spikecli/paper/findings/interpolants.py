@@ -9,11 +9,7 @@ from spikecli.paper.expectations import below, exactly, near
 from spikecli.paper.quantities import last_risk_ratio, of_metric, of_ratio, prediction_gap
 from spikecli.paper.readings import table
 
-PICTURES = {
-    "baselines": ("baselines", "scaling"),
-    "dimensions": ("dimensions", "dimensions"),
-    "eigenlearning": ("eigenlearning", "scaling"),
-}
+PICTURES = {"baselines": "scaling", "dimensions": "dimensions", "eigenlearning": "scaling"}
 
 
 def claims() -> Iterator[Claim]:

@@ -22,11 +22,7 @@ CONTROLS = {
         "The network that nears its limit most slowly, on enough draws to bound its rate.",
     )
 }
-PICTURES = {
-    "width": ("width", "width"),
-    "depth": ("depth", "compare"),
-    "depth_width": ("depth_width", "risk"),
-}
+PICTURES = {"width": "width", "depth": "compare", "depth_width": "risk"}
 
 
 def claims() -> Iterator[Claim]:

@@ -1,6 +1,7 @@
 """Every filter of one kernel on one data set, measured from a single eigendecomposition."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from spikecli.analysis.bias_variance import cross_blocks, noiseless_system
+from spikecli.core.columns import shaped_like
 from spikecli.core.errors import InputError
 from spikecli.core.memory import require_bytes
 from spikecli.data import Dataset, Regression
@@ -38,6 +40,20 @@ class Modes:
         values = self.spectrum.values
         least = values[-self.spectrum.rank if self.spectrum.rank else 0]
         return max(float(least) / 100, 100 * cutoff(values)), 100 * float(values[-1])
+
+    @property
+    def largest(self) -> float:
+        """The largest eigenvalue."""
+        return float(self.spectrum.values[-1])
+
+    def along(self, filters: Sequence[Filter]) -> list[dict[str, float]]:
+        """The `errors` of each filter. They are NaN for one that float64 cannot reach."""
+        return [
+            dict.fromkeys(self.errors(each), math.nan)
+            if self.spectrum.dropped(each)
+            else self.errors(each)
+            for each in filters
+        ]
 
     def errors(self, estimator: Filter) -> dict[str, float]:
         """What a fit would score, in the user's units. What the data cannot tell is NaN."""
@@ -77,18 +93,11 @@ class Modes:
 
     def _errors_of_columns(self, gains: Tensor) -> dict[str, float]:
         """`errors` for classes and several targets, whose task needs each single prediction."""
-        data, system, values = self.problem.data, self.problem.system, self.spectrum.values
-        coefficients = (gains * self._targets).T
-        merged = self.spectrum.vectors @ (values[:, None] * coefficients)
-        fitted = (merged / system.root_counts[:, None])[system.rows].cpu()
-        predictions = (self._features @ coefficients).cpu()
-        errors = data.errors(*map(data.units.decode_target, (fitted, predictions)))
-        norms = data.units.decode_difference((values @ coefficients.square()).sqrt())
-        return {
-            **{name: math.nan if error is None else error for name, error in errors.items()},
-            "rkhs_norm": float(norms.norm()),
-            **dict.fromkeys(["bias_squared", "variance"], math.nan),
-        }
+        values, coefficients = self.spectrum.values, (gains * self._targets).T
+        fitted = self.spectrum.vectors @ (values[:, None] * coefficients)
+        fitted /= self.problem.system.root_counts[:, None]
+        squared_norms = values @ coefficients.square()
+        return errors_of(self.problem, fitted, self._features @ coefficients, squared_norms)
 
     @cached_property
     def _features(self) -> Tensor:
@@ -151,6 +160,20 @@ class Modes:
         """What equal inputs with different targets leave unfitted."""
         system = self.problem.system
         return float((system.y[system.rows].cpu() - self.problem.data.y_train).square().mean())
+
+
+def errors_of(
+    problem: Problem, fitted: Tensor, predictions: Tensor, squared_norms: Tensor
+) -> dict[str, float]:
+    """A fit's errors, from its values at the distinct inputs (m, k) and the test points (q, k)."""
+    data, rows = problem.data, problem.system.rows
+    values = (shaped_like(each.cpu(), data.y_train) for each in (fitted[rows], predictions))
+    errors = data.errors(*map(data.units.decode_target, values))
+    return {
+        **{name: math.nan if error is None else error for name, error in errors.items()},
+        "rkhs_norm": float(data.units.decode_difference(squared_norms.cpu().sqrt()).norm()),
+        **dict.fromkeys(["bias_squared", "variance"], math.nan),
+    }
 
 
 # The last two columns of `Modes._test`.

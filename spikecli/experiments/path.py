@@ -1,4 +1,4 @@
-"""`experiment=path`: train error, risk and norm along time or ridge, from one decomposition."""
+"""`experiment=path`: train error, risk and norm along time or ridge, with shared work."""
 
 import math
 from collections.abc import Sequence
@@ -7,15 +7,18 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
+import torch
 
 from spikecli.analysis.modes import Modes
+from spikecli.analysis.solved_paths import SolvedPaths
 from spikecli.core.checks import Positive, Rule, TwoOrMore, at_most, one_of
-from spikecli.core.errors import InputError, SettingError, warn
+from spikecli.core.errors import InputError, NumericalError, SettingError, note, warn
 from spikecli.core.result import Result, Scalar
-from spikecli.data import Classification
+from spikecli.data import Classification, Dataset, Regression
 from spikecli.data.tasks import measures_with
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import kernel_estimator_of
+from spikecli.methods import KernelEstimator
 from spikecli.solvers import (
     Filter,
     GradientDescent,
@@ -50,7 +53,7 @@ class PathExperiment(StudyExperiment):
     takes_measures = False
 
     def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
-        self._check_along(kernel_estimator_of(cases, _NAME).filter)
+        self._check_along(kernel_estimator_of(cases, _NAME, iterates=True).filter)
         if self.noise_variance is not None and isinstance(cases[0].task, Classification):
             raise SettingError("experiment.noise_variance", self.noise_variance, "null for classes")
         if self.noise_variance is not None and cases[0].synthetic:
@@ -59,25 +62,33 @@ class PathExperiment(StudyExperiment):
         return cases
 
     def analyse(self, study: Study) -> Result:
-        method, source = kernel_estimator_of(study.cases, _NAME), study.cases[0].synthetic
+        method = kernel_estimator_of(study.cases, _NAME, iterates=True)
+        source = study.cases[0].synthetic
         noise = source.noise_variance if source else self.noise_variance
         measures = study.cases[0].task.measures
         measure = measures.headline(source is not None)
         rows, ends, places, wrong_shares = [], [], [], []
         grids: dict[str, np.ndarray] = {}
         for repeat, (_, data) in enumerate(study.datasets()):
-            modes = Modes.of(method, data)
-            grids = grids or self._grids(modes)
-            end = _interpolant(modes)
+            modes = _modes_of(method, data)
+            grids, estimator = grids or self._grids(modes), modes.problem.estimator
+            points = [(along, value) for along, values in grids.items() for value in values]
+            filters = (_moved(estimator, *point) for point in points)
+            end, own, *found = modes.along([Ridgeless(), estimator, *filters])
+            if math.isnan(end[measure]):
+                warn(
+                    "The kernel matrix is too ill-conditioned for float64 to reach the "
+                    "interpolant. The path ends before it, and the interpolant's risk and "
+                    "norm_ratio are left empty."
+                )
             ends.append(end)
             if (is_flipped := data.train.is_flipped) is not None:
                 wrong_shares.append(is_flipped.mean())
-            places.append(_estimators_place(modes, next(iter(grids)), measure))
-            for along, values in grids.items():
-                for value in values:
-                    errors = modes.errors(_moved(modes.problem.estimator, along, value))
-                    errors["norm_ratio"] = errors["rkhs_norm"] / (end["rkhs_norm"] or math.nan)
-                    rows.append({"along": along, "value": value, "repeat": repeat, **errors})
+            place = _place_of(estimator, next(iter(grids)))
+            places.append({"own_value": place, "own_risk": _number(own[measure])})
+            for (along, value), errors in zip(points, found, strict=True):
+                errors["norm_ratio"] = errors["rkhs_norm"] / (end["rkhs_norm"] or math.nan)
+                rows.append({"along": along, "value": value, "repeat": repeat, **errors})
         path = pd.DataFrame(rows)
         floor = float(np.mean(wrong_shares)) if any(wrong_shares) else noise
         level = None if floor is None else (1 - self.c_fit) * floor
@@ -115,7 +126,7 @@ class PathExperiment(StudyExperiment):
         for end in self.ends:
             _moved(estimator, self.along, end)
 
-    def _grids(self, modes: Modes) -> dict[str, np.ndarray]:
+    def _grids(self, modes: Modes | SolvedPaths) -> dict[str, np.ndarray]:
         """The values along each path, from the zero function towards the interpolant."""
         estimator, n = modes.problem.estimator, modes.problem.system.n
         if self.along and self.ends:
@@ -125,7 +136,9 @@ class PathExperiment(StudyExperiment):
         ridges = np.geomspace(*modes.ridge_range()[::-1], self.points)
         times = n / (2 * ridges)  # By then the flow has fitted the eigenvalues above that ridge.
         if isinstance(estimator, GradientDescent):
-            rate = estimator.details(modes.spectrum.values + estimator.ridge, n)["lr"]
+            rate = estimator.details(
+                torch.tensor(modes.largest + estimator.ridge, dtype=torch.float64), n
+            )["lr"]
             return {"steps": np.unique(np.geomspace(1, 1 + times[-1] / rate, self.points).round())}
         if isinstance(estimator, GradientFlow):
             return {"time": times}
@@ -145,31 +158,28 @@ def _argument(estimator: Filter, along: str) -> str:
     return "t" if along == "time" and isinstance(estimator, GradientFlow) else along
 
 
-def _estimators_place(modes: Modes, along: str, measure: str) -> dict[str, Scalar]:
+def _place_of(estimator: Filter, along: str) -> Scalar:
     """Where on its path the run's estimator stands. The interpolant stands at no finite value."""
-    estimator = modes.problem.estimator
     name = _argument(estimator, along)
-    value = (estimator.ridge or None) if name == "ridge" else estimator.arguments().get(name)
-    risk = None if modes.spectrum.dropped(estimator) else modes.errors(estimator)[measure]
-    return {"own_value": value, "own_risk": risk}
+    return (estimator.ridge or None) if name == "ridge" else estimator.arguments().get(name)
 
 
-def _interpolant(modes: Modes) -> dict[str, float]:
-    errors = modes.errors(Ridgeless())
-    if not modes.spectrum.dropped(Ridgeless()):
-        return errors
-    warn(
-        "The kernel matrix is too ill-conditioned for float64 to reach the interpolant. The path "
-        "ends before it, and the interpolant's risk and norm_ratio are left empty."
-    )
-    return dict.fromkeys(errors, math.nan)
+def _modes_of(method: KernelEstimator, data: Dataset) -> Modes | SolvedPaths:
+    if method.factorises(len(data.train)) or not method.filter.is_smooth:
+        return Modes.of(method, data)
+    if data.test.truth is not None and data.task == Regression():
+        note("The path's variance is that of each draw's own noise. solver=dense gives it exactly.")
+    return SolvedPaths.of(method, data)
 
 
 def _landmarks(path: pd.DataFrame, measure: str, level: float | None) -> dict[str, Scalar]:
     """Of the mean over repeats: the best point, the first with (O), and the least risk with (O)."""
     train = measures_with(measure).train
     mean = path.groupby("value", sort=False)[[train, measure]].mean()
-    risk = mean[measure]
+    if (risk := mean[measure]).isna().all():
+        raise NumericalError(
+            "Float64 can reach no point of this path. Choose other experiment.ends."
+        )
     overfitting = risk[mean[train] <= (-1 if level is None else level)]
     return {
         "best_value": float(risk.index[int(risk.argmin())]),

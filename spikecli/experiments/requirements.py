@@ -35,8 +35,11 @@ def network_of(case: Case, who: str) -> NetworkMethod:
     return case.method
 
 
-def kernel_estimator_of(cases: Sequence[Case], who: str) -> KernelEstimator:
-    """The one case's method, if it is a filter of a spectrum that may be computed."""
+def kernel_estimator_of(cases: Sequence[Case], who: str, iterates: bool = False) -> KernelEstimator:
+    """The one case's method, if it is a filter of a spectrum that may be computed.
+
+    An experiment that `iterates` can do without that spectrum, for a smooth filter under cg.
+    """
     method = only_case(cases, who).method
     if not isinstance(method, KernelEstimator):
         raise InputError(
@@ -44,7 +47,8 @@ def kernel_estimator_of(cases: Sequence[Case], who: str) -> KernelEstimator:
             "Choose estimator=ridgeless, ridge, gradient_flow or gradient_descent, or for an "
             "activation, estimator=network_limit."
         )
-    if not method.solver.has_spectrum:
+    is_solved = iterates and method.filter.is_smooth and method.solver.option == "cg"
+    if not (method.solver.has_spectrum or is_solved):
         allowed = f"auto or dense, since {who} needs the whole spectrum"
         raise SettingError("solver", method.solver.option, allowed)
     return method

@@ -108,7 +108,7 @@ class KernelEstimator(Method):
 
     def factorises(self, n: int) -> bool:
         if self.solver.factorises == "where quicker":
-            return not isinstance(self.filter, Ridge) or n <= DENSE_UP_TO
+            return n <= DENSE_UP_TO or not (isinstance(self.filter, Ridge) or self.filter.is_smooth)
         return self.solver.factorises == "always"
 
     def fit(self, data: Dataset) -> Fit:

@@ -47,6 +47,10 @@ class Factor(ABC):
     def with_ridge(self, ridge: float) -> "Factor":
         """The factor for another ridge, which reuses all that does not depend on the ridge."""
 
+    def within(self, tol: float) -> "Factor":
+        """The factor that iterates to this relative residual. A direct one stays as it is."""
+        return self
+
     def solve(self, targets: Tensor) -> Tensor:
         """Solve A·C = Y.
 
@@ -125,6 +129,10 @@ class Fallback(Factor):
     def with_ridge(self, ridge: float) -> "Fallback":
         first, second = self._first.with_ridge(ridge), self._second.with_ridge(ridge)
         return Fallback(first, second, ridge, self._warning, self._details)
+
+    def within(self, tol: float) -> "Fallback":
+        first = self.current.within(tol)
+        return Fallback(first, self._second, self._ridge, self._warning, self._details)
 
     def apply(self, columns: Tensor) -> Tensor:
         return self.current.apply(columns)

@@ -11,10 +11,11 @@ from spikecli.kernels import Kernel
 from spikecli.operators import Request, offer_for
 from spikecli.solvers.base import Factor, Fallback, Solver
 from spikecli.solvers.direct.dense import DenseSolver
-from spikecli.solvers.direct.inverses import CHOLESKY_COPIES, is_small
+from spikecli.solvers.direct.inverses import CHOLESKY_COPIES, is_small, largest_spectrum
 from spikecli.solvers.direct.least_squares import FeatureFactor
 from spikecli.solvers.filters import Filter, Ridge
 from spikecli.solvers.iterative.cg import Gram, IterativeFactor
+from spikecli.solvers.iterative.chebyshev import ChebyshevFactor
 from spikecli.solvers.iterative.preconditioners import SPATIAL_COORDINATES
 from spikecli.solvers.system import System
 
@@ -99,8 +100,15 @@ class AutoSolver(Solver):
             DenseSolver(self.tol).factorize(system, kernel, estimator),
             Gram(system, kernel),
         )
-        if not isinstance(estimator, Ridge) or isinstance(dense, FeatureFactor):
+        if isinstance(dense, FeatureFactor):
             return dense
+        if not isinstance(estimator, Ridge):
+            if is_small(system) or not estimator.is_smooth:
+                return dense
+            series = ChebyshevFactor(system, kernel, estimator, self)
+            if len(system.x) > largest_spectrum(system.x.device):
+                return series
+            return Fallback(series, dense, estimator.ridge, details={"fallback_from": "chebyshev"})
         if not is_small(system) and len(system.x) > largest_order(CHOLESKY_COPIES, system.x.device):
             return IterativeFactor(gram, estimator.ridge, self.tol, self.max_iter)
         cost = costs(gram, estimator.ridge)

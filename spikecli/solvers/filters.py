@@ -43,6 +43,11 @@ class Filter(Part, ABC):
         """Whether g = 1/μ, so that c solves a linear system."""
         return type(self).gain is Ridge.gain
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether g is known to be a smooth function, so that ridge solves can give the filter."""
+        return type(self).gain in (Ridge.gain, GradientFlow.gain, GradientDescent.gain)
+
     def with_ridge(self, ridge: float) -> "Filter":
         """The same filter with another ridge. For the interpolant, that is ridge regression."""
         return Ridge(ridge) if type(self) is Ridgeless else self.replace(ridge=ridge)

@@ -145,7 +145,7 @@ def test_bad_settings_get_one_message_and_leave_nothing(cli, overrides, words):
     [
         ("rho=1 estimator=gradient_descent estimator.lr=100", "unstable"),
         ("n=4e5 kernel=laplace solver=dense", "The largest n that fits"),
-        ("n=4e5 kernel=laplace estimator=gradient_flow", "whole spectrum"),
+        ("n=4e5 kernel=laplace estimator=gradient_flow solver=dense", "whole spectrum"),
         ("activation=relu n=9 n_test=9 estimator.width=50 schedule.lr=50", "schedule.lr"),
     ],
 )

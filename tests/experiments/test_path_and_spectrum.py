@@ -41,6 +41,37 @@ def test_a_point_of_the_path_is_the_fit_with_that_setting(estimator, key):
         assert point[name] == pytest.approx(fit[name])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keys", "along", "ends"),
+    [
+        ("estimator=gradient_flow", "t", "[0.01,1e6]"),
+        ("estimator=gradient_descent", "steps", "[1,1e5]"),
+        ("estimator=ridge rho=1 noise=flip task=classify", "ridge", "[100,1e-3]"),
+    ],
+)
+def test_a_path_by_ridge_solves_is_that_of_the_spectrum(keys, along, ends):
+    path = "experiment=path", f"experiment.along={along}", f"experiment.ends={ends}"
+    exact, solved = (
+        spikecli.run(*SMALL, *path, *keys.split(), f"solver={solver}").tables["path"]
+        for solver in ("dense", "cg")
+    )
+    columns = exact.columns.drop("variance")
+    pd.testing.assert_frame_equal(solved[columns], exact[columns], rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.slow
+def test_the_variance_of_a_path_by_ridge_solves_is_unbiased():
+    keys = *SMALL, "experiment=path", "estimator=ridge", "rho=1", "repeats=40"
+    path = "experiment.along=ridge", "experiment.ends=[1,0.1]", "experiment.points=2"
+    exact, solved = (
+        spikecli.run(*keys, *path, f"solver={solver}").tables["path"] for solver in ("dense", "cg")
+    )
+    ratios = (solved["variance"] / exact["variance"]).groupby(exact["value"])
+    assert ((ratios.mean() - 1).abs() < 3 * ratios.sem()).all()
+    assert (ratios.sem() < 0.1).all()
+
+
 def test_both_paths_climb_to_the_interpolant_through_condition_o(tmp_path):
     result, figure = saved_and_drawn(tmp_path, "path", *SMALL, "experiment.c_fit=0.5")
     paths = dict(list(result.tables["path"].groupby("along")))
@@ -100,7 +131,7 @@ def test_off_the_sphere_the_spectrum_is_the_matrix_alone(tmp_path, file):
 @pytest.mark.parametrize("experiment", ["path", "spectrum"])
 @pytest.mark.parametrize(
     ("override", "words"),
-    [("activation=relu", "estimator=network_limit"), ("solver=cg", "whole spectrum")],
+    [("activation=relu", "estimator=network_limit"), ("solver=precise", "whole spectrum")],
 )
 def test_what_has_no_spectrum_is_refused_beforehand(experiment, override, words):
     with pytest.raises(InputError, match=words):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from spikecli.core.errors import CapacityError, InputError, NumericalError, SpikeWarning
+from spikecli.core.errors import NumericalError, SpikeWarning
 from spikecli.core.progress import shown_by
 from spikecli.geometry.points import Points
 from spikecli.kernels import (
@@ -230,11 +230,6 @@ def test_smooth_targets_on_the_same_matrix_are_solved():
     assert true_residual(system, ReluNNGP(), 0, solution.coefficients) <= 1e-10
 
 
-def test_cg_refuses_what_needs_the_spectrum():
-    with pytest.raises(InputError, match="whole spectrum"):
-        ConjugateGradients().solve(zigzag(5), Laplace(), GradientFlow())
-
-
 def test_progress_shows_each_iteration():
     notes = []
 
@@ -347,8 +342,7 @@ def test_auto_takes_cg_where_the_matrix_does_not_fit(monkeypatch):
     monkeypatch.setattr("spikecli.core.memory.free_bytes", lambda device: 3e6)
     system = System.merge(*sample(600))
     assert AutoSolver().solve(system, Laplace(), Ridge()).solver == "cg"
-    with pytest.raises(CapacityError, match=r"whole spectrum.*largest n that fits"):
-        AutoSolver().solve(system, Laplace(), GradientFlow())
+    assert AutoSolver().solve(system, Laplace(), GradientFlow()).solver == "chebyshev"
 
 
 @pytest.mark.cuda

@@ -35,6 +35,7 @@ from spikecli.solvers.definiteness import (
 )
 from spikecli.solvers.direct.inverses import Spectrum
 from spikecli.solvers.filters import Filter, Ridge
+from spikecli.solvers.iterative.chebyshev import ChebyshevFactor
 from spikecli.solvers.iterative.preconditioners import Sketch
 from spikecli.solvers.system import Solution, System
 
@@ -49,7 +50,7 @@ _HOPELESS, _ROUNDING_ROWS = 10, 16
 
 @dataclass(frozen=True)
 class ConjugateGradients(Solver):
-    """Ridgeless and ridge regression without a factorisation. Missing `tol` is an error.
+    """The built-in estimators without a factorisation. Missing `tol` is an error.
 
     Args:
         tol: the relative residual that each target must reach.
@@ -69,14 +70,16 @@ class ConjugateGradients(Solver):
     has_spectrum = False
 
     def check(self, estimator: Filter) -> None:
-        if not isinstance(estimator, Ridge):
+        if not (isinstance(estimator, Ridge) or estimator.is_smooth):
             raise InputError(
-                f"solver=cg computes ridgeless and ridge fits, and {type(estimator).__name__} "
+                f"solver=cg computes the built-in estimators, and {type(estimator).__name__} "
                 "needs the kernel matrix's whole spectrum. Use solver=auto or solver=dense."
             )
 
-    def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> "IterativeFactor":
+    def factorize(self, system: System, kernel: Kernel, estimator: Filter) -> Factor:
         self.check(estimator)
+        if not isinstance(estimator, Ridge):
+            return ChebyshevFactor(system, kernel, estimator, self)
         return IterativeFactor(Gram(system, kernel), estimator.ridge, self.tol, self.max_iter)
 
 
@@ -143,6 +146,9 @@ class IterativeFactor(Factor):
 
     def with_ridge(self, ridge: float) -> Self:
         return replace(self, ridge=Ridge(ridge).ridge)
+
+    def within(self, tol: float) -> Self:
+        return replace(self, tol=tol)
 
 
 class _Solve:

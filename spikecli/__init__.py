@@ -1,4 +1,4 @@
-"""A laboratory for benign overfitting. docs/python.md describes this interface."""
+"""A laboratory for benign overfitting. docs/guide/python.md describes this interface."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

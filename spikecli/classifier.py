@@ -17,14 +17,14 @@ from spikecli.scikit import SpikeEstimator, UnmaskedScore, checked_targets
 class SpikeClassifier(UnmaskedScore, ClassifierMixin, SpikeEstimator):
     """Fits one-hot targets, and predicts the class with the largest score.
 
-    By default it interpolates them with a spiky Laplace kernel of the median bandwidth. The loss is
+    By default it interpolates them with a learned kernel plus a spike. The loss is
     the squared one, and `predict_proba` calibrates its scores on left-out predictions. A network
     also takes the override "schedule.loss=cross_entropy", and its scores are then the softmax of
     its outputs.
 
     Args:
-        kernel, bandwidth, spike, rho, gamma, activation, estimator, seed, device, overrides,
-            module, random_state: as for `SpikeRegressor`.
+        kernel, bandwidth, spike, rho, gamma, activation, estimator: as for `SpikeRegressor`.
+        seed, device, overrides, module, random_state: likewise.
         standardize: whether each input gets mean 0 and variance 1. Pass False for pixels.
 
     Attributes:

@@ -14,7 +14,7 @@ _Pair = tuple[np.ndarray, np.ndarray]
 
 
 class SpikeRegressor(UnmaskedScore, MultiOutputMixin, RegressorMixin, SpikeEstimator):
-    """By default, the interpolant of a spiky Laplace kernel with `rho` and `gamma` chosen for you.
+    """By default, the interpolant of a learned kernel plus a spike, with `rho` and `gamma` tuned.
 
     Several targets share one solve. The arguments mean what the command line's keys mean, and None
     leaves a key at its default.

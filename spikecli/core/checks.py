@@ -39,7 +39,7 @@ Level = Annotated[float, Rule("a number strictly between 0 and 1", lambda value:
 Count = Annotated[int, Rule("a whole number that is 1 or more", lambda value: value >= 1)]
 Index = Annotated[int, Rule("a whole number that is 0 or more", lambda value: value >= 0)]
 TwoOrMore = Annotated[int, Rule("a whole number that is 2 or more", lambda value: value >= 2)]
-# docs/reference.md lists every limit.
+# docs/reference/keys.md lists every limit.
 Dimension = Annotated[Count, at_most(100_000)]
 Depth = Annotated[TwoOrMore, at_most(10_000)]
 CurvePoints = Annotated[TwoOrMore, at_most(1_000_000)]

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
-import torch
 
 from spikecli.analysis.modes import Modes
 from spikecli.analysis.solved_paths import SolvedPaths
@@ -136,9 +135,8 @@ class PathExperiment(StudyExperiment):
         ridges = np.geomspace(*modes.ridge_range()[::-1], self.points)
         times = n / (2 * ridges)  # By then the flow has fitted the eigenvalues above that ridge.
         if isinstance(estimator, GradientDescent):
-            rate = estimator.details(
-                torch.tensor(modes.largest + estimator.ridge, dtype=torch.float64), n
-            )["lr"]
+            largest = modes.problem.system.x.new_tensor([modes.largest + estimator.ridge])
+            rate = estimator.details(largest, n)["lr"]
             return {"steps": np.unique(np.geomspace(1, 1 + times[-1] / rate, self.points).round())}
         if isinstance(estimator, GradientFlow):
             return {"time": times}
@@ -177,9 +175,7 @@ def _landmarks(path: pd.DataFrame, measure: str, level: float | None) -> dict[st
     train = measures_with(measure).train
     mean = path.groupby("value", sort=False)[[train, measure]].mean()
     if (risk := mean[measure]).isna().all():
-        raise NumericalError(
-            "Float64 can reach no point of this path. Choose other experiment.ends."
-        )
+        raise NumericalError("Float64 reaches no point of this path: move experiment.ends.")
     overfitting = risk[mean[train] <= (-1 if level is None else level)]
     return {
         "best_value": float(risk.index[int(risk.argmin())]),

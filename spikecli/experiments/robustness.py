@@ -1,8 +1,9 @@
 """`experiment=robustness`: the error near training and test points, under growing perturbations."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -75,12 +76,27 @@ class RobustnessExperiment(StudyExperiment):
         return [replace(case, method=case.method.with_history(False)) for case in cases]
 
     def analyse(self, study: Study) -> Result:
-        curves = _curves(study, self.points)
+        # The first draw settles the radii and the parts, so no later fit has to be kept.
+        first = list(_fits(study, slice(1), self.points))
+        spiky = {fit.label for fit in first if fit.model.split(fit.data.x_train).spike.any()}
+
+        def with_parts(fits: Iterable[_Curve]) -> Iterator[_Curve]:
+            for fit in fits:
+                yield fit
+                if fit.label in spiky:
+                    yield fit._replace(part="signal")
+
+        curves = list(with_parts(first))
         radii = (
             self._automatic_radii(curves) if self.radii == "auto" else sorted({0.0, *self.radii})
         )
-        rows = [row for curve in track(curves, "Perturbing") for row in self._measure(curve, radii)]
-        repeats = pd.DataFrame(rows)
+        rows: dict[tuple[str, str], list[dict[str, Scalar]]] = {
+            (case.name, part): [] for case in study.cases for part in ("whole", "signal")
+        }
+        later = with_parts(_fits(study, slice(1, None), self.points))
+        for curve in chain(track(curves, "Perturbing"), later):
+            rows[curve.label, curve.part] += self._measure(curve, radii)
+        repeats = pd.DataFrame(chain(*rows.values()))
         keys = ["method", "part", "origin", "radius"]
         summary = summarise(repeats, keys, _MEASURES)
         reference = "truth" if isinstance(curves[0].source, Synthetic) else "label"
@@ -164,21 +180,12 @@ class _Curve(NamedTuple):
         return bool(change.square().mean() > _UNNOTICED**2 * data.y_train.square().mean())
 
 
-def _curves(study: Study, points: int) -> list[_Curve]:
-    """Each fit and, if any of its method's has a spike, its signal part."""
-    fits: dict[str, list[_Curve]] = {case.name: [] for case in study.cases}
-    parts: dict[str, list[Literal["whole", "signal"]]] = {name: ["whole"] for name in fits}
-    for case, (data, fit, metrics, _) in study.trials():
-        if fit.model.split(data.train.inputs).spike.any():
-            parts[case.name] = ["whole", "signal"]
-        # The radii depend on every fit, so all are kept, but without their other test points.
-        kept, origins = (
-            replace(data, test=data.test.take(np.arange(0))),
-            dict(_origins(data, points)),
-        )
-        curve = _Curve(case.name, "whole", case.source, kept, fit.model.model, metrics, origins)
-        fits[case.name].append(curve)
-    return [fit._replace(part=part) for name in fits for part in parts[name] for fit in fits[name]]
+def _fits(study: Study, draws: slice, points: int) -> Iterator[_Curve]:
+    """The whole fit of each case, on these of its draws."""
+    cases = [replace(case, draws=case.draws[draws]) for case in study.cases if case.draws[draws]]
+    for case, (data, fit, metrics, _) in replace(study, cases=cases).trials() if cases else ():
+        origins = dict(_origins(data, points))
+        yield _Curve(case.name, "whole", case.source, data, fit.model.model, metrics, origins)
 
 
 def _origins(data: Dataset, points: int) -> Iterator[tuple[str, _Origins]]:

@@ -121,9 +121,8 @@ class ChebyshevFactor(Factor):
         targets = self.system.targets if targets is None else targets
         strengths = np.array([self._gains(each, np.zeros(1)).item() for each in filters])
         decades = math.log10(max(strengths.max() * self.largest, 1))
-        shifts = self.largest * np.logspace(
-            0, -decades, 1 + math.ceil(_SHIFTS_PER_DECADE * decades)
-        )
+        count = 1 + math.ceil(_SHIFTS_PER_DECADE * decades)
+        shifts = self.largest * np.logspace(0, -decades, count)
         terms = np.stack([self._terms_needed(each, shifts) for each in filters])
         if np.isinf(terms.min(axis=1)).any():
             raise NumericalError(

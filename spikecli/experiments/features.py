@@ -7,7 +7,7 @@ from typing import Any
 
 from spikecli.config.cases import Methods
 from spikecli.core.result import Result, Scalar
-from spikecli.data import Dataset, MultiIndex, Source, Target
+from spikecli.data import Dataset, MultiIndex, Source, Synthetic
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.compare import compared
 from spikecli.experiments.requirements import network_of, require_different
@@ -33,7 +33,7 @@ class FeatureExperiment(StudyExperiment):
     def plan(self, cases: Sequence[Case]) -> Sequence[Case]:
         planned = []
         for case in cases:
-            watcher = partial(_first_layer, case.synthetic.target if case.synthetic else None)
+            watcher = partial(_first_layer, case.synthetic)
             network = network_of(case, "experiment=features")
             planned.append(replace(case, method=Watched(network, watcher)))
         require_different(cases)
@@ -81,9 +81,9 @@ def last_watched(trial: Trial, _: Case) -> dict[str, Scalar]:
 
 
 def _first_layer(
-    target: Target | None, _: Dataset, initial: Network, now: Network
+    source: Synthetic | None, _: Dataset, initial: Network, now: Network
 ) -> dict[str, float]:
     found = {"first_layer_movement": relative_change(initial.weights[0], now.weights[0]) or 0.0}
-    if isinstance(target, MultiIndex):
-        found["alignment"] = target.alignment(now.weights[0])
+    if source and isinstance(source.target, MultiIndex):
+        found["alignment"] = source.target.alignment(now.weights[0], source.domain)
     return found

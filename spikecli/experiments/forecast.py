@@ -11,7 +11,12 @@ import pandas as pd
 from spikecli.analysis.bands import BandMasses, bands_of, kernel_masses, target_masses
 from spikecli.analysis.eigenlearning import Eigenlearning
 from spikecli.analysis.harmonics import is_zonal
-from spikecli.analysis.known_risks import is_linear_model, linear_model_risks, linear_problem
+from spikecli.analysis.known_risks import (
+    is_linear_model,
+    is_uniform_sphere,
+    linear_model_risks,
+    linear_problem,
+)
 from spikecli.config.cases import Methods, case_of, curves_of, without_rows
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Dimension, Rule, TwoOrMore
@@ -19,7 +24,7 @@ from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.progress import track
 from spikecli.core.result import Result, Scalar
 from spikecli.core.seeds import Draw
-from spikecli.data import Regression, Sphere, Synthetic
+from spikecli.data import Regression, Synthetic
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_ascending
 from spikecli.experiments.sizes import by_curve, in_dimensions, size_of
@@ -100,12 +105,12 @@ def _problem(case: Case) -> tuple[Synthetic, KernelMethod]:
         if method.spike is not None and method.gamma != "auto":
             raise SettingError("gamma", method.gamma, "auto, for the forecast of a linear model")
         return source, method
-    is_sphere = isinstance(source, Synthetic) and type(source.domain) is Sphere
+    is_sphere = is_uniform_sphere(source)
     if not (isinstance(source, Synthetic) and is_sphere and isinstance(source.task, Regression)):
         raise InputError(
             "predict=true and experiment=forecast need the operator's spectrum, which is known "
             "with task=regress: on dataset=sphere, and for kernel=linear with a linear target on "
-            "dataset=gaussian or hypercube."
+            "dataset=gaussian or hypercube, with no shift and no dataset.ambient."
         )
     if isinstance(method, NetworkLimit):
         if isinstance(method.activation, TheoryActivation):

@@ -66,6 +66,11 @@ class RobustnessExperiment(StudyExperiment):
         for case in cases:
             require_one_target(case, "experiment=robustness")
             if source := case.synthetic:
+                if source.extrapolates:
+                    raise InputError(
+                        "experiment=robustness keeps points on the training domain, and this "
+                        "shift puts test points off it."
+                    )
                 centre = source.domain.centre[None]
                 source.domain.move(centre, torch.zeros_like(centre))
         if len({case.synthetic is None for case in cases}) > 1:
@@ -168,7 +173,7 @@ class _Curve(NamedTuple):
     def less_truth(self, x: Tensor) -> Tensor:
         """f − f*, or f where there is no f*."""
         return self.predict(x) - (
-            self.source.target(x) if isinstance(self.source, Synthetic) else 0
+            self.source.f_star(x) if isinstance(self.source, Synthetic) else 0
         )
 
     def notices(self, radius: float, points: int) -> bool:

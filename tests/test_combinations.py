@@ -80,6 +80,7 @@ def completed(chosen):
     kernel = None if is_neural else chosen.get("kernel")
     implied = {"estimator": estimator_for(activation, kernel), "kernel": kernel_for(activation)}
     needs_classes = chosen.get("noise") == "flip" or chosen.get("experiment") == "noise_profile"
+    needs_classes |= chosen.get("estimator") == "max_margin"
     implied["task"] = "classify" if needs_classes else task_for(chosen.get("dataset"))
     if chosen.get("estimator") == "ridge":
         implied["kernel"] = "laplace"

@@ -65,7 +65,7 @@ class FitExperiment(StudyExperiment):
         if suspects:
             further, pages = suspect_outputs(suspects, data)
             tables |= further
-        tables |= _importances(case, first)
+        tables |= _importances(case, first) | first.fit.tables
         metrics = over_repeats(records.rows)
         metrics |= {name: value for name, value in facts.items() if name not in metrics}
         warn_unless_better(metrics, data)

@@ -4,6 +4,8 @@ from spikecli.methods.base import Fit, LinearFit, Method, Scalar
 from spikecli.methods.baselines import Nearest, Singular
 from spikecli.methods.kernel import KernelMethod
 from spikecli.methods.limit import NetworkLimit
+from spikecli.methods.margin import MaxMargin
+from spikecli.methods.min_norm_relu import MinNormRelu
 from spikecli.methods.module import ModuleMethod
 from spikecli.methods.network import NetworkMethod
 from spikecli.methods.problem import KernelEstimator
@@ -14,7 +16,9 @@ __all__ = [
     "KernelEstimator",
     "KernelMethod",
     "LinearFit",
+    "MaxMargin",
     "Method",
+    "MinNormRelu",
     "ModuleMethod",
     "Nearest",
     "NetworkLimit",

@@ -37,6 +37,7 @@ class Fit:
         details: facts about the fit, which go into a run's metrics as they are.
         history: for a trained network, the errors at each recorded epoch.
         refit: how to fit a part of the training rows, where that is quick enough to leave rows out.
+        tables: what else the model is made of, such as its support vectors, by the table's name.
 
     Example:
         >>> from spikecli.core.seeds import Draw
@@ -54,6 +55,7 @@ class Fit:
     details: dict[str, Scalar] = field(default_factory=dict)
     history: pd.DataFrame | None = None
     refit: Refit | None = None
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 
 class LinearFit(NamedTuple):

@@ -10,14 +10,15 @@ two bounds accept an answer, and the upper one shows when the classes cannot be 
 """
 
 import math
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from spikecli.core.errors import InputError, NumericalError
+from spikecli.core.errors import InputError, NumericalError, SpikeWarning
 from spikecli.core.memory import largest_order
 from spikecli.core.model import Split
 from spikecli.core.progress import task
@@ -36,11 +37,12 @@ from spikecli.solvers.system import System
 from spikecli.solvers.variances import Prior
 
 _ROUNDING = torch.finfo(torch.float64).eps
-_MOST_STEPS = 500
-# The first ε, as a share of the kernel's diagonal.
-_FIRST_RIDGE = 0.1
-# The first steps see this many points. That spares large solves where few are support vectors.
-_FIRST_POINTS, _GROWTH = 512, 4
+# Steps that move no point across the margin only refine, and a few of those must do.
+_MOST_STEPS, _MOST_REFINEMENTS = 2000, 30
+# The first ε as a share of the kernel's diagonal, and each next one as a share of the last.
+_FIRST_RIDGE = _FALL = 0.01
+# More points than this start from the solution for a quarter of them.
+_LEAST_SAMPLED = 500
 # A Newton step solves for a correction, so that its error shrinks by this factor each time.
 _STEP_TOL = 1e-3
 # The points inside the margin have settled once a step changes at most this share of them.
@@ -111,45 +113,59 @@ class MarginProblem:
             InputError: if float64 can tell no margin from 0.
             NumericalError: if the duality gap stays above the tolerance.
         """
-        m, nugget, tol = len(signs), self._nugget, self.solver.tol
-        ranks = torch.as_tensor(Draw().rng("margin").permutation(m), device=signs.device)
-        c, f, anchor = (torch.zeros_like(signs) for _ in range(3))
-        ridge, seen, gap, last_change = _FIRST_RIDGE * self._height, _FIRST_POINTS, 1.0, 0
-        # A thin spike is a ridge already, and makes ε needless below its own height.
-        ridge = ridge if nugget.min() < ridge else 0.0
+        nugget, tol = self._nugget, self.solver.tol
+        c, f = self._start(signs, name)
+        anchor, ridge, gap = signs * c, self._needed(_FIRST_RIDGE * self._height), 1.0
+        slacks = torch.where(anchor > 0, (nugget + ridge) * anchor, 1 - signs * f)
+        changes: list[int] = []  # How many points each step with this ε moved across the margin.
+        refinements = 0
         with task("Widest margin") as advance:
             for step in range(1, _MOST_STEPS + 1):
-                goals, is_seen = 1 + ridge * anchor, ranks < seen
-                slacks = (goals - signs * (f - nugget * c)).where(is_seen, -1.0)
-                new_c, new_f = self._newton(slacks > 0, signs * goals, c, ridge)
-                if (signs * new_c >= 0).all():
-                    found = self._bounds(signs, new_c, new_f, step)
+                goals, is_inside = 1 + ridge * anchor, slacks > 0
+                new_c, new_f = self._newton(is_inside, signs * goals, c, ridge)
+                alpha, count = signs * new_c, int(is_inside.sum())
+                if (alpha >= 0).all():
+                    found = _scaled(signs, new_c, new_f, step)
                     if (gap := found.gap) <= tol:
                         return found
-                new_slacks = (goals - signs * (new_f - nugget * new_c)).where(is_seen, -1.0)
-                changed = int(((new_slacks > 0) != (slacks > 0)).sum())
-                advance(note=f"{int(new_c.count_nonzero()):,} support vectors")
-                if changed > _SETTLED * int((slacks > 0).sum()) or (changed and not ridge):
-                    change, smooth = new_c - c, new_f - f - nugget * (new_c - c)
-                    norm_terms = float(c @ smooth), float(change @ smooth)
-                    length = _step_length(slacks, new_slacks, 1 / (nugget + ridge), *norm_terms)
-                    c, f = c.lerp(new_c, length), f.lerp(new_f, length)
-                    continue
-                c, f = new_c, new_f
-                if seen < m:
-                    seen *= _GROWTH
-                elif ridge:
-                    anchor = (signs * c).clamp(min=0)
+                advance(note=f"{count:,} support vectors")
+                # Inside, the slack is a multiple of α, whose sign outlasts an inexact solve.
+                new_slacks = torch.where(is_inside, (nugget + ridge) * alpha, goals - signs * new_f)
+                changes.append(int(((new_slacks > 0) != is_inside).sum()))
+                if (refinements := refinements + (not changes[-1])) > _MOST_REFINEMENTS:
+                    break
+                is_settled, length = changes[-1] <= (_SETTLED * count if ridge else 0), 1.0
+                # Full steps are quick, but they can cycle. Shortened ones always descend.
+                if not is_settled and changes[-1] >= min(changes[:-1], default=math.inf):
+                    change = new_c - c
+                    norm = torch.stack([c, change]) @ (new_f - f - nugget * change)
+                    length = _step_length(slacks, new_slacks, 1 / (nugget + ridge), norm)
+                c, f = c.lerp(new_c, length), f.lerp(new_f, length)
+                slacks = slacks.lerp(new_slacks, length)
+                if is_settled and ridge:
+                    anchor, changes = alpha.clamp(min=0), []
                     self._require_margin(signs * anchor, name)
-                    # ε falls the faster, the fewer steps the last one took.
-                    ridge /= 100 if step - last_change <= 1 else 10
-                    ridge = max(ridge, self._least_ridge) if nugget.min() < ridge else 0.0
-                last_change = step
+                    ridge = self._needed(max(ridge * _FALL, self._least_ridge))
         raise NumericalError(
-            f"The widest margin for {name} was not found: after {_MOST_STEPS} steps the relative "
+            f"The widest margin for {name} was not found: after {step:,} steps the relative "
             f"duality gap is {gap:.3g}, and solver.tol is {tol:g}. A spike or a smaller bandwidth "
             "would make the problem better conditioned."
         )
+
+    def _start(self, signs: Tensor, name: str) -> tuple[Tensor, Tensor]:
+        """The coefficients and values (m,) of the widest margin on a sample.
+
+        That spares large solves where few points are support vectors, or none can separate.
+        """
+        c = torch.zeros_like(signs)
+        if len(signs) > _LEAST_SAMPLED:
+            index, problem = self._sample
+            c[index] = problem.solve(signs[index], name).coefficients
+        return c, self._product(c)
+
+    def _needed(self, ridge: float) -> float:
+        """This ε, or 0 if a thin spike is a larger ridge already."""
+        return ridge if self._nugget.min() < ridge else 0.0
 
     def _newton(
         self, is_inside: Tensor, targets: Tensor, start: Tensor, ridge: float
@@ -158,15 +174,16 @@ class MarginProblem:
         c, index = start.where(is_inside, 0.0), is_inside.nonzero()[:, 0]
         if len(index):
             residual = (targets - ridge * c)[index] - self._product(c, index)
-            ones, rows = torch.ones_like(residual), torch.arange(len(index), device=c.device)
-            part, factor = System(self.system.x[index], residual, ones, rows), None
+            part, factor = _distinct(self.system.x[index], residual), None
             if self._matrix is not None and len(index) <= 2 * _SMALL:
                 factor = CholeskyFactor.of(part, self._matrix[index[:, None], index], ridge)
             if factor:
                 c[index] += factor.apply(residual[:, None])[:, 0]
             else:
                 solver = self.solver.replace(tol=_STEP_TOL)
-                c[index] += solver.solve(part, self.kernel, Ridge(ridge)).coefficients
+                # However a step was solved, the gap judges it.
+                with warnings.catch_warnings(action="ignore", category=SpikeWarning):
+                    c[index] += solver.solve(part, self.kernel, Ridge(ridge)).coefficients
         return c, self._product(c)
 
     def _product(self, c: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
@@ -178,14 +195,6 @@ class MarginProblem:
             return c[rows]
         request = Request(Points(x[rows]), Points(x[index]), accuracy=self.solver.tol / 100)
         return operator_for(self.kernel, request).matmul(c[index, None])[:, 0]
-
-    def _bounds(self, signs: Tensor, c: Tensor, f: Tensor, steps: int) -> Margin:
-        """f scaled to the margin 1, with its gap to the best multiple of α = s·c ≥ 0."""
-        least, square = float((signs * f).min()), float(c @ f)
-        if not (least > 0 and square > 0):
-            return Margin(c, f, 1.0, steps)
-        gap = 1 - (least * float(c.abs().sum()) / square) ** 2
-        return Margin(c / least, f / least, abs(gap), steps)
 
     def _require_margin(self, c: Tensor, name: str) -> None:
         """Refuse the classes if the upper bound from c = s·α is lost in the rounding of K·c."""
@@ -206,6 +215,12 @@ class MarginProblem:
         )
 
     @cached_property
+    def _sample(self) -> tuple[Tensor, "MarginProblem"]:
+        x, y = self.system.x, self.system.y
+        index = torch.as_tensor(Draw().rng("margin").permutation(len(x))[::4], device=x.device)
+        return index, replace(self, system=_distinct(x[index], y[index]))
+
+    @cached_property
     def _height(self) -> float:
         """The mean of K's diagonal, or 1 for a kernel that vanishes on all the inputs."""
         return float(kernel_diagonal(self.kernel, self.system.x).mean()) or 1.0
@@ -213,7 +228,7 @@ class MarginProblem:
     @property
     def _least_ridge(self) -> float:
         """Also the least squared margin: Σα is its inverse, and K·c errs by a share of Σα."""
-        return _ROUNDING * self._height / self.solver.tol / 100
+        return _ROUNDING * self._height / self.solver.tol / 10
 
     @cached_property
     def _nugget(self) -> Tensor:
@@ -235,15 +250,31 @@ class MarginProblem:
         return None
 
 
-def _step_length(start: Tensor, end: Tensor, weights: Tensor, slope: float, bend: float) -> float:
-    """The t ≤ 1 that minimises slope·t + ½bend·t² + ½Σ weights·(start + t·(end − start))₊²."""
+def _distinct(x: Tensor, y: Tensor) -> System:
+    return System(x, y, x.new_ones(len(x)), torch.arange(len(x), device=x.device))
+
+
+def _scaled(signs: Tensor, c: Tensor, f: Tensor, steps: int) -> Margin:
+    """f = K·c scaled to the margin 1, with its gap to the best multiple of α = s·c ≥ 0."""
+    least, square = float((signs * f).min()), float(c @ f)
+    if not (least > 0 and square > 0):
+        return Margin(c, f, 1.0, steps)
+    gap = 1 - (least * float(c.abs().sum()) / square) ** 2
+    return Margin(c / least, f / least, abs(gap), steps)
+
+
+def _step_length(start: Tensor, end: Tensor, weights: Tensor, norm: Tensor) -> float:
+    """The t ≤ 1 that minimises ½‖f‖² + ½Σ weights·(start + t·(end − start))₊², for slacks (m,).
+
+    `norm` holds the first term's two derivatives at t = 0.
+    """
     rates = end - start
     crossings = -start / rates
     order = ((start > 0) != (end > 0)).nonzero()[:, 0]
     order = order[crossings[order].argsort()]
     # The derivative is a + b·t, where a and b change as a slack crosses 0.
     terms = weights * rates * torch.stack([start, rates])
-    first = terms.new_tensor([slope, bend]) + terms[:, start > 0].sum(dim=1)
+    first = norm + terms[:, start > 0].sum(dim=1)
     a, b = torch.cat([first[:, None], terms[:, order] * rates[order].sign()], dim=1).cumsum(dim=1)
     piece = int((a[:-1] + b[:-1] * crossings[order] < 0).sum())
     length = float(-a[piece] / b[piece])

@@ -55,7 +55,7 @@ def least_distance(kernel, x, signs):
 def test_the_margin_is_that_of_a_quadratic_programme(monkeypatch, kernel, n, d, flips, is_large):
     if is_large:
         monkeypatch.setattr(margin, "_SMALL", 0)
-        monkeypatch.setattr(margin, "_FIRST_POINTS", 10)
+        monkeypatch.setattr(margin, "_LEAST_SAMPLED", 30)
     x, signs = points(n, d, flips)
     solver = ConjugateGradients() if is_large else AutoSolver()
     found = MarginProblem(System.merge(x, signs), kernel, solver).solve(signs)

@@ -1,0 +1,76 @@
+"""The hard margin against scikit-learn's SVC, on the same points and with the same kernel.
+
+Run it as `python -m benchmarks.margins [CASE ...]`. Times are processor seconds. SVC has an
+intercept, and stops at a violation of 1e-3 where we ask for a duality gap of 1e-6. Its C is so
+large that its margin is hard. With a spike it is handed the kernel matrix, whose time is left out.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sklearn.svm import SVC
+
+from benchmarks.timing import conclude, judge, parse_cases
+from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, LinearKernel, Spike
+from spikecli.operators import matrix_of
+from spikecli.solvers import AutoSolver, System
+from spikecli.solvers.margin import MarginProblem
+
+
+class Case(NamedTuple):
+    """n points of the unit sphere in R^d, labelled by a half-space, with a share flipped."""
+
+    kernel: Kernel
+    rival: str | None
+    n: int
+    d: int
+    flips: float
+
+
+_SPIKY = Laplace() + Spike(Dirac())
+CASES = {
+    "clean": Case(Gaussian(), "rbf", 20_000, 10, 0.0),
+    "noisy": Case(Gaussian(), "rbf", 4000, 10, 0.1),
+    "linear": Case(LinearKernel(), "linear", 20_000, 50, 0.0),
+    "wide": Case(LinearKernel(), "linear", 2000, 2000, 0.1),
+    "laplace": Case(Laplace(), "precomputed", 5000, 3, 0.1),
+    "spiky": Case(_SPIKY, "precomputed", 10_000, 3, 0.1),
+    "spiky-large": Case(_SPIKY, None, 100_000, 3, 0.1),
+}
+
+
+def _seconds(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.process_time()
+    return work(*arguments), time.process_time() - start
+
+
+def measure(name: str, case: Case) -> bool:
+    rng = np.random.default_rng(0)
+    x = torch.nn.functional.normalize(torch.from_numpy(rng.normal(size=(case.n, case.d))))
+    signs = x[:, 0].sign() * torch.from_numpy(np.where(rng.random(case.n) < case.flips, -1, 1))
+    for _ in range(1 if case.rival is None else 2):  # The first solve may compile.
+        problem = MarginProblem(System.merge(x, signs), case.kernel, AutoSolver())
+        found, ours = _seconds(problem.solve, signs)
+    count = int(found.coefficients.count_nonzero())
+    print(f"{name}: {ours:.2f} s, {count:,} of {case.n:,} support vectors, gap {found.gap:.0e}")
+    if case.rival is None:
+        return True
+    inputs = matrix_of(case.kernel, x, x) if case.rival == "precomputed" else x
+    rival = SVC(C=1e12, kernel=case.rival, gamma=1.0, cache_size=2000)
+    theirs = _seconds(rival.fit, inputs.numpy(), signs.numpy())[1]
+    print(f"  SVC: {theirs:.2f} s, {len(rival.support_):,} support vectors")
+    return judge("SVC's time over ours", theirs / ours, least=1)
+
+
+def main() -> int:
+    flags = parse_cases(argparse.ArgumentParser(description=__doc__), CASES)
+    return conclude([name for name in flags.cases or CASES if not measure(name, CASES[name])])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

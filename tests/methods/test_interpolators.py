@@ -1,0 +1,44 @@
+"""The hard margin and the ReLU network of least norm, in the jobs that every estimator serves."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import spikecli
+
+MARGIN = "estimator=max_margin task=classify noise=flip d=2"
+RELU = "estimator=min_norm_relu dataset=ball d=1"
+each = pytest.mark.parametrize("method", [MARGIN, RELU])
+
+
+@pytest.mark.parametrize(("method", "table"), [(MARGIN, "support_vectors"), (RELU, "neurons")])
+def test_a_fit_lists_its_parts_and_its_saved_model_predicts_alike(cli, method, table):
+    run = cli(f"{method} n=40 n_test=20")
+    assert len(run.table(table)) == run.metrics[table] > 0
+    rows, model = run.table("predictions"), spikecli.load(run.path).model
+    ours = model.predict(rows[list(model.units.input_names)]).numpy()
+    stored = rows.filter(regex="^score_" if method == MARGIN else "^prediction$")
+    np.testing.assert_allclose(ours.reshape(stored.shape), stored, atol=1e-9)
+
+
+@pytest.mark.slow
+@each
+def test_they_are_compared_scaled_swept_and_reported(cli, method):
+    small = f"{method} n_test=50"
+    compared = cli(f"{small} n=40 experiment=compare repeats=2").table("repeats")
+    errors = compared.set_index("method").filter(regex="^train_(error|mse)$")
+    assert errors.loc["spiky"].to_numpy().max() < 1e-20 < errors.loc["ridge"].to_numpy().min()
+    assert "verdict" in cli(f"{small} experiment=scaling experiment.sizes=[16,32,64]").metrics
+    assert cli(f"-m {small} n=20,30").status == 0
+    assert cli(f"experiment=report source={cli(f'{small} n=20').path}", plots=True).status == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", ["max_margin", "min_norm_relu"])
+def test_they_classify_a_table(estimator):
+    x = np.random.default_rng(0).uniform(0, 3, 90)
+    frame, labels = pd.DataFrame({"x": x}), np.array(["a", "b", "c"])[x.astype(int)]
+    model = spikecli.SpikeClassifier(estimator=estimator).fit(frame, labels)
+    new = pd.DataFrame({"x": [0.5, 1.5, 2.5]})
+    assert model.predict(new).tolist() == ["a", "b", "c"]
+    assert model.predict_proba(new).diagonal().min() > 0.8

@@ -26,7 +26,5 @@ def test_every_public_name_has_a_docstring_of_its_own():
     described = [each for each in public if inspect.isclass(each) or inspect.isfunction(each)]
     assert len(described) > 100
     # A dataclass or named tuple without a docstring is given its signature as one.
-    bare = [
-        each for each in described if (each.__doc__ or "(").startswith(("(", f"{each.__name__}("))
-    ]
-    assert bare == []
+    signed = [each for each in described if f"{each.__doc__}".startswith(f"{each.__name__}(")]
+    assert signed + [each for each in described if not each.__doc__] == []

@@ -7,8 +7,9 @@ anew for each type of tuple. The arrays are flat and contiguous, and no index is
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
 
@@ -62,14 +63,42 @@ def multiply_add(_: Any, number: Any, lanes: Any, addend: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         factor, vector, other = arguments
-        first = builder.insert_element(vector.type(None), factor, cgutils.int32_t(0))
-        everywhere = ir.VectorType(cgutils.int32_t, lanes.count)(None)
-        product = builder.fmul(
-            builder.shuffle_vector(first, first, everywhere), vector, flags=["contract"]
-        )
-        return builder.fadd(product, other, flags=["contract"])
+        return _fused(builder, _broadcast(builder, factor, vector.type), vector, other)
 
     return lanes(lanes.dtype, lanes, lanes), generate
+
+
+@intrinsic
+def add_squared_difference(_: Any, number: Any, lanes: Any, addend: Any) -> Any:
+    """(lanes − number)² + addend, in the precision of the vectors."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        centre, vector, other = arguments
+        difference = builder.fsub(vector, _broadcast(builder, centre, vector.type))
+        return _fused(builder, difference, difference, other)
+
+    return lanes(lanes.dtype, lanes, lanes), generate
+
+
+@intrinsic
+def accumulator_like(_: Any, array: Any) -> Any:
+    """The `like` of the longest vectors of which four take half the processor's registers."""
+    features = config.CPU_FEATURES if config.CPU_FEATURES is not None else get_host_cpu_features()
+    bits = 2048 if "+avx512f" in features else 512
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_value_type(signature.return_type)(None)
+
+    return types.UniTuple(array.dtype, bits // array.dtype.bitwidth)(array), generate
+
+
+def _broadcast(builder: Any, number: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(None), number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, vector.count)(None))
+
+
+def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
 
 def _address(context: Any, builder: Any, kind: Any, arguments: Any, vector: Any) -> Any:

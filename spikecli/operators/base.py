@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from spikecli.geometry.distances import pair_blocks
 from spikecli.geometry.points import Points
-from spikecli.kernels import Kernel
+from spikecli.kernels import Kernel, Transformed
 from spikecli.kernels.evaluation import evaluate
 
 
@@ -64,6 +64,23 @@ class Request:
     @cached_property
     def sampled_distances(self) -> Tensor:
         return self.x.sampled_distances(self.z)
+
+
+def untransformed(term: Kernel, request: Request) -> tuple[Kernel, Request]:
+    """A term without its transforms, and the request on the points that it then sees."""
+    while type(term) is Transformed:
+        request = _transformed(term, request)
+        term = term.kernel
+    return term, request
+
+
+def _transformed(kernel: Transformed, request: Request) -> Request:
+    def mapped(points: Points) -> Points:
+        key = ("transformed", kernel.transform)
+        return points.derived(key, lambda: Points(kernel.transform(points.values)))
+
+    z = mapped(request.z)
+    return replace(request, x=z if request.is_symmetric else mapped(request.x), z=z)
 
 
 class Operator(ABC):
@@ -132,8 +149,8 @@ ALL = slice(None)
 class Offer(NamedTuple):
     """A back end's way to meet a request, and what it would take.
 
-    Times are nominal nanoseconds, of which only the ratios matter. One value of the Laplace kernel
-    in a fused float64 product on the CPU takes about 1.
+    Times are nominal nanoseconds, of which only the ratios matter. They are about the
+    true ones on one core with AVX-512.
 
     Args:
         name: the back end's name.

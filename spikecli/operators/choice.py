@@ -14,7 +14,7 @@ from torch import Tensor
 from spikecli.core.columns import as_columns, shaped_like
 from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices
-from spikecli.kernels import Kernel, Modulated, Transformed
+from spikecli.kernels import Kernel, Modulated
 from spikecli.kernels.structure import radial_profile
 from spikecli.operators import (
     blocks,
@@ -28,7 +28,7 @@ from spikecli.operators import (
     sphere,
     stored,
 )
-from spikecli.operators.base import Backend, Offer, Operator, Request
+from spikecli.operators.base import Backend, Offer, Operator, Request, untransformed
 from spikecli.operators.composed import Checked, WeightedSum
 
 BACKENDS: list[Backend] = [
@@ -42,8 +42,8 @@ BACKENDS: list[Backend] = [
     features.offer,
 ]
 
-# Radial terms are summed as one, from one set of distances, if that takes this share of the time.
-_WORTH_MERGING = 0.7
+# The back ends that visit all pairs in compiled code, where radial terms can share one pass.
+_OVER_ALL_PAIRS = {"fused", "matrix products", "stored"}
 # Points are taken this many at a time, which bounds the copies that are made of them.
 _ROWS_AT_ONCE = 2**20
 
@@ -142,14 +142,6 @@ def product_of(kernel: Kernel, x: Tensor, z: Tensor | Points, coefficients: Tens
     return shaped_like(product, coefficients)
 
 
-def untransformed(term: Kernel, request: Request) -> tuple[Kernel, Request]:
-    """A term without its transforms, and the request on the points that it then sees."""
-    while type(term) is Transformed:
-        request = _transformed(term, request)
-        term = term.kernel
-    return term, request
-
-
 class _Planned(NamedTuple):
     """A term on the points that it finally sees, with its offers from the cheapest on."""
 
@@ -201,31 +193,19 @@ def _plan(kernel: Kernel, request: Request) -> list[_Planned]:
 
 
 def _merged(kernel: Kernel, request: Request) -> list[_Planned]:
-    terms = [_Planned.of(weight, part, request) for weight, part, _ in kernel.terms()]
-    wide = [
-        term
-        for term in terms
-        if term.request is request
-        and term.offers[0].name != "sparse"
-        and radial_profile(term.kernel)
-    ]
-    if len(wide) < 2 or request.z.has_few_coordinates:
+    """The terms' plans, with the radial ones that visit all pairs as one, if that is quicker."""
+    terms, wide, others = [], [], []
+    for weight, part, _ in kernel.terms():
+        terms.append(term := _Planned.of(weight, part, request))
+        if term.offers[0].name in _OVER_ALL_PAIRS and radial_profile(term.kernel):
+            wide.append(weight * part)
+        else:
+            others.append(term)
+    if len(wide) < 2:
         return terms
-    total = reduce(operator.add, (term.weight * term.kernel for term in wide))
-    merged = _Planned.of(1.0, total, request)
-    if merged.cost > _WORTH_MERGING * sum(term.cost for term in wide):
-        return terms
-    return [merged, *(term for term in terms if not any(term is other for other in wide))]
+    merged = [_Planned.of(1.0, reduce(operator.add, wide), request), *others]
+    return min(terms, merged, key=lambda plan: sum(term.cost for term in plan))
 
 
 def _build(kernel: Kernel, request: Request, terms: list[_Planned]) -> Operator:
     return WeightedSum(kernel, request, [(term.weight, term.build()) for term in terms])
-
-
-def _transformed(kernel: Transformed, request: Request) -> Request:
-    def mapped(points: Points) -> Points:
-        key = ("transformed", kernel.transform)
-        return points.derived(key, lambda: Points(kernel.transform(points.values)))
-
-    z = mapped(request.z)
-    return replace(request, x=z if request.is_symmetric else mapped(request.x), z=z)

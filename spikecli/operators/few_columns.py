@@ -3,14 +3,38 @@
 import numpy as np
 from numpy import ndarray
 
-from spikecli.core.jit import compiled
+from spikecli.core.jit import INLINED, compiled
 from spikecli.core.vector_math import use_widest_vectors
 
 # Four rows of this many entries stay in the first-level cache while they meet every column.
 _WIDTH = 512
 
 
-@compiled(fastmath={"contract", "reassoc"})
+@compiled(**INLINED | {"fastmath": {"contract", "reassoc"}})
+def multiply_rows(
+    rows: tuple[ndarray, ...], weights: ndarray, sums: ndarray, of_rows: ndarray, mirrored: ndarray
+) -> None:
+    """For four `rows` T (4, w), add T·weights to `sums` (4,), and Tᵀ·of_rows to `mirrored` (w,).
+
+    `of_rows` is (4,), or empty if only the first product is wanted.
+    """
+    use_widest_vectors()
+    t0, t1, t2, t3 = rows
+    s0 = s1 = s2 = s3 = t0.dtype.type(0)
+    if len(of_rows):
+        w0, w1, w2, w3 = of_rows[0], of_rows[1], of_rows[2], of_rows[3]
+        for j in range(len(weights)):
+            a, b, c, d, v = t0[j], t1[j], t2[j], t3[j], weights[j]
+            s0, s1, s2, s3 = s0 + a * v, s1 + b * v, s2 + c * v, s3 + d * v
+            mirrored[j] += a * w0 + b * w1 + c * w2 + d * w3
+    else:
+        for j in range(len(weights)):
+            a, b, c, d, v = t0[j], t1[j], t2[j], t3[j], weights[j]
+            s0, s1, s2, s3 = s0 + a * v, s1 + b * v, s2 + c * v, s3 + d * v
+    sums[0], sums[1], sums[2], sums[3] = sums[0] + s0, sums[1] + s1, sums[2] + s2, sums[3] + s3
+
+
+@compiled()
 def multiply_tile(
     tile: ndarray, weights: ndarray, row: int, column: int, is_mirrored: bool
 ) -> tuple[ndarray, ndarray]:
@@ -25,9 +49,9 @@ def multiply_tile(
         T's share (k, h) of the transposed product, and that (k, w) of Tᵀ, or zeros.
     """
     use_widest_vectors()
-    (height, width), k, zero = tile.shape, len(weights), tile.dtype.type(0)
+    (height, width), k = tile.shape, len(weights)
     direct, mirrored = np.zeros((k, height + 3), tile.dtype), np.zeros((k, width), tile.dtype)
-    of_rows = np.zeros((k, height + 3), tile.dtype)
+    of_rows = np.zeros((k, height + 3 if is_mirrored else 0), tile.dtype)
     for c in range(k if is_mirrored else 0):
         for i in range(height):
             of_rows[c, i] = weights[c, row + i]
@@ -39,24 +63,5 @@ def multiply_tile(
             t2, t3 = tile[min(i + 2, last), start:stop], tile[min(i + 3, last), start:stop]
             for c in range(k):
                 w, sums = weights[c, column + start : column + stop], mirrored[c, start:stop]
-                w0, w1, w2, w3 = (
-                    of_rows[c, i],
-                    of_rows[c, i + 1],
-                    of_rows[c, i + 2],
-                    of_rows[c, i + 3],
-                )
-                s0 = s1 = s2 = s3 = zero
-                if is_mirrored:
-                    for j in range(len(w)):
-                        a, b, d, e, v = t0[j], t1[j], t2[j], t3[j], w[j]
-                        s0, s1, s2, s3 = s0 + a * v, s1 + b * v, s2 + d * v, s3 + e * v
-                        sums[j] = sums[j] + a * w0 + b * w1 + d * w2 + e * w3
-                else:
-                    for j in range(len(w)):
-                        a, b, d, e, v = t0[j], t1[j], t2[j], t3[j], w[j]
-                        s0, s1, s2, s3 = s0 + a * v, s1 + b * v, s2 + d * v, s3 + e * v
-                direct[c, i] += s0
-                direct[c, i + 1] += s1
-                direct[c, i + 2] += s2
-                direct[c, i + 3] += s3
+                multiply_rows((t0, t1, t2, t3), w, direct[c, i:], of_rows[c, i:], sums)
     return direct[:, :height], mirrored

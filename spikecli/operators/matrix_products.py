@@ -15,7 +15,7 @@ def offer(term: Kernel, request: Request) -> Offer | None:
     if not pays_to_start("cpu", term, request) or (formula := formula_for(term, request)) is None:
         return None
     rates = rates_for(request)
-    each = rates.fused_value * (formula.cost + 0.5) + rates.dot * request.coordinates
+    each = rates.fused_value * (formula.cost + 2) + rates.dot * request.coordinates
     time = request.pairs * each / (2 if request.single else 1) + tile_time(request)
 
     def build() -> Operator:

@@ -9,7 +9,7 @@ from spikecli.operators.base import Request
 
 
 class Rates(NamedTuple):
-    """Nanoseconds for one pair of points in float64, on two cores or on an H100."""
+    """Nanoseconds for one pair of points in float64, on one core with AVX-512 or on an H100."""
 
     torch_value: float
     fused_value: float
@@ -17,17 +17,19 @@ class Rates(NamedTuple):
     dot: float  # For each coordinate, in a matrix product.
     column: float  # For each column of coefficients that a tile is multiplied by.
     memory: float  # To read or to write the entry.
+    single: float  # No time, but float32's share of float64's time in fused code.
 
 
 RATES = {
-    "cpu": Rates(10.0, 1.0, 1 / 16, 1 / 32, 0.03, 0.15),
-    "cuda": Rates(0.2, 4e-3, 2.5e-4, 5e-5, 5e-5, 3e-3),
+    "cpu": Rates(10.0, 0.6, 0.022, 1 / 32, 0.03, 0.15, 0.4),
+    "cuda": Rates(0.2, 4e-3, 2.5e-4, 5e-5, 5e-5, 3e-3, 2 / 3),
 }
 # What is spent before the first value: on a search for close pairs, on loading numba, and on
 # compiling with Triton.
 STARTUP = {"sparse": 2.5e6, "cpu": 2.2e7, "cuda": 1.4e7}
-# Float32 takes this share of float64's time in fused code.
-SINGLE_SHARE = 2 / 3
+SINGLE_SHARE = RATES["cpu"].single
+# Up to this many columns of coefficients, our own loops are quicker than BLAS.
+FEW_COLUMNS = {"cpu": 24, "cuda": 3}
 # Plain torch makes a point's features anew for about every so many of its pairs.
 _PAIRS_PER_FEATURE = 128
 
@@ -44,6 +46,7 @@ def rates_for(request: Request) -> Rates:
         rates.dot * slower.double,
         rates.column * arithmetic,
         rates.memory * slower.single,
+        rates.single,
     )
 
 

@@ -16,10 +16,9 @@ from spikecli.geometry.distances import evenly_spaced
 from spikecli.geometry.tiles import Outcome, Tile, map_tiles, square_tiles, tile_size
 from spikecli.kernels.evaluation import kernel_diagonal, require_finite
 from spikecli.operators.base import ALL, Operator
+from spikecli.operators.rates import FEW_COLUMNS
 
 _SHOWN_FROM = 512
-# Up to this many columns, our own loop is quicker than BLAS.
-_FEW_COLUMNS = 24
 
 
 class Tiled(Operator):
@@ -104,7 +103,7 @@ class Tiled(Operator):
         """What one tile adds to the transposed product (k, m), from `weights` (k, n)."""
         tile, is_mirrored = self.tile(rows, columns), self.request.is_symmetric and rows != columns
         shares: tuple[Any, Any]
-        if tile.is_cpu and len(weights) <= _FEW_COLUMNS:
+        if tile.is_cpu and len(weights) <= FEW_COLUMNS["cpu"]:
             from spikecli.operators.few_columns import multiply_tile  # It imports numba.
 
             arrays = np.ascontiguousarray(tile.numpy()), weights.numpy()

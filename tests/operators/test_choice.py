@@ -80,7 +80,8 @@ def sphere(n):
         (Laplace(), sphere(30_000), {"accuracy": 0}, "fused"),
         (ReluNTK(), normal(3000, 200), {}, "matrix products"),
         (Laplace(20.0) + Spike(Laplace(1.0)), normal(3000, 200), {}, "matrix products"),
-        (Laplace(20.0), normal(30_000, 100), {"products": 20}, "matrix products"),
+        (Laplace(20.0), normal(30_000, 200), {"products": 20}, "matrix products"),
+        (Laplace(20.0), normal(30_000, 50), {"products": 20}, "fused"),
         (Laplace(20.0), normal(3000, 200), {"products": 20}, "stored"),
         (Laplace(20.0), normal(3000, 200), {"products": 20, "single": True}, "stored"),
         (

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -11,6 +12,20 @@ from spikecli.kernels.zonal import norm_factors
 from spikecli.operators.base import Request
 from spikecli.operators.fused.formulas import ZONAL_TABLE, Formula
 from spikecli.operators.tiled import Tiled
+
+
+class View(NamedTuple):
+    """A formula, and the request on the points that it sees."""
+
+    formula: Formula
+    request: Request
+
+    def working_copy(self, points: Points) -> Tensor:
+        """The request's x or z in the working precision."""
+        if not self.request.single:
+            return points.values
+        # Far from the origin, float32 would spend its digits on the offset.
+        return (points.values - self.request.z.centre * self.formula.is_radial).float()
 
 
 class Compiled(Tiled):
@@ -27,13 +42,6 @@ class Compiled(Tiled):
         if self.formula.family != ZONAL_TABLE:
             return self.formula.floor
         return self.formula.floor * self._largest(self.request.x) * self._largest(self.request.z)
-
-    def working_copy(self, points: Points) -> Tensor:
-        """The points in the working precision."""
-        if not self.is_single:
-            return points.values
-        # Far from the origin, float32 would spend its digits on the offset.
-        return (points.values - self.request.z.centre * self.formula.is_radial).float()
 
     def _largest(self, points: Points) -> float:
         return float(norm_factors(directions(points.values)[0], self.formula.constants[0]).max())

@@ -1,8 +1,8 @@
 """Kernel matrices and products on the CPU, vectorised by numba and spread over threads.
 
-The columns are cut into tiles that stay in the first-level cache. A row's values against one tile
-are made in a few short loops and used at once. Sums within a tile have the working precision, and
-sums across tiles are float64.
+The columns are cut into tiles that stay in the cache. The values of four rows against one tile are
+made in a few short loops and used at once. Distances come from differences, so close pairs keep
+their digits. Sums within a tile have the working precision, and sums across tiles are float64.
 """
 
 import math
@@ -12,36 +12,52 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from spikecli.core import lanes
 from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
 from spikecli.core.vector_math import use_widest_vectors
-from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import slices, square_tiles
+from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import require_finite
 from spikecli.operators.base import Request
-from spikecli.operators.fused.base import Compiled
-from spikecli.operators.fused.formulas import RADIAL_TABLE, Formula
+from spikecli.operators.few_columns import multiply_rows
+from spikecli.operators.fused.base import Compiled, View
+from spikecli.operators.fused.formulas import RADIAL_TABLE
 from spikecli.operators.fused.profiles import Numbers, apply_formula, numbers_of
+from spikecli.operators.rates import FEW_COLUMNS
 from spikecli.operators.tiled import column_scales
 
-_WIDEST_TILE, _VECTOR_STEP = 512, 64
+_HEIGHT, _WIDEST_TILE, _VECTOR_STEP = 4, 256, 64
 # A task is short enough to balance the threads and to let Ctrl-C through.
 _PAIRS_PER_TASK = 2**26
 # Fewer pairs take less time than starting the threads does.
 _THREADED_FROM = 2**21
 
 
-def build(formula: Formula, request: Request) -> "FusedCpu":
-    return FusedCpu(formula, request)
+#: The `Numbers` of all views together, and where each view's features and table rows start and end.
+Program = tuple[Numbers, ndarray]
+
+
+def build(kernel: Kernel, request: Request, views: list[View]) -> "FusedCpu":
+    return FusedCpu(kernel, request, views)
 
 
 class FusedCpu(Compiled):
-    """One column of coefficients is summed within the loop, and several tile by tile."""
+    """The sum of the views. A few columns are multiplied within the loop, and more by BLAS."""
 
-    def __init__(self, formula: Formula, request: Request) -> None:
-        super().__init__(formula, request)
-        self._numbers, self._rows = numbers_of(formula, self.is_single), self._padded(request.x)
-        self._tiles = _tiles(self._rows if request.is_symmetric else self._padded(request.z))
+    def __init__(self, kernel: Kernel, request: Request, views: list[View]) -> None:
+        terms = tuple(term for view in views for term in view.formula.terms)
+        super().__init__(views[0].formula._replace(kernel=kernel, terms=terms), request)
+        x = [view.formula.features(view.working_copy(view.request.x)).numpy() for view in views]
+        self._rows = z = np.ascontiguousarray(np.hstack(x))
+        if not request.is_symmetric:
+            z = np.hstack([v.formula.features(v.working_copy(v.request.z)).numpy() for v in views])
+        self._tiles, numbers = _tiles(z), numbers_of(self.formula, self.is_single)
+        sizes = [
+            (features.shape[1], len(view.formula.terms) or len(numbers[3]))
+            for features, view in zip(x, views, strict=True)
+        ]
+        self._program = numbers, np.cumsum([(0, 0), *sizes], axis=0)
 
     @property
     def size(self) -> int:
@@ -49,61 +65,50 @@ class FusedCpu(Compiled):
 
     def tile(self, rows: slice | Tensor, columns: slice) -> Tensor:
         points = self._rows[rows if isinstance(rows, slice) else rows.numpy()]
-        tile = self._tiles[columns.start // self.size]
-        return torch.from_numpy(_tile(self._numbers, points, tile, columns.stop - columns.start))
+        tile = np.zeros((len(points), columns.stop - columns.start), points.dtype)
+        _fill(self._program, points, self._tiles[columns.start // self.size, None], 1.0, tile)
+        return torch.from_numpy(tile)
 
     def matmul(self, coefficients: Tensor) -> Tensor:
-        if coefficients.shape[1] > 1:
+        if coefficients.shape[1] > FEW_COLUMNS["cpu"]:
             return super().matmul(coefficients)
-        numbers, rows, tiles, scale = (
-            self._numbers,
-            self._rows,
-            self._tiles,
-            column_scales(coefficients),
-        )
-        weights = _tiles((coefficients / scale).numpy().astype(rows.dtype))
-        if self.request.is_symmetric:
-            sums = self._mirrored_sums(weights).ravel()[: len(rows)]
+        scales, (count, _, width) = column_scales(coefficients), self._tiles.shape
+        weights = _tiles((coefficients / scales).numpy().astype(self._rows.dtype))
+        is_symmetric, m = self.request.is_symmetric, len(self._rows)
+        if is_symmetric:
+            side = min(math.ceil(count / task_count()), math.isqrt(_PAIRS_PER_TASK) // width)
+            tasks = square_tiles(m, m, side * width, is_symmetric)
         else:
-            parts = self._parts(len(rows))
-            sums = np.concatenate(
-                map_threads(lambda part: _multiply(numbers, rows[part], tiles, weights), parts)
-            )
-        return self.checked(scale * torch.from_numpy(sums)[:, None])
+            tasks = [(part, slice(0, count * width)) for part in self._parts(m)]
+
+        def share(rows: slice, columns: slice) -> tuple[ndarray, ndarray]:
+            some = slice(columns.start // width, math.ceil(columns.stop / width))
+            of_rows = weights[rows.start // width :] if is_symmetric else weights[:0]
+            fixed = self._program, self._rows[rows], self._tiles[some], weights[some], of_rows
+            return _multiply(*fixed, is_symmetric and rows == columns)
+
+        sums = np.zeros((coefficients.shape[1], m))
+        shares = self.map_tiles(share, tasks, is_shown=False)
+        for (rows, columns), (direct, mirrored) in zip(tasks, shares, strict=True):
+            sums[:, rows] += direct
+            if is_symmetric:
+                sums[:, columns] += mirrored[:, : columns.stop - columns.start]
+        return self.checked(torch.from_numpy(sums).T * scales)
 
     def add_rows(self, index: slice | Tensor, weight: float, matrix: Tensor) -> None:
         rows, out = self._rows[index if isinstance(index, slice) else index.numpy()], matrix.numpy()
         map_threads(
-            lambda part: _fill(self._numbers, rows[part], self._tiles, weight, out[part]),
+            lambda part: _fill(self._program, rows[part], self._tiles, weight, out[part]),
             self._parts(len(rows)),
         )
         require_finite(self.kernel, matrix)
 
-    def _mirrored_sums(self, weights: ndarray) -> ndarray:
-        """K·c as (tiles, width), from the upper triangle. A task holds its points' sums alone."""
-        count, sums = len(self._tiles), np.zeros(weights[:, 0].shape)
-        side = min(math.ceil(count / task_count()), math.isqrt(_PAIRS_PER_TASK) // _WIDEST_TILE)
-        squares = square_tiles(count, count, side, is_symmetric=True)
-
-        def share(left: slice, right: slice) -> tuple[ndarray, ndarray]:
-            ends = left.start, left.stop, right.start, right.stop
-            return _multiply_square(self._numbers, self._rows, self._tiles, weights, ends)
-
-        shares = self.map_tiles(share, squares, is_shown=False)
-        for (left, right), (direct, mirrored) in zip(squares, shares, strict=True):
-            sums[left] += direct
-            sums[right] += mirrored
-        return sums
-
     def _parts(self, rows: int) -> list[slice]:
         columns = len(self.request.z)
         if rows * columns < _THREADED_FROM:
-            return [slice(None)]
+            return [slice(0, rows)]
         step = min(rows / task_count(), max(_VECTOR_STEP, _PAIRS_PER_TASK / columns))
-        return slices(rows, math.ceil(step))
-
-    def _padded(self, points: Points) -> ndarray:
-        return self.formula.padded_features(self.working_copy(points))
+        return slices(rows, _HEIGHT * math.ceil(step / _HEIGHT))
 
 
 def _tiles(rows: ndarray) -> ndarray:
@@ -118,100 +123,121 @@ def _tiles(rows: ndarray) -> ndarray:
 
 @compiled(**INLINED)
 def _squared_distances(
-    point: ndarray, tile: ndarray, first: int, sign: float, out: ndarray
+    rows: ndarray, tile: ndarray, features: range, sign: float, out: ndarray
 ) -> None:
-    """‖sign·point − column‖² for each column of a tile, over the features from `first` on."""
+    """‖sign·row − column‖² (4·width,) over some features, summed in registers.
+
+    Where `rows` are fewer than four, the last is taken again.
+    """
     use_widest_vectors()
-    for d in range(first, len(point), 3):
-        a, b, c = sign * point[d], sign * point[d + 1], sign * point[d + 2]
-        if d == first:
-            for j in range(len(out)):
-                u, v, w = a - tile[d, j], b - tile[d + 1, j], c - tile[d + 2, j]
-                out[j] = u * u + v * v + w * w
-        else:
-            for j in range(len(out)):
-                u, v, w = a - tile[d, j], b - tile[d + 1, j], c - tile[d + 2, j]
-                out[j] += u * u + v * v + w * w
+    like, width, last = lanes.accumulator_like(tile), tile.shape[1], len(rows) - 1
+    x0, x1, x2, x3 = rows[0], rows[min(1, last)], rows[min(2, last)], rows[min(3, last)]
+    for j in range(0, width, len(like)):
+        s0 = s1 = s2 = s3 = lanes.zeros(like)
+        for feature in features:
+            d, z = np.uint64(feature), lanes.load(tile, feature * width + j, like)
+            s0 = lanes.add_squared_difference(sign * x0[d], z, s0)
+            s1 = lanes.add_squared_difference(sign * x1[d], z, s1)
+            s2 = lanes.add_squared_difference(sign * x2[d], z, s2)
+            s3 = lanes.add_squared_difference(sign * x3[d], z, s3)
+        lanes.store(out, j, s0)
+        lanes.store(out, width + j, s1)
+        lanes.store(out, 2 * width + j, s2)
+        lanes.store(out, 3 * width + j, s3)
 
 
 @compiled(**INLINED)
-def _evaluate(numbers: Numbers, point: ndarray, tile: ndarray, work: ndarray) -> None:
-    """Put k(point, column) for each column of a tile into work[0]. `work` is (3, width)."""
+def _evaluate(program: Program, rows: ndarray, tile: ndarray, work: ndarray) -> None:
+    """Put the values of the first four rows against a tile into work[0]. `work` is (4, 4·width)."""
     use_widest_vectors()
-    one = work.dtype.type(1)
-    if numbers[0] <= RADIAL_TABLE:
-        _squared_distances(point, tile, 0, one, work[0])
-    else:
-        _squared_distances(point, tile, 1, one, work[1])
-        _squared_distances(point, tile, 1, -one, work[2])
-    apply_formula(numbers, point[0], tile[0], work)
+    (family, order, constants, table), starts = program
+    one, width, is_zonal = work.dtype.type(1), tile.shape[1], family > RADIAL_TABLE
+    for view in range(len(starts) - 1):
+        features = range(starts[view, 0] + is_zonal, starts[view + 1, 0])
+        _squared_distances(rows, tile, features, one, work[1])
+        if is_zonal:
+            _squared_distances(rows, tile, features, -one, work[2])
+            for i in range(_HEIGHT):
+                factor, factors = rows[min(i, len(rows) - 1), 0], work[3, i * width :]
+                for j in range(width):
+                    factors[j] = factor * tile[0, j]
+        terms = table[starts[view, 1] : starts[view + 1, 1]]
+        apply_formula((family, order, constants, terms), work, view > 0)
 
 
 @compiled()
-def _tile(numbers: Numbers, rows: ndarray, tile: ndarray, width: int) -> ndarray:
+def _fill(program: Program, rows: ndarray, tiles: ndarray, weight: float, out: ndarray) -> None:
+    """Add weight·k(rows, tiles) to `out`."""
     use_widest_vectors()
-    out, work = scratch(len(rows), width, rows), scratch(3, tile.shape[1], rows)
-    for i in range(len(rows)):
-        _evaluate(numbers, rows[i], tile, work)
-        for j in range(width):
-            out[i, j] = work[0, j]
-    return out
+    width = tiles.shape[2]
+    work = scratch(4, _HEIGHT * width, rows)
+    for band in range(0, len(rows), _VECTOR_STEP):  # A tile is fetched once for each band.
+        for t in range(len(tiles)):
+            for top in range(band, min(band + _VECTOR_STEP, len(rows)), _HEIGHT):
+                _evaluate(program, rows[top:], tiles[t], work)
+                for i in range(min(_HEIGHT, len(rows) - top)):
+                    piece, values = out[top + i, t * width : (t + 1) * width], work[0, i * width :]
+                    for j in range(len(piece)):
+                        piece[j] += weight * values[j]
 
 
 @compiled()
-def _fill(
-    numbers: Numbers,
+def _multiply(
+    program: Program,
     rows: ndarray,
     tiles: ndarray,
-    weight: float,
-    out: ndarray,
-) -> None:
-    use_widest_vectors()
-    width = tiles.shape[2]
-    work = scratch(3, width, rows)
-    for i in range(len(rows)):
-        for t in range(len(tiles)):
-            _evaluate(numbers, rows[i], tiles[t], work)
-            piece = out[i, t * width : (t + 1) * width]
-            for j in range(len(piece)):
-                piece[j] += weight * work[0, j]
-
-
-@compiled(fastmath={"contract", "reassoc"})
-def _multiply(numbers: Numbers, rows: ndarray, tiles: ndarray, weights: ndarray) -> ndarray:
-    use_widest_vectors()
-    width = tiles.shape[2]
-    sums, work = np.zeros(len(rows)), scratch(3, width, rows)
-    for t in range(len(tiles)):
-        for i in range(len(rows)):
-            _evaluate(numbers, rows[i], tiles[t], work)
-            total = rows.dtype.type(0)
-            for j in range(width):
-                total += work[0, j] * weights[t, 0, j]
-            sums[i] += total
-    return sums
-
-
-@compiled(fastmath={"contract", "reassoc"})
-def _multiply_square(
-    numbers: Numbers, rows: ndarray, tiles: ndarray, weights: ndarray, ends: tuple[int, ...]
+    weights: ndarray,
+    of_rows: ndarray,
+    is_diagonal: bool,
 ) -> tuple[ndarray, ndarray]:
-    """What two ranges of tiles add to each other above the diagonal, each as (tiles, width)."""
+    """Both products of the block B = k(rows, tiles), in one pass.
+
+    Args:
+        weights: the columns' coefficients C, as (tiles, k, width).
+        of_rows: the rows' coefficients C′ in the same layout, or none if B has no mirror image.
+        is_diagonal: whether the rows are the columns. The tiles below the diagonal are then left
+            out, and those on it are not mirrored.
+
+    Returns:
+        (B·C)ᵀ of shape (k, rows), and (Bᵀ·C′)ᵀ of shape (k, tiles·width).
+    """
     use_widest_vectors()
-    (first, stop, other_first, other_stop), width = ends, tiles.shape[2]
-    sums, others = np.zeros((stop - first, width)), np.zeros((other_stop - other_first, width))
-    work, mirrored = scratch(3, width, rows), scratch(1, width, rows)[0]
-    for s in range(first, stop):
-        for t in range(max(s, other_first), other_stop):
+    (count, k, width), m = weights.shape, len(rows)
+    sums, others = np.zeros((k, m + _HEIGHT)), np.zeros((k, count * width if len(of_rows) else 0))
+    work, mirrored = scratch(4, _HEIGHT * width, rows), scratch(k, width, rows)
+    for t in range(count):
+        for s in range(t + 1 if is_diagonal else -(-m // width)):
+            is_mirrored = len(of_rows) > 0 and not (is_diagonal and s == t)
+            band = rows[s * width : (s + 1) * width]
+            factors = of_rows[s] if is_mirrored else np.empty((k, 0), rows.dtype)
             mirrored[:] = 0
-            for i in range(min(width, len(rows) - s * width)):
-                _evaluate(numbers, rows[s * width + i], tiles[t], work)
-                total, weight = rows.dtype.type(0), weights[s, 0, i]
+            _multiply_band(
+                program, band, tiles[t], weights[t], factors, sums, s * width, mirrored, work
+            )
+            for c in range(k if is_mirrored else 0):
+                total = others[c, t * width :]
                 for j in range(width):
-                    total += work[0, j] * weights[t, 0, j]
-                    mirrored[j] += work[0, j] * weight
-                sums[s - first, i] += total
-            if t > s:
-                for j in range(width):
-                    others[t - other_first, j] += mirrored[j]
-    return sums, others
+                    total[j] += mirrored[c, j]
+    return sums[:, :m], others
+
+
+@compiled(**INLINED)
+def _multiply_band(
+    program: Program,
+    rows: ndarray,
+    tile: ndarray,
+    weights: ndarray,
+    of_rows: ndarray,
+    sums: ndarray,
+    start: int,
+    mirrored: ndarray,
+    work: ndarray,
+) -> None:
+    """`multiply_rows` for all the rows against one tile. Their `sums` begin at `start`."""
+    use_widest_vectors()
+    values, width = work[0], tile.shape[1]
+    four = values, values[width:], values[2 * width :], values[3 * width :]
+    for i in range(0, len(rows), _HEIGHT):
+        _evaluate(program, rows[i:], tile, work)
+        for c in range(len(weights)):
+            multiply_rows(four, weights[c], sums[c, start + i :], of_rows[c, i:], mirrored[c])

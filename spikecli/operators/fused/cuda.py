@@ -14,22 +14,22 @@ from torch import Tensor
 from spikecli.core.errors import NumericalError, warn
 from spikecli.core.memory import row_blocks
 from spikecli.core.series import arctangent_series
-from spikecli.kernels import Laplace
+from spikecli.kernels import Kernel, Laplace
 from spikecli.kernels.evaluation import evaluate, kernel_diagonal, require_finite
 from spikecli.operators.base import Request
 from spikecli.operators.fused import triton_tiles
-from spikecli.operators.fused.base import Compiled
+from spikecli.operators.fused.base import Compiled, View
 from spikecli.operators.fused.formulas import NNGP, NTK, Formula, closed_formula
+from spikecli.operators.rates import FEW_COLUMNS
 from spikecli.operators.tiled import column_scales
 
 # A tile's rows and columns, and the tiles of a run and the runs of a share (see `multiply`).
 HEIGHT, WIDTH, RUN, RUNS = 32, 32, 64, 8
-_LOOPED_COLUMNS = 3
 _CHECKED_ROWS, _ROUNDING = 32, 1e-11
 
 
-def build(formula: Formula, request: Request) -> "FusedCuda | None":
-    return FusedCuda(formula, request) if works_on(request.device) else None
+def build(kernel: Kernel, request: Request, views: list[View]) -> "FusedCuda | None":
+    return FusedCuda(views[0].formula, request) if works_on(request.device) else None
 
 
 class FusedCuda(Compiled):
@@ -42,10 +42,10 @@ class FusedCuda(Compiled):
         return tile.float() if self.is_single else tile
 
     def matmul(self, coefficients: Tensor) -> Tensor:
-        if coefficients.shape[1] > _LOOPED_COLUMNS:
+        if coefficients.shape[1] > FEW_COLUMNS["cuda"]:
             return super().matmul(coefficients)
         x, z, scales = self.request.x, self.request.z, column_scales(coefficients)
-        points = self.working_copy(x), self.working_copy(z)
+        points = [View(self.formula, self.request).working_copy(side) for side in (x, z)]
         columns = (coefficients / scales).to(points[0]).T
         sums = [product(self.formula, *points, column) for column in columns]
         return scales * torch.stack(sums, dim=1)

@@ -104,13 +104,13 @@ def _squared_distances(
 def _finish(numbers: Numbers, x: _Side, z: _Side, dots: ndarray) -> None:
     """Turn dot products into kernel values, in place."""
     use_widest_vectors()
-    work = scratch(3, dots.shape[1], dots)
+    work = scratch(4, dots.shape[1], dots)
     for i in range(len(dots)):
-        if numbers[0] <= RADIAL_TABLE:
-            _squared_distances(x, i, 1.0, z, dots[i], work[0])
-        else:
-            _squared_distances(x, i, 1.0, z, dots[i], work[1])
+        _squared_distances(x, i, 1.0, z, dots[i], work[1])
+        if numbers[0] > RADIAL_TABLE:
             _squared_distances(x, i, -1.0, z, dots[i], work[2])
-        apply_formula(numbers, x.factors[i], z.factors, work)
+            for j in range(dots.shape[1]):
+                work[3, j] = x.factors[i] * z.factors[j]
+        apply_formula(numbers, work, False)
         for j in range(dots.shape[1]):
             dots[i, j] = work[0, j]

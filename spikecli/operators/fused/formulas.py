@@ -1,7 +1,7 @@
 """A kernel as plain numbers, which is how compiled code takes it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,22 +10,25 @@ from torch import Tensor
 
 from spikecli.geometry.distances import directions
 from spikecli.kernels import Gaussian, Kernel, Laplace, Matern, ReluNNGP, ReluNTK
+from spikecli.kernels.learned import Ranges
 from spikecli.kernels.structure import Profile, ZonalForm, peak_of, radial_profile, zonal_form
 from spikecli.kernels.zonal import norm_factors
 from spikecli.operators.base import Request
 from spikecli.operators.fused.tables import DOUBLE, SINGLE, tabulate
-from spikecli.operators.rates import effort
 from spikecli.operators.sparse import reach_for, rounded_extent
 
-EXPONENTIAL, GAUSSIAN, RADIAL_TABLE, NTK, NNGP, ZONAL_TABLE = range(6)
+SUM, EXPONENTIAL, GAUSSIAN, RADIAL_TABLE, NTK, NNGP, ZONAL_TABLE = range(7)
 
 # Beyond this order a Matérn kernel is not yet 0 where its factor exp(−z) underflows.
 _LARGEST_NU = 100.5
+# This share of a Laplace value's time goes to the product, which the terms of a sum have in common.
+_SHARED_WORK = 0.2
 
 
 class Formula(NamedTuple):
     """A `kernel` as its family, and the `constants` that pick it from that family.
 
+    SUM            (0,)                  `terms` of the next two families, with weights; CPU only
     EXPONENTIAL    (a, p₁, …, p_order)   (1 + p₁z + p₂z² + …)·exp(−z), with z = a·r
     GAUSSIAN       (a,)                  exp(−a·r²)
     RADIAL_TABLE   (a,)                  the `table`, of degree `order`, at s = a·r²
@@ -42,6 +45,7 @@ class Formula(NamedTuple):
     constants: tuple[float, ...]
     table: ndarray = np.zeros((1, 1))
     floor: float = 0.0
+    terms: tuple[tuple[float, Any], ...] = ()
 
     @property
     def is_radial(self) -> bool:
@@ -50,7 +54,13 @@ class Formula(NamedTuple):
     @property
     def cost(self) -> float:
         """The time of one fused value, where the Laplace kernel takes 1."""
-        return {RADIAL_TABLE: 1.5, ZONAL_TABLE: 2.0}.get(self.family, effort(self.kernel) ** 0.7)
+        if self.terms:
+            return cost_of([term for _, term in self.terms])
+        if self.family == EXPONENTIAL:
+            return 1 + 0.3 * min(self.order, 1) + 0.15 * max(self.order - 2, 0)
+        return {GAUSSIAN: 0.85, RADIAL_TABLE: 3.4, ZONAL_TABLE: 4.0}.get(
+            self.family, 1 + 2 * self.order
+        )
 
     def features(self, x: Tensor) -> Tensor:
         """What the formula reads of points (n, D): x itself, or a power of ‖x‖ and then x/‖x‖."""
@@ -65,9 +75,17 @@ class Formula(NamedTuple):
         return torch.nn.functional.pad(self.features(x), (0, -x.shape[1] % 3)).contiguous().numpy()
 
 
+def cost_of(formulas: list[Formula]) -> float:
+    """The `cost` of formulas that are summed in one pass."""
+    return _SHARED_WORK + sum(formula.cost - _SHARED_WORK for formula in formulas)
+
+
 def formula_for(term: Kernel, request: Request) -> Formula | None:
     """The term's closed formula if it has one, or else its table for these points."""
-    if (formula := closed_formula(term)) is not None or request.accuracy == 0:
+    formula = closed_formula(term)
+    if formula is None and request.device.type == "cpu":
+        formula = closed_sum(term)
+    if formula is not None or request.accuracy == 0:
         return formula
     precision = SINGLE if request.single else DOUBLE
     if form := zonal_form(term, request.x.is_on_sphere and request.z.is_on_sphere):
@@ -97,6 +115,20 @@ def closed_formula(term: Kernel) -> Formula | None:
     if type(term) is ReluNNGP:
         return Formula(term, NNGP, term.depth - 1, (0.0,))
     return None
+
+
+def closed_sum(kernel: Kernel) -> Formula | None:
+    """The formula of a kernel whose terms are all closed and radial."""
+    terms = []
+    for weight, part, _ in kernel.terms():
+        ranges = (
+            zip(part.weights, part.kernels, strict=True) if type(part) is Ranges else [(1, part)]
+        )
+        for factor, inner in ranges:
+            if (formula := closed_formula(inner)) is None or not formula.is_radial:
+                return None
+            terms.append((weight * factor, formula))
+    return Formula(kernel, SUM, 0, (0.0,), terms=tuple(terms))
 
 
 def _radial_table(

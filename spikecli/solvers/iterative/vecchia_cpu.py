@@ -65,14 +65,11 @@ def _add_term(
     use_widest_vectors()
     size, width = members.shape[1], features.shape[1]
     points = np.empty((size, width, _LANES))
-    work, scales = (
-        scratch(3, _ENTRIES_AT_ONCE * _LANES, features),
-        np.ones(_ENTRIES_AT_ONCE * _LANES),
-    )
+    work = scratch(4, _ENTRIES_AT_ONCE * _LANES, features)
     work[:] = 0
     for batch in range(len(members)):
         _gather(features, members[batch], points)
-        _add_batch(numbers, weight, points, matrices[batch].ravel(), work, scales)
+        _add_batch(numbers, weight, points, matrices[batch].ravel(), work, work[3])
 
 
 @compiled(**INLINED)
@@ -99,7 +96,7 @@ def _add_batch(
         for j in range(i + 1):
             x, z = points[i], points[j]
             if numbers[0] <= RADIAL_TABLE:
-                _squared_distances(x, z, 0, 1.0, work[0, filled:])
+                _squared_distances(x, z, 0, 1.0, work[1, filled:])
             else:
                 _squared_distances(x, z, 1, 1.0, work[1, filled:])
                 _squared_distances(x, z, 1, -1.0, work[2, filled:])
@@ -107,7 +104,7 @@ def _add_batch(
                     scales[filled + lane] = x[0, lane] * z[0, lane]
             filled += _LANES
             if filled == len(scales) or done + filled == len(matrix):
-                apply_formula(numbers, 1.0, scales, work)
+                apply_formula(numbers, work, False)
                 piece = matrix[done : done + filled]
                 for place in range(filled):
                     piece[place] += weight * work[0, place]

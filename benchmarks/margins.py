@@ -8,11 +8,13 @@ large that its margin is hard. With a spike it is handed the kernel matrix, whos
 import argparse
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from benchmarks.timing import conclude, judge, parse_cases
@@ -32,11 +34,13 @@ class Case(NamedTuple):
     flips: float
 
 
+# SVC is stopped after so many steps, and its time is then a lower bound.
+_MOST_STEPS = 100_000
 _SPIKY = Laplace() + Spike(Dirac())
 CASES = {
     "clean": Case(Gaussian(), "rbf", 20_000, 10, 0.0),
     "noisy": Case(Gaussian(), "rbf", 4000, 10, 0.1),
-    "linear": Case(LinearKernel(), "linear", 20_000, 50, 0.0),
+    "linear": Case(LinearKernel(), "linear", 5000, 50, 0.0),
     "wide": Case(LinearKernel(), "linear", 2000, 2000, 0.1),
     "laplace": Case(Laplace(), "precomputed", 5000, 3, 0.1),
     "spiky": Case(_SPIKY, "precomputed", 10_000, 3, 0.1),
@@ -61,9 +65,11 @@ def measure(name: str, case: Case) -> bool:
     if case.rival is None:
         return True
     inputs = matrix_of(case.kernel, x, x) if case.rival == "precomputed" else x
-    rival = SVC(C=1e12, kernel=case.rival, gamma=1.0, cache_size=2000)
-    theirs = _seconds(rival.fit, inputs.numpy(), signs.numpy())[1]
-    print(f"  SVC: {theirs:.2f} s, {len(rival.support_):,} support vectors")
+    rival = SVC(C=1e12, kernel=case.rival, gamma=1.0, cache_size=2000, max_iter=_MOST_STEPS)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        theirs = _seconds(rival.fit, inputs.numpy(), signs.numpy())[1]
+    outcome = "not converged" if rival.fit_status_ else f"{len(rival.support_):,} support vectors"
+    print(f"  SVC: {theirs:.2f} s, {outcome}")
     return judge("SVC's time over ours", theirs / ours, least=1)
 
 

@@ -46,7 +46,7 @@ _LEAST_SAMPLED = 500
 # A Newton step solves for a correction, so that its error shrinks by this factor each time.
 _STEP_TOL = 1e-3
 # The points inside the margin have settled once a step changes at most this share of them.
-_SETTLED = 0.02
+_SETTLED = 0.01
 # Up to this many points the kernel matrix is kept, and its parts are solved by Cholesky.
 _SMALL = 2048
 # A larger one is kept if it costs less than so many products for each class.

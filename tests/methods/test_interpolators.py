@@ -6,7 +6,7 @@ import pytest
 
 import spikecli
 
-MARGIN = "estimator=max_margin task=classify noise=flip d=2"
+MARGIN = "estimator=max_margin noise=flip noise.rate=0.2 d=2"
 RELU = "estimator=min_norm_relu dataset=ball d=1"
 each = pytest.mark.parametrize("method", [MARGIN, RELU])
 
@@ -25,9 +25,11 @@ def test_a_fit_lists_its_parts_and_its_saved_model_predicts_alike(cli, method, t
 @each
 def test_they_are_compared_scaled_swept_and_reported(cli, method):
     small = f"{method} n_test=50"
-    compared = cli(f"{small} n=40 experiment=compare repeats=2").table("repeats")
-    errors = compared.set_index("method").filter(regex="^train_(error|mse)$")
-    assert errors.loc["spiky"].to_numpy().max() < 1e-20 < errors.loc["ridge"].to_numpy().min()
+    compared = cli(f"{small} n=40 experiment=compare experiment.methods.plain=null").table(
+        "repeats"
+    )
+    errors = compared.set_index("method").filter(regex="^train_(error|mse)$").iloc[:, 0]
+    assert errors["spiky"] < 1e-20 < errors["ridge"]
     assert "verdict" in cli(f"{small} experiment=scaling experiment.sizes=[16,32,64]").metrics
     assert cli(f"-m {small} n=20,30").status == 0
     assert cli(f"experiment=report source={cli(f'{small} n=20').path}", plots=True).status == 0

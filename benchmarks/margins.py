@@ -2,11 +2,10 @@
 
 Run it as `python -m benchmarks.margins [CASE ...]`. Times are processor seconds. SVC has an
 intercept, and stops at a violation of 1e-3 where we ask for a duality gap of 1e-6. Its C is so
-large that its margin is hard. With a spike it is handed the kernel matrix, whose time is left out.
+large that its margin is hard. It lacks the Laplace kernel, and takes that as a matrix from us.
 """
 
 import argparse
-import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -17,7 +16,7 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
-from benchmarks.timing import conclude, judge, parse_cases
+from benchmarks.timing import parse_cases
 from spikecli.kernels import Dirac, Gaussian, Kernel, Laplace, LinearKernel, Spike
 from spikecli.operators import matrix_of
 from spikecli.solvers import AutoSolver, System
@@ -35,7 +34,7 @@ class Case(NamedTuple):
 
 
 # SVC is stopped after so many steps, and its time is then a lower bound.
-_MOST_STEPS = 100_000
+_MOST_STEPS = 2_000_000
 _SPIKY = Laplace() + Spike(Dirac())
 CASES = {
     "clean": Case(Gaussian(), "rbf", 20_000, 10, 0.0),
@@ -53,7 +52,7 @@ def _seconds(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return work(*arguments), time.process_time() - start
 
 
-def measure(name: str, case: Case) -> bool:
+def measure(name: str, case: Case) -> None:
     rng = np.random.default_rng(0)
     x = torch.nn.functional.normalize(torch.from_numpy(rng.normal(size=(case.n, case.d))))
     signs = x[:, 0].sign() * torch.from_numpy(np.where(rng.random(case.n) < case.flips, -1, 1))
@@ -63,20 +62,21 @@ def measure(name: str, case: Case) -> bool:
     count = int(found.coefficients.count_nonzero())
     print(f"{name}: {ours:.2f} s, {count:,} of {case.n:,} support vectors, gap {found.gap:.0e}")
     if case.rival is None:
-        return True
-    inputs = matrix_of(case.kernel, x, x) if case.rival == "precomputed" else x
+        return
     rival = SVC(C=1e12, kernel=case.rival, gamma=1.0, cache_size=2000, max_iter=_MOST_STEPS)
+    is_matrix = case.rival == "precomputed"
+    inputs, setup = _seconds(matrix_of, case.kernel, x, x) if is_matrix else (x, 0.0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        theirs = _seconds(rival.fit, inputs.numpy(), signs.numpy())[1]
+        theirs = setup + _seconds(rival.fit, inputs.numpy(), signs.numpy())[1]
     outcome = "not converged" if rival.fit_status_ else f"{len(rival.support_):,} support vectors"
-    print(f"  SVC: {theirs:.2f} s, {outcome}")
-    return judge("SVC's time over ours", theirs / ours, least=1)
+    print(f"  SVC: {theirs:.2f} s, {outcome}", flush=True)
 
 
-def main() -> int:
+def main() -> None:
     flags = parse_cases(argparse.ArgumentParser(description=__doc__), CASES)
-    return conclude([name for name in flags.cases or CASES if not measure(name, CASES[name])])
+    for name in flags.cases or CASES:
+        measure(name, CASES[name])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

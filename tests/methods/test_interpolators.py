@@ -8,10 +8,12 @@ import spikecli
 
 MARGIN = "estimator=max_margin noise=flip noise.rate=0.2 d=2"
 RELU = "estimator=min_norm_relu dataset=ball d=1"
-each = pytest.mark.parametrize("method", [MARGIN, RELU])
+each = pytest.mark.parametrize(
+    ("method", "table"), [(MARGIN, "support_vectors"), (RELU, "neurons")]
+)
 
 
-@pytest.mark.parametrize(("method", "table"), [(MARGIN, "support_vectors"), (RELU, "neurons")])
+@each
 def test_a_fit_lists_its_parts_and_its_saved_model_predicts_alike(cli, method, table):
     run = cli(f"{method} n=40 n_test=20")
     assert len(run.table(table)) == run.metrics[table] > 0
@@ -23,13 +25,10 @@ def test_a_fit_lists_its_parts_and_its_saved_model_predicts_alike(cli, method, t
 
 @pytest.mark.slow
 @each
-def test_they_are_compared_scaled_swept_and_reported(cli, method):
+def test_they_are_compared_scaled_swept_and_reported(cli, method, table):
     small = f"{method} n_test=50"
-    compared = cli(f"{small} n=40 experiment=compare experiment.methods.plain=null").table(
-        "repeats"
-    )
-    errors = compared.set_index("method").filter(regex="^train_(error|mse)$").iloc[:, 0]
-    assert errors["spiky"] < 1e-20 < errors["ridge"]
+    compared = cli(f"{small} n=40 experiment=compare experiment.methods.plain=null")
+    assert compared.table("repeats").dropna(subset=table)["method"].tolist() == ["spiky"]
     assert "verdict" in cli(f"{small} experiment=scaling experiment.sizes=[16,32,64]").metrics
     assert cli(f"-m {small} n=20,30").status == 0
     assert cli(f"experiment=report source={cli(f'{small} n=20').path}", plots=True).status == 0

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from spikecli.cli.launch import SweepLauncher, launch_run
 from spikecli.cli.naming import release
 from spikecli.cli.plan import Plan, plan_sweep
@@ -19,12 +17,16 @@ from spikecli.core.result import Result
 from spikecli.experiments.job import check_job, save_plots
 from spikecli.runs import terminal
 from spikecli.runs.audit import OUTDATED
-from spikecli.runs.directory import RunDirectory
+from spikecli.runs.directory import LATEX, METRICS, RunDirectory
 from spikecli.runs.record import command_line
+from spikecli.runs.summaries import summary_of
 from spikecli.runs.sweep import FINISHED, WITH_SUBSTITUTES, PlannedJob, SweepDirectory
-from spikecli.study.summary import EXPLANATION, count_for
+from spikecli.runs.typeset import as_text
+from spikecli.study.summary import EXPLANATION
 
-_MOST_SHOWN_JOBS = 40
+_MOST_ROWS = 16
+# These tables only hold what a plot or the summary shows better.
+_OF_PLOTS = {"fit", "history", "repeats", "reliability", "suspect_images", "values"}
 
 
 def run_once(overrides: list[str], folders: list[Path]) -> int:
@@ -37,10 +39,8 @@ def run_once(overrides: list[str], folders: list[Path]) -> int:
     run.require_unused()
     context = context_of(Loader(folders, overrides), config)
     with run.claimed():  # Hydra writes its own files there before the job starts.
-        metrics = launch_run(config, context).metrics
-    terminal.show_metrics(metrics)
-    if metrics.get("substitute"):
-        terminal.say(EXPLANATION)
+        result = launch_run(config, context)
+    _show(result, run.path, config.verbose)
     terminal.say(f"Saved to {config.hydra.run.dir}")
     return 0
 
@@ -93,34 +93,33 @@ def _sum_up(plan: Plan, sweep: SweepDirectory) -> Result:
         from spikecli.plots.sweep import draw_sweep
 
         save_plots(lambda: draw_sweep(summary), plan.directory / "plots")
-    _show_summary(summary, plan.directory, plan.folders)
+    _show(summary, plan.directory, plan.is_verbose)
+    if summary.metrics[FINISHED] != summary.metrics["jobs"]:
+        terminal.say(f"To continue: {command_line([f'resume={plan.directory}'], plan.folders)}")
     return summary
 
 
-def _show_summary(summary: Result, directory: Path, folders: list[Path]) -> None:
-    table = _shown_table(summary)
-    terminal.show_table(table.head(_MOST_SHOWN_JOBS))
-    if len(table) > _MOST_SHOWN_JOBS:
-        terminal.say(f"... and {len(table) - _MOST_SHOWN_JOBS} more rows")
-    if WITH_SUBSTITUTES in summary.metrics:
-        terminal.say(EXPLANATION)
-    counts = ", ".join(f"{count} {name}" for name, count in summary.metrics.items() if count)
-    terminal.say(f"{counts}. The summary is {directory / 'summary.csv'}")
-    if summary.metrics[FINISHED] != summary.metrics["jobs"]:
-        terminal.say(f"To continue: {command_line([f'resume={directory}'], folders)}")
-
-
-def _shown_table(summary: Result) -> pd.DataFrame:
-    """The means with their intervals where there are several draws, and else the jobs."""
-    jobs, measure = summary.tables["summary"], summary.labels["measure"]
-    keys, has_substitutes = summary.labels["keys"].split(), WITH_SUBSTITUTES in summary.metrics
-    if measure:
-        means = summary.tables["aggregate"]
-        if "seed" in keys or (means["draws"].max() > 1 and (jobs["status"] == FINISHED).all()):
-            columns = [key for key in keys if key != "seed"]
-            columns += ["seeds" if means["seeds"].equals(means["draws"]) else "draws"]
-            columns += [*[count_for(measure, means.columns)] * has_substitutes, measure]
-            ends = {end: means[f"{measure}_{end}"] for end in ("low", "high")}
-            return means[columns].assign(**ends)
-    marks = ["substitute"] * has_substitutes
-    return jobs[[*keys, "status", *marks, *filter(None, [measure]), "job"]]
+def _show(result: Result, directory: Path, is_verbose: bool) -> None:
+    """The summary, with `verbose` every metric, and the files that are worth opening."""
+    summary, width = result.summary, terminal.out.width
+    assert summary is not None
+    if prose := "\n".join(filter(None, [result.labels.get("method"), summary.sentence])):
+        terminal.say_wrapped(prose)
+    blocks = [as_text(summary, width, None if is_verbose else _MOST_ROWS)]
+    if is_verbose:
+        blocks.append(as_text(summary_of("", result.metrics, result.metrics), width))
+    for lines in filter(None, blocks):
+        terminal.say("\n".join(["", *lines]))
+    if result.metrics.get("substitute") or WITH_SUBSTITUTES in result.metrics:
+        terminal.say_wrapped(EXPLANATION)
+    terminal.say("")
+    # The plot of the first table is the main one.
+    order = {name: place for place, name in enumerate(result.tables)}
+    plots = sorted((directory / "plots").glob("*.png"))
+    plots.sort(key=lambda path: order.get(path.stem, len(order)))
+    tables = [*result.pages, *(f"{name}.csv" for name in result.tables if name not in _OF_PLOTS)]
+    others = [directory / name for name in (*tables, LATEX, METRICS)]
+    for heading, paths in (("Plots", plots), ("Files", list(filter(Path.exists, others)))):
+        if paths:
+            names = "".join(f", {path.name}" for path in paths[1:])
+            terminal.say(f"{heading}: {paths[0]}{names.replace(', ', '  also ', 1)}")

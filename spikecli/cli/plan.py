@@ -45,6 +45,7 @@ class Plan:
     swept: list[str]
     jobs: list[PlannedJob]
     wants_plots: bool
+    is_verbose: bool
     from_outside: set[str]
     stored: StoredJobs | None
 
@@ -147,6 +148,7 @@ def _plan(overrides: list[str], folders: list[Path], stored: StoredJobs | None =
         swept_keys(listed),
         list(jobs.values()),
         bool(first.plots),
+        bool(first.verbose),
         from_outside,
         stored,
     )

@@ -52,7 +52,7 @@ def sweep_job(config: DictConfig) -> dict[str, Scalar]:
     except Exception as error:
         terminal.show_error(f"{name}: {_described(error)}")
         raise SpikeError(_described(error)) from None
-    terminal.say(f"ok: {name}")
+    terminal.show_step(f"ok: {name}")
     return result.metrics
 
 

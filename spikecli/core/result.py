@@ -10,6 +10,29 @@ Scalar = bool | int | float | str | None
 
 
 @dataclass(frozen=True, eq=False)
+class Summary:
+    """A result at a glance, as the terminal, the report and summary.tex show it.
+
+    Args:
+        sentence: what the numbers say.
+        table: the few that matter. A column with `_low` and `_high` beside it has an interval,
+            and any `draws` and `substitutes` count the fits behind a row.
+        keys: the first columns, which tell the rows apart. Without any there is one row.
+        headlines: the metrics that stand for this run in a sweep's table, the main one first.
+            Those of a method are named without its prefix.
+
+    Example:
+        >>> Summary("The slope is 2.", pd.DataFrame({"slope": [2.0]})).table.shape
+        (1, 1)
+    """
+
+    sentence: str
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    keys: tuple[str, ...] = ()
+    headlines: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     """Everything that a run saves.
 
@@ -19,6 +42,7 @@ class Result:
         labels: the words that plots need beside the tables, such as the target's name.
         model: the fitted model, for model.npz.
         pages: text files by their full name, such as report.html.
+        summary: what the terminal shows. A job fills it in from the experiment's `summarise`.
 
     Example:
         >>> result = Result({"slope": 2.0}, {"curve": pd.DataFrame({"x": [0, 1], "y": [0, 2]})})
@@ -31,3 +55,4 @@ class Result:
     labels: dict[str, str] = field(default_factory=dict)
     model: Model | None = None
     pages: dict[str, str] = field(default_factory=dict)
+    summary: Summary | None = None

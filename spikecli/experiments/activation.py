@@ -12,10 +12,12 @@ from spikecli.config.parts import activation_of, source_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import CurvePoints, Positive
 from spikecli.core.errors import warn
-from spikecli.core.result import Result
+from spikecli.core.result import Result, Summary
 from spikecli.core.seeds import Draw
+from spikecli.core.words import number
 from spikecli.experiments.base import Experiment, Figures
 from spikecli.methods import TheoryActivation, settled
+from spikecli.runs.summaries import summary_of
 
 _MOST_COEFFICIENTS, _FIRST_COEFFICIENTS = 2**18, 2**16
 
@@ -51,6 +53,17 @@ class ActivationExperiment(Experiment):
         reach = min(self.x_max, 30 / activation.frequency) if activation.frequency else self.x_max
         x = torch.linspace(-reach, reach, 601, dtype=torch.float64)
         return pd.DataFrame({"x": x.numpy(), "spike": activation.split(x).spike.numpy()})
+
+    def summarise(self, result: Result) -> Summary:
+        metrics, spike = result.metrics, result.tables["activation"]["spike"].abs().max()
+        sentence = (
+            f"For a standard normal z, the mean of σ(z)² is {number(metrics['squared_norm'])}."
+        )
+        if spike:
+            sentence += (
+                f" On |z| ≤ {number(self.x_max)} the spike's part is at most {number(spike)}."
+            )
+        return summary_of(sentence, metrics, metrics, headlines=["squared_norm"])
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.activation import draw_activation

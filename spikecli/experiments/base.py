@@ -13,8 +13,10 @@ from spikecli.config.overrides import paths_in
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.parts import Part
-from spikecli.core.result import Result
+from spikecli.core.result import Result, Summary
 from spikecli.data import File
+from spikecli.experiments.titles import title_of
+from spikecli.runs.summaries import summary_of
 from spikecli.study import Case, Study
 from spikecli.study.loop import NO_TEST_ROWS
 
@@ -43,6 +45,13 @@ class Experiment(Part, ABC):
     @abstractmethod
     def run(self, settings: Settings) -> Result:
         """Do the work. Nothing is written or drawn here."""
+
+    def summarise(self, result: Result) -> Summary:
+        """A sentence and a small table, from the result's tables, metrics and labels alone.
+
+        By default the table has every metric.
+        """
+        return summary_of("", result.metrics, result.metrics)
 
     def draw(self, result: Result) -> Figures:
         """Figures by file name, from the result's tables, metrics and labels alone.
@@ -93,10 +102,15 @@ class StudyExperiment(Experiment):
     def prepare(self, settings: Settings) -> Callable[[], Result]:
         if (type(self).check, type(self).run) != (StudyExperiment.check, StudyExperiment.run):
             return super().prepare(settings)  # A subclass's versions must be called.
-        return partial(self.analyse, self._study(settings))
+        return partial(self._titled, self._study(settings))
 
     def run(self, settings: Settings | Study) -> Result:
-        return self.analyse(self._study(settings))
+        return self._titled(self._study(settings))
+
+    def _titled(self, study: Study) -> Result:
+        """The analysis, with the label `method` for titles."""
+        result, title = self.analyse(study), title_of(case.method for case in study.cases)
+        return replace(result, labels={"method": title} | result.labels) if title else result
 
     def _study(self, settings: Settings | Study) -> Study:
         """The cases, checked and planned."""

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from spikecli.config.cases import Methods
-from spikecli.core.result import Result
+from spikecli.core.result import Result, Summary
+from spikecli.core.words import joined
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_different, require_number
+from spikecli.runs.summaries import extremes, measured, summary_of
 from spikecli.study import Case, Records, Study
 from spikecli.study.comparisons import comparison
+from spikecli.study.summary import by_method
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class CompareExperiment(StudyExperiment):
         records = study.run(columns=lambda trial, _: require_number(trial, self.measure))
         return compared(study, records, self.measure)
 
+    def summarise(self, result: Result) -> Summary:
+        return summarise_comparison(result)
+
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.compare import draw_comparison
 
@@ -38,4 +45,42 @@ class CompareExperiment(StudyExperiment):
 def compared(study: Study, records: Records, measure: str | None = None) -> Result:
     """The `comparison` of a study's methods, with the tables of its single fits."""
     summary = comparison(records.table, study.cases[0].task.measures, records.measured, measure)
-    return replace(summary, tables=summary.tables | records.tables)
+    table = summary.tables["compare"]
+    always = table.assign(interpolates=table["interpolating"] == table["repeats"])
+    metrics = summary.metrics | by_method(always, ["interpolates"])
+    return replace(summary, metrics=metrics, tables=summary.tables | records.tables)
+
+
+def summarise_comparison(result: Result) -> Summary:
+    """Each method with its verdict against the first, from their paired differences."""
+    table, measure = result.tables["compare"], result.labels["measure"]
+    first, *others = rows = table.to_dict("records")
+    against = f"against {first['method']}"
+    verdicts = [_verdict(row, first[measure]) for row in others]
+    counts = [
+        row["interpolating"] == row["repeats"]
+        if row["interpolating"] in (0, row["repeats"])
+        else f"{row['interpolating']} of {row['repeats']}"
+        for row in rows
+    ]
+    table = table.assign(interpolates=counts, **{against: [None, *verdicts]})
+    sentence = extremes(table, measure, ["method"])
+    if any(verdicts):
+        groups = table.groupby(against, sort=False)["method"]
+        said = ", and ".join(f"{verdict} for {joined(methods)}" for verdict, methods in groups)
+        sentence += f" Against {first['method']} on the same draws, it is {said}."
+    elif first["repeats"] == 1:
+        sentence += " That is one draw: repeats=10 gives intervals."
+    # A network may repeat every class long before its scores interpolate.
+    names = ["interpolates", "train_error", measure, against, *measured(result)]
+    headlines = [measure, *measured(result), "interpolates"]
+    return summary_of(sentence, table, names, ["method"], headlines)
+
+
+def _verdict(row: dict[Any, Any], first: float) -> str | None:
+    low, high = row["difference_low"], row["difference_high"]
+    if not low <= high:
+        return None
+    if max(-low, high) <= abs(first) / 100:
+        return "the same to 1%"
+    return "higher" if low > 0 else "lower" if high < 0 else "not clearly different"

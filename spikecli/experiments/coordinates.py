@@ -13,7 +13,7 @@ from spikecli.config.cases import Methods, cases_of, of_networks
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count, at_most
 from spikecli.core.errors import SettingError, warn
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
 from spikecli.data import Dataset
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.features import Watched, last_watched
@@ -21,6 +21,7 @@ from spikecli.experiments.requirements import network_of, require_two
 from spikecli.methods import NetworkMethod
 from spikecli.networks import Adam, Network
 from spikecli.networks.movement import probe_rows
+from spikecli.runs.summaries import extremes, summary_of
 from spikecli.study import Case, Study, summarise
 
 _NAME = "experiment=coordinates"
@@ -98,6 +99,16 @@ class CoordinateExperiment(StudyExperiment):
             metrics[f"{label}." * (len(networks) > 1) + f"layer{layer}_slope"] = slope["slope"]
         tables = {"coordinates": summary, "slopes": pd.DataFrame(slopes), "repeats": repeats}
         return Result(metrics, tables)
+
+    def summarise(self, result: Result) -> Summary:
+        table, keys = result.tables["slopes"], ["method", "layer"]
+        sentence = (
+            f"{extremes(table, 'slope', keys)} A layer's change goes as width^slope: "
+            "at 0 features are learnt at any width, and below 0 a wide network is lazy."
+        )
+        draws = result.tables["repeats"]["repeat"].nunique()
+        names, slopes = ["slope", "theoretical_slope"], ["layer1_slope"]
+        return summary_of(sentence, table.assign(draws=draws), names, keys, slopes)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.networks import draw_coordinates

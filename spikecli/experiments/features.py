@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from spikecli.config.cases import Methods
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
 from spikecli.data import Dataset, MultiIndex, Source, Synthetic
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.compare import compared
@@ -14,6 +14,7 @@ from spikecli.experiments.requirements import network_of, require_different
 from spikecli.methods import Fit, Method, NetworkMethod
 from spikecli.networks import Network
 from spikecli.networks.movement import relative_change
+from spikecli.runs.summaries import extremes, measured, summary_of
 from spikecli.study import Case, Study, Trial, summarise
 from spikecli.study.summary import by_method
 
@@ -45,6 +46,14 @@ class FeatureExperiment(StudyExperiment):
         summary = summarise(records.table, ["method"], names)
         metrics = result.metrics | by_method(summary.dropna(subset=names[0]), names[:1])
         return replace(result, metrics=metrics, tables=result.tables | {"features": summary})
+
+    def summarise(self, result: Result) -> Summary:
+        measure, tables = result.labels["measure"], result.tables
+        table = tables["compare"].merge(tables["features"], on="method", suffixes=("", "_again"))
+        main = next(name for name in _SUMMARISED if name in table)
+        sentence = " ".join(extremes(table, name, ["method"]) for name in (main, measure))
+        names = [measure, *_SUMMARISED[:2], *measured(result)]
+        return summary_of(sentence, table, names, ["method"], names)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.networks import draw_features

@@ -9,12 +9,13 @@ import pandas as pd
 
 from spikecli.core.errors import NumericalError
 from spikecli.core.model import Split
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
 from spikecli.data import Classification, Dataset, Predictor, Regression, Source, Synthetic
 from spikecli.data.sample import Rows, Sample
 from spikecli.data.tasks import Uncertainty
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.classes import class_tables
+from spikecli.experiments.fit_summary import summarise_fit
 from spikecli.experiments.requirements import only_case
 from spikecli.experiments.suspects import suspect_outputs
 from spikecli.experiments.tables import column_tables, prediction_table
@@ -57,7 +58,7 @@ class FitExperiment(StudyExperiment):
         rows, parts, uncertainty = _predictions(first, model, level)
         listed = prediction_table(data.units, rows, parts, uncertainty, task == Regression())
         tables, pages = {"predictions": listed} | column_tables(data.units), dict[str, str]()
-        labels = {"target": data.units.target_name}
+        labels = {"target": data.units.target_name, "measured": "\n".join(records.measured)}
         if picture := _picture(case.source, first, model, level if uncertainty else None):
             tables["fit"], labels = picture[0], labels | picture[1]
         if isinstance(task, Classification):
@@ -68,6 +69,8 @@ class FitExperiment(StudyExperiment):
         tables |= _importances(case, first) | first.fit.tables
         metrics = over_repeats(records.rows)
         metrics |= {name: value for name, value in facts.items() if name not in metrics}
+        if case.synthetic and case.synthetic.noise_variance is not None:
+            metrics["noise_variance"] = case.synthetic.noise_variance
         warn_unless_better(metrics, data)
         tables |= records.tables
         if len(records.rows) == 1:
@@ -75,6 +78,9 @@ class FitExperiment(StudyExperiment):
         else:
             metrics |= medians(records.table, [*task.measures, *records.measured])
         return Result(metrics, tables, labels, model, pages=pages)
+
+    def summarise(self, result: Result) -> Summary:
+        return summarise_fit(result)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.fit import draw_fit

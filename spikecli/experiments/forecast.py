@@ -22,7 +22,7 @@ from spikecli.config.settings import Settings
 from spikecli.core.checks import Dimension, Rule, TwoOrMore
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.progress import track
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
 from spikecli.core.seeds import Draw
 from spikecli.data import Regression, Synthetic
 from spikecli.experiments.base import Figures, StudyExperiment
@@ -33,6 +33,7 @@ from spikecli.kernels.features import is_random
 from spikecli.methods import KernelMethod, NetworkLimit
 from spikecli.methods.kernel import has_bandwidth, spiky_smooth
 from spikecli.methods.theory import TheoryActivation
+from spikecli.runs.summaries import extremes, summary_of
 from spikecli.solvers import Ridge
 from spikecli.study import Case, Study
 
@@ -88,6 +89,17 @@ class ForecastExperiment(StudyExperiment):
             _warn_of_gaps(prefix, table, is_linear_model(*_problem(cases[-1])))
             metrics |= {prefix + name: value for name, value in _summary(cases[-1], table).items()}
         return Result(metrics, {"forecast": pd.concat(tables, ignore_index=True)})
+
+    def summarise(self, result: Result) -> Summary:
+        table = result.tables["forecast"]
+        known = table.dropna(subset="predicted_risk")
+        # A d that follows n tells no curves apart, and it differs only between sizes.
+        keys = ["method", "d"] if table.duplicated(["method", "n"]).any() else ["method"]
+        last = (known if len(known) else table).groupby(keys, sort=False).tail(1)
+        subject = "Nothing was fitted. At the last n that the spectrum resolves, the"
+        sentence = extremes(last, "predicted_risk", keys, subject)
+        names = ["predicted_risk", "exponent"]
+        return summary_of(sentence, last, ["n", *names, "bias_squared", "variance"], keys, names)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.scaling import draw_forecast

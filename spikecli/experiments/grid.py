@@ -12,13 +12,16 @@ from spikecli.config.cases import Methods, case_of, variants
 from spikecli.config.settings import Settings
 from spikecli.core.checks import NonNegative, Positive, conform
 from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
-from spikecli.core.result import Result
+from spikecli.core.result import Result, Summary
+from spikecli.core.words import counted
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import activation_in
 from spikecli.methods import Method
+from spikecli.runs.summaries import extremes, summary_of
 from spikecli.study import Case, Study
-from spikecli.study.comparisons import grid_summary
+from spikecli.study.comparisons import CELL, grid_summary
 from spikecli.study.grid import score_grids
+from spikecli.study.summary import shares
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,18 @@ class GridExperiment(StudyExperiment):
     def scores(self, study: Study) -> pd.DataFrame:
         """A row for each panel, repeat and cell."""
         return score_grids([study])[0]
+
+    def summarise(self, result: Result) -> Summary:
+        grid, median = result.tables["grid"], f"{result.labels['measure']}_median"
+        ranked = grid.assign(share=shares(grid)).sort_values(["share", median])
+        best = ranked.drop_duplicates("method").sort_index()
+        spread = extremes(grid, median, CELL, f"Over {counted(len(grid), 'cell')}, the")
+        names = ["rho", "gamma", median, result.labels["measure"]]
+        sentence, headlines = (
+            f"{spread} The table has the best cell.",
+            [f"best_{n}" for n in names[2::-1]],
+        )
+        return summary_of(sentence, best, names, ["method"], headlines)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.heatmap import draw_grid

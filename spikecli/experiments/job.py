@@ -21,6 +21,7 @@ from spikecli.experiments.inputs import input_paths, watching
 from spikecli.experiments.rerun import RerunExperiment
 from spikecli.runs import record
 from spikecli.runs.directory import RunDirectory
+from spikecli.runs.summaries import summary_of
 
 log = logging.getLogger("spikecli")
 log.addHandler(logging.NullHandler())  # Or, in a notebook, logging would print each warning again.
@@ -80,6 +81,7 @@ def _run_and_save(
                 held.enter_context(run.claimed())
             with watching(input_paths(settings) if run else []) as inputs, noting_devices() as used:
                 result = _with_values_used(work(), settings)
+            result = _summarised(result, experiment)
         if run is not None:
             facts = {
                 "command": command,
@@ -114,6 +116,18 @@ def _with_values_used(result: Result, settings: Settings) -> Result:
         key: value for key, value in settings.values_used().items() if key not in result.metrics
     }
     return replace(result, metrics=result.metrics | used) if used else result
+
+
+def _summarised(result: Result, experiment: Experiment) -> Result:
+    """A summary that fails is reported, and does not cost the numbers behind it."""
+    try:
+        summary = result.summary or experiment.summarise(result)
+    except Exception as error:
+        log.exception("Summarising failed")
+        warn(f"The result could not be summed up ({error!r}), so every metric is shown.")
+        summary = summary_of("", result.metrics, result.metrics)
+    labels = {"headlines": "\n".join(summary.headlines)} if summary.headlines else {}
+    return replace(result, labels=result.labels | labels, summary=summary)
 
 
 def save_plots(draw: Callable[[], Figures], folder: Path) -> None:

@@ -9,11 +9,13 @@ import pandas as pd
 from spikecli.config.cases import Methods, cases_of, without_flips
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
+from spikecli.core.words import number
 from spikecli.data import Classification, FlipNoise
 from spikecli.data.synthetic.noise import Rate
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_different, require_two
+from spikecli.runs.summaries import by_prefix, extremes, measured, summary_of
 from spikecli.study import Case, Study, summarise
 from spikecli.study.summary import Share, shares
 
@@ -65,6 +67,21 @@ class NoiseProfileExperiment(StudyExperiment):
         }
         tables = {"noise_profile": profile, "repeats": records.table}
         return Result(metrics, tables, {"measure": _ERROR, "measured": "\n".join(records.measured)})
+
+    def summarise(self, result: Result) -> Summary:
+        profile = result.tables["noise_profile"]
+        # The middle rate: at the last, two classes may have no information left.
+        rates = sorted(set(profile["rate"]))
+        rate = rates[len(rates) // 2]
+        clean = by_prefix(result.metrics, f"clean_{_ERROR}")[["method", f"clean_{_ERROR}"]]
+        table = profile[profile["rate"] == rate].merge(clean)
+        subject = f"With {number(100.0 * rate)}% of the labels flipped, the"
+        sentence = (
+            f"{extremes(table, _ERROR, ['method'], subject)} A rule that memorises the noise errs "
+            "about as often as labels are flipped, and a benign one keeps its clean test error."
+        )
+        names = ["train_error", _ERROR, f"clean_{_ERROR}", *measured(result)]
+        return summary_of(sentence, table, names, ["method"], [_ERROR, "slope"])
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.compare import draw_noise_profile

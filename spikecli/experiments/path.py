@@ -12,12 +12,14 @@ from spikecli.analysis.modes import Modes
 from spikecli.analysis.solved_paths import SolvedPaths
 from spikecli.core.checks import Positive, Rule, TwoOrMore, at_most, one_of
 from spikecli.core.errors import InputError, NumericalError, SettingError, note, warn
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
+from spikecli.core.words import in_words, number
 from spikecli.data import Classification, Dataset, Regression
 from spikecli.data.tasks import measures_with
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import kernel_estimator_of
 from spikecli.methods import KernelEstimator
+from spikecli.runs.summaries import by_prefix, summary_of
 from spikecli.solvers import (
     Filter,
     GradientDescent,
@@ -106,6 +108,21 @@ class PathExperiment(StudyExperiment):
             found = _landmarks(path[path["along"] == along], measure, level)
             metrics |= {f"{along}.{name}": value for name, value in found.items()}
         return Result(metrics, {"path": path}, {"measure": measure})
+
+    def summarise(self, result: Result) -> Summary:
+        metrics, measure = result.metrics, in_words(result.labels["measure"])
+        table = by_prefix(metrics, "best_risk", "along")
+        best = table.loc[table["best_risk"].idxmin()]
+        sentence = (
+            f"The least {measure} on the path is {number(best['best_risk'])}, at "
+            f"{best['along']} {number(best['best_value'])}."
+        )
+        if (least := table["least_overfit_risk"].dropna()).size:
+            sentence += f" Where the fit overfits, it is at least {number(least.min())}."
+        if (end := metrics.get("interpolant_risk")) is not None:
+            sentence += f" The interpolant has {number(end)}."
+        names = ["best_risk", "best_value", "overfits_from", "least_overfit_risk"]
+        return summary_of(sentence, table, names, ["along"], names[:2])
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.spectra import draw_path

@@ -13,8 +13,9 @@ from spikecli.config.overrides import key_of
 from spikecli.config.parts import task_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, NumericalError, SettingError, note, warn
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
 from spikecli.core.seeds import Draw
+from spikecli.core.words import counted, in_words, number
 from spikecli.data import Classification, Task
 from spikecli.data.measured import Measured
 from spikecli.data.tasks import Uncertainty
@@ -22,6 +23,7 @@ from spikecli.experiments.base import Experiment, Figures
 from spikecli.experiments.classes import class_tables
 from spikecli.experiments.tables import prediction_table
 from spikecli.runs.directory import RunDirectory
+from spikecli.runs.summaries import by_prefix, summary_of
 from spikecli.study.deviation import deviation_of
 
 _OF_TRAINING = (
@@ -88,6 +90,17 @@ class PredictExperiment(Experiment):
         if metrics["substitute"]:
             warn(f"The model in {run.path} is the pseudo-inverse, not the estimator asked for.")
         return Result(metrics | {"predict_seconds": seconds}, tables, labels)
+
+    def summarise(self, result: Result) -> Summary:
+        metrics, measure = result.metrics, result.labels.get("measure", "test_mse")
+        sentence = f"Predicted {result.labels['target']} for {counted(metrics['rows'], 'row')}."
+        if not pd.isna(error := metrics.get(measure)):
+            sentence += f" On those with a label, the {in_words(measure)} is {number(error)}."
+        names = [measure, "test_r2", "log_loss", "coverage", "interval_width"]
+        marks = {"draws": 1, "substitutes": int(bool(metrics.get("substitute")))}
+        targets = by_prefix(metrics, measure, "target")
+        rows = targets.assign(**marks) if len(targets) else metrics | marks
+        return summary_of(sentence, rows, names, ["target"], [measure])
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.predict import draw_predictions

@@ -12,12 +12,17 @@ from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result
 from spikecli.core.trust import stored_names
+from spikecli.core.words import counted
 from spikecli.experiments.base import Experiment, experiment_of
 from spikecli.experiments.rerun import restored
 from spikecli.runs.directory import RECORD, RunDirectory
 from spikecli.runs.record import command_line
 from spikecli.runs.sweep import SweepDirectory
+from spikecli.runs.typeset import as_text
 from spikecli.study.summary import EXPLANATION, is_count, is_substitute
+
+# In characters.
+_PAGE_WIDTH = 110
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,14 @@ class ReportExperiment(Experiment):
         marked = {name: _marked_rows(table) for name, table in page["result"].tables.items()}
         if page["result"].metrics.get("substitute") or any(map(any, marked.values())):
             page["warnings"] = [f"There are substitutes here. {EXPLANATION}", *page["warnings"]]
+        summary, figures = page.pop("summary"), len(page["images"])
+        page |= {"sentence": summary.sentence, "glance": "\n".join(as_text(summary, _PAGE_WIDTH))}
         html = render("report.html.jinja", source=str(self.source), marked=marked, **page)
+        sentence = f"{summary.sentence}\nThe report has {counted(figures, 'plot')}.".strip()
         return Result(
-            {"page": "report.html", "figures": len(page["images"])}, pages={"report.html": html}
+            {"page": "report.html", "figures": figures},
+            pages={"report.html": html},
+            summary=replace(summary, sentence=sentence, headlines=()),
         )
 
     def _sweep(self) -> SweepDirectory | None:
@@ -69,7 +79,7 @@ def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
     with stored_names(run.path / RECORD, settings.folders):
         experiment = experiment_of(restored(run, {"device": "cpu", **used}, settings.folders))
     try:
-        figures = experiment.draw(result)
+        figures, summary = experiment.draw(result), experiment.summarise(result)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
             f"The tables in {run.path} cannot be drawn ({error!r}). Were they edited? "
@@ -81,6 +91,7 @@ def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
         "warnings": record["warnings"],
         "notes": record["notes"],
         "result": result,
+        "summary": summary,
         "figures": figures,
         "most_rows": 20,
         "details": {
@@ -102,6 +113,7 @@ def _of_sweep(sweep: SweepDirectory) -> dict[str, Any]:
             dict.fromkeys(note for job in audit.jobs.values() for note in job.record["notes"])
         ),
         "result": replace(summary, tables=dict(sorted(summary.tables.items()))),  # Means first.
+        "summary": summary.summary,
         "figures": draw_sweep(summary),
         "most_rows": len(summary.tables["summary"]),
         "details": {},

@@ -16,13 +16,14 @@ from spikecli.core.checks import flattened
 from spikecli.core.devices import noting_devices
 from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
+from spikecli.core.words import counted
 from spikecli.experiments.base import Experiment, experiment_of
 from spikecli.experiments.inputs import source_models
 from spikecli.runs.directory import RECORD, RunDirectory
 from spikecli.runs.files import blamed_on
 from spikecli.runs.record import devices, file_hashes, frame_hash, processor, versions
 
-_OF_THE_COMMAND = {"experiment", "source", "dataset", "plots", "launcher"}
+_OF_THE_COMMAND = {"experiment", "source", "dataset", "plots", "verbose", "launcher"}
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,12 @@ class RerunExperiment(Experiment):
     def prepare(self, settings: Settings) -> Callable[[], Result]:
         if isinstance(experiment := experiment_of(settings), RerunExperiment):
             raise InputError(f"The {RECORD} in {self.source} names no experiment to repeat.")
-        return partial(self._compared, experiment.prepare(settings))
+        return partial(self._compared, experiment, experiment.prepare(settings))
 
     def run(self, settings: Settings) -> Result:
         return self.prepare(settings)()
 
-    def _compared(self, work: Callable[[], Result]) -> Result:
+    def _compared(self, experiment: Experiment, work: Callable[[], Result]) -> Result:
         with noting_devices() as used:
             result = work()
         earlier = RunDirectory.finished(self.source)
@@ -105,7 +106,10 @@ class RerunExperiment(Experiment):
             )
         is_same = record["processor"] == processor() if record.get("processor") else None
         verdict = {"reproduced": not differing, "same_processor": is_same}
-        return replace(result, metrics=result.metrics | verdict)
+        said = f"differs in {counted(len(differing), 'metric')}" if differing else "is reproduced"
+        summary = experiment.summarise(result)
+        summary = replace(summary, sentence=f"{summary.sentence}\nThe earlier run {said}.".strip())
+        return replace(result, metrics=result.metrics | verdict, summary=summary)
 
 
 def restored(run: RunDirectory, changes: dict[str, Any], folders: Sequence[Path]) -> Settings:

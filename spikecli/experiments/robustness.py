@@ -17,11 +17,13 @@ from spikecli.core.checks import Count, NonNegative
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.model import Model
 from spikecli.core.progress import track
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
+from spikecli.core.words import number
 from spikecli.data import Dataset, Source, Synthetic
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_one_target
 from spikecli.geometry.spacing import typical_distance
+from spikecli.runs.summaries import extremes, summary_of
 from spikecli.study import Case, Study, summarise
 from spikecli.study.perturbations import Move, Neighbourhoods, mover_of, random_directions
 
@@ -107,6 +109,19 @@ class RobustnessExperiment(StudyExperiment):
         reference = "truth" if isinstance(curves[0].source, Synthetic) else "label"
         tables = {"robustness": summary, "repeats": repeats}
         return Result(_metrics(summary), tables, {"reference": reference})
+
+    def summarise(self, result: Result) -> Summary:
+        table = result.tables["robustness"]
+        whole, radius = table[table["part"] == "whole"], table["radius"].max()
+        unmoved, moved = (whole[whole["radius"] == end] for end in (0, radius))
+        table, keys = moved.assign(unmoved=unmoved["worst"].to_numpy()), ["method", "origin"]
+        subject = f"Within {number(radius)} of a point, the"
+        worst = extremes(
+            table.assign(worst_squared_error=table["worst"]), "worst_squared_error", keys, subject
+        )
+        sentence = f"{worst} A search found these, so the true worst cases may be larger."
+        names = ["unmoved", "random", "worst"]
+        return summary_of(sentence, table, names, keys, ["worst_near_train", "worst_near_test"])
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.compare import draw_robustness

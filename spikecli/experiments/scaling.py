@@ -12,11 +12,12 @@ from spikecli.config.cases import Methods, at_size, case_of, curves_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Dimension, Index, TwoOrMore, at_most
 from spikecli.core.errors import InputError, SettingError, warn
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
 from spikecli.data import Regression
 from spikecli.experiments import joint_limits
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_ascending
+from spikecli.experiments.scaling_summary import summarise_scaling
 from spikecli.experiments.sizes import by_curve, fit_sizes, in_dimensions, resized, sizes_for
 from spikecli.kernels import Gaussian
 from spikecli.study import Case, Study
@@ -100,6 +101,9 @@ class ScalingExperiment(StudyExperiment):
         stacked = {name: pd.DataFrame(rows) for name, rows in tables.items() if rows}
         labels = {"measure": measure, "measured": "\n".join(records.measured)}
         return Result({"measure": measure} | metrics, stacked, labels)
+
+    def summarise(self, result: Result) -> Summary:
+        return summarise_scaling(result)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.scaling import draw_scaling

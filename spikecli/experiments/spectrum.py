@@ -12,11 +12,13 @@ from spikecli.analysis.known_risks import is_uniform_sphere
 from spikecli.analysis.modes import Modes
 from spikecli.core.checks import Count, at_most
 from spikecli.core.errors import warn
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
+from spikecli.core.words import number
 from spikecli.data import Synthetic
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import kernel_estimator_of, require_one_target
 from spikecli.kernels import Kernel
+from spikecli.runs.summaries import summary_of
 from spikecli.solvers import Filter, Ridge
 from spikecli.solvers.filters import cutoff
 from spikecli.study import Case, Study
@@ -79,6 +81,21 @@ class SpectrumExperiment(StudyExperiment):
             "repeats": pd.DataFrame(repeats).rename_axis("repeat").reset_index(),
         }
         return Result(metrics, tables)
+
+    def summarise(self, result: Result) -> Summary:
+        metrics, said = result.metrics, []
+        if (order := metrics.get("sobolev_order")) is not None:
+            said.append(f"The eigenvalues fall as those of the Sobolev order {number(order)}.")
+        variance, bound = (number(metrics[name]) for name in ("variance", "bound"))
+        unit = " for noise of variance 1" * (metrics.get("noise_variance") is None)
+        said.append(f"The fit's variance{unit} is {variance}, and its lower bound {bound}.")
+        names = ["variance", "bound", "sobolev_order", "theory_sobolev_order", "condition_number"]
+        draws = len(result.tables["repeats"])
+        marks = {
+            "draws": draws,
+            "substitutes": metrics.get("substitutes", metrics.get("substitute")),
+        }
+        return summary_of(" ".join(said), metrics | marks, names, headlines=names[:3])
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.spectra import draw_spectrum

@@ -17,12 +17,13 @@ from spikecli.config.cases import Methods, cases_of, of_networks
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count, Positive, at_most
 from spikecli.core.errors import InputError, SettingError
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
 from spikecli.data import Dataset
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import network_of, require_one_target, require_two
 from spikecli.methods import NetworkMethod
 from spikecli.networks import Adam
+from spikecli.runs.summaries import extremes, summary_of
 from spikecli.study import Case, Study, Trial, summarise
 from spikecli.study.summary import by_method
 
@@ -102,6 +103,19 @@ class WidthExperiment(StudyExperiment):
         metrics |= {"theoretical_rate": THEORETICAL_RATE, "tolerance": self.tolerance}
         metrics["substitute"] = False  # No network is one, and no distance to one is given.
         return Result(metrics, {"width": summary, "rates": rates, "repeats": repeats})
+
+    def summarise(self, result: Result) -> Summary:
+        table = result.tables["rates"].assign(draws=result.tables["width"]["repeats"].max())
+        sentence = (
+            f"{extremes(table, 'rate', ['method'])} The distance from the infinitely wide "
+            f"network goes as width^rate, and theory has {THEORETICAL_RATE}. "
+        )
+        if table["benign_width"].notna().any():
+            sentence += extremes(table, "benign_width", ["method"])
+        else:
+            sentence += "None of these widths is shown to overfit benignly."
+        names = ["rate", "benign_width"]
+        return summary_of(sentence, table, [*names, "limit_gap"], ["method"], names)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.networks import draw_width

@@ -9,9 +9,9 @@ from matplotlib.patches import Rectangle
 
 from spikecli.core.result import Result
 from spikecli.plots.curves import levels
-from spikecli.plots.marks import TEXT_SIGNS, explain_marks
+from spikecli.plots.marks import explain_marks
 from spikecli.plots.style import in_words, panel_each, plain, spans_decades, ticks
-from spikecli.study.summary import Share, shares
+from spikecli.study.summary import SIGNS, Share, shares
 
 _MOST_WRITTEN_CELLS = 120
 # In a grid, catastrophic cells would otherwise leave one colour for all the useful ones.
@@ -62,7 +62,7 @@ def draw_heatmaps(
         ax.spines[:].set_visible(False)
     extend = "max" if known.max() > norm.vmax else "neither"
     figure.colorbar(image, ax=list(axes), label=label, extend=extend, pad=0.02)
-    explain_marks(figure, table["share"], TEXT_SIGNS)
+    explain_marks(figure, table["share"], SIGNS)
     return figure
 
 
@@ -74,7 +74,7 @@ def _write_cells(ax: Axes, cells: np.ndarray, marks: np.ndarray, norm: Normalize
             ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, color="0.85", linewidth=0))
             colour = "black"
         number = (_short(value) if is_known else "–") * (cells.size <= _MOST_WRITTEN_CELLS)
-        if text := number + TEXT_SIGNS[share]:
+        if text := number + SIGNS[share]:
             ax.text(column, row, text, color=colour, ha="center", va="center", fontsize=5)
 
 

@@ -16,7 +16,6 @@ _MEANINGS = {
     Share.SOME: "leaves out the draws that needed the pseudo-inverse, so it is no fair sample",
 }
 POINT_SIGNS = {Share.ALL: "×", Share.SOME: "○"}
-TEXT_SIGNS = {Share.NONE: "", Share.ALL: "*", Share.SOME: "†"}
 _NOTE_SIZE, _NOTE_INCHES = 6.5, 0.115
 
 

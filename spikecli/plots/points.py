@@ -36,10 +36,7 @@ def draw_plot(result: Result) -> Figure:
         sharex=True,
         sharey=True,
     )
-    method, dot, measure = y.rpartition(".")
-    ylabel = (
-        plain(labels["ylabel"]) if "ylabel" in labels else plain(method + dot) + in_words(measure)
-    )
+    ylabel = plain(labels["ylabel"]) if "ylabel" in labels else in_words(y)
     for panel, (row, column) in enumerate(product(rows, columns)):
         for (style, key), line, marker in zip(styles.items(), _LINES, _MARKERS, strict=False):
             shown = table

@@ -11,6 +11,8 @@ from cycler import cycler
 from matplotlib.figure import Figure
 from tueplots import axes, figsizes
 
+from spikecli.core import words
+
 # Okabe and Ito's palette.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#7F7F7F", "#000000"
@@ -76,8 +78,7 @@ def plain(text: object) -> str:
 
 def in_words(measure: str) -> str:
     """A metric's name as an axis shows it: test_mse is "test MSE"."""
-    words = "95% coverage" if measure == "coverage_95" else plain(measure).replace("_", " ")
-    return words.replace("mse", "MSE").replace("nll", "NLL")
+    return plain(words.in_words(measure))
 
 
 def ticks(values: Sequence[Any]) -> dict[Any, str]:

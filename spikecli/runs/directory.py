@@ -19,6 +19,7 @@ from spikecli.methods.workloads import predicting_time
 from spikecli.runs import files, migrate
 from spikecli.runs.lock import LOCK, locked
 from spikecli.runs.record import file_hashes
+from spikecli.runs.typeset import as_latex
 from spikecli.study.summary import is_substitute
 
 METRICS, RECORD, MODEL, ERROR, MANIFEST = (
@@ -28,7 +29,8 @@ METRICS, RECORD, MODEL, ERROR, MANIFEST = (
     "error.json",
     "sweep.json",
 )
-_WRITTEN = ("*.csv", "*.json", "*.npz", "*.html", "plots")
+LATEX = "summary.tex"
+_WRITTEN = ("*.csv", "*.json", "*.npz", "*.html", LATEX, "plots")
 _LOG = "spikecli.log"
 _RECORD_FIELDS = {
     "command": str,
@@ -177,6 +179,8 @@ class RunDirectory:
                 put(f"{name}.csv", files.write_table, table)
             for name, page in result.pages.items():
                 put(name, files.write_text, page)
+            if result.summary and not result.summary.table.empty:
+                put(LATEX, files.write_text, as_latex(result.summary))
             if result.model is not None:
                 put(MODEL, _write_model, result.model)
             put(METRICS, files.write_json, stamp | result.metrics)
@@ -224,7 +228,7 @@ class RunDirectory:
         """The files of a run that was killed as it wrote, which would pass for the next one's."""
         names = []
         with suppress(files.DamagedFileError):
-            names = [*(f"{name}.csv" for name in self.record()["tables"]), MODEL, RECORD]
+            names = [*(f"{name}.csv" for name in self.record()["tables"]), LATEX, MODEL, RECORD]
         return [*files.unfinished_files(self.path), *(self.path / name for name in names)]
 
 

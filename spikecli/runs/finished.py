@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from spikecli.core.checks import flattened
+from spikecli.core.words import split_metric
 from spikecli.runs import files
 from spikecli.runs.directory import MODEL, RECORD, RunDirectory
 from spikecli.study.summary import count_for, is_substitute, of_one_kind
@@ -138,5 +139,4 @@ def _last_of_each_method(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFram
 
 def size_behind(metric: str) -> str:
     """The metric with the n that a scaling run's metric rests on, its last without substitutes."""
-    prefix, dot, _ = metric.rpartition(".")
-    return f"{prefix}{dot}fitted_to"
+    return metric.removesuffix(split_metric(metric)[1]) + "fitted_to"

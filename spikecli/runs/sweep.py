@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import filterfalse
 from pathlib import Path
@@ -16,13 +16,16 @@ from spikecli.core.checks import whole_as_int
 from spikecli.core.errors import InputError, warn
 from spikecli.core.result import Result
 from spikecli.core.storage import FORMAT_VERSION
+from spikecli.core.words import split_metric
 from spikecli.data.tasks import MEASURES
 from spikecli.runs import files, migrate
 from spikecli.runs.aggregate import aggregate_row
 from spikecli.runs.audit import DAMAGED, FAILED, FINISHED, OUTDATED, UNFINISHED, Audit
-from spikecli.runs.directory import MANIFEST, RunDirectory
+from spikecli.runs.directory import LATEX, MANIFEST, RunDirectory
 from spikecli.runs.finished import FinishedJob
 from spikecli.runs.lock import is_locked, locked
+from spikecli.runs.sweep_summary import headlines_of, summarise_sweep
+from spikecli.runs.typeset import as_latex
 from spikecli.study.summary import is_count
 
 # Among a sweep's metrics, the number of such jobs, if there are any.
@@ -172,16 +175,24 @@ class SweepDirectory:
         if marked := sum(bool(job.metrics.get("substitute")) for job in jobs.values()):
             counts[WITH_SUBSTITUTES] = marked
         labels = {"keys": " ".join(keys), "measure": next(filterfalse(is_count, measures), "")}
+        headlines = headlines_of(jobs.values())
+        # A metric that has a swept key's name is in the column `<key>_used`.
+        headlines = [f"{name}_used" if name in keys else name for name in headlines]
+        main = (name for end in headlines for name in measures if split_metric(name)[1] == end)
+        labels["measure"] = next(main, labels["measure"])
         objective = next(iter(manifest["jobs"].values()))["values"].get("objective")
         if (first := objective[0] if isinstance(objective, list) else objective) in measures:
             labels |= {"measure": first, "sweeper": "optuna"}
-        return Result({"jobs": len(summary), **counts}, tables, labels)
+        result = Result({"jobs": len(summary), **counts}, tables, labels)
+        return replace(result, summary=summarise_sweep(result, headlines))
 
     def write(self, summary: Result) -> None:
         if "aggregate" not in summary.tables:  # Its jobs have all been set aside.
             (self.path / "aggregate.csv").unlink(missing_ok=True)
         for name, table in summary.tables.items():
             files.write_table(self.path / f"{name}.csv", table)
+        if summary.summary:
+            files.write_text(self.path / LATEX, as_latex(summary.summary))
 
     def _move(self, name: str, reason: str, time: str) -> None:
         (aside := self.path / reason / time).mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,7 @@
 import sys
 import time
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -23,10 +23,15 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 _SHOW_AFTER_SECONDS, _LOG_EVERY_SECONDS = 0.7, 15
+_PROSE_WIDTH = 100
 
 
 def say(message: str) -> None:
     out.print(printable(message), soft_wrap=True)
+
+
+def show_step(message: str) -> None:
+    err.print(printable(message), soft_wrap=True)
 
 
 def show_note(message: str) -> None:
@@ -46,14 +51,9 @@ def show_error(message: str) -> None:
     err.print(Text.assemble(("error: ", "bold red"), printable(message)), soft_wrap=True)
 
 
-def show_metrics(metrics: Mapping[str, object]) -> None:
-    table = Table(box=None, show_header=False)
-    table.add_column(style="cyan")
-    table.add_column(overflow="fold")
-    for name, value in metrics.items():
-        if short(value):
-            table.add_row(printable(name), short(value))
-    out.print(table)
+def say_wrapped(text: str) -> None:
+    """Prose, broken at spaces for a terminal. A pipe gets each paragraph as one line."""
+    out.print(printable(text), soft_wrap=not out.is_terminal, width=min(out.width, _PROSE_WIDTH))
 
 
 def show_table(rows: "pd.DataFrame") -> None:
@@ -116,6 +116,6 @@ def _logged_task(title: str, total: float | None) -> Iterator[progress.Advance]:
         if time.monotonic() - last_line > _LOG_EVERY_SECONDS:
             last_line = time.monotonic()
             share = f"{done / total:.0%}" if total else f"step {done:g}"
-            err.print(printable(f"{title}: {share} {note}".strip()), soft_wrap=True)
+            show_step(f"{title}: {share} {note}".strip())
 
     yield advance

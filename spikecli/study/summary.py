@@ -36,6 +36,10 @@ class Share(IntEnum):
         return cls.NONE if not substitutes > 0 else cls.SOME if substitutes < fits else cls.ALL
 
 
+#: What marks a number in a table.
+SIGNS = {Share.NONE: "", Share.ALL: "*", Share.SOME: "†"}
+
+
 def summarise(
     fits: pd.DataFrame,
     keys: Sequence[str],

@@ -24,14 +24,14 @@ def results(run):
 def test_a_search_reports_its_best_trial_and_resumes(cli):
     learning = "hydra.sweeper.sampler.n_startup_trials=2 hydra.sweeper.n_trials=3"
     run = cli(f"{SEARCH} objective=test_mse {HEIGHTS} {learning} hydra.sweeper.n_jobs=1")
-    assert (run.status, run.err) == (0, "")
+    assert (run.status, "warning" in run.err) == (0, False)
     trials = run.table("summary")
     best = trials.loc[trials["test_mse"].idxmin()]
     assert trials["rho"].nunique() == 3
     assert results(run)["best_params"] == {"rho": best["rho_used"]}
     assert results(run)["best_value"] == best["test_mse"]
     resumed = cli(f"resume={run.path} hydra.sweeper.n_trials=4")
-    assert resumed.out.count("ok: ") == 1
+    assert resumed.err.count("ok: ") == 1
     assert resumed.table("summary")["job"][:3].tolist() == trials["job"].tolist()
     (ax,) = draw_sweep(spikecli.load(run.path))["summary"].axes
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("rho", "test_mse")

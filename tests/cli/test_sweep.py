@@ -250,7 +250,7 @@ def test_resume_refuses_to_read_a_relative_path_from_elsewhere(cli, monkeypatch)
 
 @pytest.mark.slow
 def test_a_sweep_of_comparisons_is_summed_up_by_its_risk(cli):
-    assert "ridge.excess_risk" in cli(f"-m {SMALL} experiment=compare rho=1,2").out
+    assert "rho  method  excess_risk" in cli(f"-m {SMALL} experiment=compare rho=1,2").out
 
 
 @pytest.mark.slow

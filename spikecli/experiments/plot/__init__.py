@@ -11,7 +11,7 @@ from typing import Literal
 from spikecli.analysis.intervals import mean_interval, median_interval
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SettingError, warn
-from spikecli.core.result import Result, Scalar
+from spikecli.core.result import Result, Scalar, Summary
 from spikecli.data.names import listed
 from spikecli.data.tasks import MEASURES
 from spikecli.experiments.base import Experiment, Figures
@@ -19,6 +19,7 @@ from spikecli.experiments.plot.conditions import conditions_of, is_number
 from spikecli.experiments.plot.points import point_tables
 from spikecli.experiments.plot.sources import Entry, Row, entries_of, rows_of
 from spikecli.runs.directory import RunDirectory
+from spikecli.runs.summaries import extremes, summary_of
 from spikecli.runs.sweep import SweepDirectory
 
 # More values than this cannot be told apart on a page.
@@ -107,6 +108,12 @@ class PlotExperiment(Experiment):
             if (value := getattr(self, key)) is not None:
                 labels[key] = str(value).lower() if isinstance(value, bool) else value
         return Result(metrics, tables, labels)
+
+    def summarise(self, result: Result) -> Summary:
+        table, labels = result.tables["plot"], result.labels
+        roles = (labels.get(role) for role in (*_MOST_LEVELS, "x"))
+        keys, y = list(dict.fromkeys(filter(None, roles))), labels["y"]
+        return summary_of(extremes(table, y, keys), table, [y], keys)
 
     def draw(self, result: Result) -> Figures:
         from spikecli.plots.points import draw_plot

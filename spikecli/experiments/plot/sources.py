@@ -25,7 +25,7 @@ from spikecli.study.summary import count_for, is_substitute
 METRICS = "metrics"
 # These only set other keys, or say how a job is run.
 _NOT_OF_THE_RESULT = {"seed", "repeats", "plots", "resume", "threads", "device", *GROUPS}
-_NOT_OF_THE_RESULT |= {"objective"}
+_NOT_OF_THE_RESULT |= {"objective", "verbose"}
 
 
 class Row(NamedTuple):

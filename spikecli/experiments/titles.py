@@ -1,0 +1,49 @@
+"""A method in a few words, for the terminal and the titles of plots."""
+
+import re
+from collections.abc import Iterable
+
+from spikecli.core.parts import Part
+from spikecli.methods import Method
+
+_PROPER = {name.lower(): name for name in ("Laplace", "Gaussian", "Hermite", "NTK", "NNGP")}
+_PROPER |= {"relu": "ReLU", "matern": "Matérn", "method": "", "kernel": "", "activation": ""}
+
+
+def title_of(methods: Iterable[Method]) -> str:
+    """What these methods are or, if they differ, the model that they share, if they share one.
+
+    Example:
+        >>> from spikecli.kernels import Laplace
+        >>> from spikecli.methods import KernelMethod, Nearest
+        >>> spiky, plain = KernelMethod(Laplace(), spike=Laplace()), KernelMethod(Laplace())
+        >>> title_of([spiky]), title_of([spiky, plain]), title_of([spiky, Nearest()])
+        ('Laplace kernel with a spike', 'Laplace kernel', '')
+    """
+    models, details = map(set, zip(*map(_described, methods), strict=True))
+    title = "" if len(models) > 1 else min(models) + min(details) * (len(details) == 1)
+    return title[:1].upper() + title[1:]
+
+
+def _described(method: Method) -> tuple[str, str]:
+    """The model, and how it is fitted."""
+    parts = method.arguments()
+    if inner := [part for part in parts.values() if isinstance(part, Method)]:
+        return _described(inner[0])  # This one only watches another.
+    if "smooth" not in parts:
+        name = _words(method).replace("nearest", "nearest neighbour")
+        name = name.replace("singular", "singular kernel smoother")
+        return f"{_words(parts['activation'])} {name}" if parts.get("activation") else name, ""
+    has_spike = parts.get("spike") is not None and parts.get("rho") != 0
+    details = " with a spike" if has_spike else ""
+    estimator = _words(parts["estimator"]) if "estimator" in parts else _words(method)
+    if estimator in ("ridge", "ridgeless"):
+        has_ridge = parts["rho"] != 0 if parts["rho_is_ridge"] else parts["estimator"].ridge
+        estimator = "ridge regression" if has_ridge else "" if has_spike else "no ridge or spike"
+    return f"{_words(parts['smooth'])} kernel", details + f", {estimator}" * bool(estimator)
+
+
+def _words(part: Part) -> str:
+    name = type(part).__name__.replace("ReLU", "Relu")
+    words = (word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^A-Z_]+", name))
+    return " ".join(filter(None, (_PROPER.get(word, word) for word in words)))

@@ -1,0 +1,187 @@
+"""A `Summary` set as text for the terminal, and as a table for LaTeX. Both show the same cells."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pandas as pd
+from rich.cells import cell_len, set_cell_size
+
+from spikecli.core.errors import printable
+from spikecli.core.result import Summary
+from spikecli.core.words import in_words, number, with_interval
+from spikecli.study.summary import SIGNS, Share, shares
+
+_MARKS = {
+    Share.ALL: "The pseudo-inverse, not the estimator asked for.",
+    Share.SOME: "Without the draws that needed the pseudo-inverse.",
+}
+_MEANINGS = {
+    "interpolates": "whether the fit passes through every training label",
+    "train_mse": "mean squared error on the training labels",
+    "test_mse": "mean squared error on the test labels",
+    "excess_risk": "mean squared distance from the true function",
+    "signal_excess_risk": "excess risk without the spikes",
+    "baseline_mse": "test MSE of the training mean",
+    "test_r2": "share of the test labels' variance that is explained",
+    "train_error": "share of the training labels that are missed",
+    "test_error": "share of the test labels that are missed",
+    "excess_error": "test error above that of the best possible rule",
+    "signal_test_error": "test error without the spikes",
+    "log_loss": "mean of −ln P(label) on the test rows",
+    "wrong_labels": "training labels that look wrong: see suspects.csv",
+    "coverage": "share of the test labels within their intervals",
+    "interval_width": "their mean width",
+    "coverage_95": "share of the test labels within 1.96 std of the fit",
+    "test_nll": "mean of −ln density(label), for a normal law of that std",
+    "rho": "the spike's height",
+    "gamma": "the spike's bandwidth",
+    "ridge": "what is added to the kernel matrix's diagonal",
+    "support_vectors": "training rows on which the fit rests",
+    "margin": "their distance from the boundary, in the kernel's norm",
+    "neurons": "hidden units of the network",
+    "exponent": "slope of the risk against n, on logarithmic axes",
+    "limit": "where the fitted laws of the risk end, as n grows",
+}
+_SPECIAL = {sign: rf"\{sign}" for sign in "&%$#_{}"} | {sign: f"{{{sign}}}" for sign in "[]*-`"}
+_SPECIAL |= {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "†": r"\dag{}",
+    "¹": "$^1$",
+    "²": "$^2$",
+    "−": "$-$",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
+    "∞": r"$\infty$",
+    "λ": r"$\lambda$",  # Unicode spells it "lamda".
+    "Λ": r"$\Lambda$",
+}
+_GREEK = re.compile("[α-ξπρσ-ωΓΔΘΞΠΣΦΨΩ]")
+
+
+def as_text(summary: Summary, width: int, most_rows: int | None = None) -> list[str]:
+    """The table's lines. Columns beyond `width` go into a further block, with the keys again."""
+    columns = _cells(summary, _one_line, str)
+    count, keys = len(summary.table), len(summary.keys)
+    if not columns:
+        return []
+    if not keys:
+        values = [cells[0] for cells in columns.values()]
+        meanings = [_MEANINGS.get(name, "") for name in columns]
+        return _aligned([list(map(_one_line, columns)), values, meanings]) + notes(summary)
+    headed = [[_one_line(name), *cells[:most_rows]] for name, cells in columns.items()]
+    blocks = [headed[: keys + 1]]
+    for column in headed[keys + 1 :]:
+        if max(map(cell_len, _aligned([*blocks[-1], column]))) > width:
+            blocks.append(headed[:keys])
+        blocks[-1].append(column)
+    lines = [line for block in blocks for line in ("", *_aligned(block))][1:]
+    if most_rows and count > most_rows:
+        lines.append(f"  … and {count - most_rows:,} more rows, which verbose=true prints")
+    return lines + notes(summary)
+
+
+def as_latex(summary: Summary) -> str:
+    """A `tabular` with the rules of booktabs, for `\\input`."""
+    columns = _cells(summary, _escaped, _mathematics)
+    names = [_escaped(name if name in summary.keys else in_words(name)) for name in columns]
+    if summary.keys:
+        rows = [names, *zip(*columns.values(), strict=True)]
+    else:
+        values = (cells[0] for cells in columns.values())
+        rows = [["quantity", "value"], *zip(names, values, strict=True)]
+    (head, *body), count = (" & ".join(row) + r" \\" for row in rows), len(rows[0])
+    below = [
+        rf"\multicolumn{{{count}}}{{l}}{{\footnotesize {_escaped(note)}}} \\"
+        for note in notes(summary)
+    ]
+    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{'l' * count}}}", r"\toprule"]
+    lines += [head, r"\midrule", *body, r"\bottomrule", *below, r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+def notes(summary: Summary) -> list[str]:
+    """What the brackets and the marks in the table mean."""
+    table, found = summary.table, []
+    draws = table["draws"].dropna() if "draws" in table else pd.Series([1])
+    ends = dict.fromkeys(number(int(end)) for end in (draws.min(), draws.max()) if pd.notna(end))
+    basis = f"From {' to '.join(ends)} draws." if draws.max() > 1 else ""
+    lows = table.filter(regex="_low$")
+    if any((lows[name] < table[f"{name[:-4]}_high"]).any() for name in lows):
+        basis += " Brackets are 95% intervals."
+    found += [basis.strip()] if basis else []
+    present = set(shares(table))
+    return found + [f"{SIGNS[share]} {text}" for share, text in _MARKS.items() if share in present]
+
+
+def _cells(
+    summary: Summary, text: Callable[[str], str], numeral: Callable[[str], str]
+) -> dict[str, list[str]]:
+    """The cells of each column that is shown. Its numbers have their row's mark for substitutes."""
+    table = summary.table
+    hidden = {"draws", "substitutes", *(name + end for name in table for end in ("_low", "_high"))}
+
+    def cells(row: dict[str, Any], mark: str) -> Iterator[str]:
+        for name in names:
+            value = row[name]
+            if name in summary.keys:
+                yield (numeral if _is_number(value) else text)(as_key(value))
+            elif pd.isna(value):
+                yield ""
+            elif not _is_number(value):
+                yield text(as_key(value))
+            else:
+                ends = (row.get(f"{name}_{end}") for end in ("low", "high"))
+                known = [end for end in ends if pd.notna(end)]
+                is_count = isinstance(value, int) and not known
+                shown = [number(value)] if is_count else with_interval(value, *known)
+                estimate, *interval = map(numeral, shown)
+                yield estimate + text(mark) + f" [{', '.join(interval)}]" * bool(interval)
+
+    names = [str(name) for name in table if name in summary.keys or name not in hidden]
+    marks = shares(table).map(SIGNS)
+    rows = [list(cells(*pair)) for pair in zip(table.to_dict("records"), marks, strict=True)]
+    return dict(zip(names, map(list, zip(*rows, strict=True)), strict=False))
+
+
+def as_key(value: Any) -> str:
+    """A setting or a label as it is typed."""
+    if pd.isna(value) or isinstance(value, bool):
+        return "null" if pd.isna(value) else str(value).lower()
+    return number(value, 6) if _is_number(value) else str(value)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and value == value
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def _aligned(columns: list[list[str]]) -> list[str]:
+    widths = [max(map(cell_len, column)) for column in columns]
+    rows = zip(*columns, strict=True)
+    return ["  " + "  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
+
+
+def _escaped(text: str) -> str:
+    """Text in which LaTeX finds no command. Greek letters become those of its mathematics."""
+
+    def letter(found: re.Match[str]) -> str:
+        name = unicodedata.name(found[0]).split()[-1]
+        return f"$\\{name.lower() if found[0].islower() else name.title()}$"
+
+    return _GREEK.sub(letter, _one_line(text).translate(str.maketrans(_SPECIAL)))
+
+
+def _mathematics(numeral: str) -> str:
+    power = re.sub(r"e(-?\d+)", r"\\times10^{\1}", numeral).replace(",", "{,}")
+    return "$" + power.replace("inf", r"\infty") + "$"

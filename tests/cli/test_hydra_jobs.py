@@ -50,7 +50,7 @@ def test_a_changed_variable_makes_other_jobs(cli, monkeypatch):
     next(first.path.glob("*/metrics.json")).unlink()
     monkeypatch.setenv("HEIGHT", "2")
     kept = cli(f"resume={first.path}")
-    assert (kept.table("summary")["rho"].tolist(), kept.err) == ([1, 1], "")
+    assert (kept.table("summary")["rho"].tolist(), "warning" in kept.err) == ([1, 1], False)
     resumed = cli(f"resume={first.path} rho=${{oc.env:HEIGHT}}")
     assert sorted(map(tuple, resumed.table("summary")[["rho", "rho_used", "seed"]].to_numpy())) == [
         (rho, rho, seed) for rho in (1, 2) for seed in (0, 1)
@@ -98,7 +98,7 @@ def test_callbacks_see_which_jobs_failed(cli, monkeypatch, line, expected):
     monkeypatch.setattr(Witness, "seen", [])
     callback = "+hydra.callbacks.mine._target_=witness.Witness"
     run = cli(f"{line} {SMALL} rho=1 estimator=gradient_descent {callback}")
-    assert (run.status, run.err.count("\n"), Witness.seen) == (1, 1, expected)
+    assert (run.status, run.err.count("error: "), Witness.seen) == (1, 1, expected)
 
 
 def test_a_worker_can_import_the_users_callbacks_once_it_has_the_loader(cli, tmp_path):

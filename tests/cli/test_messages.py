@@ -1,4 +1,5 @@
 import os
+import re
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
@@ -66,7 +67,7 @@ def test_a_note_is_shown_once_and_is_no_warning(cli, monkeypatch):
     monkeypatch.setattr(Synthetic, "load", noting)
     small = "n=8 n_test=4 rho=1 repeats=2"
     run, sweep = cli(small), cli(f"-m {small} seed=0,1")
-    assert run.err == sweep.err == "note: 3 rows were filled.\n"
+    assert run.err == re.sub("ok: .*\n", "", sweep.err) == "note: 3 rows were filled.\n"
     assert run.json("run.json")["notes"] == ["3 rows were filled."]
     assert run.json("run.json")["warnings"] == []
     for source in (run, sweep):

@@ -1,25 +1,31 @@
 """From settings to the cases of a study. Whatever an experiment fits is built here, once."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from omegaconf import OmegaConf
 
 from spikecli.config.build import build
-from spikecli.config.groups import option_file
+from spikecli.config.groups import options
 from spikecli.config.parts import flips_labels, method_of, source_of, task_of
 from spikecli.config.settings import Settings
+from spikecli.core.checks import one_of
 from spikecli.core.errors import InputError, SettingError
 from spikecli.core.result import Scalar
+from spikecli.core.storage import class_name
 from spikecli.data import Classification
 from spikecli.methods import Method
-from spikecli.study import Calibration, Case, Measure
+from spikecli.study import Calibration, Case, LpRisk, Measure, Membership
 from spikecli.study.case import Scaled
+from spikecli.study.risks import Norm
 
 #: `experiment.methods`: by label, the overrides that make each method from the run's settings.
 Methods = dict[str, str | None]
 
 _FOR_THE_WHOLE_CURVE = ("repeats", "threads", "experiment.")
+_LP = r"l\d+(?:\.\d+)?"
+_OUR_NUMBER = re.compile(rf"(?:signal_)?(?:({_LP}|sup|h1)_risk|(membership)_auc)")
 
 
 def case_of(
@@ -42,16 +48,29 @@ def case_of(
 
 
 def measures_of(settings: Settings) -> list[Measure]:
-    """Those that the key `measures` lists by name or by `_target_`, and that of `std=true`."""
+    """Those that the key `measures` lists by name or by `_target_`, and that of `std=true`.
+
+    One of ours that `experiment.measure` names need not be listed.
+    """
     measures: list[Measure] = [Calibration(settings.take("level"))] if settings.take("std") else []
-    for entry in settings.take("measures"):
-        node: Any = entry
-        if isinstance(entry, str):
-            option = OmegaConf.load(option_file("measure", entry, settings.folders))
-            node = OmegaConf.to_container(option)
-        if (measure := build(settings, "measure", Measure, node)) not in measures:
-            measures.append(measure)
-    return measures
+    measures += [_measure(settings, entry) for entry in settings.take("measures")]
+    judged = _OUR_NUMBER.fullmatch(str(settings.read("experiment").get("measure")))
+    # A user's own measure may give a number of the same name.
+    if judged and all(isinstance(each, Calibration | Membership | Norm) for each in measures):
+        measures.append(_measure(settings, judged[1] or judged[2]))
+    return [measure for place, measure in enumerate(measures) if measure not in measures[:place]]
+
+
+def _measure(settings: Settings, entry: Any) -> Measure:
+    if isinstance(entry, str):
+        files = options("measure", settings.folders)
+        if entry in files:
+            entry = OmegaConf.to_container(OmegaConf.load(files[entry]))
+        elif re.fullmatch(_LP, entry):
+            entry = {"_target_": class_name(LpRisk), "p": float(entry[1:])}
+        else:
+            raise SettingError("measure", entry, f"{one_of(list(files))}, or l<p> as in l1 or l2.5")
+    return build(settings, "measure", Measure, entry)
 
 
 def variants(settings: Settings, methods: Methods) -> dict[str, Settings]:

@@ -69,7 +69,8 @@ class ScalingExperiment(StudyExperiment):
             raise InputError(
                 "experiment.predict=true needs the operator's spectrum, which is known for "
                 "task=regress and a ridge or ridgeless kernel estimator: on dataset=sphere, and "
-                "for kernel=linear with a linear target on dataset=gaussian or hypercube."
+                "for kernel=linear with a linear target on dataset=gaussian or hypercube. There "
+                "must be no shift and no dataset.ambient."
             )
         return [case for case in cases if "n" in case.labels] + [
             resized(case, n)
@@ -79,9 +80,9 @@ class ScalingExperiment(StudyExperiment):
 
     def analyse(self, study: Study) -> Result:
         errors = study.cases[0].task.measures
-        headline = errors.headline(all(case.synthetic for case in study.cases))
         decomposed = replace(study, cases=[self._decomposed(case) for case in study.cases])
         records = fit_sizes(decomposed, self.measure, self.predict)
+        headline = errors.headline(bool(records.table[errors.excess].notna().all()))
         measure, metrics = self.measure or headline, dict[str, Scalar]()
         others = [name for name in dict.fromkeys([headline, *records.measured]) if name != measure]
         tables: dict[str, list[dict]] = {"scaling": [], "curves": [], "rates": [], "laws": []}
@@ -133,6 +134,8 @@ class ScalingExperiment(StudyExperiment):
         """The `trend`, with what theory says of it and the values at the largest size behind it."""
         source, changes, errors = case.synthetic, joint_limits.changes_of(case), case.task.measures
         objections = list(source.doubts) if source else []
+        if source and source.extrapolates:
+            objections.append("test inputs lie off the training domain, where no n determines f*")
         objections += joint_limits.objections_to(changes, fits["n"].max(), case.source.dimension)
         found, laws = trend(fits, measure, "; ".join(objections), _thinning(case))
         if changes:
@@ -145,13 +148,7 @@ class ScalingExperiment(StudyExperiment):
         )
         found |= {"theory_exponent": None, "noise_variance": noise}
         # The theorems are about one problem and one kernel at all sizes.
-        if (
-            source
-            and noise
-            and source.domain.is_regular
-            and measure == errors.excess
-            and not changes
-        ):
+        if source and noise and source.is_regular and measure == errors.excess and not changes:
             found["theory_exponent"] = case.method.risk_exponent(source.dimension)
         last, *_ = curve[curve["n"] == found["fitted_to"]].to_dict("records") or [{}]
         bands = (name + end for name in (measure, "risk", *others) for end in ("", "_low", "_high"))
@@ -187,4 +184,4 @@ def _thinning(case: Case) -> float | None:
     if not source or source.domain.has_repeats or joint_limits.growth_of_d(case.scaled) > 0:
         return None
     # The gamma of a Gaussian spike, and so of an activation's, is a squared width.
-    return -(2 if spike is None or isinstance(spike, Gaussian) else 1) / source.dimension
+    return -(2 if spike is None or isinstance(spike, Gaussian) else 1) / source.domain.dimension

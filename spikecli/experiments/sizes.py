@@ -12,7 +12,7 @@ import numpy as np
 from spikecli.analysis.bias_variance import Decomposed
 from spikecli.analysis.harmonics import target_energies
 from spikecli.analysis.known_risks import predictions_for
-from spikecli.core.errors import PseudoInverseWarning, SettingError, warn
+from spikecli.core.errors import InputError, PseudoInverseWarning, SettingError, warn
 from spikecli.data import Dataset, Synthetic, Target
 from spikecli.data.splitting import random_order
 from spikecli.data.tasks import mean_square_error
@@ -27,7 +27,7 @@ _SIGNAL_ROWS = 500
 
 def sizes_for(case: Case, sizes: Sequence[int]) -> Sequence[int]:
     """The sizes, which for a file end at the training rows that every draw has."""
-    if case.synthetic:
+    if case.source.training_size:
         return sizes
     draws = Study([case], needs_test_rows=True).datasets()
     available = min(len(data.train) for _, data in draws)
@@ -41,7 +41,7 @@ def sizes_for(case: Case, sizes: Sequence[int]) -> Sequence[int]:
 
 def resized(case: Case, n: int) -> Case:
     """The case with n training points: drawn, or taken from a file's."""
-    if case.synthetic:
+    if case.source.training_size:
         return case.at({"n": n}, source=case.source.replace(n=n))
     return case.at({"n": n}, transform=partial(_subsample, n))
 
@@ -52,10 +52,7 @@ def in_dimensions(cases: Sequence[Case], dimensions: Sequence[int]) -> Iterator[
         if not (dimensions and (source := case.synthetic)):
             yield case
             continue
-        for d in dimensions:
-            domain, target = source.domain.replace(d=d), source.target
-            target = target.replace(domain=domain) if "domain" in target.arguments() else target
-            yield case.at({"d": d}, source=source.replace(domain=domain, target=target))
+        yield from (case.at({"d": d}, source=source.in_dimension(d)) for d in dimensions)
 
 
 def by_curve(cases: Sequence[Case]) -> dict[str, list[Case]]:
@@ -90,6 +87,11 @@ def fit_sizes(study: Study, measure: str | None, predict: bool) -> Records:
 
     def columns(trial: Trial, case: Case) -> dict[str, Any]:
         require_number(trial, measure)
+        if len(trial.data.train) != size_of(case):
+            raise InputError(
+                f"{type(case.source).__name__} gives {len(trial.data.train):,} training rows for "
+                f"n={size_of(case):,}. Its argument n must be their number."
+            )
         if not (predict and (source := case.synthetic)):
             return _columns(trial, case)
         method = case.method.method if isinstance(case.method, Decomposed) else case.method
@@ -101,7 +103,8 @@ def fit_sizes(study: Study, measure: str | None, predict: bool) -> Records:
         with warnings.catch_warnings(action="ignore", category=PseudoInverseWarning):
             return replace(study, cases=cases).run(columns)
 
-    largest = {case.name: case for case in sorted(study.cases, key=size_of) if not case.synthetic}
+    subsampled = (case for case in study.cases if not case.source.training_size)
+    largest = {case.name: case for case in sorted(subsampled, key=size_of)}
     first = run([case for case in study.cases if largest.get(case.name, case) is case])
     chosen = {(row["method"], row["repeat"]): row for row in first.rows}
     smaller = [

@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from spikecli.core.model import Split
-from spikecli.data import Pixels, Regression, Units
+from spikecli.data import Classification, Pixels, Regression, Task, Units
 from spikecli.data.sample import Rows, Sample
 from spikecli.data.tasks import Uncertainty
 
@@ -25,8 +26,9 @@ def prediction_table(
     Last comes each row's `line` or `index`, unless it is a drawn point that its inputs name. With
     `keeps_inputs` a column of that name keeps it, and the row's number becomes `row_<name>`.
     """
+    truth = _truth_columns(units.task, rows.truth) if isinstance(rows, Sample) else {}
     is_drawn, rows = rows.origins is None, rows.rows if isinstance(rows, Sample) else rows
-    outputs, inputs = units.task.columns(rows.y, parts, **uncertainty), rows.cells
+    outputs, inputs = units.task.columns(rows.y, parts, **uncertainty) | truth, rows.cells
     is_wide = len(units.input_names if inputs is None else inputs.columns) > _MOST_COPIED_INPUTS
     if isinstance(units.encoder, Pixels) or (is_wide and units.task != Regression()):
         inputs = pd.DataFrame()
@@ -39,6 +41,16 @@ def prediction_table(
             name = f"row_{name}"
         outputs[name] = rows.lines
     return pd.DataFrame(renamed_apart(copied, outputs) | outputs)
+
+
+def _truth_columns(task: Task, truth: Tensor | None) -> dict[str, np.ndarray]:
+    """`truth`, the best prediction there is, where that is known: f*, or the likeliest class."""
+    if truth is None:
+        return {}
+    if isinstance(task, Classification):
+        return {"truth": task.decode(truth)}
+    curves = task.curves(truth).items()
+    return {f"truth_{target}" if target else "truth": values.numpy() for target, values in curves}
 
 
 def columns_of(table: pd.DataFrame | None) -> dict[str, np.ndarray]:

@@ -57,6 +57,10 @@ def trend(
             where inputs do not crowd as n grows.
     """
     curve, first_substitute = _solved(fits, measure)
+    if empty := fits.loc[fits[measure].isna(), "n"].tolist():
+        objection = objection or f"{measure} is empty for some fits from n = {min(empty):,} on"
+        curve = Curve(curve.fits[curve.fits["n"] < min(empty)], measure)
+    objection = objection or _hidden_spike(curve)
     verdict, evidence, found, overfits = judge(curve, objection, thinning)
     sizes = curve.sizes[law_sizes(len(curve.sizes))].tolist()
     return {
@@ -72,6 +76,23 @@ def trend(
         "exact_to": curve.exact_to,
         "pseudo_inverse_from": first_substitute,
     }, _law_table(curve, found.laws)
+
+
+def _hidden_spike(curve: Curve) -> str:
+    """Why a fall of the H¹ risk must end, if the spikes' share of it does not fall as well.
+
+    That share is about n·width^(d − 2), so it can grow unseen while the signal's error shrinks.
+    """
+    if curve.measure != "h1_risk" or "signal_h1_risk" not in curve.fits or len(curve.sizes) < 2:
+        return ""
+    shares = curve.fits["risk"] - curve.fits["signal_h1_risk"].astype(float)
+    spikes = Curve(curve.fits.assign(spikes=shares), curve.measure)
+    # A share that rounding can make negative is too small to tell.
+    if not (spikes.values("spikes")[:, -1] > 0).all() or curve.trend().direction != "vanishes":
+        return ""
+    exponent = spikes.exponent("spikes")
+    words = f"the risk falls, but the spikes' share of it has the exponent {exponent.estimate:z.2f}"
+    return words if exponent.high >= 0 else ""
 
 
 def _law_table(curve: Curve, laws: Comparison | None) -> pd.DataFrame:

@@ -89,14 +89,20 @@ def among_numbers(signal: Tensor, y: Tensor, scales: Tensor) -> Suspects:
 
 
 def flip_auc(suspects: Suspects | None, train: Sample) -> float | None:
-    """The chance that a flipped label is more suspect than a clean one, with ties counted half.
+    """The chance that a flipped label is more suspect than a clean one.
 
     It is None unless some labels are known to be flipped, and others to be clean.
     """
     if suspects is None or (is_flipped := train.is_flipped) is None:
         return None
-    flipped, clean = int(is_flipped.sum()), int((~is_flipped).sum())
-    if not (flipped and clean):
+    return auc(suspects.suspicion, is_flipped)
+
+
+def auc(scores: np.ndarray, is_positive: np.ndarray) -> float | None:
+    """The chance that a positive scores above a negative, with ties counted half, if both occur."""
+    positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
+    if not (positives and negatives):
         return None
-    ranks = pd.Series(suspects.suspicion).rank().to_numpy()
-    return float(ranks[is_flipped].sum() - flipped * (flipped + 1) / 2) / (flipped * clean)
+    ranks = pd.Series(scores).rank().to_numpy()
+    wins = float(ranks[is_positive].sum()) - positives * (positives + 1) / 2
+    return wins / (positives * negatives)

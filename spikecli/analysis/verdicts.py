@@ -82,13 +82,13 @@ class Judgement(NamedTuple):
     overfits: bool | None
 
 
-def judge(curve: Curve, objection: str, thinning: float | None) -> Judgement:
+def judge(curve: Curve, objection: str, thinning: float | None, narrows: bool = False) -> Judgement:
     """The verdict on a curve. The other arguments are those of `curves.trend`."""
     found, measure, objection = curve.trend(), curve.measure, objection or _peak(curve)
     overfits, no_overfitting = _overfitting(curve, found)
     if found.direction == "vanishes":
         objection = objection or _wide_spike(curve, thinning)
-    found = found.turning(objection) if objection else _lasting(curve, found, overfits)
+    found = found.turning(objection) if objection else _lasting(curve, found, overfits, narrows)
     is_excess = measure.endswith(("_risk", Classification.measures.excess))
     if not is_excess and found.laws and found.direction != "grows":
         found = found._replace(direction="undecided", reason=_unknown_floor(measure))
@@ -127,7 +127,7 @@ def _wide_spike(curve: Curve, thinning: float | None) -> str:
     )
 
 
-def _lasting(curve: Curve, found: Trend, overfits: bool | None) -> Trend:
+def _lasting(curve: Curve, found: Trend, overfits: bool | None, narrows: bool) -> Trend:
     """The trend, unless the parts of the risk or of the fit show that it may not last."""
     if found.direction == "vanishes":
         reason = _hidden_plateau(curve)
@@ -140,11 +140,15 @@ def _lasting(curve: Curve, found: Trend, overfits: bool | None) -> Trend:
     has_begun = found.direction == "undecided" and curve.exponent("risk").high < 0
     if found.laws and not has_begun and _ridge_gains(curve):
         return found.turning(f"{_NOT_BEGUN}, but the signal fits less of the noise as n grows")
-    if found.direction == "levels off" and (
-        overfits is False or curve.last("bias_squared") > curve.last("variance")
-    ):
+    # More points bring a bias down, unless the kernel narrows as quickly as they crowd.
+    may_fall = overfits is False or (_is_mostly_bias(curve) and not narrows)
+    if found.direction == "levels off" and may_fall:
         return found.turning(f"{_NOT_BEGUN}: its level is mostly bias, and not fitted noise")
     return found
+
+
+def _is_mostly_bias(curve: Curve) -> bool:
+    return curve.last("bias_squared") > curve.last("variance")
 
 
 def _hidden_plateau(curve: Curve) -> str:
@@ -214,3 +218,5 @@ def _caveats(curve: Curve, found: Trend) -> Iterator[str]:
     drift = max(exponent.low, -exponent.high)
     if found.direction == "levels off" and fits_power and drift > _DRIFT:
         yield f"a power law as slow as n^{exponent.estimate:.2f} fits too"
+    if found.direction == "levels off" and _is_mostly_bias(curve):
+        yield "the level is mostly bias, since the kernel narrows as quickly as points crowd"

@@ -89,13 +89,13 @@ class SpikeEstimator(BaseEstimator):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments and, if `deep`, those within a `Kernel`, such as `kernel__bandwidth`."""
-        own = super().get_params(deep=False)
-        return _with_inner(own) if deep else own
+        arguments = super().get_params(deep=False)
+        return _with_inner(arguments) if deep else arguments
 
     def set_params(self, **params: Any) -> Self:
         """Change any of `get_params`. A `Kernel` is replaced by a copy, and is never changed."""
-        own = _changed(self.get_params(deep=False), params, type(self).__name__)
-        return super().set_params(**own)
+        arguments = _changed(self.get_params(deep=False), params, type(self).__name__)
+        return super().set_params(**arguments)
 
     def predict_split(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:  # noqa: N803
         """The two parts that sum to the prediction or, for classes, to the scores.
@@ -148,11 +148,10 @@ class SpikeEstimator(BaseEstimator):
             target=tuple(targets), standardize=standardize, task=Regression()
         )
         coding, _, rows = source.training_rows(hasattr(self, "feature_names_in_"))
-        coding, rows, _ = coding.fit(rows, rows.take(np.arange(0)), source.missing == "impute")
+        rows = replace(rows, weights=torch.from_numpy(weights[rows.lines]))
         if isinstance(task, Classification):
             rows = replace(rows, y=np.array(task.classes, dtype=object)[y[rows.lines].astype(int)])
-        train = replace(task.sample(rows), weights=torch.from_numpy(weights[rows.lines]))
-        units = source.units_of(train, coding, list(source.targets), task)
+        train, _, units = source.samples(coding, list(targets), rows, rows.take(np.arange(0)), task)
         settings = settings.following(len(train))
         data = Dataset(
             train, train.take(slice(0)), units, Draw(settings.take("seed")), source.dimension
@@ -264,20 +263,22 @@ def _with_inner(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _changed(arguments: dict[str, Any], changes: dict[str, Any], owner: str) -> dict[str, Any]:
     """The arguments after changes that are named as in `_with_inner`."""
-    own, within = dict(arguments), dict[str, dict[str, Any]]()
+    changed, within = dict(arguments), dict[str, dict[str, Any]]()
     for key, value in changes.items():
         name, _, inner = key.partition("__")
-        if name not in own:
-            raise InputError(f"Invalid parameter {name!r} for {owner}, which has {list(own)}.")
+        if name not in changed:
+            raise InputError(f"Invalid parameter {name!r} for {owner}, which has {list(changed)}.")
         if inner:
             within.setdefault(name, {})[inner] = value
         else:
-            own[name] = value
+            changed[name] = value
     for name, inner_changes in within.items():
-        if not isinstance(part := own[name], Part):
+        if not isinstance(part := changed[name], Part):
             raise InputError(
                 f"{name}__{next(iter(inner_changes))} needs an object such as a Kernel, and "
                 f"{name} is {part!r}. A kernel given by name takes `bandwidth` and `overrides`."
             )
-        own[name] = part.replace(**_changed(part.arguments(), inner_changes, type(part).__name__))
-    return own
+        changed[name] = part.replace(
+            **_changed(part.arguments(), inner_changes, type(part).__name__)
+        )
+    return changed

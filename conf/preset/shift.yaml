@@ -18,3 +18,4 @@ experiment:
     spiky_beyond: shift=sphere
     ridge_beyond: shift=sphere spike=none estimator=ridge
     plain: spike=none
+    noiseless_beyond: shift=sphere spike=none noise.variance=0

@@ -41,20 +41,26 @@ def flips_labels(settings: Keys) -> bool:
 
 
 def source_of(settings: Keys) -> Source:
-    kind, task = class_of("dataset", settings.read("dataset")), _named_task(settings)
+    node, task = settings.take("dataset"), _named_task(settings)
+    kind = class_of("dataset", node)
     flips = build(settings, "noise", FlipNoise) if flips_labels(settings) else None
+    of_manifold = [key for key in _MANIFOLD_KEYS if key in node and key not in parameters(kind)]
+    embedding = {key: node.pop(key) for key in of_manifold}
     if issubclass(kind, Domain):
-        return _synthetic(settings, kind, task, flips)
+        domain = build(settings, "dataset", Domain, node, d=lambda: settings.take("d"))
+        return _synthetic(settings, domain, embedding, task, flips)
+    if any(embedding.values()):
+        raise InputError(f"dataset.ambient rotates a domain, and {kind.__name__} is none.")
     if settings.read("shift"):
         raise InputError(
             f"shift= draws synthetic test inputs, so it needs a domain, and not {kind.__name__}. A "
             "file takes other test rows as dataset.test_path."
         )
     if issubclass(kind, Measured):
-        return build(settings, "dataset", Source, task=lambda: task, noise=lambda: flips)
+        return build(settings, "dataset", Source, node, task=lambda: task, noise=lambda: flips)
     if flips:
         raise InputError(f"noise=flip needs a file, images or a domain, and not {kind.__name__}.")
-    # A size that has a default is the source's own business.
+    # A size that has a default keeps it, unless the option's file says otherwise.
     arguments = inspect.signature(kind).parameters
     supplies = {
         key: partial(settings.take, key)
@@ -62,17 +68,19 @@ def source_of(settings: Keys) -> Source:
         if key in arguments and arguments[key].default is inspect.Parameter.empty
     }
     if not isinstance(task, Classification):
-        return build(settings, "dataset", Source, None, **supplies)
+        return build(settings, "dataset", Source, node, **supplies)
     if "task" not in arguments:
         raise InputError(f"{kind.__name__} has no field `task`, so it cannot give classes.")
-    return build(settings, "dataset", Source, None, task=lambda: task, **supplies)
+    return build(settings, "dataset", Source, node, task=lambda: task, **supplies)
 
 
-def _synthetic(settings: Keys, kind: type, task: Task | None, flips: FlipNoise | None) -> Synthetic:
-    node = settings.take("dataset")
-    of_manifold = [key for key in _MANIFOLD_KEYS if key in node and key not in parameters(kind)]
-    embedding = {key: node.pop(key) for key in of_manifold}
-    base = build(settings, "dataset", Domain, node, d=lambda: settings.take("d"))
+def _synthetic(
+    settings: Keys,
+    base: Domain,
+    embedding: dict[str, Any],
+    task: Task | None,
+    flips: FlipNoise | None,
+) -> Synthetic:
     domain, shifted = _embedded(settings, base, embedding), _shifted(settings, base)
     test_domain = shifted and _embedded(settings, shifted, embedding)
     n, n_test = settings.take("n"), settings.take("n_test")

@@ -60,7 +60,7 @@ def prepare(
         ]
     for key in IMPLIED:
         if key in keys and key not in present and (group := key.partition(".")[0]) not in keys:
-            values = values_of([own for own in prepared if key_of(own) == key][-1])
+            values = values_of([item for item in prepared if key_of(item) == key][-1])
             prepared.insert(0, f"{group}={implied_option(key, values, keys)}")
     return prepared
 

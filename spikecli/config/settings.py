@@ -3,7 +3,7 @@
 import copy
 import re
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
@@ -256,13 +256,12 @@ class Settings:
         chosen = option_file(group, parse(typed[group]).value(), self.folders)
         return name not in OmegaConf.load(chosen)
 
-    def idle_overrides(self, spared: Collection[str] = ()) -> list[str]:
+    def idle_overrides(self) -> list[str]:
         """The user's overrides, and the keys of their experiment file, that no part has taken.
 
         A file's keys may be meant for an option that the command line replaced, as a preset's are.
-        The keys in `spared` are never listed.
         """
-        harmless = {*self._taken, *_NEVER_IDLE, *spared}
+        harmless = {*self._taken, *_NEVER_IDLE}
         typed = {key_of(override): override for override in self.overrides}
         in_file = [] if typed.keys() & set(GROUPS) - {"launcher"} else self.file_keys
         return [
@@ -272,8 +271,8 @@ class Settings:
             and not (key.startswith("hydra") or is_own_group(key, self.folders))
         ]
 
-    def idle_warnings(self, spared: Collection[str] = ()) -> list[str]:
-        return [f"{words} has no effect on this run." for words in self.idle_overrides(spared)]
+    def idle_warnings(self) -> list[str]:
+        return [f"{words} has no effect on this run." for words in self.idle_overrides()]
 
     def as_written(self) -> dict[str, Any]:
         """The whole configuration with its interpolations, from which it can be made again."""

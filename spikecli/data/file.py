@@ -1,6 +1,5 @@
 """A researcher's own data: columns of a file, split into training and test rows."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -89,9 +88,6 @@ class File(Measured):
     frame: pd.DataFrame | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        for key in ("path", "test_path"):
-            if isinstance(value := getattr(self, key), os.PathLike):
-                object.__setattr__(self, key, os.fspath(value))
         super().__post_init__()
         if self.frame is None and not self.path:
             raise SettingError("path", self.path, "the path of a table, such as a CSV file")
@@ -147,7 +143,7 @@ class File(Measured):
         coding = units.table_coding
         make_available(self.encoder, [column.embedding for column in coding.columns])
         classes = units.task.classes if isinstance(units.task, Classification) else ()
-        rows = self._new_rows(0, coding, self.targets or units.target_names, classes)
+        rows = self._new_rows(coding, self.targets or units.target_names, classes, is_test=False)
         if rows.y is not None and np.prod(rows.y.shape[1:]) != len(units.target_names):
             allowed = f"a column for each of the model's targets, {listed(units.target_names)}"
             raise SettingError("dataset.target", self.target, allowed)
@@ -158,7 +154,8 @@ class File(Measured):
 
         Without `has_names` it stands for an array, in which no column of numbers is an identifier.
         """
-        table = self._training_table()
+        named = [*self.targets, *(self.latlon or ()), *(self.features or ())]
+        table = self._table(list(filter(None, named)), is_test=False)
         targets = self._target_columns(table)
         options = (self.features, self.ignore, self.latlon or (), self.categories, self.group)
         selection = Selection(self._reader(table), targets, *options, self.encoder, has_names)
@@ -174,22 +171,21 @@ class File(Measured):
             check_classes(rows.y, f"The column {names[0]!r} of {self.path or 'the DataFrame'}")
             if self.task is None:
                 note(f"The target {names[0]!r} holds labels, so they are predicted as classes.")
-        samples = partial(self._samples, coding, names)
+        samples = partial(self.samples, coding, names)
         if self.test_path is None:
             return Pool(rows, self.test_fraction, samples)
         classes = tuple(np.unique(rows.y)) if isinstance(rows.y, np.ndarray) else ()
-        if self.missing == "impute":
-            coding = coding.replace(fills=())
-        test = self._new_rows(1, coding, names, classes)
+        test = self._new_rows(coding, names, classes, is_test=True)
         if test.y is not None:
             test = with_overlap(
                 test, shared_groups(coding, rows, test), f"rows of {self.test_path}"
             )
         return Pool(rows, test, samples)
 
-    def _samples(
+    def samples(
         self, coding: Coding, targets: list[str], train: Rows, test: Rows, task: Task
     ) -> tuple[Sample, Rows, Units]:
+        """The training sample, the test rows and the units, in the coding that `train` defines."""
         coding, train, test = coding.fit(train, test, impute=self.missing == "impute")
         sample = task.sample(train)
         return sample, test, self.units_of(sample, coding, targets, task)
@@ -207,10 +203,6 @@ class File(Measured):
             weights=train.weights,
             coding=coding,
         )
-
-    def _training_table(self) -> Table:
-        named = [*self.targets, *(self.latlon or ()), *(self.features or ())]
-        return self._table(0, list(filter(None, named)))
 
     def _target_columns(self, table: Table) -> Columns:
         """A category stands for class labels."""
@@ -237,18 +229,18 @@ class File(Measured):
         return {at: Column(column.name, unit=column.unit) for at, column in columns.items()}
 
     def _new_rows(
-        self, which: int, coding: Coding, names: Sequence[str], classes: tuple[str, ...]
+        self, coding: Coding, names: Sequence[str], classes: tuple[str, ...], is_test: bool
     ) -> Rows:
-        """The rows of `path` (0) or `test_path` (1), with targets if they have any."""
-        table = self._table(which, [*coding.names, *names])
+        """The rows of `test_path` or, for a fitted model, of `path`, with any targets."""
+        table = self._table([*coding.names, *names], is_test)
         reader, targets = self._reader(table), {}
-        if coding.fills is None and reader.missing == "impute":
-            reader.missing = "refuse"
+        if not is_test and coding.fills is None and reader.missing == "impute":
+            reader.missing = "refuse"  # The model has no means to fill in.
         present = {at for name in names for at in table.matches(name)}
         present -= {at for name in (*coding.names, *self.ignore) for at in table.matches(name)}
         # A mark of a missing value, such as NA, may be the name of a class.
         is_given = [(reader.labels(at, classes) != "").any() for at in present if classes]
-        if any(is_given) or not all(map(table.is_empty, present)) or (self.target and not which):
+        if any(is_given) or not all(map(table.is_empty, present)) or (self.target and not is_test):
             found = self._find_targets(table, names, "the model's target")
             units = dict(zip(found, (column.unit for column in coding.targets), strict=False))
             kind: Literal["category", "number"] = "category" if classes else "number"
@@ -260,7 +252,7 @@ class File(Measured):
             override = option("ignore", [*self.ignore, *(table.names[at] for at in targets)])
             return [f"leave out the target with {override}"] * (set(faulty) <= set(targets))
 
-        if which:
+        if is_test:
             return reader.new_rows(coding, targets, need_targets=bool(targets))
         return reader.new_rows(coding, targets, leave_out=leave_out)
 
@@ -270,15 +262,15 @@ class File(Measured):
             names = [whole]
         return [table.find(name, role) for name in names]
 
-    def _table(self, which: int, wanted: Sequence[str]) -> Table:
-        """The table of `path` or `frame` (0), or of `test_path` (1)."""
-        skip_key, sheet_key = (("skip_lines", "sheet"), ("test_skip_lines", "test_sheet"))[which]
-        if self.frame is not None and not which:
+    def _table(self, wanted: Sequence[str], is_test: bool) -> Table:
+        """The table of `test_path`, or else of `path` or `frame`."""
+        skip_key, sheet_key = ("test_" * is_test + key for key in ("skip_lines", "sheet"))
+        if self.frame is not None and not is_test:
             table, keys = Table.of(self.frame), [skip_key]
             if not len(table):
                 raise InputError("The DataFrame has no rows.")
         else:
-            path = Path(str((self.path, self.test_path)[which])).expanduser()
+            path = Path(str(self.test_path if is_test else self.path)).expanduser()
             skipped = Skipped(skip_key, getattr(self, skip_key))
             text, sheet = (self.header, self.encoding, self.separator), getattr(self, sheet_key)
             layout = Layout(path, wanted, skipped, *text, sheet_key, sheet or self.sheet)

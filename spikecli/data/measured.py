@@ -1,11 +1,13 @@
 """What files and images share: rows that are read once, from which each draw takes its own."""
 
+import os
 import time
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -35,6 +37,13 @@ class Pool(NamedTuple):
     test: Rows | float
     samples: Callable[[Rows, Rows, Task], tuple[Sample, Rows, Units]]
 
+    @property
+    def pictures(self) -> list[Path]:
+        """The files that the rows name."""
+        both = (rows for rows in (self.rows, self.test) if isinstance(rows, Rows))
+        cells = (rows.contents.to_numpy().ravel() for rows in both if rows.contents is not None)
+        return [cell for cell in chain.from_iterable(cells) if isinstance(cell, Path)]
+
 
 class _Reading(NamedTuple):
     """A pool, and what was said in reading it, which concerns every run that uses it."""
@@ -47,6 +56,7 @@ class _Reading(NamedTuple):
 _last_reading: dict[str, _Reading] = {}
 # The coarsest clock of a file system, in seconds. A file that is newer may change again unseen.
 _CLOCK_STEP = 2
+_PATH_KEYS = ("path", "test_path")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +77,9 @@ class Measured(Source):
     noise: FlipNoise | None = None
 
     def __post_init__(self) -> None:
+        for key in _PATH_KEYS:
+            if isinstance(value := getattr(self, key, None), os.PathLike):
+                object.__setattr__(self, key, os.fspath(value))
         super().__post_init__()
         if self.noise is not None and self.task is not None:
             self.noise.check(self.task)
@@ -120,30 +133,31 @@ class Measured(Source):
     @cached_property
     def _read(self) -> _Reading:
         """The methods and jobs of one process share a reading while its files stay the same."""
-        key = self._key()
-        if key is not None and key in _last_reading:
-            return _last_reading[key]
-        _last_reading.clear()
+        start = time.time()
+        for key in _last_reading:
+            if key == self._key(_last_reading[key].pool, start):
+                return _last_reading[key]
+        _last_reading.clear()  # Its memory is free before the next is read.
         with held_notes() as notes, warnings.catch_warnings(record=True, action="always") as caught:
             reading = _Reading(self._read_pool(), notes, caught or [])
-        if key is not None:
-            _last_reading[key] = reading
+        if (new_key := self._key(reading.pool, start)) is not None:
+            _last_reading[new_key] = reading
         return reading
 
-    def _key(self) -> str | None:
-        """All that the pool depends on, or None if a change could go unseen."""
+    def _key(self, pool: Pool, start: float) -> str | None:
+        """All that a pool read at `start` depends on, or None if a change could go unseen."""
         options = self.arguments() | dict.fromkeys(("n_train", "n_test", "noise"))
-        paths = [
-            Path(path).expanduser() for key in ("path", "test_path") if (path := options.get(key))
-        ]
-        files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
+        paths = [Path(path).expanduser() for key in _PATH_KEYS if (path := options.get(key))]
+        files = [file for path in paths for file in (path, *path.rglob("*"))] + pool.pictures
         stamps = [
             (file.absolute(), (stat := file.stat()).st_size, max(stat.st_mtime, stat.st_ctime))
-            for file in files
+            for file in dict.fromkeys(files)
+            if file.is_file()
         ]
-        is_settled = all(changed < time.time() - _CLOCK_STEP for *_, changed in stamps)
+        is_settled = all(changed < start - _CLOCK_STEP for *_, changed in stamps)
         is_whole = options.get("path") and is_settled
-        return repr([type(self), options, stamps]) if is_whole else None
+        # A table's relative paths may start in the working directory.
+        return repr([type(self), options, Path.cwd(), stamps]) if is_whole else None
 
 
 def with_overlap(test: Rows, groups: np.ndarray | None, what: str) -> Rows:

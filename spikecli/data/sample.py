@@ -28,6 +28,7 @@ class Rows:
     times: np.ndarray | None = None
     is_seen: np.ndarray | None = None
     contents: pd.DataFrame | None = None
+    weights: Tensor | None = None
 
     def __getitem__(self, index: int) -> Any:
         return (self.inputs, self.y, self.origins)[index]
@@ -114,15 +115,8 @@ class Sample:
         """These points as the user gave them: with labels for classes, and each with a number."""
         origins = pd.RangeIndex(len(self), name="index") if self.origins is None else self.origins
         answers = self.y if self.labels is None else self.labels
-        carried = (
-            self.cells,
-            self.identifiers,
-            self.groups,
-            self.times,
-            self.is_seen,
-            self.contents,
-        )
-        return Rows(self.inputs, answers, origins, *carried)
+        shared: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Rows)}
+        return Rows(**shared | {"y": answers, "origins": origins})
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
         """The rows at these positions."""

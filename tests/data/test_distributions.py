@@ -1,6 +1,7 @@
 """Two Gaussian classes, shifted test inputs and manifolds, against closed forms and quadrature."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -15,15 +16,19 @@ from spikecli.core.seeds import Draw
 from spikecli.data import (
     Ball,
     Cap,
+    Dataset,
     FlipNoise,
     Hypercube,
     Manifold,
     Normal,
+    Sample,
+    Source,
     Sphere,
     Stretched,
     Synthetic,
     Tilted,
     TwoGaussians,
+    Units,
 )
 
 DERIVED = [
@@ -202,3 +207,20 @@ def test_the_ambient_dimension_may_follow_n():
 def test_what_has_no_meaning_is_refused(line, message):
     with pytest.raises(InputError, match=message):
         source(line).load(Draw())
+
+
+@dataclass(frozen=True)
+class Line(Source):
+    n: int
+    n_test: int = 7
+
+    def load(self, draw):
+        x = torch.from_numpy(draw.rng("inputs").random((self.n + self.n_test, 1)))
+        rows = Sample(x, x[:, 0])
+        return Dataset(rows.take(slice(self.n)), rows.take(slice(self.n, None)), Units(("x",)))
+
+
+def test_a_source_is_given_the_sizes_for_which_it_has_no_default(monkeypatch):
+    monkeypatch.setattr("spikecli.data.Line", Line, raising=False)
+    found = source("dataset._target_=spikecli.data.Line n=30")
+    assert (found, found.training_size) == (Line(30, 7), 30)

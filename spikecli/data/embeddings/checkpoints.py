@@ -41,7 +41,7 @@ class Checkpoint(NamedTuple):
     @property
     def media(self) -> list[Medium]:
         """What it can embed."""
-        return [own for own, names in _MARKS.items() if any(map(self._has, names))]
+        return [medium for medium, names in _MARKS.items() if any(map(self._has, names))]
 
     def _has(self, name: str) -> bool:
         return (self.folder / name).is_file()

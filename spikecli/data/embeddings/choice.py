@@ -40,9 +40,9 @@ def fit_embedding(name: str, medium: Literal["picture", "prose"], contents: Cont
 
 def make_available(encoder: Names, embeddings: Iterable[Embedding | None]) -> None:
     """Find or download the models that the user names for a saved model's embeddings."""
-    needed = [own for own in embeddings if isinstance(own, Pretrained)]
+    needed = [one for one in embeddings if isinstance(one, Pretrained)]
     for name in set(_each(encoder)) - {PIXELS, _PATCHES}:
-        revision = next((own.revision for own in needed if own.name == name), None)
+        revision = next((one.revision for one in needed if one.name == name), None)
         if not needed or checkpoints.named(name, revision).digest not in [n.digest for n in needed]:
             raise InputError(f"The model was not fitted with the encoder {name}. Leave that out.")
 

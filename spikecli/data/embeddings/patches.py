@@ -97,15 +97,15 @@ class Patches(Embedding):
         filters, offsets = _filters(_patches(few, _PATCH_SIDE, floor).flatten(0, 1))
         # Each projection is fitted to what the steps before it give.
         later = torch.empty(0)
-        own = cls(shape, _PATCH_SIDE, _CELLS, floor, _THRESHOLD, filters, offsets, *[later] * 3)
-        within = _cell_projection(own._pooled(_spread(images, _CELL_IMAGES)), shape[2])
+        draft = cls(shape, _PATCH_SIDE, _CELLS, floor, _THRESHOLD, filters, offsets, *[later] * 3)
+        within = _cell_projection(draft._pooled(_spread(images, _CELL_IMAGES)), shape[2])
         blocks = track(range(0, len(images), _BLOCK), "Fitting patches")
-        cells = torch.cat([own._pooled(images[at : at + _BLOCK]) @ within for at in blocks])
+        cells = torch.cat([draft._pooled(images[at : at + _BLOCK]) @ within for at in blocks])
         centre = cells.flatten(1).mean(dim=0)
         variances, directions = _components(cells.flatten(1) - centre, _COMPONENTS)
         weights = variances**-_FLATTENING
         weights /= (variances * weights**2).sum().sqrt()
-        return own.replace(within=within, centre=centre, across=directions * weights)
+        return draft.replace(within=within, centre=centre, across=directions * weights)
 
     @full_precision()
     def __call__(self, contents: Contents) -> Tensor:

@@ -101,7 +101,7 @@ def common_shape(pictures: Contents) -> tuple[int, int, int]:
     """The median height and width within `LONGEST_SIDE`, and 3 channels if any has colour."""
     sampled = pictures[:: 1 + len(pictures) // _SIZES_SAMPLED]
     try:
-        sizes = np.median([open_picture(own, LONGEST_SIDE).size for own in sampled], axis=0)
+        sizes = np.median([open_picture(one, LONGEST_SIDE).size for one in sampled], axis=0)
         channels = 3 if any(map(_has_colour, pictures)) else 1
     except PictureError:
         for_each(pictures, picture_fingerprint)  # It names all such pictures.

@@ -114,8 +114,8 @@ Forward = Callable[[dict[str, Tensor]], Tensor]
 def _unit_vectors(inputs: list[dict[str, Tensor]], forward: Forward) -> np.ndarray:
     """Only inputs of one shape share a batch, so there is no padding to influence a vector."""
     alike, vectors = defaultdict(list), dict[int, Tensor]()
-    for at, own in enumerate(inputs):
-        alike[tuple(tensor.shape for tensor in own.values())].append(at)
+    for at, tensors in enumerate(inputs):
+        alike[tuple(tensor.shape for tensor in tensors.values())].append(at)
     for group in alike.values():
         for start in range(0, len(group), _BATCH):
             some = group[start : start + _BATCH]

@@ -50,21 +50,21 @@ def read_folder(path: Path) -> dict[str, Pictures]:
         return {}
     # An unpacked archive often wraps the set in one more folder.
     depth = 0
-    while all(len(own) > depth + 2 and own[depth] == places[0][depth] for own in places):
+    while all(len(parts) > depth + 2 and parts[depth] == places[0][depth] for parts in places):
         depth += 1
-    tops = sorted({own[depth] for own in places if len(own) > depth + 1})
+    tops = sorted({parts[depth] for parts in places if len(parts) > depth + 1})
     train, test = (
         next((top for name in names for top in tops if top.lower() == name), None)
         for names in (_TRAIN, _TEST)
     )
     # Among other folders, a train/ that holds pictures and no classes is a class itself.
-    holds_classes = [len(own) > depth + 2 for own in places if own[depth] == (train or test)]
+    holds_classes = [len(parts) > depth + 2 for parts in places if parts[depth] == (train or test)]
     if 2 * sum(holds_classes) <= len(holds_classes) and set(tops) != {train, test}:
         return {"train": _part(root, places, depth)}
-    if unused := sorted({own[depth] for own in places} - {train, test}):
+    if unused := sorted({parts[depth] for parts in places} - {train, test}):
         note(f"In {path}, these are not read: {listed(unused)}.")
     return {
-        part: _part(root, [own for own in places if own[depth] == top], depth + 1)
+        part: _part(root, [parts for parts in places if parts[depth] == top], depth + 1)
         for part, top in (("train", train), ("test", test))
         if top
     }
@@ -87,9 +87,9 @@ def labelled(part: Pictures) -> Pictures:
 
 def _part(root: Path, places: list[tuple[str, ...]], depth: int) -> Pictures:
     """The folder at this depth names a picture's class."""
-    paths = np.array([root.absolute().joinpath(*own) for own in places], dtype=object)
-    labels = [_as_text(own[depth]) if len(own) > depth + 1 else "" for own in places]
-    names = np.array([_as_text("/".join(own)) for own in places], dtype=object)
+    paths = np.array([root.absolute().joinpath(*parts) for parts in places], dtype=object)
+    labels = [_as_text(parts[depth]) if len(parts) > depth + 1 else "" for parts in places]
+    names = np.array([_as_text("/".join(parts)) for parts in places], dtype=object)
     place = str(root.joinpath(*places[0][:depth]))
     return Pictures(paths, np.array(labels, dtype=object), place, names)
 

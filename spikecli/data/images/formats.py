@@ -4,16 +4,12 @@ import gzip
 import math
 import re
 import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from spikecli.core.errors import InputError, warn
-from spikecli.core.hardware import CPU
-from spikecli.core.memory import require_bytes
+from spikecli.data.faults import naming_faults, require_size
 from spikecli.data.images.folders import Pictures, is_picture, picture_files, read_folder
 from spikecli.data.names import listed
 
@@ -45,7 +41,7 @@ def read_images(path: Path) -> dict[str, Pictures]:
         if path.suffix.lower() != ".npz":
             raise InputError(f"{path} is neither a folder nor an .npz file. {_EXPECTED}")
         return _read_npz(path)
-    with _naming_faults(path):
+    with naming_faults(path):
         files = _array_files(path) if path.is_dir() else []
         if not files and (parts := read_folder(path)):
             return parts
@@ -62,7 +58,7 @@ def count_targets(path: Path) -> int:
     It is 1 where there are no labels to be found, a fault that `read_images` names.
     """
     shapes = []
-    with _naming_faults(path):
+    with naming_faults(path):
         if path.is_dir():
             names = ((file, _IDX_NAME.fullmatch(file.name.lower())) for file in _array_files(path))
             shapes = [_read_idx(file).shape for file, name in names if name and name[2] == "labels"]
@@ -89,25 +85,8 @@ def _array_files(folder: Path) -> list[Path]:
     ]
 
 
-@contextmanager
-def _naming_faults(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except EOFError as error:
-        raise InputError(f"{path} is cut off: {error}.") from error
-    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {error}.") from error
-
-
 def _require_size(path: Path, values: int, itemsize: int) -> None:
-    advice = "Save fewer or smaller images."
-    if values > MOST_PIXELS:
-        raise InputError(
-            f"{path} has {values:,} values, and the limit is {MOST_PIXELS:,}. {advice}"
-        )
-    require_bytes(2 * values * itemsize, CPU, f"Reading {path}", advice)
+    require_size(path, values, MOST_PIXELS, "values", 2 * itemsize, "Save fewer or smaller images.")
 
 
 def _parts(arrays: dict[tuple[str, str], tuple[np.ndarray, str]]) -> dict[str, Pictures]:
@@ -141,7 +120,7 @@ def _read_idx_set(files: list[Path]) -> dict[str, Pictures]:
 
 def _read_idx(path: Path) -> np.ndarray:
     """Two zero bytes, the type, the number of axes, their big-endian sizes, and the values."""
-    with _naming_faults(path), path.open("rb") as raw:
+    with naming_faults(path), path.open("rb") as raw:
         # Browsers unpack a download and keep its name, so the name does not tell.
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         magic = file.read(4)
@@ -164,7 +143,7 @@ def _read_cifar(folder: Path, files: list[Path]) -> dict[str, Pictures]:
     """A record is a label byte, then the red, green and blue planes of 32 × 32 bytes."""
     names = np.arange(_CIFAR_CLASSES)
     if (meta := folder / "batches.meta.txt") in files:
-        with _naming_faults(meta):
+        with naming_faults(meta):
             lines = meta.read_text("utf-8-sig").splitlines()
         names = np.array([line for line in lines if line.strip()])
     batches = [file for file in files if file != meta]
@@ -177,15 +156,15 @@ def _read_cifar(folder: Path, files: list[Path]) -> dict[str, Pictures]:
     _require_size(folder, sum(file.stat().st_size for file in batches), 1)
     parts = {}
     for part, prefix in (("train", "data"), ("test", "test")):
-        if own := [file for file in batches if file.name.startswith(prefix)]:
-            records = np.concatenate([_read_batch(file, len(names)) for file in own])
+        if chosen := [file for file in batches if file.name.startswith(prefix)]:
+            records = np.concatenate([_read_batch(file, len(names)) for file in chosen])
             images = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
             parts[part] = Pictures(images, names[records[:, 0]], f"The {part} part of {folder}")
     return parts
 
 
 def _read_batch(path: Path, classes: int) -> np.ndarray:
-    with _naming_faults(path):
+    with naming_faults(path):
         content = np.fromfile(path, np.uint8)
     if not len(content) or len(content) % _CIFAR_RECORD:
         raise InputError(
@@ -202,7 +181,7 @@ def _read_batch(path: Path, classes: int) -> np.ndarray:
 
 
 def _read_npz(path: Path) -> dict[str, Pictures]:
-    with _naming_faults(path):
+    with naming_faults(path):
         headers, chosen = _npz_index(path)
         for shape, kind in map(headers.__getitem__, chosen.values()):
             _require_size(path, math.prod(shape), kind.itemsize)
@@ -238,7 +217,9 @@ def _npz_roles(path: Path, shapes: dict[str, tuple[int, ...]]) -> dict[tuple[str
     for name in shapes:
         words = set(re.findall(r"train|test|(?:(?!train|test)[a-z])+|\d+", name.lower()))
         part, rest = "test" if "test" in words else "train", words - {"train", "test"}
-        found += [((part, role), name) for role, own in _NPZ_WORDS.items() if rest and rest <= own]
+        found += [
+            ((part, role), name) for role, known in _NPZ_WORDS.items() if rest and rest <= known
+        ]
     by_rank = sorted(shapes, key=lambda name: -len(shapes[name]))
     if (
         len(found) < len(shapes) <= 2

@@ -1,7 +1,6 @@
 """Images with labels: a set on disk, or scikit-learn's small digits."""
 
 import math
-import os
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
@@ -157,8 +156,6 @@ class Images(_ImageSource):
     path: str | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.path, os.PathLike):
-            object.__setattr__(self, "path", os.fspath(self.path))
         super().__post_init__()
         if not self.path:
             raise SettingError("path", self.path, "the path of a folder of images or an NPZ file")
@@ -327,11 +324,11 @@ def _brightest(pixels: Tensor) -> float:
 
 def _require_shape(part: Pictures, shape: tuple[int, ...], whose: str) -> None:
     """Flat images match any shape of their size, and an axis of length 1 does not count."""
-    own = part.images.shape[1:]
-    mine, theirs = ([size for size in sizes if size > 1] for sizes in (own, shape))
+    found = part.images.shape[1:]
+    mine, theirs = ([size for size in sizes if size > 1] for sizes in (found, shape))
     is_flat = min(len(mine), len(theirs)) == 1
     if mine != theirs and not (is_flat and math.prod(mine) == math.prod(theirs)):
-        raise InputError(f"{part.place} has images of shape {own}, and {whose} {shape}.")
+        raise InputError(f"{part.place} has images of shape {found}, and {whose} {shape}.")
 
 
 def _warn_of_scale(part: Pictures, pixels: Tensor, encoder: Pixels) -> None:

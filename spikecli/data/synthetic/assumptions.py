@@ -61,7 +61,9 @@ def domain_faults(domain: Domain) -> Iterator[str]:
     else:
         ranks = scipy.stats.rankdata(first[:, :_COORDINATES].numpy(), axis=0)
         z = scipy.stats.zscore(ranks[:, ranks.std(axis=0) > 0])
-        if any(_has_mean(own[:, None]) for lag in _LAGS for own in (z[lag:] * z[:-lag]).T):
+        if any(
+            _has_mean(products[:, None]) for lag in _LAGS for products in (z[lag:] * z[:-lag]).T
+        ):
             yield "gives rows that are sorted or depend on each other"
     if domain.d > (coordinates := domain.encoder(first).shape[1]):
         yield f"has d={domain.d}, but its points have only {coordinates} coordinates"
@@ -188,11 +190,11 @@ def _variance_faults(z: np.ndarray, regions: list[np.ndarray]) -> Iterator[str]:
     cap = np.quantile(squares, 0.999)
     is_heavy = squares[squares > cap].sum() > _HEAVY_SHARE * squares.sum()
     for region in regions:
-        own = squares[:, region]
-        capped, whole = own.clip(max=cap).mean(axis=1), own.mean(axis=1)
+        within = squares[:, region]
+        capped, whole = within.clip(max=cap).mean(axis=1), within.mean(axis=1)
         is_above = capped.mean() - _ERRORS * scipy.stats.sem(capped) > 1 + _VARIANCE_SLACK
         is_below = whole.mean() + _ERRORS * scipy.stats.sem(whole) < 1 - _VARIANCE_SLACK
         if is_above or (is_below and not is_heavy):
             where = "" if region.all() else " on a part of the domain"
-            yield f"has {own.mean():.2g} times the variance that it states{where}"
+            yield f"has {within.mean():.2g} times the variance that it states{where}"
             return

@@ -67,7 +67,7 @@ class Cells:
     def of(cls, values: pd.Series) -> Self:
         """A column of a DataFrame. Python objects of several types become text."""
         if (vectors := _vectors(values)) is not None:
-            names = ["" if own is None else f"list {digest_of(own)[:8].hex()}" for own in vectors]
+            names = ["" if row is None else f"list {digest_of(row)[:8].hex()}" for row in vectors]
             return cls(pa.array(names, pa.string()), vectors=vectors)
         is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
         if is_categorical or isinstance(values.dtype, pd.IntervalDtype):

@@ -7,22 +7,17 @@ import json
 import lzma
 import re
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import scipy  # Its subpackages load on first use.
-from python_calamine import CalamineError
 
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
-from spikecli.core.memory import require_bytes
+from spikecli.data.faults import naming_faults, require_size
 from spikecli.data.names import listed
 from spikecli.data.tables.delimited import read_delimited
 from spikecli.data.tables.layout import Layout
@@ -37,16 +32,12 @@ _OTHERS = {".npy", ".pkl", ".tar", ".tgz", ".zst", ".7z", ".rar"}
 # LIBSVM's files often have no suffix. Two rows are asked for, as one could be times of day.
 _LIBSVM = re.compile(rb"(?:#.*\n)*(?:[-+.\d]+(?:[ \t]+(?:qid|[1-9]\d*|0):[-+.\deE]+)+\s+){2}")
 _SHRINK, _FOR_IMAGES = "Save fewer rows or columns.", " For images, add dataset=images."
-_DAMAGE = (
-    *(ValueError, EOFError, NotImplementedError, StopIteration),
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, CalamineError, pa.ArrowTypeError),
-)
 
 
 def read_table(layout: Layout) -> Table:
     """The table in a file, or in a folder of Parquet files."""
     path, skipped = layout.path, layout.skipped
-    with _naming_faults(path):
+    with naming_faults(path):
         found = _read(layout)
     if isinstance(found, pd.DataFrame):
         skipped.require_within(path, len(found))
@@ -67,7 +58,7 @@ def _read(layout: Layout) -> Table | pd.DataFrame:
         raise InputError(f"{path.absolute()} {fault}.{_FOR_IMAGES * path.is_dir()}")
     if suffix in _SHEETS:
         size = _unpacked_size(path) if zipfile.is_zipfile(path) else path.stat().st_size
-        _require_size(path, size, 4 * MOST_TEXT_BYTES, "bytes when unpacked", 5)
+        require_size(path, size, 4 * MOST_TEXT_BYTES, "bytes when unpacked", 5, _SHRINK)
         return read_sheet(layout)
     if suffix in _ARROW:
         return _read_arrow(path, _ARROW[suffix])
@@ -82,30 +73,11 @@ def _read(layout: Layout) -> Table | pd.DataFrame:
     return read_delimited(content, layout)
 
 
-@contextmanager
-def _naming_faults(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
-    except _DAMAGE as error:
-        raise InputError(f"{path} cannot be read as a {path.suffix} file: {error}") from error
-
-
-def _require_size(path: Path, size: int, limit: int, unit: str, bytes_each: int) -> None:
-    """Refuse a file that is past its limit, or whose reading does not fit in memory."""
-    if size > limit:
-        raise InputError(f"{path} has {size:,} {unit}, and the limit is {limit:,}. {_SHRINK}")
-    require_bytes(size * bytes_each, CPU, f"Reading {path}", _SHRINK)
-
-
 def _content(path: Path) -> tuple[bytes, str]:
     """The bytes and the suffix of a text file, unpacked. No more than the limit is unpacked."""
     limit = MOST_TEXT_BYTES
     if (unpack := _PACKED.get(path.suffix.lower())) is None:
-        _require_size(path, path.stat().st_size, limit, "bytes of text", 10)
+        require_size(path, path.stat().st_size, limit, "bytes of text", 10, _SHRINK)
         return path.read_bytes(), _text_suffix(path, path.name)
     with unpack(path) as file:
         suffix = _text_suffix(path, file.name if unpack is _only_member else path.stem)
@@ -114,7 +86,7 @@ def _content(path: Path) -> tuple[bytes, str]:
         raise InputError(
             f"{path} unpacks to too much text: the limit is {limit:,} bytes. {_SHRINK}"
         )
-    _require_size(path, len(content), limit, "bytes of text", 10)
+    require_size(path, len(content), limit, "bytes of text", 10, _SHRINK)
     return content, suffix
 
 
@@ -168,7 +140,7 @@ def _read_arrow(path: Path, form: str) -> pd.DataFrame:
     from pyarrow.dataset import dataset
 
     stored = dataset(path, format=form, partitioning="hive" if path.is_dir() else None)
-    _require_size(path, stored.count_rows() * len(stored.schema), MOST_CELLS, "cells", 40)
+    require_size(path, stored.count_rows() * len(stored.schema), MOST_CELLS, "cells", 40, _SHRINK)
     return stored.to_table().to_pandas(types_mapper=pd.ArrowDtype)
 
 
@@ -199,7 +171,7 @@ def _read_libsvm(content: bytes, layout: Layout) -> pd.DataFrame:
             f"{layout.path} needs scikit-learn to be read: in the clone, pip install '.[sklearn]'"
         ) from error
     sparse, labels = load_svmlight_file(io.BytesIO(content), zero_based=True)
-    _require_size(layout.path, sparse.shape[0] * sparse.shape[1], MOST_CELLS, "cells", 40)
+    require_size(layout.path, sparse.shape[0] * sparse.shape[1], MOST_CELLS, "cells", 40, _SHRINK)
     frame = pd.DataFrame(sparse.toarray()).add_prefix("x").iloc[:, int(0 not in sparse.indices) :]
     features = [name for name in layout.wanted if re.fullmatch(r"x\d+", name)]
     target = next((name for name in layout.wanted if name not in features), "label")
@@ -209,7 +181,7 @@ def _read_libsvm(content: bytes, layout: Layout) -> pd.DataFrame:
 
 def _read_npz(path: Path) -> pd.DataFrame:
     """A vector is one column, and a matrix X is the columns X1, X2, …."""
-    _require_size(path, _unpacked_size(path), 8 * MOST_CELLS, "bytes of arrays", 5)
+    require_size(path, _unpacked_size(path), 8 * MOST_CELLS, "bytes of arrays", 5, _SHRINK)
     with np.load(path, allow_pickle=False) as archive:
         arrays = {name: np.asarray(archive[name]) for name in archive}
     lengths = {len(array) if array.ndim in (1, 2) else None for array in arrays.values()}

@@ -118,7 +118,7 @@ def _folders(table: Table) -> list[Path]:
 def _folder_of(table: Table, position: int) -> Path | None:
     """The first of the `_folders` in which any of the column's files is found."""
     tried = _tried(table.cells[position])
-    found = (own for own in _folders(table) if any(isfile(_path(own, name)) for name in tried))  # noqa: PTH113
+    found = (home for home in _folders(table) if any(isfile(_path(home, name)) for name in tried))  # noqa: PTH113
     return next(found, None)
 
 

@@ -39,6 +39,9 @@ def _of_shifted_kernels() -> Iterator[Claim]:
     yield Claim(name, text, near(1, 0.1), partial(_ratio, method="plain_tilt", other="plain"))
     text = "Beyond the training domain: the spiky-smooth interpolant's risk over that under a tilt"
     yield Claim(name, text, above(3), partial(_ratio, method="spiky_beyond", other="spiky_tilt"))
+    # There a fit tends to the extension of least norm, which is not f*. Within, it would be 0.001.
+    text = "Beyond the training domain, without noise: the risk at n = 1,024 over that at 64"
+    yield Claim(name, text, above(0.3), partial(_fall, method="noiseless_beyond"))
 
 
 def _of_shifted_least_squares() -> Iterator[Claim]:

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import spikecli
 from spikecli.core.errors import InputError
@@ -160,3 +161,16 @@ def test_each_medium_gets_its_encoder(tmp_path, stripes, text_model):
         load(REVIEWS, "liked", encoder="patches")
     with pytest.raises(InputError, match="at most one encoder of pictures"):
         load(frame, "liked", encoder=("patches", "pixels"))
+
+
+def test_a_table_is_read_again_when_a_picture_that_it_names_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr("spikecli.data.measured._CLOCK_STEP", -1)
+    names = [f"{index}.png" for index in range(3)]
+    for index, name in enumerate(names):
+        Image.new("L", (4, 4), 50 * index).save(tmp_path / name)
+    pd.DataFrame({"photo": names, "y": [1, 2, 2]}).to_csv(path := tmp_path / "t.csv", index=False)
+    assert load(path).train.groups is None
+    assert File(path, "y")._read is File(path, "y")._read
+    (tmp_path / names[2]).write_bytes((tmp_path / names[1]).read_bytes())
+    groups = load(path).train.groups
+    assert groups[0] != groups[1] == groups[2]

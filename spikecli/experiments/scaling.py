@@ -137,7 +137,7 @@ class ScalingExperiment(StudyExperiment):
         if source and source.extrapolates:
             objections.append("test inputs lie off the training domain, where no n determines f*")
         objections += joint_limits.objections_to(changes, fits["n"].max(), case.source.dimension)
-        found, laws = trend(fits, measure, "; ".join(objections), _thinning(case))
+        found, laws = trend(fits, measure, "; ".join(objections), _thinning(case), _narrows(case))
         if changes:
             found["follows"] = ", ".join(f"{key} = {rule.formula}" for key, rule in changes.items())
             if found["verdict"] == "benign":
@@ -178,10 +178,16 @@ class ScalingExperiment(StudyExperiment):
             )
 
 
-def _thinning(case: Case) -> float | None:
-    """The exponent of gamma at which n spikes keep their total volume, if the inputs crowd."""
-    source, spike = case.synthetic, case.method.arguments().get("spike")
+def _thinning(case: Case, part: str = "spike") -> float | None:
+    """The exponent of a part's bandwidth at which n bumps keep their volume, if inputs crowd."""
+    method = case.method.arguments().get("interpolant", case.method)
+    source, spike = case.synthetic, method.arguments().get(part)
     if not source or source.domain.has_repeats or joint_limits.growth_of_d(case.scaled) > 0:
         return None
     # The gamma of a Gaussian spike, and so of an activation's, is a squared width.
     return -(2 if spike is None or isinstance(spike, Gaussian) else 1) / source.domain.dimension
+
+
+def _narrows(case: Case) -> bool:
+    rule, thinning = case.scaled.get("kernel.bandwidth"), _thinning(case, "smooth")
+    return rule is not None and thinning is not None and rule.exponent <= thinning + 1e-9

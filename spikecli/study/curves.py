@@ -43,7 +43,11 @@ def learning_curve(
 
 
 def trend(
-    fits: pd.DataFrame, measure: str, objection: str = "", thinning: float | None = 0.0
+    fits: pd.DataFrame,
+    measure: str,
+    objection: str = "",
+    thinning: float | None = 0.0,
+    narrows: bool = False,
 ) -> tuple[dict[str, Scalar], pd.DataFrame]:
     """The verdict, the exponent and the limit behind it, the sizes that it rests on, and why.
 
@@ -55,13 +59,14 @@ def trend(
         objection: a reason, known beforehand, for which these fits can have no verdict.
         thinning: the exponent of gamma at which the spikes' total volume stays level, or None
             where inputs do not crowd as n grows.
+        narrows: whether the smooth kernel's width falls at least as quickly as the inputs' spacing.
     """
     curve, first_substitute = _solved(fits, measure)
     if empty := fits.loc[fits[measure].isna(), "n"].tolist():
         objection = objection or f"{measure} is empty for some fits from n = {min(empty):,} on"
         curve = Curve(curve.fits[curve.fits["n"] < min(empty)], measure)
     objection = objection or _hidden_spike(curve)
-    verdict, evidence, found, overfits = judge(curve, objection, thinning)
+    verdict, evidence, found, overfits = judge(curve, objection, thinning, narrows)
     sizes = curve.sizes[law_sizes(len(curve.sizes))].tolist()
     return {
         "verdict": verdict,

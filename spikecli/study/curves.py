@@ -15,6 +15,10 @@ from spikecli.data.tasks import Regression
 from spikecli.study.summary import IntervalRule, is_substitute, summarise
 
 _MEANS = ("bias_squared", "variance", "predicted_risk", "rho", "gamma", "rkhs_norm", "train_noise")
+_SLOW_SUPREMUM = (
+    "the risk does not fall, and may grow too slowly to tell: an interpolant's is at least the "
+    "largest noise, which is σ·√(2 ln n) if that is Gaussian"
+)
 
 
 def learning_curve(
@@ -24,7 +28,8 @@ def learning_curve(
 
     `others` are further measures to give with intervals, and `settings` those that follow n.
     """
-    fits = _completed(fits, measure).sort_values("n", kind="stable")
+    lacking = dict.fromkeys(set(others) - set(fits), math.nan)  # Methods may differ in measures.
+    fits = _completed(fits.assign(**lacking), measure).sort_values("n", kind="stable")
     intervals: dict[str, IntervalRule] = dict.fromkeys(others, mean_interval)
     intervals[measure] = risk_interval
     intervals["risk"] = lambda risks: risk_interval(risks).within(*range_of(measure))
@@ -67,6 +72,8 @@ def trend(
         curve = Curve(curve.fits[curve.fits["n"] < min(empty)], measure)
     objection = objection or _hidden_spike(curve)
     verdict, evidence, found, overfits = judge(curve, objection, thinning, narrows)
+    if verdict == "tempered" and measure.endswith("sup_risk"):
+        verdict, evidence = "undecided", _SLOW_SUPREMUM
     sizes = curve.sizes[law_sizes(len(curve.sizes))].tolist()
     return {
         "verdict": verdict,

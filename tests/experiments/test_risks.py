@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import special
@@ -41,6 +42,7 @@ from spikecli.kernels import Dirac, Gaussian, Laplace, Matern, Multiscale, Spike
 from spikecli.methods import Fit, KernelMethod, Method, Nearest, NetworkLimit, Singular
 from spikecli.solvers import KernelMachine
 from spikecli.study import H1Risk, LpRisk, Membership, Study, SupRisk
+from spikecli.study.curves import trend
 
 
 def measured(domain, method, *measures, target=None, n=12, n_test=8000, **options):
@@ -339,6 +341,37 @@ def test_scaling_draws_a_source_of_the_user_s_at_each_size():
     result = ScalingExperiment(sizes=(20, 40, 80)).run(study)
     assert result.metrics["measure"] == "excess_risk"
     assert result.tables["curves"]["n"].tolist() == [20, 40, 80]
+
+
+def verdict_on(measure, columns):
+    """Of an interpolant whose `columns` are functions of n, with 1% of noise on each fit."""
+    rng, usual = np.random.default_rng(0), {"train_mse": 0.0, "train_noise": 0.25, "rho": 1.0}
+    rows = [
+        {name: law(n) and law(n) * factor for name, law in columns.items()}
+        | usual
+        | {"n": n, "repeat": repeat, "excess_risk": 1 / n}
+        for n in (64, 128, 256, 512, 1024, 2048, 4096)
+        for repeat, factor in enumerate(rng.normal(1, 0.01, 8))
+    ]
+    found, _ = trend(pd.DataFrame(rows), measure)
+    return found["verdict"], found["evidence"]
+
+
+def test_a_supremum_is_never_tempered():
+    assert verdict_on("l1_risk", {"l1_risk": lambda n: 2.0})[0] == "tempered"
+    assert verdict_on("sup_risk", {"sup_risk": lambda n: 2.0})[0] == "undecided"
+
+
+@pytest.mark.parametrize(("power", "verdict"), [(-0.3, "benign"), (0.3, "undecided")])
+def test_h1_is_benign_only_if_the_spikes_share_falls(power, verdict):
+    columns = {"h1_risk": lambda n: n**-0.5 + 1e-6 * n**power, "signal_h1_risk": lambda n: n**-0.5}
+    assert verdict_on("h1_risk", columns)[0] == verdict
+
+
+def test_an_empty_risk_stops_the_verdict():
+    verdict, evidence = verdict_on("h1_risk", {"h1_risk": lambda n: 1 / n if n < 4096 else None})
+    assert verdict == "undecided"
+    assert "empty for some fits from n = 4,096" in evidence
 
 
 def test_any_power_by_name_and_the_truth_column():

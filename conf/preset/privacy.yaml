@@ -5,8 +5,6 @@ defaults:
 
 n_test: 4000
 repeats: 16
-rho: theory
-gamma: theory
 measures: [membership]
 experiment:
   sizes: [64, 128, 256, 512, 1024]

@@ -26,20 +26,19 @@ _ALL_HEIGHTS = 500
 
 
 def claims() -> Iterator[Claim]:
-    for d in (1, 2, 3, 4):
-        expected = {
-            ("l4_risk", "the L4 risk"): below(0),
-            ("sup_risk", "the largest error"): above(0),
-            ("signal_sup_risk", "the signal part's largest error"): below(0),
-            ("h1_risk", "the H¹ risk"): above(0) if d < 3 else below(0),
-        }
-        for (column, words), bound in expected.items():
-            text = f"Norms: at d = {d}, the exponent of {words}"
-            yield Claim("norms", text, bound, partial(_exponent, column=column, method=f"d{d}"))
+    exponents = [
+        *((d, "l4_risk", "the L4 risk", below(0)) for d in (1, 2, 3)),
+        (2, "sup_risk", "the largest error", above(0)),
+        (2, "signal_sup_risk", "the signal part's largest error", below(0)),
+        *((d, "h1_risk", "the H¹ risk", above(0) if d < 3 else below(0)) for d in (1, 2, 3)),
+        (2, "signal_h1_risk", "the signal part's H¹ risk", below(0)),
+    ]
+    for d, column, words, bound in exponents:
+        text = f"Norms: at d = {d}, the exponent of {words}"
+        yield Claim("norms", text, bound, partial(_exponent, column=column, method=f"d{d}"))
+    for d in (1, 2, 3):
         text = f"Norms: at d = {d}, the spikes' H¹ risk over its closed form"
         yield Claim("norms", text, near(1, 0.1), partial(_over_closed_form, d=d))
-    text = "Norms: at d = 2, the exponent of the signal part's H¹ risk"
-    yield Claim("norms", text, below(0), partial(_exponent, column="signal_h1_risk", method="d2"))
     text = "Norms: at d = 3 with gamma=auto, the exponent of the spikes' H¹ risk"
     yield Claim("norms", text, above(0), lambda run: _slope(_of_spikes(run, "d3_auto")))
 

@@ -24,7 +24,9 @@ def claims() -> Iterator[Claim]:
         text = f"Privacy: the least membership AUC of any fit of {method}"
         yield Claim("privacy", text, above(0.999), partial(_least, method=method))
     text = "Privacy: at d = 2, the signal part's AUC at the largest n"
-    yield Claim("privacy", text, below(0.55), lambda run: mean_interval(_signal(run, 2).iloc[:, -1]))
+    yield Claim(
+        "privacy", text, below(0.55), lambda run: mean_interval(_signal(run, 2).iloc[:, -1])
+    )
     text = "Privacy: at d = 2, the signal part's AUC at the largest n less that at the least"
     yield Claim("privacy", text, below(0), _change)
     text = "Privacy: at the largest n, the signal part's AUC at d = 16 less that at d = 2"

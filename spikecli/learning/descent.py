@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -34,6 +35,9 @@ _WARM_UP = 0.25
 _REVIVAL = 0.3
 # The starts are compared on so many batches.
 _START_BATCHES = 2
+# Terms are left out while that adds less than this to the loss of a point, on so many batches. It
+# is about the share by which the errors would grow.
+_NEGLIGIBLE, _PRUNING_BATCHES = 0.002, 8
 # The size of a batch and the number of steps for up to 1,500 points. Both grow up to 7 times that.
 _BATCH, _STEPS, _FEW_POINTS, _MOST_GROWTH = 256, 80, 1500, 7
 
@@ -70,6 +74,8 @@ class Family(ABC):
     points: Tensor
     #: The noise's variance, if it is not learned.
     ridge: float | None = None
+    #: The terms that are left out if they do not help.
+    optional_terms: Sequence[int] = ()
 
     @abstractmethod
     def matrix(self, parameters: Parameters, index: Tensor) -> Tensor:
@@ -85,6 +91,10 @@ class Family(ABC):
 
     def revive(self, parameters: Parameters, noise: Tensor) -> None:  # noqa: B027
         """Change the parameters in place, to look for structure in what now seems to be noise."""
+
+    def without(self, parameters: Parameters, term: int) -> tuple[Tensor, Parameters]:
+        """The variance of one of the `optional_terms`, and the blocks' values that leave it out."""
+        raise NotImplementedError
 
 
 def descend(family: Family, examples: Examples, rng: np.random.Generator) -> Parameters:
@@ -118,7 +128,30 @@ def descend(family: Family, examples: Examples, rng: np.random.Generator) -> Par
             square.lerp_(slope.square(), (1 - _MEMORY) / (1 - _MEMORY ** (step + 1)))
             position -= _RATE * cooling * rates * mean / (square.sqrt() + 1e-6)
             advance()
-    return objective.named(position)
+        return _pruned(objective, objective.named(position), size, rng)
+
+
+def _pruned(
+    objective: "Objective", parameters: Parameters, size: int, rng: np.random.Generator
+) -> Parameters:
+    """The parameters without the terms that hardly lower the loss. Each slows the solve."""
+    family = objective.family
+    if not family.optional_terms:
+        return parameters
+    metric = family.metric(parameters)
+    batches = [neighbour_batch(family.points, metric, size, rng) for _ in range(_PRUNING_BATCHES)]
+
+    def loss(trial: Parameters) -> float:
+        return sum(objective.value(objective.flat(trial), batch) for batch in batches)
+
+    most = loss(parameters) + _NEGLIGIBLE * size * len(batches)
+    for term in family.optional_terms:
+        variance, changes = family.without(parameters, term)
+        without = parameters | changes
+        # A term that joins no neighbours stands for noise, which then has to take its variance.
+        noisier = without | {"noise": ((_noise(parameters) + variance) / _FIRST_NOISE).log() / 2}
+        parameters = next((each for each in (without, noisier) if loss(each) <= most), parameters)
+    return parameters
 
 
 def _noise(parameters: Parameters) -> Tensor:

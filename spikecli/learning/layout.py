@@ -50,8 +50,8 @@ _SPACE = View(
 _CYCLE = View((Range(Matern(), 1.0),), "values")
 #: Up to this many coordinates have sums in linear time.
 SPATIAL = 3
-# From so many points on, such sums are worth more than cycles that interact.
-_MANY_POINTS = 20_000
+#: From so many points on, quick sums are worth more than cycles that interact, or idle terms.
+MANY_POINTS = 20_000
 # A year, a week and a day. The dates must span so many turns, in steps below a share of one.
 _PERIODS, _LEAST_TURNS, _LONGEST_STEP = (365.2425, 7.0, 1.0), 1.5, 0.45
 
@@ -61,7 +61,7 @@ def views_for(coordinates: int, cycles: int, n: int) -> list[View]:
 
     Each cycle has a view of its own, which does not fade as a forecast leaves the data behind.
     """
-    is_spatial = coordinates <= SPATIAL and (not cycles or n >= _MANY_POINTS)
+    is_spatial = coordinates <= SPATIAL and (not cycles or n >= MANY_POINTS)
     views = [_SPACE._replace(coordinates=slice(coordinates))] if is_spatial else list(_TABLE)
     firsts = range(coordinates, coordinates + 2 * cycles, 2)
     return views + [_CYCLE._replace(coordinates=slice(first, first + 2)) for first in firsts]

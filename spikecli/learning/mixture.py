@@ -29,7 +29,7 @@ from spikecli.kernels import (
 from spikecli.learning.batches import Examples, rounded
 from spikecli.learning.columns import Columns
 from spikecli.learning.descent import Block, Family, Parameters, descend
-from spikecli.learning.layout import View, cycles_in, views_for, with_cycles
+from spikecli.learning.layout import MANY_POINTS, View, cycles_in, views_for, with_cycles
 from spikecli.learning.matrices import radial_sum
 from spikecli.learning.warps import Warps
 
@@ -105,6 +105,8 @@ class Mixture(Family):
         self._bends = ratios.log().nan_to_num(0, 0, 0)[:, :, None] if self._is_spatial else 1.0
         shares = deviations.square().where(columns.is_of("category"), deviations.sign())
         self.blocks = self._blocks(len(spreads), math.sqrt(shares.sum()), rng)
+        if n >= MANY_POINTS and not self._is_spatial:  # The first term keeps the kernel rough.
+            self.optional_terms = range(len(self._terms) - len(self._cycles.periods) - 1, 0, -1)
 
     def _blocks(self, columns: int, extent: float, rng: np.random.Generator) -> dict[str, Block]:
         """For so many columns, with extent² coordinates that vary. A category counts once."""
@@ -174,6 +176,11 @@ class Mixture(Family):
             parameters["weight"][t], parameters["range"][t] = (noise / term.weight).log(), 0
             parameters["deviation"][view] = -parameters["relevance"]
 
+    def without(self, parameters: Parameters, term: int) -> tuple[Tensor, Parameters]:
+        weights = parameters["weight"].clone()
+        weights[term] = -math.inf
+        return self._weights(parameters)[term], {"weight": weights}
+
     def kernel(self, parameters: Parameters) -> Kernel:
         """The same kernel in the algebra, over its mean diagonal, and with the targets' mean."""
         *views, linear = self._maps(parameters)
@@ -187,10 +194,11 @@ class Mixture(Family):
         ranges: list[list[tuple[float, Radial]]] = [[] for _ in views]
         factors = self._factors(parameters).tolist()[:-1]
         for (v, term), weight, factor in zip(self._terms, weights, factors, strict=True):
-            ranges[v].append((weight / total, _narrowed(term.kernel, factor)))
+            ranges[v] += [(weight / total, _narrowed(term.kernel, factor))] if weight else []
         if self._is_spatial:
             ranges[0] = _resolved(ranges[0], views[0](self._cycles(self._examples.x)))
-        terms = [Transformed(_sum(each), view) for each, view in zip(ranges, views, strict=True)]
+        pairs = zip(ranges, views, strict=True)
+        terms = [Transformed(_sum(each), view) for each, view in pairs if each]
         terms.append(Transformed(1 / total * LinearKernel(offset), linear))
         kernel: Kernel = reduce(operator.add, terms)
         return Transformed(kernel, self._cycles) if self._cycles.periods else kernel

@@ -59,6 +59,26 @@ def test_the_kernel_in_the_algebra_is_the_one_that_was_learned(width, kind):
     torch.testing.assert_close(built, learned, rtol=0, atol=1e-4)
 
 
+@slow
+def test_many_rows_keep_only_the_terms_that_help(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(500, 4))
+    truth = np.sin(5 * x[:, 0] * x[:, 1])
+    y = truth + 0.1 * rng.normal(size=500)
+
+    def learned():
+        kernel = learn_kernel(examples_of(x, y), Columns.plain(4), np.random.default_rng(0))
+        matrix = kernel(torch.tensor(x), torch.tensor(x)).numpy()
+        fits = (matrix @ np.linalg.solve(matrix + 10.0**-p * np.eye(500), y) for p in range(5))
+        return len(kernel.terms()), min(np.std(fit - truth) for fit in fits)
+
+    terms, error = learned()
+    monkeypatch.setattr("spikecli.learning.mixture.MANY_POINTS", 500)
+    fewer, pruned_error = learned()
+    assert fewer < terms
+    assert pruned_error < 1.1 * error
+
+
 @pytest.mark.parametrize("has_classes", [False, True])
 def test_the_objectives_slope_is_that_of_its_value(has_classes):
     rng = np.random.default_rng(0)

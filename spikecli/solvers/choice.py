@@ -1,6 +1,5 @@
 """The choice between solvers, from the operators' offers. No clock is read, so a run repeats."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,8 +28,8 @@ class _Rates(NamedTuple):
     spatial_per_point: float  # Where landmarks or neighbours alone serve.
 
 
-_RATES = {"cpu": _Rates(5.0, 4e-3, 8e4, 2.5e4), "cuda": _Rates(0.03, 1e-5, 2e4, 1e4)}
-FEWEST_ITERATIONS, _MOST_ITERATIONS = 12, 100
+_RATES = {"cpu": _Rates(5.0, 9e-3, 6e4, 5e4), "cuda": _Rates(0.03, 1e-5, 2e4, 1e4)}
+FEWEST_ITERATIONS, _USUAL_ITERATIONS = 12, 50
 
 
 class Costs(NamedTuple):
@@ -46,8 +45,8 @@ class Costs(NamedTuple):
         return self.setup + self.likely_iterations * self.iteration
 
 
-def costs(gram: Gram, ridge: float = 0.0) -> Costs:
-    """What it takes to solve with this matrix and this ridge."""
+def costs(gram: Gram) -> Costs:
+    """What it takes to solve with this matrix."""
     points, kernel = gram.system.points, gram.kernel
     rates, (n, coordinates) = _RATES[points.values.device.type], points.values.shape
     entries = Request(points, points, columns=0)
@@ -61,14 +60,8 @@ def costs(gram: Gram, ridge: float = 0.0) -> Costs:
         return Costs(dense, setup, 0.0, 0)
     quick = gram.quick_offer
     setup += quick.setup
-    # A few neighbours say less about a point the more dimensions there are.
-    likely = FEWEST_ITERATIONS if is_spatial else min(10 * coordinates - 10, _MOST_ITERATIONS)
-    cost = Costs(dense, setup, max(quick.product, 1.0), likely)
-    if not cost.setup < cost.dense < cost.cg:
-        return cost
-    # CG's bound ½√κ·ln(2/tol), where the low-rank factor leaves the condition number κ.
-    bound = 7 * math.sqrt(gram.sketch.condition(ridge))
-    return cost._replace(likely_iterations=max(FEWEST_ITERATIONS, min(likely, bound)))
+    likely = FEWEST_ITERATIONS if is_spatial else _USUAL_ITERATIONS
+    return Costs(dense, setup, max(quick.product, 1.0), likely)
 
 
 @dataclass(frozen=True)
@@ -111,7 +104,10 @@ class AutoSolver(Solver):
             return Fallback(series, dense, estimator.ridge, details={"fallback_from": "chebyshev"})
         if not is_small(system) and len(system.x) > largest_order(CHOLESKY_COPIES, system.x.device):
             return IterativeFactor(gram, estimator.ridge, self.tol, self.max_iter)
-        cost = costs(gram, estimator.ridge)
+        cost = costs(gram)
+        if cost._replace(likely_iterations=FEWEST_ITERATIONS).cg < cost.dense < cost.cg:
+            likely = gram.sketch.likely_iterations(estimator.ridge / system.counts)
+            cost = cost._replace(likely_iterations=likely)
         if cost.dense <= cost.cg:
             return dense
         affordable = min(self.max_iter, int(2 * cost.dense / cost.iteration))

@@ -1,8 +1,9 @@
 """What a fit's signal part predicts for each training row when it is made without that row.
 
 For c = A⁻¹y, the input i has the left-out residual cᵢ·vᵢ, where vᵢ = 1/(A⁻¹)ᵢᵢ is the variance of
-its label given all others. The fit has c, so only v is needed. At large n it comes from the labels
-nearby. Whatever has no such formula is fitted again, on folds.
+its label given all others. The fit has c, so only v is needed. At large n it comes from cg's
+preconditioner, which predicts each point from its neighbours and from a low rank part. Whatever has
+no such formula is fitted again, on folds.
 """
 
 import math
@@ -20,31 +21,24 @@ from spikecli.core.memory import largest_order
 from spikecli.core.model import Model
 from spikecli.core.progress import track
 from spikecli.core.seeds import Draw
-from spikecli.geometry.cells import equal_cells
-from spikecli.geometry.distances import evenly_spaced
-from spikecli.geometry.neighbours import nearest
-from spikecli.geometry.points import Points
-from spikecli.operators import matrix_of
 from spikecli.solvers.base import Factor
 from spikecli.solvers.direct.inverses import CHOLESKY_COPIES, is_small
-from spikecli.solvers.filters import Ridge
 from spikecli.solvers.folds import Replicates, folds
-from spikecli.solvers.iterative.cg import ConjugateGradients
+from spikecli.solvers.iterative.cg import Gram, IterativeFactor
 from spikecli.solvers.process import GaussianProcess
 from spikecli.solvers.system import System
-from spikecli.solvers.variances import UNRESOLVED, Prior, Variances
+from spikecli.solvers.variances import Prior, Variances
 
 #: Without a dense factor, neighbours are tried from this many distinct inputs on.
 NEIGHBOURS_FROM = 3000
-# In many coordinates they pay only from so many times that. Up to the last, v can be exact.
-_FURTHER, _EXACT_AT_MOST = 2, 16_384
+# Up to this many, v can be exact.
+_EXACT_AT_MOST = 16_384
 _COLUMNS_AT_ONCE = 1024
 #: Neighbours serve if they give the checked residuals to this relative error, in the mean square.
 TOLERANCE = 0.1
-_CHECKED, _CHECK_TOL = 16, 1e-3
-# A block is a cell of at most so many inputs, with so many neighbours of each. Both are found in
-# the leading principal components of a sample.
-_CELL, _NEIGHBOURS, _COMPONENTS, _SAMPLE = 128, 8, 32, 512
+# Above this error a stronger preconditioner is tried.
+_GOAL = 0.05
+_CHECKED, _CHECK_TOL, _CHECK_ITERATIONS = 16, 0.04, 500
 
 
 class LeftOut(NamedTuple):
@@ -93,7 +87,7 @@ def by_folds(refit: Refit, every_row: bool) -> Tensor:
 def by_formula(system: System, model: Model, factor: Factor | None = None) -> LeftOut | None:
     """`left_out` without another fit, or None where there is no formula or it is out of reach.
 
-    It needs a `GaussianProcess` with no spike or a thin one. `factor` is the fit's, if it is dense.
+    It needs a `GaussianProcess` with no spike or a thin one. `factor` is the fit's, if any.
     """
     if not isinstance(model, GaussianProcess) or model.spiky_features:
         return None
@@ -103,13 +97,16 @@ def by_formula(system: System, model: Model, factor: Factor | None = None) -> Le
     m, groups, noise = len(c), _joined_inputs(system), prior.training_noise
     if groups is None:
         return None
-    limit = NEIGHBOURS_FROM * (1 if system.points.has_few_coordinates else _FURTHER)
-    if factor is None and not groups and m >= limit:
+    iterative, factor = (factor, None) if isinstance(factor, IterativeFactor) else (None, factor)
+    if factor is None and not groups and m >= NEIGHBOURS_FROM:
+        gram = iterative.gram if iterative else Gram(system, model.kernel)
         with suppress(NumericalError):
-            unknown, error = _corrected(prior, _from_neighbours(prior))
+            unknown, error = _from_neighbours(prior, gram)
             if error <= TOLERANCE:
                 signal = _signal(prior, (unknown + noise)[:, None] * c, unknown)
                 return LeftOut(signal, "neighbours", error)
+    if iterative:  # The rest gains nothing from it, and can wait until it is wanted.
+        return None
     copies = 1 if factor else 1 + CHOLESKY_COPIES  # One is the inverse's workspace.
     fits = is_small(system) or m <= largest_order(copies, c.device)
     if not fits or (factor is None and m > _EXACT_AT_MOST):
@@ -162,38 +159,24 @@ def _signal(prior: Prior, residuals: Tensor, unknown: Tensor) -> Tensor:
     return (means[inputs] + moves.where(shares < 1, 0.0))[rows]
 
 
-def _from_neighbours(prior: Prior) -> Tensor:
-    """An upper bound (m,) on f's variance given all other inputs, from those of a block alone."""
-    x, noise = prior.system.x, prior.training_noise
-    view = prior.system.points
-    if x.shape[1] > _COMPONENTS:
-        sample = evenly_spaced(x, _SAMPLE)
-        axes = torch.linalg.svd(sample - sample.mean(dim=0), full_matrices=False).Vh
-        view = Points(x @ axes[:_COMPONENTS].T)
-    near = nearest(view.values, view, _NEIGHBOURS + 1)[1]
-    cells = equal_cells(view.values.numpy(force=True), math.ceil(math.log2(len(x) / _CELL)))
-    unknown = torch.empty_like(noise)
-    for cell in track(near.new_tensor(cells % len(x)).unbind(), "Left-out predictions"):
-        cell, border = cell.unique(), near[cell].unique()
-        block = torch.cat([border[~torch.isin(border, cell)], cell])
-        points = Points(x[block])
-        matrix = matrix_of(prior.function, points, points) + noise[block].diag()
-        lower, failed = torch.linalg.cholesky_ex(matrix)
-        if failed:
-            raise NumericalError(UNRESOLVED)
-        # The factor's last corner is that of the cell's covariance given its border.
-        inverse = torch.cholesky_inverse(lower[-len(cell) :, -len(cell) :])
-        unknown[cell] = 1 / inverse.diagonal() - noise[cell]
-    return unknown.clamp(min=0)
+def _from_neighbours(prior: Prior, gram: Gram) -> tuple[Tensor, float]:
+    """About f's variance (m,) given all other inputs, and the error in v at a few of them.
 
-
-def _corrected(prior: Prior, bound: Tensor) -> tuple[Tensor, float]:
-    """The bound (m,) less its mean excess at a few inputs, and the error in v that remains."""
-    system = prior.system
-    checked = Draw().rng("left out").choice(len(bound), _CHECKED, replace=False)
-    units = bound.new_zeros(len(bound), _CHECKED)
-    units[checked, range(_CHECKED)] = 1
-    factor = ConjugateGradients(_CHECK_TOL).factorize(system, prior.kernel, Ridge(prior.ridge))
-    exact, noise = 1 / factor.quadratic(units), prior.training_noise[checked]
-    unknown = bound * ((exact - noise) / bound[checked]).nan_to_num(1).clamp(0, 1).mean()
-    return unknown, float(((unknown[checked] + noise) / exact - 1).square().mean().sqrt())
+    It is a preconditioner's, less its mean excess at those few.
+    """
+    noise, factor = (
+        prior.training_noise,
+        IterativeFactor(gram, prior.ridge, _CHECK_TOL, _CHECK_ITERATIONS),
+    )
+    drawn = Draw().rng("left out").choice(len(noise), _CHECKED, replace=False)
+    checked = torch.as_tensor(drawn, device=noise.device)
+    for rough, exact in factor.rough_inverse_diagonals(checked):
+        unknown = (1 / rough - noise).clamp(min=0)
+        unknown *= (
+            ((1 / exact - noise[checked]) / unknown[checked]).nan_to_num(1).clamp(0, 2).mean()
+        )
+        errors = (unknown + noise)[checked] * exact - 1
+        error = float(errors.square().mean().sqrt()) if (rough > 0).all() else math.inf
+        if error <= _GOAL:
+            break
+    return unknown, error

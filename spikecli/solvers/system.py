@@ -150,6 +150,11 @@ class System:
         """`x`, with the trees and tables that every use of this system shares."""
         return Points(self.x)
 
+    @cached_property
+    def prepared(self) -> list[Any]:
+        """Where tuning leaves its `Gram`, whose set-up the next one takes over."""
+        return []
+
     @property
     def targets(self) -> Tensor:
         """`y` as (m, k)."""
@@ -245,7 +250,7 @@ class Solution:
         details: further facts for a run's metrics.
         machine: the fitted function, if C in float64 would lose its digits.
         norms: then also each target's RKHS norm, of shape (k,).
-        factor: Cholesky's `Factor`, if that gave C.
+        factor: the `Factor` that gave C, if it is Cholesky's or cg's.
     """
 
     coefficients: Tensor

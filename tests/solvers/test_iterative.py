@@ -19,7 +19,7 @@ from spikecli.kernels import (
     ReluNTK,
     Spike,
 )
-from spikecli.operators import Offer
+from spikecli.operators import Offer, fused
 from spikecli.operators.choice import BACKENDS
 from spikecli.operators.composed import WeightedSum
 from spikecli.solvers import (
@@ -32,7 +32,7 @@ from spikecli.solvers import (
     choice,
 )
 from spikecli.solvers.iterative.cg import Gram, IterativeFactor
-from spikecli.solvers.iterative.nystrom import nystrom
+from spikecli.solvers.iterative.nystrom import Demand, nystrom
 from spikecli.solvers.iterative.preconditioners import Sketch
 
 
@@ -131,6 +131,8 @@ def test_a_small_correction_needs_no_pass_in_float64(
     fast_paths, precisions, monkeypatch, tol, passes
 ):
     monkeypatch.setattr("spikecli.operators.stored._MOST_FLOAT64_BYTES", 0)
+    known_errors = [offer for offer in BACKENDS if offer is not fused.offer]
+    monkeypatch.setattr("spikecli.operators.choice.BACKENDS", known_errors)
     x, y = sample(900, 200)
     system = System.merge(x, torch.stack([y, y.square(), x[:, 5]], dim=1))
     solution = ConjugateGradients(tol).solve(system, Laplace(), Ridge(10.0))
@@ -259,10 +261,11 @@ def test_the_rank_follows_what_an_iteration_costs_and_what_the_ridge_hides():
 @pytest.mark.slow
 def test_the_nystrom_factor_stays_below_the_matrix():
     x, _ = sample(300)
-    factor, _, missed = nystrom(Laplace(), Points(x), torch.zeros(300), 100)
+    factor, _, missed = nystrom(Laplace(), Demand(Points(x), torch.zeros(300), 1e3))
+    factor = factor.double()
     remainder = Laplace()(x, x) - factor @ factor.T
     assert torch.linalg.eigvalsh(remainder)[0] > 0
-    torch.testing.assert_close(missed, remainder.diagonal())
+    torch.testing.assert_close(missed, remainder.diagonal(), rtol=0, atol=1e-6)  # L is float32.
     assert missed.mean() < 0.2
 
 
@@ -290,7 +293,7 @@ def test_a_float32_factor_costs_no_iterations(monkeypatch, kernel, share):
 
 @pytest.fixture
 def cg_looks_faster(monkeypatch):
-    monkeypatch.setattr(choice, "costs", lambda gram, ridge: choice.Costs(100, 0, 1, 10))
+    monkeypatch.setattr(choice, "costs", lambda gram: choice.Costs(100, 0, 1, 10))
 
 
 @pytest.mark.parametrize(

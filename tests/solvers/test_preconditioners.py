@@ -11,6 +11,7 @@ from spikecli.kernels import (
     Dirac,
     Gaussian,
     Laplace,
+    LinearKernel,
     Matern,
     Radial,
     ReluNNGP,
@@ -20,8 +21,11 @@ from spikecli.kernels import (
 )
 from spikecli.solvers import ConjugateGradients, Ridge, System
 from spikecli.solvers.iterative import preconditioners, vecchia
+from spikecli.solvers.iterative.cells import bordered_cells, cell_vecchia
+from spikecli.solvers.iterative.cg import Gram
 from spikecli.solvers.iterative.landmarks import LandmarkInverse, Landmarks
-from spikecli.solvers.iterative.nystrom import nystrom
+from spikecli.solvers.iterative.nystrom import Demand, nystrom
+from spikecli.solvers.tuning.tuner import tune
 
 STRETCH = Standardize(mean=(0, 0), scale=(1, 100))
 
@@ -73,11 +77,66 @@ def test_vecchias_rows_are_those_of_the_definition(
     x, _ = ball(150, coordinates)
     points, groups = Points(x), ordered_neighbours(x, 10)
     ridges = torch.linspace(1e-3, 1e-2, 150, dtype=torch.float64)
-    low = nystrom(kernel, points, 0 * ridges, rank).factor
+    low = nystrom(kernel, Demand(points, 0 * ridges, 1e3)).factor[:, :rank].double()
     whitener, whitened = vecchia.vecchia(kernel, points, groups, ridges, 1e-13 * ridges, low)
     expected = rows_by_definition((kernel(x, x) + ridges.diag() - low @ low.T).numpy(), groups)
     np.testing.assert_allclose(whitener.toarray(), expected, rtol=0, atol=1e-8)
     np.testing.assert_allclose(whitened, expected @ low.numpy(), rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("coordinates", [5, 60])
+def test_a_cells_rows_are_those_of_the_definition(coordinates):
+    (x, _), n = ball(101, coordinates), 101
+    points, cells = Points(x), bordered_cells(x, 12)
+    ridges = torch.linspace(0, 1e-2, n, dtype=torch.float64)
+    low = nystrom(Laplace(), Demand(points, ridges, 1e3)).factor[:, :9].double()
+    whitener, whitened = cell_vecchia(Laplace(), points, cells, ridges, 1e-13 * ridges, low)
+    groups = torch.arange(n)[:, None].repeat(1, n)
+    for border, cell in cells:
+        for place, row in enumerate(cell):
+            groups[row, : len(border) + place] = torch.cat([border, cell[:place]])
+    order = torch.cat([cell for _, cell in cells])
+    remainder = Laplace()(x, x) + ridges.diag() - low @ low.T
+    expected, found = rows_by_definition(remainder.numpy(), groups)[order], whitener @ np.eye(n)
+    is_real = found.any(axis=1)
+    assert not np.triu(found[is_real][:, order], 1).any()
+    np.testing.assert_allclose(found[is_real], expected, rtol=0, atol=1e-8)
+    np.testing.assert_allclose(whitener.T @ np.eye(len(found)), found.T)
+    np.testing.assert_allclose(whitened, found @ low.numpy(), rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "coordinates", "ridge", "name"),
+    [
+        (Laplace(), 2, 0.0, "nystrom+vecchia"),
+        (Laplace(), 8, 0.0, "nystrom+vecchia"),
+        (Laplace() + LinearKernel(), 8, 5.0, "nystrom"),
+        (Laplace() + 0.01 * Laplace(0.1), 8, 5.0, "nystrom"),
+    ],
+    ids=str,
+)
+def test_a_preconditioner_knows_its_diagonal(kernel, coordinates, ridge, name):
+    system = System.merge(*ball(200, coordinates))
+    sketch, identity = Gram(system, kernel).sketch, torch.eye(200, dtype=torch.float64)
+    for _ in range(2):  # The first must leave what they share as it was.
+        found = next(sketch.preconditioners(ridge / system.counts))
+        assert found.name == name
+        expected = found.inverse(identity).diagonal()
+        np.testing.assert_allclose(found.inverse.diagonal(), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("spike", "builds"), [(Laplace(1e-6), 1), (Laplace(0.9), 2)])
+def test_the_fit_takes_its_low_rank_from_the_tuning(monkeypatch, spike, builds):
+    monkeypatch.setattr("spikecli.solvers.tuning.tuner.LEAVE_ONE_OUT_UP_TO", 100)
+    calls, work = [], preconditioners.nystrom
+    monkeypatch.setattr(preconditioners, "nystrom", lambda *given: calls.append(1) or work(*given))
+    (x, y), smooth = ball(400, 8), Laplace()
+    system = System.merge(x, y)
+    kernel = smooth + tune(system, smooth).ridge * Spike(spike)
+    calls[:] = [1]
+    solution = ConjugateGradients().solve(system, kernel, Ridge())
+    assert len(calls) == builds
+    assert (kernel(x, x) @ solution.coefficients - y).norm() < 1e-6 * y.norm()
 
 
 @pytest.mark.parametrize("kernel", [Laplace(), ReluNTK()], ids=str)
@@ -92,6 +151,8 @@ def test_the_landmarks_inverse_is_that_of_their_matrix(kernel):
     smooth = weights @ landmarks.matrix @ weights.T
     inverse = LandmarkInverse(landmarks, diagonal)(torch.eye(n, dtype=torch.float64))
     np.testing.assert_allclose(inverse, (smooth + diagonal.diag()).inverse(), rtol=0, atol=1e-10)
+    found = LandmarkInverse(landmarks, diagonal).diagonal()
+    np.testing.assert_allclose(found, inverse.diagonal(), rtol=0, atol=1e-10)
     np.testing.assert_allclose(landmarks.missed, (matrix - smooth).diagonal(), rtol=0, atol=1e-8)
     assert (matrix - smooth).norm() < 0.05 * matrix.norm()
 

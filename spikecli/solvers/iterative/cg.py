@@ -6,8 +6,9 @@ residual can accept an answer, and it is good to about a hundredth of the tolera
 """
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Self
 
 import torch
@@ -20,10 +21,10 @@ from spikecli.core.precision import full_precision
 from spikecli.core.progress import Advance, task
 from spikecli.core.scales import units_of
 from spikecli.geometry.points import Points
-from spikecli.kernels import Kernel
+from spikecli.kernels import Kernel, Sum
 from spikecli.kernels.evaluation import kernel_diagonal
 from spikecli.operators import Offer, Operator, Request, matrix_of, offer_for, operator_for
-from spikecli.operators.composed import Checked
+from spikecli.operators.composed import Checked, WeightedSum
 from spikecli.solvers.base import REMEDIES, Factor, Solver
 from spikecli.solvers.definiteness import (
     BEYOND_ROUNDING,
@@ -36,7 +37,7 @@ from spikecli.solvers.definiteness import (
 from spikecli.solvers.direct.inverses import Spectrum
 from spikecli.solvers.filters import Filter, Ridge
 from spikecli.solvers.iterative.chebyshev import ChebyshevFactor
-from spikecli.solvers.iterative.preconditioners import Sketch
+from spikecli.solvers.iterative.preconditioners import Preconditioner, Sketch
 from spikecli.solvers.system import Solution, System
 
 # A round is fast and steady if each of at least this many steps left less than this share.
@@ -91,9 +92,19 @@ class Gram:
     kernel: Kernel
 
     @cached_property
+    def _smooth(self) -> "Gram | None":
+        """The tuning's, if this kernel at most adds a spike. The system outlives its memory."""
+        gram = self.system.prepared.pop() if self.system.prepared else None
+        first = self.kernel.first if type(self.kernel) is Sum else None
+        return gram if gram and (gram.kernel is self.kernel or gram.kernel is first) else None
+
+    @cached_property
     def quick_offer(self) -> Offer:
         """Float32, unless a float64 matrix that is kept saves more in the residual's product."""
         rough = self.request(_USUAL_PRODUCTS, single=True, accuracy=math.inf)
+        if (smooth := self._smooth) and smooth.quick_offer.memory and "quick" in vars(smooth):
+            build = partial(_with_spike, smooth.kernel, smooth.quick, self.kernel, rough)
+            return smooth.quick_offer._replace(setup=0.0, build=build)
         single, exact = offer_for(self.kernel, rough), offer_for(self.kernel, self.request(2))
         single = single._replace(setup=single.setup + exact.product)
         if not single.memory:
@@ -111,11 +122,36 @@ class Gram:
     @cached_property
     def sketch(self) -> Sketch:
         require_definite_on_samples(self.kernel, self.system.points)
-        return Sketch(self.kernel, self.system.points, self.quick_offer.product)
+        product, smooth = self.quick_offer.product, self._smooth and self._smooth.sketch
+        vars(self)["_smooth"] = None  # All that is needed of it has been taken.
+        return Sketch(self.kernel, self.system.points, product, smooth)
+
+    @cached_property
+    def last_used(self) -> dict[float, tuple[Preconditioner, Iterator[Preconditioner]]]:
+        """The last solve's preconditioner and the stronger ones, under its ridge."""
+        return {}
+
+    @cached_property
+    def exact(self) -> Callable[[float], Operator]:
+        """From an accuracy to float64 products that have it. The last are kept."""
+        return lru_cache(1)(partial(_exact, self.kernel, self.request(2), self.quick))
 
     def request(self, products: int, single: bool = False, accuracy: float = 1e-8) -> Request:
         points, columns = self.system.points, self.system.targets.shape[1]
         return Request(points, points, columns, products, single, accuracy, in_norm=True)
+
+
+def _with_spike(smooth: Kernel, known: Operator, kernel: Kernel, request: Request) -> Operator:
+    """The operator of `kernel`, which is `smooth` or that plus a spike, from the `known` one."""
+    if kernel is smooth or not isinstance(kernel, Sum):
+        return known
+    return WeightedSum(kernel, request, [(1.0, known), (1.0, operator_for(kernel.second, request))])
+
+
+def _exact(kernel: Kernel, request: Request, quick: Operator, accuracy: float) -> Operator:
+    request = replace(request, accuracy=accuracy)
+    fresh = partial(operator_for, kernel, request)
+    return fresh() if quick.is_single else Checked(quick, request, lambda rows: fresh())
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +171,7 @@ class IterativeFactor(Factor):
             solution,
             coefficients=shaped_like(coefficients, targets),
             fitted=shaped_like(fitted, targets),
+            factor=self,
         )
 
     def quadratic(self, columns: Tensor) -> Tensor:
@@ -143,6 +180,21 @@ class IterativeFactor(Factor):
         c = solution.coefficients
         images = solution.fitted + self.ridge * c / self.gram.system.counts[:, None]
         return _dots(c, 2 * columns - images)
+
+    def rough_inverse_diagonals(self, checked: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """The diagonals (m,) of ever stronger preconditioners, each with A⁻¹'s at `checked` (q,).
+
+        Those come from one round, whose error enters them in the second order.
+        """
+        units = self.gram.system.counts.new_zeros(len(self.gram.system.x), len(checked))
+        units[checked, torch.arange(len(checked))] = 1
+        solve = _Solve(self, units)
+        if (exact := solve.rough_forms()) is None:
+            exact = self.quadratic(units)
+        yield solve.preconditioner.inverse.diagonal(), exact
+        if solve.preconditioner.patience < math.inf:
+            solve.strengthen()
+            yield solve.preconditioner.inverse.diagonal(), exact
 
     def with_ridge(self, ridge: float) -> Self:
         return replace(self, ridge=Ridge(ridge).ridge)
@@ -160,8 +212,10 @@ class _Solve:
         sizes = self.system.norms(targets)
         self.sizes = sizes.where(sizes > 0, 1.0)
         self.iterations, self.summation = 0, Operator.summation
-        self.stronger = self.gram.sketch.preconditioners(self.ridges)
-        self.preconditioner = next(self.stronger)
+        used = self.gram.last_used.get(factor.ridge)
+        self.gram.last_used.clear()
+        self.stronger = used[1] if used else self.gram.sketch.preconditioners(self.ridges)
+        self.preconditioner = used[0] if used else next(self.stronger)
         self.single = self.gram.quick.is_single
         # Rounding errs by about ε·‖c‖ times this in a product.
         self.roundoff = float(self.system.norms(self.gram.sketch.wide_diagonal[:, None])) / 2
@@ -170,12 +224,22 @@ class _Solve:
         # The last directions d with dᵀAd < 0, which may also be rounding's doing.
         self.negative_direction: Tensor | None = None
 
-    @cached_property
+    @property
     def exact(self) -> Operator:
-        accuracy, quick = _RESIDUAL_ERROR * self.factor.tol, self.gram.quick
-        request = self.gram.request(2, accuracy=accuracy)
-        fresh = partial(operator_for, self.gram.kernel, request)
-        return fresh() if quick.is_single else Checked(quick, request, lambda rows: fresh())
+        return self.gram.exact(_RESIDUAL_ERROR * self.factor.tol)
+
+    def strengthen(self) -> None:
+        del self.preconditioner  # Its memory is needed for the next one.
+        self.preconditioner = next(self.stronger)
+
+    @full_precision()
+    def rough_forms(self) -> Tensor | None:
+        """bᵀA⁻¹b (k,) for each target b, or None if one round does not reach the tolerance."""
+        steps = int(min(self.factor.max_iter, self.preconditioner.patience))
+        with task("Conjugate gradients") as advance:
+            scales = torch.ones_like(self.sizes)
+            solution, claimed = self._round(self.targets / self.sizes, scales, steps, advance)
+        return self.sizes * _dots(self.targets, solution) if claimed <= self.factor.tol else None
 
     @full_precision()
     def run(self) -> Solution:
@@ -202,8 +266,7 @@ class _Solve:
                 if self.iterations == max_iter:
                     raise self._failure(worst, _UNFINISHED if worst < 1 else _STALLED)
                 if is_long:
-                    del self.preconditioner  # Its memory is needed for the next one.
-                    self.preconditioner = next(self.stronger)
+                    self.strengthen()
                 elif not (self.single or after < before / 2):
                     rounding = self._rounding(trial / self.sizes)
                     is_known = worst < _HOPELESS * rounding
@@ -213,6 +276,7 @@ class _Solve:
                 # Float32 has served if the round gained much, or was merely cut short.
                 self.single &= after < before / 10 or (is_long and after < 2 * claimed)
         self._require_no_negative_form(coefficients, fitted)
+        self.gram.last_used[self.factor.ridge] = self.preconditioner, self.stronger
         details: dict[str, float | int | str] = {
             "iterations": self.iterations,
             "preconditioner": self.preconditioner.name,

@@ -122,3 +122,11 @@ class LandmarkInverse:
         values = torch.linalg.lu_solve(self._lu, self._pivots, right)
         smooth = (values[landmarks.support].mT @ landmarks.weights).mT.flatten(0, 1)
         return scaled.addcdiv_(smooth[landmarks.places], self._diagonal, value=-1)
+
+    def diagonal(self) -> Tensor:
+        """Its diagonal (n,)."""
+        landmarks, inverse = self._landmarks, 1 / self._diagonal[:, 0]
+        core = torch.linalg.lu_solve(self._lu, self._pivots, landmarks.matrix)
+        local = core[landmarks.support[:, :, None], landmarks.support[:, None]]
+        forms = (local @ landmarks.weights).mul_(landmarks.weights).sum(dim=1)
+        return inverse - inverse.square() * forms.ravel()[landmarks.places]

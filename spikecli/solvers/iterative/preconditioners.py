@@ -3,7 +3,7 @@
 Write A = S + R. The low rank S takes the smooth part's large eigenvalues. It comes from landmarks,
 or is LLᵀ for a Nyström factor L (n, rank), or is 0. The remainder acts over short distances, so
 R⁻¹ ≈ GᵀG with a sparse triangular G: a diagonal where the spike or ridge outweighs the rest of R,
-else Vecchia's factor. With B = GL,
+else Vecchia's factor, point by point in space and cell by cell beyond. With B = GL,
 
     A⁻¹ ≈ Gᵀ (I + BBᵀ)⁻¹ G = Gᵀ (I − B (I + BᵀB)⁻¹ Bᵀ) G.
 
@@ -12,9 +12,10 @@ Nothing here changes the system that is solved: a poor approximation costs itera
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Any, Protocol
 
 import torch
 from scipy.sparse import csr_array, diags_array
@@ -24,24 +25,29 @@ from spikecli.core.hardware import serial_if
 from spikecli.core.memory import require_bytes
 from spikecli.core.precision import full_precision
 from spikecli.core.seeds import Draw
-from spikecli.geometry.distances import FEW_COORDINATES, directions, distances, evenly_spaced
+from spikecli.geometry.distances import directions, distances, evenly_spaced
 from spikecli.geometry.ordering import ordered_neighbours
 from spikecli.geometry.points import Points
-from spikecli.geometry.tiles import slices
+from spikecli.geometry.tiles import map_tiles, slices
 from spikecli.kernels import Kernel, ReluNTK
 from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
 from spikecli.kernels.features import FeatureMap
 from spikecli.kernels.structure import zonal_form
 from spikecli.operators import Request, matrix_of
 from spikecli.operators.choice import untransformed
-from spikecli.operators.rates import RATES, SINGLE_SHARE
 from spikecli.operators.sparse import sparse_product
 from spikecli.solvers.direct.inverses import CholeskyInverse
+from spikecli.solvers.iterative.cells import CellRows, bordered_cells, cell_vecchia
 from spikecli.solvers.iterative.landmarks import SUPPORT, LandmarkInverse, Landmarks
-from spikecli.solvers.iterative.nystrom import NOISE, Nystrom, nystrom
+from spikecli.solvers.iterative.nystrom import NOISE, Demand, Nystrom, likely_iterations, nystrom
 from spikecli.solvers.iterative.vecchia import vecchia
 
-NEIGHBOURS, LARGEST_RANK = 30, 2048
+NEIGHBOURS = 30
+# In more coordinates than space has, cells of about so many points share their neighbours. They
+# have twice as many where an iteration takes this nominal time for each point.
+_CELL, _SLOW_STEP = 64, 1e4
+# They pay where L misses more than this share of the spike or ridge.
+_MISSED_SHARE = 0.5
 # More neighbours pay where an iteration takes this nominal time for each point.
 _MORE_NEIGHBOURS, _SLOW_ITERATION = 48, 2e3
 # Up to this many coordinates, a few neighbours or landmarks say nearly all about a point.
@@ -52,26 +58,35 @@ _LEAST_LEVELS, _MOST_LEVELS, _LEAST_CELL = 8, 12, 8
 # Nyström factor adds to Vecchia's, for each point.
 _LANDMARK_CUBE, _NYSTROM_BESIDE_VECCHIA = 0.03, 2e4
 # The least that an iteration takes for each point, with Vecchia's factor applied.
-_LEAST_STEP = 700
+_LEAST_STEP = {"cpu": 700.0, "cuda": 10.0}
 # The points on which a preconditioner is judged before it is built.
 _PROBES = 127
-# However cheap its product, an iteration is not counted as less than one at this n.
-_LEAST_ROW_COST = 8192
-_CHEAP_ITERATIONS = {"cpu": 8e4, "cuda": 2e6}
+# Vecchia's factor pays where the excess is above this time, over an iteration's for each point.
+_VECCHIA = {"cpu": 3e4, "cuda": 3e3}
 # One thread applies a factor of this size in a millisecond or two.
 _SERIAL_BYTES = 2**24
-_ENTRIES_AT_ONCE = 2**24
+_ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 2048, 64
 # Each feature that is taken exactly costs a column in one application of a preconditioner.
 _MOST_FEATURES = 64
 # A round this long has too weak a preconditioner.
 _LONG_ROUND = 40
 
 
+class Inverse(Protocol):
+    """A symmetric matrix (n, n) that is about A⁻¹."""
+
+    def __call__(self, columns: Tensor) -> Tensor:
+        """Its product with columns (n, k)."""
+
+    def diagonal(self) -> Tensor:
+        """Its diagonal (n,)."""
+
+
 @dataclass(frozen=True, eq=False)
 class Preconditioner:
-    """`inverse` gives about A⁻¹·columns, (n, k). After `patience` steps, a stronger one is due."""
+    """An `inverse` and its description. After `patience` steps, a stronger one is due."""
 
-    inverse: Callable[[Tensor], Tensor]
+    inverse: Inverse
     name: str
     rank: int
     patience: float = _LONG_ROUND
@@ -81,7 +96,7 @@ class Preconditioner:
 class _Woodbury:
     """G (n, n) as `whitener`, B (n, rank) as `scales` (n, 1) · `factor`, (I + BᵀB)⁻¹ as `core`."""
 
-    whitener: csr_array
+    whitener: csr_array | CellRows
     scales: Tensor
     factor: Tensor
     core: CholeskyInverse
@@ -94,17 +109,29 @@ class _Woodbury:
             white -= self.scales * (self.factor @ weights)
         return sparse_product(self.whitener.T, white)
 
+    @full_precision()
+    def diagonal(self) -> Tensor:
+        whitener: Any = self.whitener  # SciPy's `power` would sort the shared neighbours in place.
+        squares = sparse_product((whitener * whitener).T, torch.ones_like(self.scales))[:, 0]
+        identity = torch.eye(self.factor.shape[1]).to(self.core.lower)
+        upper = torch.linalg.solve_triangular(self.core.lower.T, identity, upper=True)
+        for some in slices(len(upper), _COLUMNS_AT_ONCE):  # B(I + BᵀB)⁻¹Bᵀ is (B·upper)(B·upper)ᵀ.
+            block = self.factor[:, : some.stop] @ upper[: some.stop, some].to(self.factor)
+            block = sparse_product(self.whitener.T, self.scales * block)
+            squares -= torch.linalg.vector_norm(block, dim=1).square()
+        return squares
+
 
 @dataclass(frozen=True, eq=False)
 class _WithFeatures:
     """(M + ΦΦᵀ)⁻¹ by Woodbury's formula, from M⁻¹ as `inner`, M⁻¹Φ and (I + ΦᵀM⁻¹Φ)⁻¹."""
 
-    inner: Callable[[Tensor], Tensor]
+    inner: Inverse
     solved: Tensor
     core: CholeskyInverse
 
     @classmethod
-    def of(cls, inner: Callable[[Tensor], Tensor], features: Tensor) -> "_WithFeatures":
+    def of(cls, inner: Inverse, features: Tensor) -> "_WithFeatures":
         solved = inner(features)
         core = features.T @ solved
         core.diagonal().mul_(1 + NOISE).add_(1)
@@ -115,6 +142,9 @@ class _WithFeatures:
             explained = self.solved @ self.core(self.solved.T @ columns)
         return self.inner(columns) - explained
 
+    def diagonal(self) -> Tensor:
+        return self.inner.diagonal() - (self.solved.T * self.core(self.solved.T)).sum(dim=0)
+
 
 class Sketch:
     """What the preconditioners of all ridges share: the kernel's parts, S and the neighbours.
@@ -123,19 +153,22 @@ class Sketch:
         kernel: k.
         x: the n points.
         iteration: the nominal time of one product. The less it is, the less it pays to save one.
+        smooth: the sketch of k's smooth part on the same points, if there is one to take L from.
     """
 
-    def __init__(self, kernel: Kernel, x: Points, iteration: float) -> None:
+    def __init__(
+        self, kernel: Kernel, x: Points, iteration: float, smooth: "Sketch | None" = None
+    ) -> None:
         kernel, self._features = _without_features(kernel, x)
         self._kernel, self._x, self._device = kernel, x, x.values.device
-        # The n at which a row of a fused Laplace product in float32 would take as long.
-        rates = RATES[self._device.type]
-        pair = SINGLE_SHARE * (rates.fused_value + 3 * rates.difference)
-        self._row_cost = int(max(min(len(x), _LEAST_ROW_COST), 2 * iteration / pair / len(x)))
-        self._wide, self._heights, self._is_diagonal = _split(kernel, x)
+        self._wide, self._heights, self._overlap = _split(kernel, x)
         self._iteration, self._seen = iteration, _as_seen(self._wide or kernel, x)
+        self._step = max(iteration / len(x), _LEAST_STEP[self._device.type])
         self.wide_diagonal = kernel_diagonal(kernel, x.values) - self._heights
         self._low_rank: Nystrom | None = None
+        if smooth and smooth._wide and self._wide:
+            is_spike_wide = len(self._wide.terms()) != len(smooth._wide.terms())
+            self._low_rank = None if is_spike_wide else smooth._low_rank
 
     @property
     def is_spatial(self) -> bool:
@@ -143,10 +176,13 @@ class Sketch:
         (n, coordinates), fewest = self._seen.values.shape, _LEAST_CELL << _LEAST_LEVELS
         return self._wide is not None and coordinates <= SPATIAL_COORDINATES and n >= fewest
 
-    def condition(self, ridge: float) -> float:
-        """A rough bound on the condition number that L alone would leave."""
-        ratios = self.wide_diagonal / (self._heights + ridge)
-        return 1 + float(ratios.nan_to_num(0, math.inf).sum()) / max(1, self._rank(1))
+    def likely_iterations(self, ridges: Tensor) -> float:
+        """How many the first preconditioner should take with ridges (n,), judged by L."""
+        added, floor = self._added(ridges)
+        low_rank = self._nystrom(added, 1)
+        if self._suits_diagonal(added, floor):
+            return likely_iterations(low_rank.excess(added + floor))
+        return _LONG_ROUND
 
     def preconditioners(self, ridges: Tensor) -> Iterator[Preconditioner]:
         """For ridges (n,): the one that should be quickest, and then ever stronger ones.
@@ -161,26 +197,50 @@ class Sketch:
             del found  # The caller alone holds it, and can free it.
             yield handed.pop()
 
-    def _without_features(self, ridges: Tensor) -> Iterator[Preconditioner]:
+    def _added(self, ridges: Tensor) -> tuple[Tensor, Tensor]:
+        """The diagonal (n,) beside the wide terms, and the variance (n,) of rounding noise."""
         added = self._heights + ridges
         floor = NOISE * (added + self.wide_diagonal.clamp(min=0))
-        floor = floor.where(floor > 0, 1.0)  # A ReLU kernel's row at the origin is all 0.
+        return added, floor.where(floor > 0, 1.0)  # A ReLU kernel's row at the origin is all 0.
+
+    def _without_features(self, ridges: Tensor) -> Iterator[Preconditioner]:
+        added, floor = self._added(ridges)
         if self.is_spatial:
             if self._suits_landmarks(added, floor):
                 yield self._by_landmarks(added + floor)
             elif not self._needs_nystrom(added, floor):
                 yield self._by_vecchia(ridges, floor, self._x.values[:, :0])
-        tolerable = _tolerable_excess(self._x.values, self._row_cost)
-        if self._is_diagonal and self._nystrom(added, 1).excess(added + floor) <= tolerable:
+        if self._suits_diagonal(added, floor):
             yield self._by_nystrom(self._nystrom(added, 1), added + floor)
         else:
             yield self._by_vecchia(ridges, floor, self._nystrom(added, 1).factor)
         yield self._by_vecchia(ridges, floor, self._nystrom(added, 2).factor, 2)
         yield self._by_vecchia(ridges, floor, self._nystrom(added, 4).factor, 4, math.inf)
 
+    def _suits_diagonal(self, added: Tensor, floor: Tensor) -> bool:
+        """Whether the spike or ridge outweighs what L misses, so that neighbours would not pay."""
+        low_rank = self._nystrom(added, 1)
+        if self._has_cells:
+            shares = (low_rank.missed + self._overlap) / (added + floor)
+            return bool(shares.mean() <= _MISSED_SHARE)
+        excess = low_rank.excess(added + floor)
+        return self._is_diagonal(added) and excess <= self._tolerable_excess
+
+    def _is_diagonal(self, added: Tensor) -> bool:
+        return bool(self._overlap <= 0.1 * added.median())
+
+    @property
+    def _has_cells(self) -> bool:
+        return self._seen.values.shape[1] > SPATIAL_COORDINATES
+
+    @property
+    def _tolerable_excess(self) -> float:
+        """Vecchia's factor has a fixed cost for each row, which slow products repay sooner."""
+        return min(max(_VECCHIA[self._device.type] / self._step, 0.5), 8)
+
     def _suits_landmarks(self, added: Tensor, floor: Tensor) -> bool:
         """Judged on a sample with random landmarks, which miss a little more than the real ones."""
-        if not (self._is_diagonal and added.all()):
+        if not (self._is_diagonal(added) and added.all()):
             return False
         n, count, seen = len(added), 2**self._levels, self._seen.values
         drawn = Draw().rng("landmarks").choice(n, count + _PROBES, replace=False)
@@ -188,7 +248,7 @@ class Sketch:
         near = distances(seen[probes], seen[landmarks]).topk(SUPPORT, largest=False).indices
         missed = self._variances(torch.column_stack([landmarks[near], probes]), floor)
         excess = float((missed / added[probes]).mean()) * n / count
-        return excess <= 1.3 * _tolerable_excess(self._x.values, self._row_cost)
+        return excess <= 1.3 * self._tolerable_excess
 
     @property
     def _levels(self) -> int:
@@ -220,7 +280,7 @@ class Sketch:
         """
         groups = evenly_spaced(self._groups(1), _PROBES).long()
         steps = float((added[groups[:, -1]] / self._variances(groups, floor)).median().sqrt())
-        return steps * max(self._iteration / len(added), _LEAST_STEP) > _NYSTROM_BESIDE_VECCHIA
+        return steps * self._step > _NYSTROM_BESIDE_VECCHIA
 
     def _variances(self, groups: Tensor, floor: Tensor) -> Tensor:
         """What the others leave (g,) of the smooth part's variance at each group's last point."""
@@ -242,19 +302,24 @@ class Sketch:
         strength: int = 1,
         patience: float = _LONG_ROUND,
     ) -> Preconditioner:
-        groups, rank, scales = (
-            self._groups(strength),
-            factor.shape[1],
-            torch.ones_like(floor)[:, None],
-        )
-        self._require(rank + groups.shape[1])
-        whitener, whitened = vecchia(self._kernel, self._x, groups, ridges, floor, factor)
+        rank, seen = factor.shape[1], self._seen
+        whitener: csr_array | CellRows
+        if self._has_cells:
+            size = strength * _CELL * (2 if self._step > _SLOW_STEP else 1)
+            self._require(rank + 4 * size)
+            cells = seen.derived(("cells", size), lambda: bordered_cells(seen.values, size))
+            whitener, whitened = cell_vecchia(self._kernel, self._x, cells, ridges, floor, factor)
+        else:
+            groups = self._groups(strength)
+            self._require(rank + groups.shape[1])
+            whitener, whitened = vecchia(self._kernel, self._x, groups, ridges, floor, factor)
+        scales = floor.new_ones(len(whitened), 1)
         inverse = _Woodbury(whitener, scales, whitened, _core(scales, whitened))
         return Preconditioner(inverse, "nystrom+vecchia" if rank else "vecchia", rank, patience)
 
     def _groups(self, strength: int) -> Tensor:
         seen, count = self._seen, strength * NEIGHBOURS
-        if seen.has_few_coordinates and self._iteration > _SLOW_ITERATION * len(seen):
+        if self._iteration > _SLOW_ITERATION * len(seen):
             count = max(count, _MORE_NEIGHBOURS)
         count = min(count, len(seen) - 1)
 
@@ -265,15 +330,11 @@ class Sketch:
         return seen.derived(("predecessors", count), search)
 
     def _nystrom(self, added: Tensor, strength: int) -> Nystrom:
-        wanted = (added, self._rank(strength), _small_excess(self._row_cost))
-        if self._low_rank is None or not self._low_rank.serves(*wanted):
+        demand = Demand(self._x, added, self._step, strength)
+        if self._low_rank is None or not demand.is_met_by(self._low_rank):
             self._low_rank = None  # Its memory is needed for the next one.
-            self._require(self._rank(strength))
-            self._low_rank = nystrom(self._wide, self._x, *wanted)
+            self._low_rank = nystrom(self._wide, demand)
         return self._low_rank
-
-    def _rank(self, strength: int) -> int:
-        return min(strength * min(2 * math.isqrt(self._row_cost), LARGEST_RANK), len(self._x) // 2)
 
     def _require(self, columns: int) -> None:
         n = len(self._x)
@@ -282,28 +343,22 @@ class Sketch:
 
 @full_precision()
 def _core(scales: Tensor, factor: Tensor) -> CholeskyInverse:
-    rank = factor.shape[1]
-    core = scales.new_zeros(rank, rank)
-    for rows in slices(len(factor), _ENTRIES_AT_ONCE // max(1, rank)):
-        block = factor[rows] * scales[rows].to(factor.dtype)
-        core += block.T @ block
+    """(I + BᵀB)⁻¹, for B = scales·factor."""
+    rank, arrays = factor.shape[1], (factor, scales.to(factor.dtype))
+    # NumPy takes half the operations for a matrix times its own transpose.
+    left, right = (array.numpy() if array.is_cpu else array for array in arrays)
+
+    def gram(rows: slice, _: slice) -> Any:
+        block = left[rows] * right[rows]
+        return block.T @ block
+
+    core, step = scales.new_zeros(rank, rank), max(_ROWS_AT_ONCE, len(factor) // 16)
+    tiles = [(rows, slice(rank)) for rows in slices(len(factor), step)]
+    for share in map_tiles(gram, tiles, factor.is_cpu):
+        core += torch.as_tensor(share)
     core.diagonal().mul_(1 + NOISE).add_(1)
     lower, _ = torch.linalg.cholesky_ex(core)  # A failure shows as a breakdown of the solve.
     return CholeskyInverse(lower)
-
-
-def _small_excess(row_cost: int) -> float:
-    """Below this, more columns of L cost more than the iterations that they save."""
-    return min(max(_LEAST_ROW_COST / 2 / row_cost, 0.02), 0.5)
-
-
-def _tolerable_excess(x: Tensor, row_cost: int) -> float:
-    """Vecchia's factor has a fixed cost for each row, so it pays sooner where products are slow.
-
-    With many coordinates that cost is higher, and a few neighbours say less about a point.
-    """
-    usual = min(max(_CHEAP_ITERATIONS[x.device.type] / row_cost, 0.5), 8)
-    return usual * max(1, x.shape[1] / FEW_COORDINATES)
 
 
 def _without_features(kernel: Kernel, points: Points) -> tuple[Kernel, Tensor | None]:
@@ -322,11 +377,11 @@ def _without_features(kernel: Kernel, points: Points) -> tuple[Kernel, Tensor | 
     return rest, features(points.values)
 
 
-def _split(kernel: Kernel, points: Points) -> tuple[Kernel | None, Tensor, bool]:
-    """The sum of the wide terms, the diagonal (n,) of the thin ones, and if that is all of them."""
+def _split(kernel: Kernel, points: Points) -> tuple[Kernel | None, Tensor, float]:
+    """The sum of the wide terms, the thin ones' diagonal (n,), and the rest of their usual row."""
     wide: Kernel | None = None
     x, sample = points.values, Points(evenly_spaced(points.values, 16))
-    heights, is_diagonal = x.new_zeros(len(x)), True
+    heights, overlap = x.new_zeros(len(x)), 0.0
     for weight, part, _ in kernel.terms():
         peak = float(kernel_diagonal(part, sample.values).sum())
         for others in (Points(evenly_spaced(x, 1021)), points):  # A few may already show it wide.
@@ -336,8 +391,8 @@ def _split(kernel: Kernel, points: Points) -> tuple[Kernel | None, Tensor, bool]
                 break
         else:
             heights += weight * kernel_diagonal(part, x)
-            is_diagonal &= mass <= 1.1 * peak
-    return wide, heights, is_diagonal
+            overlap += weight * max(0, mass - peak) / len(sample)
+    return wide, heights, overlap
 
 
 def _as_seen(kernel: Kernel, points: Points) -> Points:

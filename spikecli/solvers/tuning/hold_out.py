@@ -37,6 +37,8 @@ _SIDE_SLACK = 2
 # So many products are spent on a preconditioner that was made for a ridge far from the present one,
 # and so many before it is made stronger. After the last number, the search gives up on a ridge.
 _PATIENCE, _LONG, _MOST_PRODUCTS = 4, 25, 150
+# A held-out point has this many times the kernel's diagonal as noise, so its label says nothing.
+_DROWNING = 1e12
 
 Inverse = Callable[[Tensor], Tensor]
 
@@ -52,7 +54,7 @@ class HoldOut(Validation):
 
     def __init__(self, system: System) -> None:
         super().__init__(system)
-        self.folds = folds(system)  # They keep their neighbours from one kernel to the next.
+        self.folds = folds(system)
         self.size = math.sqrt(sum(fold.held.n for fold in self.folds) * system.targets.shape[1])
         # A forecast rests on the last few rows, so the residual must be small at each single one.
         self.tolerance = COARSE_TOLERANCE / (1 if system.times is None else len(system.x) ** 0.5)
@@ -76,6 +78,7 @@ class HoldOut(Validation):
                     self.is_quick = False
                 elif not search.give_up_ridge():
                     return Score(start, None)
+        self.prepared = [search.gram]
         return score
 
 
@@ -87,7 +90,6 @@ class _Search:
         system = validation.system
         self.gram, self.low = Gram(system, kernel), 0
         self.peak = float(kernel_diagonal(kernel, system.x).mean())
-        self.grams = [Gram(fold.kept, kernel) for fold in validation.folds]
         self._prepare()
 
     def run(self, advance: Advance) -> Score | None:
@@ -175,32 +177,41 @@ class _Search:
             self._strengthen()
 
     def _prepare(self) -> None:
-        self.anchor, ridge = self.at, float(self.ridges[self.at])
-        self.stronger = [
-            gram.sketch.preconditioners(ridge / gram.system.counts) for gram in self.grams
-        ]
+        self.anchor, self.stronger = self.at, []
+        ridge, counts = float(self.ridges[self.at]), self.gram.system.counts
+        for fold in self.validation.folds:
+            ridges = torch.full_like(counts, _DROWNING * (self.peak + ridge))
+            ridges[fold.kept_index] = ridge / fold.kept.counts
+            self.stronger.append(self.gram.sketch.preconditioners(ridges))
         self._strengthen()
 
     def _strengthen(self) -> None:
         self.spent, self.is_strongest = 0, False
         self.inverses: list[Inverse] = []  # The old ones' memory is needed.
-        self.inverses += map(self._inverse, self.grams, self.stronger)
+        self.inverses += map(self._inverse, self.validation.folds, self.stronger)
 
-    def _inverse(self, gram: Gram, stronger: Iterator[Preconditioner]) -> Inverse:
+    def _inverse(self, fold: Fold, stronger: Iterator[Preconditioner]) -> Inverse:
         """About (W^½ K W^½ + ridge·I)⁻¹ on a fold. Where cg is slow, a dense factor is that."""
-        part, ridge = gram.system, float(self.ridges[self.anchor])
+        part, ridge = fold.kept, float(self.ridges[self.anchor])
         if self.validation.is_dense and (
-            dense := CholeskyFactor.of(part, part.matrix(gram.kernel), ridge)
+            dense := CholeskyFactor.of(part, part.matrix(self.gram.kernel), ridge)
         ):
             self.is_strongest = True
             return dense.inverse
         preconditioner, roots = next(stronger), part.root_counts[:, None]
         self.is_strongest |= math.isinf(preconditioner.patience)
-        return lambda columns: preconditioner.inverse(columns / roots) / roots
+        points = len(self.gram.system.x)
+
+        def inverse(columns: Tensor) -> Tensor:
+            padded = columns.new_zeros(points, columns.shape[1])
+            padded[fold.kept_index] = columns / roots
+            return preconditioner.inverse(padded)[fold.kept_index] / roots
+
+        return inverse
 
     @cached_property
     def _suits_dense(self) -> bool:
-        x, copies = self.gram.system.x, CHOLESKY_COPIES + len(self.grams)
+        x, copies = self.gram.system.x, CHOLESKY_COPIES + len(self.validation.folds)
         if len(x) > largest_order(copies, x.device):
             return False
         cost = costs(self.gram)

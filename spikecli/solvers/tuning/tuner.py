@@ -53,6 +53,7 @@ def tune(system: System, smooth: Kernel, ridge: float | None = None) -> Tuned:
         raise InputError("'auto' needs two distinct training inputs to validate on. Give a number.")
     if not system.row_groups.any() and system.times is None:
         raise InputError("'auto' needs two groups of training rows to validate on. Give a number.")
+    prepared = system.prepared
     system, unit, weight = system.normalised()  # The errors are squares, which must stay in range.
     validation, m = _validation_for(system), len(system.x)
     if ridge is not None:
@@ -71,6 +72,7 @@ def tune(system: System, smooth: Kernel, ridge: float | None = None) -> Tuned:
             "'auto' could solve none of the systems that it tried: the kernel matrix is too "
             "ill-conditioned for float64. Give a number."
         )
+    prepared[:] = validation.prepared
     return Tuned(float(ridges[place]) * weight, error * unit * unit, validation.method)
 
 

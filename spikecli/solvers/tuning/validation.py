@@ -54,6 +54,8 @@ class Validation(ABC):
 
     def __init__(self, system: System) -> None:
         self.system = system
+        #: What the last search has set up, for `System.prepared`.
+        self.prepared: list[object] = []
 
     @abstractmethod
     def best(self, kernel: Kernel, ridges: Tensor, start: int) -> Score:

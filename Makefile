@@ -4,7 +4,8 @@ SPIKECLI := $(BIN)/spikecli
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-all install lint test-wheel test-slurm test-processors test-lowest bench docs
+.PHONY: run test test-all install lint test-wheel test-slurm test-processors test-lowest bench
+.PHONY: docs docs-pictures
 
 run: $(INSTALLED)
 	$(SPIKECLI) kernel=spiky_laplace rho=1e-3
@@ -40,6 +41,10 @@ docs: $(INSTALLED)
 	rm -rf build/site docs/reference/python
 	$(BIN)/python -m sphinx --quiet --fail-on-warning docs build/site
 
+# The Guide's pictures, from its own commands. NAMES="idea sweeps" narrows them to those pages.
+docs-pictures: $(INSTALLED)
+	$(BIN)/python docs/site/follow.py $(NAMES)
+
 test-wheel: $(INSTALLED)
 	bash tests/wheel.sh
 
@@ -56,7 +61,7 @@ bench: $(INSTALLED)
 		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # The paper and the findings. Each target redoes only what is missing or out of date; see
-# docs/findings/gallery.md. It ends in "Error 1" if a run fails. A whole report ends in "Error 3" if a claim does.
+# docs/findings/claims.md.
 PAPER := $(BIN)/python -m spikecli.cli.paper
 SHRINK := $(BIN)/python -m spikecli.paper.gallery outputs/paper docs/images
 options = $(filter-out none,$(basename $(notdir $(wildcard conf/$(1)/*.yaml))))
@@ -78,7 +83,7 @@ $(FIGURES) $(PRESETS): $(INSTALLED)
 	$(PAPER) $@
 
 # The pictures show what was found, so a claim that fails does not hold them back. NAMES narrows them.
-gallery: CHOSEN = $(or $(NAMES),$(FIGURES))
+gallery: CHOSEN = $(or $(NAMES),$(FIGURES) theoremG5)
 findings-gallery: CHOSEN = $(or $(NAMES),--findings)
 gallery findings-gallery: $(INSTALLED)
 	$(PAPER) $(CHOSEN) || test $$? = 3

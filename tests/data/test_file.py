@@ -177,7 +177,7 @@ def test_the_yaml_and_the_manual_cover_every_argument():
     del options["_target_"]
     assert File(**options | {"path": "data.csv"}) == File("data.csv")
     assert {*options, "task", "noise", "frame"} == set(File("data.csv").arguments())
-    manual = (ROOT / "docs/guide/your-table.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/data.md").read_text("utf-8")
     assert [key for key in options if f"| `{key}` |" not in manual] == []
 
 

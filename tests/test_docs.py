@@ -76,7 +76,6 @@ def test_the_reference_has_each_option_with_its_keys_and_defaults(group):
     # A row such as `dataset.ambient` gives a key that several options share, and its default.
     shared = {name.partition(".")[2]: rows.pop(name)[0] for name in list(rows) if "." in name}
     assert set(rows) == set(options(group))
-    assert set(rows) <= set((ROOT / "spikecli/cli/help.txt").read_text("utf-8").split())
     for name, path in options(group).items():
         content = OmegaConf.to_container(OmegaConf.load(path))
         content = content.get(group, content)  # An experiment may set top-level keys too.

@@ -19,7 +19,8 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.timing import Timing, conclude, in_new_process, judge, parse_cases, show, timed
 from spikecli import run
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.data import source_of
+from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 from spikecli.core.seeds import Draw
 from spikecli.data import Dataset

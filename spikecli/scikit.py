@@ -151,7 +151,9 @@ class SpikeEstimator(BaseEstimator):
         rows = replace(rows, weights=torch.from_numpy(weights[rows.lines]))
         if isinstance(task, Classification):
             rows = replace(rows, y=np.array(task.classes, dtype=object)[y[rows.lines].astype(int)])
-        train, _, units = source.samples(coding, list(targets), rows, rows.take(np.arange(0)), task)
+        train, _, units = source.samples(
+            coding, list(source.targets), rows, rows.take(np.arange(0)), task
+        )
         settings = settings.following(len(train))
         data = Dataset(
             train, train.take(slice(0)), units, Draw(settings.take("seed")), source.dimension

@@ -7,8 +7,9 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from spikecli.config.build import build
+from spikecli.config.data import flips_labels, source_of, task_of
 from spikecli.config.groups import options
-from spikecli.config.parts import flips_labels, method_of, source_of, task_of
+from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import one_of
 from spikecli.core.errors import InputError, SettingError

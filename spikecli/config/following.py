@@ -13,6 +13,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_
 
 from spikecli.core.checks import conform
 from spikecli.core.errors import InputError, SettingError
+from spikecli.core.trust import imported
 
 _PREFIX = "power:"
 _FORM = (
@@ -164,7 +165,6 @@ class _Options(NamedTuple):
     module: str
 
     def annotation_of(self, name: str) -> Any:
-        from spikecli.core.storage import imported
         from spikecli.modules.recipe import BUILT_IN
 
         # The convolutional network has all the options of the other.

@@ -134,10 +134,10 @@ def task_for(dataset: str | None, estimator: str | None = None) -> str:
     return "auto" if dataset == "file" else "regress"
 
 
-def default_bandwidth(config: DictConfig) -> float | str:
+def default_bandwidth(*, _root_: DictConfig) -> float | str:
     """The bandwidth where the user sets none. A Hermite series is made before there are data."""
     task, dataset, activation = (
-        OmegaConf.select(config, f"{group}._target_") for group in ("task", "dataset", "activation")
+        OmegaConf.select(_root_, f"{group}._target_") for group in ("task", "dataset", "activation")
     )
     has_images = dataset in ("spikecli.data.Images", "spikecli.data.Digits")
     if activation == "spikecli.activations.Hermite":
@@ -147,16 +147,11 @@ def default_bandwidth(config: DictConfig) -> float | str:
     return "adaptive" if dataset == "spikecli.data.File" else 1.0
 
 
-def has_random_features(config: DictConfig) -> bool:
-    return bool(
-        OmegaConf.select(config, "kernel._target_") == "spikecli.activations.RandomFeatures"
-    )
-
-
 def default_limit(*, _root_: DictConfig) -> str:
     """The kernel that gets an activation's spike. Random features tend to the NNGP kernel."""
     is_filter = str(OmegaConf.select(_root_, "estimator._target_")).startswith("spikecli.solvers.")
-    return "nngp" if is_filter and has_random_features(_root_) else "ntk"
+    kernel = OmegaConf.select(_root_, "kernel._target_")
+    return "nngp" if is_filter and kernel == "spikecli.activations.RandomFeatures" else "ntk"
 
 
 def if_precise(precise: Any, otherwise: Any, *, _root_: DictConfig) -> Any:
@@ -186,13 +181,8 @@ def job_settings(config: DictConfig) -> dict[str, Any]:
 
 
 # Registered on import, so that a launcher's worker has them once it has unpickled its job.
-OmegaConf.register_new_resolver("spikecli.estimator_for", estimator_for, replace=True)
-OmegaConf.register_new_resolver("spikecli.kernel_for", kernel_for, replace=True)
-OmegaConf.register_new_resolver("spikecli.learned_or_laplace", learned_or_laplace, replace=True)
-OmegaConf.register_new_resolver("spikecli.schedule_for", schedule_for, replace=True)
-OmegaConf.register_new_resolver("spikecli.task_for", task_for, replace=True)
-OmegaConf.register_new_resolver(
-    "spikecli.default_bandwidth", lambda _root_: default_bandwidth(_root_), replace=True
-)
-OmegaConf.register_new_resolver("spikecli.default_limit", default_limit, replace=True)
-OmegaConf.register_new_resolver("spikecli.if_precise", if_precise, replace=True)
+for _resolver in (
+    *(estimator_for, kernel_for, schedule_for, task_for),
+    *(learned_or_laplace, default_bandwidth, default_limit, if_precise),
+):
+    OmegaConf.register_new_resolver(f"spikecli.{_resolver.__name__}", _resolver, replace=True)

@@ -90,8 +90,11 @@ def resolved(config: DictConfig, key: str) -> Any:
     try:
         with _as_current_job(config):
             value = OmegaConf.select(config, key, throw_on_missing=True)
-            is_node = OmegaConf.is_config(value)
-            return OmegaConf.to_container(value, resolve=True) if is_node else value
+            if not OmegaConf.is_config(value):
+                return value
+            # Hydra's node has values that are missing until the job runs.
+            is_complete = "hydra" not in config
+            return OmegaConf.to_container(value, resolve=True, throw_on_missing=is_complete)
     except OmegaConfBaseException as error:
         reason = str(error).splitlines()[0].rpartition("while resolving interpolation: ")[2]
         raise InputError(f"{key or 'A key'} has no value: {reason}") from error

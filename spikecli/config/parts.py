@@ -1,13 +1,10 @@
-"""The kernel, activation and method that a job's settings describe, beside their data."""
+"""The kernel, activation and method that a job's settings describe."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast, get_args
 
 from spikecli.activations import Activation, RandomFeatures
 from spikecli.config.build import build, class_of
-from spikecli.config.data import flips_labels as flips_labels
-from spikecli.config.data import source_of as source_of
-from spikecli.config.data import task_of as task_of
 from spikecli.config.groups import kernel_for
 from spikecli.config.settings import Settings
 from spikecli.core.checks import BandwidthRule, Height, Positive, Width, conform

@@ -16,7 +16,7 @@ from spikecli.config.experiment_file import choose_file, present_keys
 from spikecli.config.following import Followed, Power, looks_like_rule, rules_in
 from spikecli.config.groups import GROUPS, admit_folders, is_own_group, option_file, option_keys
 from spikecli.config.loader import Origin
-from spikecli.config.outside import as_written, calls_resolver, literal, resolve_outside
+from spikecli.config.outside import as_written, calls_resolver, literal, resolve_outside, resolved
 from spikecli.config.overrides import key_of, parse, paths_in, prepare
 from spikecli.core.checks import (
     Count,
@@ -205,7 +205,7 @@ class Settings:
     def rules(self) -> dict[str, Power]:
         """The keys that are written as `power:c:a`, whether or not a part takes them."""
         annotations = {name: key.annotation for name, key in KEYS.items()}
-        return rules_in(self.as_written(), annotations, partial(_select, self._config))
+        return rules_in(self.as_written(), annotations, partial(resolved, self._config))
 
     @cached_property
     def size(self) -> int:
@@ -282,7 +282,7 @@ class Settings:
         require_known_keys(self._config)
         for name, key in KEYS.items():
             # A rule's value is checked where it is read, since an experiment may choose its own n.
-            if not Power.of(name, value := _select(self._config, name), key.annotation):
+            if not Power.of(name, value := resolved(self._config, name), key.annotation):
                 key.checked(value)
 
     def _training_rows(self) -> int:
@@ -323,10 +323,10 @@ class Settings:
 
     def _look_up(self, key: str) -> tuple[Any, dict[str, Followed]]:
         """A key's value, and the keys within it that follow n, by a rule or an interpolation."""
-        written = _select(self._config, key)
+        written = resolved(self._config, key)
         if not (looks_like_rule(written) and self.rules):
             return written, {}
-        value, followed = _select(self._at_size, key), {}
+        value, followed = resolved(self._at_size, key), {}
         numbers = flattened({key: value})
         for name, text in flattened({key: written}).items():
             if numbers[name] != text and (rule := self.rules.get(name) or Power.of(name, text)):
@@ -353,16 +353,6 @@ def require_known_keys(config: DictConfig) -> None:
     for name in map(str, config):
         if name not in known and name != "hydra":
             raise unknown_key(name, known, "spikecli")
-
-
-def _select(config: DictConfig, key: str) -> Any:
-    try:
-        value = OmegaConf.select(config, key, throw_on_missing=True)
-        if OmegaConf.is_config(value):
-            return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise InputError(f"{key} has no value: {str(error).splitlines()[0]}") from error
-    return value
 
 
 def _without_resolvers(node: dict[str, Any]) -> dict[str, Any]:

@@ -116,7 +116,8 @@ class Sample:
         origins = pd.RangeIndex(len(self), name="index") if self.origins is None else self.origins
         answers = self.y if self.labels is None else self.labels
         shared: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Rows)}
-        return Rows(**shared | {"y": answers, "origins": origins})
+        shared.update(y=answers, origins=origins)
+        return Rows(**shared)
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
         """The rows at these positions."""

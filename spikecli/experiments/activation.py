@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from spikecli.activations import Activation
-from spikecli.config.parts import activation_of, source_of
+from spikecli.config.data import source_of
+from spikecli.config.parts import activation_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import CurvePoints, Positive
 from spikecli.core.errors import warn

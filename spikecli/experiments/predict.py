@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from spikecli.config.build import build, class_of
+from spikecli.config.data import task_of
 from spikecli.config.overrides import key_of
-from spikecli.config.parts import task_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, NumericalError, SettingError, note, warn
 from spikecli.core.result import Result, Scalar, Summary

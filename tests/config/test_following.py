@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import spikecli
+from spikecli.config.data import source_of
 from spikecli.config.following import Power
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Count
 from spikecli.core.errors import InputError

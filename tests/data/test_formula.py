@@ -28,10 +28,6 @@ def test_values_and_gradients(expression, function):
     assert torch.autograd.gradcheck(formula, X.clone().requires_grad_())
 
 
-def test_a_jump_is_told_from_a_kink():
-    assert [Formula(text).has_jumps for text in ("1 + sign(x1)", "abs(x1)")] == [True, False]
-
-
 @pytest.mark.parametrize(
     ("expression", "message"),
     [

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import spikecli
-from spikecli.config.parts import source_of
+from spikecli.config.data import source_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.core.seeds import Draw

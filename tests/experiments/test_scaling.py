@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import spikecli
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.data import source_of
+from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.experiments.base import experiment_of

@@ -7,8 +7,9 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import spikecli
+from spikecli.config.data import source_of
 from spikecli.config.overrides import parse, prepare
-from spikecli.config.parts import method_of, source_of
+from spikecli.config.parts import method_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError
 from spikecli.core.seeds import Draw

@@ -5,7 +5,7 @@ import torch
 
 import spikecli
 from spikecli.activations import ReLU, SpikyReLU
-from spikecli.config.parts import source_of
+from spikecli.config.data import source_of
 from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, SpikeWarning
 from spikecli.core.seeds import Draw

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from simpleeval import SimpleEval
+from simpleeval import SimpleEval  # type: ignore[import-untyped]
 from torch import Tensor
 
 from spikecli.core.errors import InputError
@@ -17,10 +17,12 @@ from spikecli.data.synthetic.targets import Target
 
 MOST_CHARACTERS, MOST_DEPTH = 2000, 100
 
-_OF_ONE = "sin cos tan asin acos atan sinh cosh tanh exp log log2 log10 sqrt abs erf relu sigmoid"
-_WITH_JUMPS = ("sign", "floor", "ceil", "atan2")
+_OF_ONE = (
+    "sin cos tan asin acos atan sinh cosh tanh exp log log2 log10 sqrt abs erf relu sigmoid sign "
+    "floor ceil"
+)
 _OF_TWO = {"min": torch.minimum, "max": torch.maximum, "atan2": torch.atan2}
-_FUNCTIONS = {name: getattr(torch, name) for name in (*_OF_ONE.split(), *_WITH_JUMPS)} | _OF_TWO
+_FUNCTIONS = {name: getattr(torch, name) for name in _OF_ONE.split()} | _OF_TWO
 _OPERATORS: dict[type, Callable[..., Tensor]] = {
     ast.Add: torch.add,
     ast.Sub: torch.sub,
@@ -64,11 +66,6 @@ class Formula(Target):
     def least_coordinates(self) -> int:  # type: ignore[override]
         return max(self._columns.values(), default=0) + 1
 
-    @property
-    def has_jumps(self) -> bool:
-        """Whether it has a function such as sign, whose jumps its gradient does not show."""
-        return not self._names.isdisjoint(_WITH_JUMPS)
-
     def __call__(self, x: Tensor) -> Tensor:
         names = {name: x.new_tensor(value) for name, value in _CONSTANTS.items()}
         names |= {name: x[:, column] for name, column in self._columns.items()}
@@ -98,7 +95,7 @@ class Formula(Target):
 
     @cached_property
     def _names(self) -> frozenset[str]:
-        """The variables, constants and functions in it. Any other syntax is refused."""
+        """The variables and constants in it. Any other syntax is refused."""
         names, pending = set[str](), [(self._tree, 0)]
         while pending:
             node, depth = pending.pop()
@@ -106,7 +103,9 @@ class Formula(Target):
                 raise self._error(f"nests more than {MOST_DEPTH} operations")
             operands: list[ast.expr] = []
             match node:
-                case ast.Constant(value) if type(value) in (int, float) and value < 1e308:
+                case ast.Constant(int() | float() as value) if (
+                    type(value) is not bool and value < 1e308
+                ):
                     pass
                 case ast.Name(name) if name in (*_CONSTANTS, "r") or _COORDINATE.fullmatch(name):
                     names.add(name)
@@ -117,7 +116,6 @@ class Formula(Target):
                 case ast.Call(ast.Name(name), operands, []) if name in _FUNCTIONS:
                     if len(operands) != (count := 1 + (name in _OF_TWO)):
                         raise self._error(f"must give {name} {count} value" + "s" * (count > 1))
-                    names.add(name)
                 case _:
                     part = ast.get_source_segment(self._text, node)
                     raise self._error(f"cannot have {_shortened(str(part))}", _GRAMMAR)

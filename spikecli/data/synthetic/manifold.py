@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -106,12 +106,10 @@ class Manifold(DerivedDomain):
 
         return self._no_farther(x, steps, moved)
 
-    @cached_property
+    @property
     def basis(self) -> Tensor:
         """Q, of shape (D, k). It is the same for every seed."""
-        normal = Draw().rng("rotation").standard_normal((self.ambient, len(self.domain.centre)))
-        q, r = torch.linalg.qr(torch.from_numpy(normal))
-        return q * r.diagonal().sign()  # Libraries differ in these signs.
+        return _rotation(self.ambient, len(self.domain.centre))
 
     @cached_property
     def _waves(self) -> tuple[Tensor, Tensor]:
@@ -128,3 +126,10 @@ class Manifold(DerivedDomain):
     def _across(self, vectors: Tensor) -> Tensor:
         """(I − QQᵀ)·v for each row v."""
         return torch.addmm(vectors, vectors @ self.basis, self.basis.T, alpha=-1)
+
+
+@lru_cache(maxsize=2)
+def _rotation(ambient: int, coordinates: int) -> Tensor:
+    normal = Draw().rng("rotation").standard_normal((ambient, coordinates))
+    q, r = torch.linalg.qr(torch.from_numpy(normal))
+    return q * r.diagonal().sign()  # Libraries differ in these signs.

@@ -179,11 +179,8 @@ class Synthetic(Source):
 
     def expected(self, inputs: Tensor) -> Tensor:
         """The mean of a test point's y: f* (m,), or the two classes' probabilities (m, 2)."""
-        truth = self.truth(inputs)
-        if not isinstance(self.task, Classification):
-            return truth
-        chance = self._added_noise.chance_positive(self._intrinsic(inputs), truth)
-        return torch.column_stack([1 - chance, chance])
+        x = self._intrinsic(inputs)
+        return self._expected(x, self._truth(x))
 
     def f_star(self, x: Tensor) -> Tensor:
         """f* at inputs (m, D) in a model's coordinates."""
@@ -191,8 +188,17 @@ class Synthetic(Source):
 
     def truth(self, inputs: Tensor) -> Tensor:
         """f* at inputs (m, columns) in the user's coordinates."""
-        values = self.f_star(self.domain.encoder(inputs))
-        if values.shape != (len(inputs),) or not values.isfinite().all():
+        return self._truth(self._intrinsic(inputs))
+
+    def _expected(self, x: Tensor, truth: Tensor) -> Tensor:
+        if not isinstance(self.task, Classification):
+            return truth
+        chance = self._added_noise.chance_positive(x, truth)
+        return torch.column_stack([1 - chance, chance])
+
+    def _truth(self, x: Tensor) -> Tensor:
+        values = self.target(x)
+        if values.shape != (len(x),) or not values.isfinite().all():
             raise InputError(
                 f"The target {type(self.target).__name__} must give one finite number for each row."
             )
@@ -220,7 +226,7 @@ class Synthetic(Source):
 
     def _sample(self, domain: Domain, size: int, draw: Draw, role: str) -> Sample:
         inputs = domain.sample(size, draw.rng(f"{role} inputs"))
-        x, truth = self._intrinsic(inputs), self.truth(inputs)
+        truth = self._truth(x := self._intrinsic(inputs))
         if ((variances := self._added_noise.variance_at(x)) < 0).any():
             raise InputError(f"The variance of {self.noise} is negative at some {role} inputs.")
         y = truth + self._added_noise.sample(x, draw.rng(f"{role} noise"))
@@ -228,7 +234,7 @@ class Synthetic(Source):
             return Sample(inputs, y, truth, variances)
         noisy, clean = (torch.column_stack([v <= 0, v > 0]).double() for v in (y, truth))
         labels, clean_labels = _SIGNS.decode(noisy), _SIGNS.decode(clean)
-        return Sample(inputs, noisy, self.expected(inputs), None, labels, clean_labels)
+        return Sample(inputs, noisy, self._expected(x, truth), None, labels, clean_labels)
 
 
 def _grown(part: Kind, more: int) -> Kind:

@@ -169,8 +169,8 @@ def test_a_table_is_read_again_when_a_picture_that_it_names_changes(tmp_path, mo
     for index, name in enumerate(names):
         Image.new("L", (4, 4), 50 * index).save(tmp_path / name)
     pd.DataFrame({"photo": names, "y": [1, 2, 2]}).to_csv(path := tmp_path / "t.csv", index=False)
-    assert load(path).train.groups is None
     assert File(path, "y")._read is File(path, "y")._read
+    assert load(path).train.groups is None
     (tmp_path / names[2]).write_bytes((tmp_path / names[1]).read_bytes())
     groups = load(path).train.groups
     assert groups[0] != groups[1] == groups[2]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,8 +21,11 @@ from spikecli.geometry.points import Points
 from spikecli.geometry.tiles import map_tiles, square_tiles, tile_size
 
 _SCREENING_COORDINATES, _SAMPLE = 48, 509
+_SCREENING_SETUP = 3e6
 # Picking out a pair costs as much as this many pairs of a matrix product.
 _PICKING_COST = 64
+# Differences beat BLAS up to so many coordinates, and from so many pairs repay loading numba.
+_MOST_COMPILED, _COMPILED_FROM = 128, 1e8
 # More than float32 can lose where it underflows.
 _UNDERFLOW = 1e-30
 
@@ -50,9 +53,27 @@ def nearest(x: Tensor, z: Points, count: int) -> tuple[Tensor, Tensor]:
     return r, indices
 
 
+def search_time(x: Points, z: Points, reach: float) -> float:
+    """The nominal time of `close_pairs` on the CPU, beyond that for each point and each pair."""
+    # Sorting is enough where about one other point is that near in the first coordinate.
+    if z.values.shape[1] <= 3 or reach * len(z) < float(z.values[:, 0].std(correction=0)):
+        return 0.0
+    return min(_tree_time(x, z), _screening_time(x, z))
+
+
+def _tree_time(x: Points, z: Points) -> float:
+    """Each coordinate more than doubles it."""
+    return len(x) * 20 * 2.5 ** z.values.shape[1] if z.has_few_coordinates else math.inf
+
+
+def _screening_time(x: Points, z: Points) -> float:
+    pairs = len(x) * len(z) / (2 if x is z else 1)
+    return _SCREENING_SETUP + pairs * (0.2 + z.values.shape[1] / 100)
+
+
 def least_distance(x: Points) -> float:
     """The distance of the closest pair among two or more points."""
-    if x.has_few_coordinates:
+    if _tree_time(x, x) < _screening_time(x, x):
         return float(nearest(x.values, x, 2)[0][:, 1].min())
     sample = evenly_spaced(x.values, _SAMPLE)
     least = [float(distances(sample, sample).fill_diagonal_(math.inf).min())]
@@ -65,7 +86,7 @@ def close_pairs(x: Points, z: Points, reach: float, most: int) -> Pairs | None:
     """Every pair closer than `reach`, or None if there are more than about `most`."""
     if (pairs := _pairs_by_sorting(x, z, reach)) is not None:
         return pairs
-    if z.has_few_coordinates:
+    if _tree_time(x, z) < _screening_time(x, z):
         return _pairs_by_tree(x.values.cpu().numpy(), z.tree, reach, most)
     found = [Pairs(np.empty(0, int), np.empty(0, int), np.empty(0))]
     for pairs in _screened_pairs(x, z, lambda: reach):
@@ -123,17 +144,23 @@ def _pairs_by_tree(x: np.ndarray, tree: KDTree, reach: float, most: int) -> Pair
 def _screened_pairs(x: Points, z: Points, reach: Callable[[], float]) -> Iterator[Pairs]:
     """The pairs closer than `reach()`, tile by tile. The reach may shrink along the way.
 
-    A matrix product gives a lower bound on each distance, and only the pairs that it cannot rule
-    out are measured.
+    Float32 gives a lower bound on each distance, and only the pairs that it cannot rule out are
+    measured.
     """
     u, v, unit = _screening_features(x, z, reach())
     left, right = (u.numpy(), v.numpy()) if u.is_cpu else (u, v)
+    is_compiled = u.is_cpu and u.shape[1] <= _MOST_COMPILED and len(x) * len(z) >= _COMPILED_FROM
 
     def screen(rows: slice, columns: slice) -> Tensor:
-        is_open = (left[rows] @ right[columns].T <= (reach() / unit) ** 2).reshape(-1)
+        if is_compiled:
+            is_open = _by_differences(left[rows, :-2], right[columns, :-2] / -2, reach() / unit)
+        else:
+            is_open = left[rows] @ right[columns].T <= (reach() / unit) ** 2
+        is_open = is_open.reshape(-1)
         return torch.from_numpy(np.flatnonzero(is_open)) if u.is_cpu else torch.argwhere(is_open)
 
-    tiles = square_tiles(len(x), len(z), tile_size(len(x), len(z), u.device), x is z)
+    size = tile_size(len(x), len(z), u.device) * (2 if is_compiled else 1)
+    tiles = square_tiles(len(x), len(z), size, x is z)
     for (rows, columns), places in zip(tiles, map_tiles(screen, tiles, u.is_cpu), strict=True):
         if not len(places):
             continue
@@ -148,6 +175,15 @@ def _screened_pairs(x: Points, z: Points, reach: Callable[[], float]) -> Iterato
         yield pairs
         if x is z and rows != columns:
             yield Pairs(pairs.columns, pairs.rows, pairs.r)
+
+
+def _by_differences(x: Any, z: Any, reach: float) -> np.ndarray:
+    """Which pairs (m, n) may have been within `reach` before their norms ≤ 1 were rounded."""
+    from spikecli.geometry.differences import are_within, tiled  # It imports numba.
+
+    eps = float(np.finfo(x.dtype).eps)
+    limit = (reach + 2 * eps) ** 2 * (1 + (x.shape[1] + 8) * eps)
+    return are_within(np.ascontiguousarray(x), tiled(z), len(z), limit)
 
 
 def _screening_features(x: Points, z: Points, reach: float) -> tuple[Tensor, Tensor, float]:

@@ -7,12 +7,7 @@ from torch import Tensor
 
 from spikecli.core.memory import row_blocks
 from spikecli.core.seeds import Draw
-from spikecli.geometry.neighbours import leading_directions
 
-# Beyond this many coordinates, a k-d tree is slower than comparing all pairs.
-_TREE_DIMENSIONS = 8
-# Beyond this many, neighbours are sought among the points' projections on this many directions.
-_RANKING_COORDINATES = 96
 # Fewer points are compared in less time than it takes to load compiled code.
 _LEAST_FOR_TREE = 2048
 
@@ -20,14 +15,12 @@ _LEAST_FOR_TREE = 2048
 def ordered_neighbours(x: Tensor, count: int) -> Tensor:
     """For each row of x (n, D), its `count` nearest predecessors from coarse to fine, and itself.
 
-    They serve a preconditioner, where a misjudged neighbour costs no accuracy.
+    They serve a preconditioner in a few coordinates, where a k-d tree is quick.
 
     Returns:
         Rows of x, as int32 of shape (n, count + 1). A point that has too few predecessors stands
         in for the missing ones.
     """
-    if x.shape[1] > _RANKING_COORDINATES:
-        x = (x - x.mean(dim=0)) @ leading_directions(x, _RANKING_COORDINATES)
     order = coarse_to_fine(x)
     earlier = predecessors(x[order], count)
     groups = earlier.new_empty(len(x), count + 1)
@@ -53,7 +46,7 @@ def coarse_to_fine(x: Tensor) -> Tensor:
 
 def predecessors(x: Tensor, count: int) -> Tensor:
     """The `count` nearest earlier rows of each row of x, (n, count), with −1 where none is left."""
-    if x.shape[1] > _TREE_DIMENSIONS or len(x) < _LEAST_FOR_TREE or not count:
+    if len(x) < _LEAST_FOR_TREE or not count:
         return _compare_all(x, count)
     from spikecli.geometry.ranked_tree import search_predecessors  # It imports numba.
 

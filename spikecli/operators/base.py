@@ -13,7 +13,7 @@ from torch import Tensor
 from spikecli.geometry.distances import pair_blocks
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel, Transformed
-from spikecli.kernels.evaluation import evaluate
+from spikecli.kernels.evaluation import evaluate, group_matrices
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +125,16 @@ class Operator(ABC):
         for rows, columns in pair_blocks(x, z):
             matrix[rows, columns].add_(evaluate(self.kernel, x[rows], z[columns]), alpha=weight)
 
+    def add_groups(self, groups: Tensor, weight: float, matrices: Tensor) -> None:
+        """Add weight·K[group, group] to `matrices` (g, k, k), for each row of `groups` (g, k)."""
+        matrices.add_(group_matrices(self.kernel, self.request.z.values[groups]), alpha=weight)
+
+    def groups(self, groups: Tensor) -> Tensor:
+        """The blocks (g, k, k) of a symmetric matrix within the groups of indices (g, k)."""
+        matrices = self._zeros(*groups.shape, groups.shape[1])
+        self.add_groups(groups, 1.0, matrices)
+        return matrices
+
     def rows(self, index: Tensor) -> Tensor:
         """K[index], from (r,) to (r, n)."""
         return self._entries(index, len(index))
@@ -134,13 +144,15 @@ class Operator(ABC):
         return self._entries(ALL, len(self.request.x))
 
     def _entries(self, index: slice | Tensor, count: int) -> Tensor:
-        shape, device = (count, len(self.request.z)), self.request.device
-        if device.type == "cpu":  # NumPy asks for huge pages, and zeroes them on their first use.
-            matrix = torch.from_numpy(np.zeros(shape))
-        else:
-            matrix = torch.zeros(shape, dtype=torch.float64, device=device)
+        matrix = self._zeros(count, len(self.request.z))
         self.add_rows(index, 1.0, matrix)
         return matrix
+
+    def _zeros(self, *shape: int) -> Tensor:
+        if self.request.device.type == "cpu":
+            # NumPy asks for huge pages, and zeroes them on their first use.
+            return torch.from_numpy(np.zeros(shape))
+        return torch.zeros(shape, dtype=torch.float64, device=self.request.device)
 
 
 ALL = slice(None)

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 
+import torch
 from torch import Tensor
 
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
-from spikecli.operators.base import Operator, Request
+from spikecli.kernels.evaluation import evaluate
+from spikecli.operators.base import ALL, Operator, Request
 from spikecli.operators.blocks import Blocks
+
+_LARGEST_TERMS = 8
 
 
 class WeightedSum(Operator):
@@ -38,6 +42,10 @@ class WeightedSum(Operator):
         for factor, term in self.terms:
             term.add_rows(index, weight * factor, matrix)
 
+    def add_groups(self, groups: Tensor, weight: float, matrices: Tensor) -> None:
+        for factor, term in self.terms:
+            term.add_groups(groups, weight * factor, matrices)
+
 
 class Checked(Operator):
     """Whatever `inner` cannot give to the request's accuracy is computed again, more exactly.
@@ -60,15 +68,20 @@ class Checked(Operator):
         if not errors.any():
             return product
         if self.request.in_norm:
-            if (errors <= accuracy * product.norm(dim=0) / len(product) ** 0.5).all():
-                return product
-            product = self._exact.matmul(coefficients)
-            self.summation = self._exact.summation
+            is_met = errors <= accuracy * _root_mean_square(product)
+            if not is_met.all():
+                is_met |= errors <= _root_mean_square(self._rounding(ALL, coefficients))
+            if not is_met.all():
+                product = self._exact.matmul(coefficients)
+                self.summation = self._exact.summation
             return product
         sizes = product.abs()
         if self.kernel.is_remainder:  # Almost all its sums are near 0, and would be done again.
             sizes = sizes.maximum(self._size_at_centres(coefficients))
-        if (is_inexact := ~(errors <= accuracy * sizes).all(dim=1)).any():
+        is_met = errors <= accuracy * sizes
+        if (is_inexact := ~is_met.all(dim=1)).any():
+            is_met[is_inexact] |= errors <= self._rounding(is_inexact, coefficients)
+        if (is_inexact := ~is_met.all(dim=1)).any():
             product[is_inexact] = self._stricter(is_inexact).matmul(coefficients)
         return product
 
@@ -77,6 +90,19 @@ class Checked(Operator):
 
     def add_rows(self, index: slice | Tensor, weight: float, matrix: Tensor) -> None:
         self.inner.add_rows(index, weight, matrix)
+
+    def add_groups(self, groups: Tensor, weight: float, matrices: Tensor) -> None:
+        self.inner.add_groups(groups, weight, matrices)
+
+    def _rounding(self, rows: slice | Tensor, coefficients: Tensor) -> Tensor:
+        """What float64 may lose in one of the largest terms of each of these rows, as (rows, k).
+
+        A sum over all pairs errs by this much too, so it cannot mend a smaller error.
+        """
+        x, z = self.request.x.values[rows], self.request.z.values
+        largest = coefficients.norm(dim=1).topk(min(_LARGEST_TERMS, len(z))).indices
+        terms = (evaluate(self.kernel, x, z[j, None]) * coefficients[j] for j in largest.tolist())
+        return torch.finfo(torch.float64).eps / 2 * reduce(torch.maximum, map(torch.abs, terms))
 
     def _size_at_centres(self, coefficients: Tensor) -> Tensor:
         """Each column's largest |k(z, z)·C| (k,), among the z that have a largest coefficient.
@@ -90,3 +116,7 @@ class Checked(Operator):
     @cached_property
     def _exact(self) -> Operator:
         return self._stricter(None)
+
+
+def _root_mean_square(columns: Tensor) -> Tensor:
+    return columns.norm(dim=0) / len(columns) ** 0.5

@@ -27,7 +27,6 @@ RATES = {
 # What is spent before the first value: on a search for close pairs, on loading numba, and on
 # compiling with Triton.
 STARTUP = {"sparse": 2.5e6, "cpu": 2.2e7, "cuda": 1.4e7}
-SINGLE_SHARE = RATES["cpu"].single
 # Up to this many columns of coefficients, our own loops are quicker than BLAS.
 FEW_COLUMNS = {"cpu": 24, "cuda": 3}
 # Plain torch makes a point's features anew for about every so many of its pairs.

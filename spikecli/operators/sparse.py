@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 
-from spikecli.geometry.neighbours import close_pairs
+from spikecli.geometry.neighbours import close_pairs, search_time
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import require_values
 from spikecli.kernels.structure import NEGLIGIBLE, Profile, peak_of, probe, radial_profile, reach_of
@@ -31,7 +31,9 @@ def offer(term: Kernel, request: Request) -> Offer | None:
     if entries > _ENTRIES_PER_POINT * (m + n):
         return None
     setup = STARTUP["sparse"] + _POINT * (m + n) + entries * (_FINDING + request.coordinates)
-    if not request.z.has_few_coordinates:
+    if request.device.type == "cpu" or request.z.has_few_coordinates:
+        setup += search_time(request.x, request.z, reach)
+    else:
         setup += request.pairs * rates_for(request).dot * request.coordinates / 4
     product = _MULTIPLYING * (entries + m) * max(1, request.columns)
     return Offer("sparse", setup, product, partial(_build, term, profile, reach, request))

@@ -65,10 +65,20 @@ def test_the_extent_bounds_the_distances_between_two_sets(cloud):
     assert cdist(moved, cloud).max() <= Points(moved).extent(Points(cloud))
 
 
+@pytest.fixture(params=["as they come", "compiled"])
+def _any_search(request, monkeypatch):
+    if request.param == "compiled":
+        monkeypatch.setattr(neighbours, "_tree_time", lambda x, z: math.inf)
+        monkeypatch.setattr(neighbours, "_COMPILED_FROM", 0)
+        monkeypatch.setattr(neighbours, "_MOST_COMPILED", 1000)
+
+
+@pytest.mark.usefixtures("_any_search")
 def test_the_least_distance_is_exact(cloud):
     assert least_distance(Points(cloud)) == pytest.approx(pdist(cloud).min(), rel=1e-13, abs=0)
 
 
+@pytest.mark.usefixtures("_any_search")
 def test_every_close_pair_is_found_once(cloud):
     z = Points(cloud)
     reach = 1.000001 * np.sort(pdist(cloud))[100]

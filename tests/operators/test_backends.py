@@ -23,6 +23,7 @@ from spikecli.kernels import (
     ReluNTK,
     Zonal,
 )
+from spikecli.kernels.learned import Ranges
 from spikecli.operators import Request, choice, stored
 from spikecli.operators.sphere import plan
 
@@ -62,12 +63,13 @@ KERNELS = {
     "nngp": ReluNNGP(),
     "step": Step(),
     "zonal product": Step() * ReluNNGP(2),
+    "sum": 2 * Laplace() + Ranges((0.5, 3.0), (Gaussian(0.3), Matern(2.0, 3.5))) + Matern(),
     "thin": Laplace(1e-9),
     "dirac": Dirac(),
     "mixed product": Laplace() * ReluNTK(),
 }
 WIDE_RADIAL = ["laplace", "gaussian", "matern 2.5", "matern 0.8", "cauchy", "radial product"]
-WIDE_RADIAL += ["multiscale"]
+WIDE_RADIAL += ["multiscale", "sum"]
 COMPILED = [*WIDE_RADIAL, "wendland", "ntk", "nngp", "step", "zonal product", "thin"]
 # For each back end, the coordinates to try it in, and the kernels that it must take there.
 EXPECTED = {
@@ -76,10 +78,12 @@ EXPECTED = {
     "fused": ([4], COMPILED),
     "matrix_products": ([40], COMPILED),
     "sphere.plan": ([3], sorted(KERNELS.keys() - {"wendland", "thin", "dirac"})),
-    "flat.plan": ([1, 2], WIDE_RADIAL),
+    "flat.plan": ([2], WIDE_RADIAL),
+    "line.plan": ([1, 2], [*WIDE_RADIAL, "wendland"]),
     "near.plan": ([1, 3], ["wendland"]),
     "features": ([3], ["linear", "polynomial", "layer"]),
 }
+ON_SPHERE = [("sphere.plan", 3), ("line.plan", 2)]
 LAYER = torch.tensor(np.random.default_rng(0).normal(size=(20, 4)))
 KERNELS |= {
     "linear": LinearKernel(0.5),
@@ -120,10 +124,11 @@ def _at_any_size(fast_paths, monkeypatch):
     monkeypatch.setattr(plan, "effort", lambda _: math.inf)
     monkeypatch.setattr("spikecli.operators.near.plan._LEAST_PAIRS", 0)
     monkeypatch.setattr("spikecli.operators.flat.levels.over_all_pairs", lambda _: 1e8)
+    monkeypatch.setattr("spikecli.operators.line.plan._MOST_NEAR", 100)
     monkeypatch.setattr("spikecli.operators.sparse._ENTRIES_PER_POINT", 4)
     monkeypatch.setattr("spikecli.operators.features._HELD", 1000)
     monkeypatch.setattr("spikecli.geometry.tiles._SIZES", {"cpu": (64, 64)})
-    monkeypatch.setattr("spikecli.operators.fused.cpu._WIDEST_TILE", 64)
+    monkeypatch.setattr("spikecli.geometry.differences._WIDEST_TILE", 64)
 
 
 def check(operator, matrix, rounding):
@@ -140,6 +145,10 @@ def check(operator, matrix, rounding):
         assert (misses <= 3 * error + 1e-14 * size * c.norm(dim=0)).all()
     assert (operator.dense() - matrix).abs().max() <= rounding * size
     assert (operator.rows(index) - matrix[index]).abs().max() <= rounding * size
+    if operator.request.is_symmetric:
+        groups = torch.arange(140).flip(0).view(2, 70)
+        blocks = matrix[groups[:, :, None], groups[:, None, :]]
+        assert (operator.groups(groups) - blocks).abs().max() <= rounding * size
 
 
 def test_every_back_end_is_in_this_suite():
@@ -148,7 +157,7 @@ def test_every_back_end_is_in_this_suite():
 
 @pytest.mark.parametrize(("name", "coordinates", "kernel"), CASES)
 def test_an_operator_is_the_plain_matrix(name, coordinates, kernel):
-    z = Points(points(150, coordinates, on_sphere=name == "sphere.plan"))
+    z = Points(points(150, coordinates, on_sphere=(name, coordinates) in ON_SPHERE))
     for x in (z, Points(z.values[:70])):
         matrix = KERNELS[kernel](x.values, z.values)
         for single in (False, True):

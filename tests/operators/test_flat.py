@@ -95,7 +95,7 @@ def test_the_windows_transform_is_its_integral(window):
 @pytest.mark.parametrize("precision", [SINGLE, MEDIUM, DOUBLE], ids=["6", "10", "14"])
 @pytest.mark.parametrize(
     ("shape", "d"),
-    [(ball, 1), (ball, 3), (clusters, 1), (coast, 2), (lattice_with_holes, 2), (in_a_plane, 3)],
+    [(ball, 3), (clusters, 2), (coast, 2), (lattice_with_holes, 2), (in_a_plane, 3)],
 )
 def test_every_entry_is_within_the_stated_error(small, shape, d, precision):
     operator = ewald(Laplace(0.7), None, shape(1500, d), precision)
@@ -140,7 +140,7 @@ def test_distances_that_float32_cannot_square_are_summed(small, scale):
     assert require_entries(operator, lambda r: np.exp(-r / scale)) < 10 * SINGLE.tolerance
 
 
-@pytest.mark.parametrize("d", [1, 3])
+@pytest.mark.parametrize("d", [2, 3])
 def test_an_outlier_costs_neither_the_grid_nor_its_digits(d):
     z = ball(30_000, d)
     z[-2:] = [[-1e6], [1e6]]
@@ -150,7 +150,7 @@ def test_an_outlier_costs_neither_the_grid_nor_its_digits(d):
 
 
 def test_targets_that_have_no_source_nearby_need_no_finer_level():
-    operator = ewald(Laplace(), ball(400, 1), 3 + ball(200_000, 1) / 100, SINGLE, products=20)
+    operator = ewald(Laplace(), ball(400, 2), 3 + ball(200_000, 2) / 100, SINGLE, products=20)
     require_entries(operator, lambda r: np.exp(-r), 1)
 
 

@@ -94,7 +94,7 @@ def awkward(n, seed=0):
 SHAPES = {
     "awkward": awkward,
     "polar cap": lambda n, seed: unit(normal(n, 3, seed=seed) + torch.tensor([0, 0, 30])),
-    "circle": lambda n, seed: unit(normal(n, 2, seed=seed)),
+    "great circle": lambda n, seed: unit(normal(n, 3, seed=seed) * torch.tensor([1, 1, 0])),
 }
 
 

@@ -1,4 +1,4 @@
-"""Products of radial kernels in 1, 2 and 3 coordinates in time n·log n, by a multilevel Ewald sum.
+"""Products of radial kernels in 2 and 3 coordinates in time n·log n, by a multilevel Ewald sum.
 
 A kernel is split into a smooth part, which a grid and the FFT sum, and a correction for close
 pairs. Where points are so crowded that too many pairs are close, the correction is split in turn,

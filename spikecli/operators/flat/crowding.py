@@ -17,7 +17,7 @@ _POINT, _UNDER_WINDOW, _NODE = 25.0, 0.1, 7.0
 _SETUP, _POINT_SETUP, _TILE = 8e6, 150.0, 1e5
 # A tile's grid has no more nodes than this, which bounds the memory at some 3 GB.
 _MOST_NODES = 2**27
-_BALL_VOLUMES = {1: 2.0, 2: math.pi, 3: 4 * math.pi / 3}
+_BALL_VOLUMES = {2: math.pi, 3: 4 * math.pi / 3}
 # Any odd numbers would do. Cells that share a number only share a depth, which harms no result.
 _HASH = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 

@@ -75,7 +75,7 @@ class GridSum:
         grid, along = np.zeros(self._layout.shape, self._multiplier.dtype), z.places[:, 0]
         width, nodes = self._layout.window.width, along.astype(np.int32)
         middles = nodes[np.arange(1, tasks) * len(nodes) // tasks] + width // 2
-        ends = [0, *(middles.tolist() if grid.ndim > 1 else []), len(grid)]
+        ends = [0, *middles.tolist(), len(grid)]
 
         def fill(slab: tuple[int, int]) -> None:
             some = slice(*nodes.searchsorted(np.array([slab[0] - width + 1, slab[1]], np.int32)))
@@ -104,7 +104,7 @@ class GridSum:
 
 
 def _with_3_axes(grid: ndarray) -> ndarray:
-    return grid.reshape(len(grid) if grid.ndim > 1 else 1, -1, grid.shape[-1])
+    return grid.reshape(len(grid), -1, grid.shape[-1])
 
 
 def _tiles(

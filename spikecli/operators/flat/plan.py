@@ -6,7 +6,7 @@ from functools import partial
 from spikecli.core.hardware import serial_if
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import peak_of, radial_profile
-from spikecli.operators import sphere
+from spikecli.operators import line, sphere
 from spikecli.operators.base import Offer, Operator, Request
 from spikecli.operators.flat.crowding import point_time
 from spikecli.operators.flat.levels import Level, Planner, over_all_pairs
@@ -20,7 +20,7 @@ _USUAL_WORK = 5
 
 
 def offer(term: Kernel, request: Request) -> Offer | None:
-    if wide_profile(term, request) is None:
+    if wide_profile(term, request) is None or line.is_on_line(request):
         return None
     precisions = _precisions(request)
     # On the sphere only uneven points gain from a grid, and planning one takes time.

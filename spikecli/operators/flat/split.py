@@ -2,7 +2,7 @@
 
 The smooth part is the kernel itself beyond the radius. Within it, it is the sum of cosines that
 continues the kernel with the least aliasing. A radial function is band-limited in any dimension if
-its profile is, so one split serves 1, 2 and 3 coordinates.
+its profile is, so one split serves 2 and 3 coordinates.
 """
 
 import math

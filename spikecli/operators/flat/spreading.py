@@ -36,22 +36,19 @@ def spread(
 ) -> None:
     """Add the points' windows, times their `charges`, to the grid.
 
-    With 2 or 3 coordinates, only the nodes from nodes[0] up to nodes[1] along the first of them
-    are written, so that threads can share a grid.
+    Only the nodes from nodes[0] up to nodes[1] along the first coordinate are written, so that
+    threads can share a grid.
     """
     use_widest_vectors()
     (_, rows, columns), flat, width = grid.shape, grid.reshape(-1), len(like)
     coordinates, (slow, middle) = places.shape[1], np.ones((2, width), grid.dtype)
     for p in range(len(places)):
         row = _weights(places[p, -1], pieces, like)
-        start, first, stop = int(places[p, -1]), 0, 1
-        if coordinates > 1:
-            node = _first_node(places[p, 0], pieces, like, slow)
-            start += node * rows * columns
-            first, stop = max(nodes[0] - node, 0), min(nodes[1] - node, width)
+        node = _first_node(places[p, 0], pieces, like, slow)
+        start = int(places[p, -1]) + node * rows * columns
         if coordinates == 3:
             start += _first_node(places[p, 1], pieces, like, middle) * columns
-        for i in range(first, stop):
+        for i in range(max(nodes[0] - node, 0), min(nodes[1] - node, width)):
             at, charge = start + i * rows * columns, charges[p] * slow[i]
             if coordinates == 3:
                 scaled = lanes.multiply_add(charge, row, lanes.zeros(like))
@@ -72,11 +69,10 @@ def read(places: ndarray, pieces: ndarray, like: Any, grid: ndarray) -> ndarray:
     slow, middle, fast, row = np.ones((4, width), grid.dtype)
     for p in range(len(places)):
         start, total = _first_node(places[p, -1], pieces, like, fast), lanes.zeros(like)
-        if coordinates > 1:
-            start += _first_node(places[p, 0], pieces, like, slow) * rows * columns
+        start += _first_node(places[p, 0], pieces, like, slow) * rows * columns
         if coordinates == 3:
             start += _first_node(places[p, 1], pieces, like, middle) * columns
-        for i in range(width if coordinates > 1 else 1):
+        for i in range(width):
             at = start + i * rows * columns
             if coordinates == 3:
                 plane = lanes.zeros(like)

@@ -12,10 +12,10 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from spikecli.core import lanes
 from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
 from spikecli.core.vector_math import use_widest_vectors
+from spikecli.geometry.differences import HEIGHT, squared_distances, tiled
 from spikecli.geometry.tiles import slices, square_tiles
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import require_finite
@@ -27,7 +27,8 @@ from spikecli.operators.fused.profiles import Numbers, apply_formula, numbers_of
 from spikecli.operators.rates import FEW_COLUMNS
 from spikecli.operators.tiled import column_scales
 
-_HEIGHT, _WIDEST_TILE, _VECTOR_STEP = 4, 256, 64
+# So many rows are filled in before the next tile is fetched. It is also the narrowest tile.
+_BAND = 64
 # A task is short enough to balance the threads and to let Ctrl-C through.
 _PAIRS_PER_TASK = 2**26
 # Fewer pairs take less time than starting the threads does.
@@ -52,7 +53,7 @@ class FusedCpu(Compiled):
         self._rows = z = np.ascontiguousarray(np.hstack(x))
         if not request.is_symmetric:
             z = np.hstack([v.formula.features(v.working_copy(v.request.z)).numpy() for v in views])
-        self._tiles, numbers = _tiles(z), numbers_of(self.formula, self.is_single)
+        self._tiles, numbers = tiled(z), numbers_of(self.formula, self.is_single)
         sizes = [
             (features.shape[1], len(view.formula.terms) or len(numbers[3]))
             for features, view in zip(x, views, strict=True)
@@ -73,7 +74,7 @@ class FusedCpu(Compiled):
         if coefficients.shape[1] > FEW_COLUMNS["cpu"]:
             return super().matmul(coefficients)
         scales, (count, _, width) = column_scales(coefficients), self._tiles.shape
-        weights = _tiles((coefficients / scales).numpy().astype(self._rows.dtype))
+        weights = tiled((coefficients / scales).numpy().astype(self._rows.dtype))
         is_symmetric, m = self.request.is_symmetric, len(self._rows)
         if is_symmetric:
             side = min(math.ceil(count / task_count()), math.isqrt(_PAIRS_PER_TASK) // width)
@@ -103,47 +104,23 @@ class FusedCpu(Compiled):
         )
         require_finite(self.kernel, matrix)
 
+    def add_groups(self, groups: Tensor, weight: float, matrices: Tensor) -> None:
+        members, out = groups.numpy(), matrices.numpy()
+
+        def add(some: slice) -> None:
+            points = self._rows[members[some]]
+            for rows, tiles, matrix in zip(points, tiled(points), out[some], strict=True):
+                _fill(self._program, rows, tiles, weight, matrix)
+
+        map_threads(add, slices(len(members), math.ceil(len(members) / task_count())))
+        require_finite(self.kernel, matrices)
+
     def _parts(self, rows: int) -> list[slice]:
         columns = len(self.request.z)
         if rows * columns < _THREADED_FROM:
             return [slice(0, rows)]
-        step = min(rows / task_count(), max(_VECTOR_STEP, _PAIRS_PER_TASK / columns))
-        return slices(rows, _HEIGHT * math.ceil(step / _HEIGHT))
-
-
-def _tiles(rows: ndarray) -> ndarray:
-    """From (n, F) to (tiles, F, width), filled up with zeros."""
-    count = math.ceil(len(rows) / _WIDEST_TILE)
-    width = _VECTOR_STEP * math.ceil(len(rows) / count / _VECTOR_STEP)
-    padded = np.pad(rows, ((0, count * width - len(rows)), (0, 0)))
-    # Torch aligns its memory with the cache lines, and NumPy does not.
-    tiled = torch.from_numpy(padded).view(count, width, -1).mT
-    return tiled.clone(memory_format=torch.contiguous_format).numpy()
-
-
-@compiled(**INLINED)
-def _squared_distances(
-    rows: ndarray, tile: ndarray, features: range, sign: float, out: ndarray
-) -> None:
-    """‖sign·row − column‖² (4·width,) over some features, summed in registers.
-
-    Where `rows` are fewer than four, the last is taken again.
-    """
-    use_widest_vectors()
-    like, width, last = lanes.accumulator_like(tile), tile.shape[1], len(rows) - 1
-    x0, x1, x2, x3 = rows[0], rows[min(1, last)], rows[min(2, last)], rows[min(3, last)]
-    for j in range(0, width, len(like)):
-        s0 = s1 = s2 = s3 = lanes.zeros(like)
-        for feature in features:
-            d, z = np.uint64(feature), lanes.load(tile, feature * width + j, like)
-            s0 = lanes.add_squared_difference(sign * x0[d], z, s0)
-            s1 = lanes.add_squared_difference(sign * x1[d], z, s1)
-            s2 = lanes.add_squared_difference(sign * x2[d], z, s2)
-            s3 = lanes.add_squared_difference(sign * x3[d], z, s3)
-        lanes.store(out, j, s0)
-        lanes.store(out, width + j, s1)
-        lanes.store(out, 2 * width + j, s2)
-        lanes.store(out, 3 * width + j, s3)
+        step = min(rows / task_count(), max(_BAND, _PAIRS_PER_TASK / columns))
+        return slices(rows, HEIGHT * math.ceil(step / HEIGHT))
 
 
 @compiled(**INLINED)
@@ -154,10 +131,10 @@ def _evaluate(program: Program, rows: ndarray, tile: ndarray, work: ndarray) -> 
     one, width, is_zonal = work.dtype.type(1), tile.shape[1], family > RADIAL_TABLE
     for view in range(len(starts) - 1):
         features = range(starts[view, 0] + is_zonal, starts[view + 1, 0])
-        _squared_distances(rows, tile, features, one, work[1])
+        squared_distances(rows, tile, features, one, work[1])
         if is_zonal:
-            _squared_distances(rows, tile, features, -one, work[2])
-            for i in range(_HEIGHT):
+            squared_distances(rows, tile, features, -one, work[2])
+            for i in range(HEIGHT):
                 factor, factors = rows[min(i, len(rows) - 1), 0], work[3, i * width :]
                 for j in range(width):
                     factors[j] = factor * tile[0, j]
@@ -170,12 +147,12 @@ def _fill(program: Program, rows: ndarray, tiles: ndarray, weight: float, out: n
     """Add weight·k(rows, tiles) to `out`."""
     use_widest_vectors()
     width = tiles.shape[2]
-    work = scratch(4, _HEIGHT * width, rows)
-    for band in range(0, len(rows), _VECTOR_STEP):  # A tile is fetched once for each band.
+    work = scratch(4, HEIGHT * width, rows)
+    for band in range(0, len(rows), _BAND):  # A tile is fetched once for each band.
         for t in range(len(tiles)):
-            for top in range(band, min(band + _VECTOR_STEP, len(rows)), _HEIGHT):
+            for top in range(band, min(band + _BAND, len(rows)), HEIGHT):
                 _evaluate(program, rows[top:], tiles[t], work)
-                for i in range(min(_HEIGHT, len(rows) - top)):
+                for i in range(min(HEIGHT, len(rows) - top)):
                     piece, values = out[top + i, t * width : (t + 1) * width], work[0, i * width :]
                     for j in range(len(piece)):
                         piece[j] += weight * values[j]
@@ -203,8 +180,8 @@ def _multiply(
     """
     use_widest_vectors()
     (count, k, width), m = weights.shape, len(rows)
-    sums, others = np.zeros((k, m + _HEIGHT)), np.zeros((k, count * width if len(of_rows) else 0))
-    work, mirrored = scratch(4, _HEIGHT * width, rows), scratch(k, width, rows)
+    sums, others = np.zeros((k, m + HEIGHT)), np.zeros((k, count * width if len(of_rows) else 0))
+    work, mirrored = scratch(4, HEIGHT * width, rows), scratch(k, width, rows)
     for t in range(count):
         for s in range(t + 1 if is_diagonal else -(-m // width)):
             is_mirrored = len(of_rows) > 0 and not (is_diagonal and s == t)
@@ -219,6 +196,36 @@ def _multiply(
                 for j in range(width):
                     total[j] += mirrored[c, j]
     return sums[:, :m], others
+
+
+@compiled()
+def multiply_blocks(
+    numbers: Numbers, x: ndarray, z: ndarray, weights: ndarray, blocks: ndarray, sums: ndarray
+) -> None:
+    """Add to `sums` (k, m) what some small blocks of k(x, z) give with `weights` (k, n).
+
+    x (m, F) and z (n, F) are the formula's features. `blocks` (·, 2, 2) has where the rows of each
+    start and stop, and then its columns.
+    """
+    use_widest_vectors()
+    k, features = len(weights), x.shape[1]
+    program = numbers, np.array([[0, 0], [features, len(numbers[3])]])
+    tile, factors = scratch(features, _BAND, x), scratch(k, _BAND, x)
+    work, unmirrored = scratch(4, HEIGHT * _BAND, x), np.empty((k, 0), x.dtype)
+    for block in blocks:
+        rows = x[block[0, 0] : block[0, 1]]
+        found = np.zeros((k, len(rows) + HEIGHT))
+        for first in range(block[1, 0], block[1, 1], _BAND):
+            for j in range(_BAND):  # The last column fills the tile up, with the weight 0.
+                column = min(first + j, block[1, 1] - 1)
+                for d in range(features):
+                    tile[d, j] = z[column, d]
+                for c in range(k):
+                    factors[c, j] = weights[c, column] if column == first + j else 0
+            _multiply_band(program, rows, tile, factors, unmirrored, found, 0, unmirrored, work)
+        for c in range(k):
+            for i in range(len(rows)):
+                sums[c, block[0, 0] + i] += found[c, i]
 
 
 @compiled(**INLINED)
@@ -237,7 +244,7 @@ def _multiply_band(
     use_widest_vectors()
     values, width = work[0], tile.shape[1]
     four = values, values[width:], values[2 * width :], values[3 * width :]
-    for i in range(0, len(rows), _HEIGHT):
+    for i in range(0, len(rows), HEIGHT):
         _evaluate(program, rows[i:], tile, work)
         for c in range(len(weights)):
             multiply_rows(four, weights[c], sums[c, start + i :], of_rows[c, i:], mirrored[c])

@@ -80,8 +80,8 @@ def cost_of(formulas: list[Formula]) -> float:
     return _SHARED_WORK + sum(formula.cost - _SHARED_WORK for formula in formulas)
 
 
-def formula_for(term: Kernel, request: Request) -> Formula | None:
-    """The term's closed formula if it has one, or else its table for these points."""
+def formula_for(term: Kernel, request: Request, reach: float = math.inf) -> Formula | None:
+    """The term's closed formula, or else its table for those pairs of the points within `reach`."""
     formula = closed_formula(term)
     if formula is None and request.device.type == "cpu":
         formula = closed_sum(term)
@@ -92,7 +92,7 @@ def formula_for(term: Kernel, request: Request) -> Formula | None:
         key = ("table", term, precision)
         return request.z.derived(key, lambda: _zonal_table(term, form, precision))
     if profile := radial_profile(term):
-        end = min(reach_for(term, profile, request), rounded_extent(request))
+        end = min(reach_for(term, profile, request), rounded_extent(request), reach)
         return request.z.derived(
             ("table", term, precision, end), lambda: _radial_table(term, profile, end, precision)
         )

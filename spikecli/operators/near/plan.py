@@ -23,13 +23,18 @@ _FITTING, _POINT = 2e7, 150.0
 _TERMS, _TOLERANCE = 26, 1e-13
 
 
+def is_worth_planning(request: Request) -> bool:
+    """Whether a request allows a fast sum, and is large enough to look for one."""
+    if not request.columns or not request.accuracy or request.device.type != "cpu":
+        return False
+    return request.products * request.pairs >= _LEAST_PAIRS and request.is_plain
+
+
 def wide_profile(term: Kernel, request: Request) -> Profile | None:
     """The profile of a radial term, if a tree of the points can serve it and `sparse` cannot."""
-    if not request.columns or not request.accuracy or request.device.type != "cpu":
+    if request.coordinates > 3 or not is_worth_planning(request) or sparse.offer(term, request):
         return None
-    if request.coordinates > 3 or request.products * request.pairs < _LEAST_PAIRS:
-        return None
-    return radial_profile(term) if request.is_plain and not sparse.offer(term, request) else None
+    return radial_profile(term)
 
 
 def offer(term: Kernel, request: Request) -> Offer | None:

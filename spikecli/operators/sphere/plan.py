@@ -40,7 +40,7 @@ def offer(term: Kernel, request: Request) -> Offer | None:
     profile, precision = sphere_profile(term), SINGLE if request.single else DOUBLE
     if profile is None or not request.columns or not request.accuracy:
         return None
-    if request.device.type != "cpu" or request.coordinates not in (2, 3):
+    if request.device.type != "cpu" or request.coordinates != 3:
         return None
     over_pairs = request.pairs * effort(term)
     if request.products * over_pairs < _SETUP_COST or not request.is_plain:
@@ -86,9 +86,7 @@ class _Times:
         self._request, self._dtype = request, precision.dtype
         rates = _RATES[precision.dtype]
         degrees = np.array([precision.degree(radius) for radius in _RADII])
-        # Only the bands that hold points count, and a circle lies in one.
-        share = 1 if request.coordinates == 3 else 3 / degrees
-        rings = share * (rates.degree_squared + rates.degree_cubed * degrees) * degrees**2
+        rings = (rates.degree_squared + rates.degree_cubed * degrees) * degrees**2
         time = request.columns * (rates.point * (len(request.x) + len(request.z)) + rings)
         self.expanding = _EXPANDING * degrees**2
         self.far = np.where(degrees <= LARGEST_DEGREE, time, math.inf)
@@ -102,7 +100,7 @@ class _Times:
         counts = close.searchsorted(_RADII)
         # Where the sample has too few pairs, their number is taken to fall with the area.
         last = max(0, int((counts >= _LEAST_PAIRS).sum()) - 1)
-        areas = (_RADII[last:] / _RADII[last]) ** (request.coordinates - 1)
+        areas = (_RADII[last:] / _RADII[last]) ** 2
         neighbours = n * np.r_[counts[:last], counts[last] * areas] / len(gaps)
         each = pair_time(request, self._dtype, is_table)
-        return each * visited(neighbours, n / m, request.coordinates - 1) * request.pairs / n
+        return each * visited(neighbours, n / m, 2) * request.pairs / n

@@ -11,6 +11,7 @@ from spikecli.config.groups import admit_folders
 from spikecli.config.hydra_adapter import escaped
 from spikecli.config.overrides import key_of, quote, spell
 from spikecli.config.settings import Settings
+from spikecli.core.checks import flattened
 from spikecli.core.devices import parse_device
 from spikecli.core.errors import InputError
 from spikecli.core.result import Result
@@ -72,7 +73,7 @@ def load(
             run alone gets nothing imported from outside spikecli and torch.
 
     Returns:
-        What `run` returned. The model takes inputs (m, columns) in the data's units. For a sweep,
+        What `run` returned, but for a run's summary. The model takes inputs (m, columns) in the data's units. For a sweep,
         the tables are `summary` and `aggregate`.
 
     Example:
@@ -94,14 +95,15 @@ def load(
 
 
 def plot(
-    *sources: str | Path, directory: str | Path | None = None, **keys: str | bool | None
+    *sources: str | Path, directory: str | Path | None = None, **keys: object
 ) -> tuple["Figure", pd.DataFrame]:
     """Draw sweeps or runs, as `experiment=plot` does.
 
     Args:
         *sources: their folders.
         directory: a new or empty folder to save the figure and its numbers in.
-        **keys: the keys of `experiment=plot`: `x`, `y`, `hue`, `style`, `row`, `col`, `filter`, ….
+        **keys: the keys of `experiment=plot`: `x`, `y`, `hue`, `style`, `size`, `names`, …. Lists
+            and dictionaries are given as such.
 
     Returns:
         The matplotlib figure, and a table with a row for each of its points.
@@ -116,9 +118,10 @@ def plot(
     from spikecli.plots.points import draw_plot
     from spikecli.plots.style import styled
 
-    overrides = [
-        f"experiment.{key}={quote(escaped(value)) if isinstance(value, str) else spell(value)}"
-        for key, value in keys.items()
+    entries = flattened({"names": keys.pop("names", None) or {}})
+    overrides = [f"experiment.{key}={_spelled(value)}" for key, value in keys.items()]
+    overrides += [
+        f"+experiment.{key}={_spelled(text)}" for key, text in entries.items() if text != {}
     ]
     listed = f"source=[{','.join(map(quote, sources))}]"
     result = run("experiment=plot", listed, *overrides, directory=directory)
@@ -126,6 +129,13 @@ def plot(
         figure = draw_plot(result)
         figure.draw_without_rendering()  # Ticks are made late, and would miss the style.
     return figure, result.tables["plot"]
+
+
+def _spelled(value: object) -> str:
+    """A value in an override, in which text stays as it is."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_spelled, value))}]"
+    return quote(escaped(value)) if isinstance(value, str) else spell(value)
 
 
 def _for_frame(data: object, overrides: Sequence[str]) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ from spikecli.study.summary import EXPLANATION
 
 _MOST_ROWS = 16
 # These tables only hold what a plot or the summary shows better.
-_OF_PLOTS = {"fit", "history", "repeats", "reliability", "suspect_images", "values"}
+_OF_PLOTS = {"fit", "history", "repeats", "reliability", "suspect_images", "test_points", "values"}
 
 
 def run_once(overrides: list[str], folders: list[Path]) -> int:

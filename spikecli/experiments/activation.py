@@ -17,6 +17,7 @@ from spikecli.core.result import Result, Summary
 from spikecli.core.seeds import Draw
 from spikecli.core.words import number
 from spikecli.experiments.base import Experiment, Figures
+from spikecli.experiments.titles import name_of
 from spikecli.methods import TheoryActivation, settled
 from spikecli.runs.summaries import summary_of
 
@@ -47,7 +48,8 @@ class ActivationExperiment(Experiment):
         if columns["spike"].any() and columns["signal"].any():
             tables["spike"] = self._close_up(activation)
         squared_norm = float(coefficients.square().sum())
-        return Result({"squared_norm": squared_norm, **activation.details()}, tables)
+        labels = {"method": f"{name_of(activation)} activation"}
+        return Result({"squared_norm": squared_norm, **activation.details()}, tables, labels)
 
     def _close_up(self, activation: Activation) -> pd.DataFrame:
         """The spike over a few periods, on points of its own: those of the whole may alias it."""
@@ -58,7 +60,7 @@ class ActivationExperiment(Experiment):
     def summarise(self, result: Result) -> Summary:
         metrics, spike = result.metrics, result.tables["activation"]["spike"].abs().max()
         sentence = (
-            f"For a standard normal z, the mean of σ(z)² is {number(metrics['squared_norm'])}."
+            f"For a standard normal z, the mean of φ(z)² is {number(metrics['squared_norm'])}."
         )
         if spike:
             sentence += (

@@ -60,6 +60,12 @@ class Experiment(Part, ABC):
         """
         return {}
 
+    def figures(self, result: Result) -> Figures:
+        """What `draw` gives, with the method named in each title."""
+        from spikecli.plots.marks import with_method
+
+        return with_method(self.draw(result), result)
+
 
 class StudyExperiment(Experiment):
     """An experiment on built cases. A subclass defines `analyse`.

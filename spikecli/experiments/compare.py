@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pandas as pd
+
 from spikecli.config.cases import Methods
 from spikecli.core.result import Result, Summary
 from spikecli.core.words import joined
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_different, require_number
 from spikecli.runs.summaries import extremes, measured, summary_of
-from spikecli.study import Case, Records, Study
+from spikecli.study import Case, Records, Study, Trial
+from spikecli.study.charts import chart_of
 from spikecli.study.comparisons import comparison
+from spikecli.study.pictures import Picture, Tested, picture_of
 from spikecli.study.summary import by_method
 
 
@@ -30,8 +34,17 @@ class CompareExperiment(StudyExperiment):
         return cases
 
     def analyse(self, study: Study) -> Result:
-        records = study.run(columns=lambda trial, _: require_number(trial, self.measure))
-        return compared(study, records, self.measure)
+        pictures: dict[str, Picture] = {}
+
+        def look(trial: Trial, case: Case) -> None:
+            require_number(trial, self.measure)
+            data = trial.data
+            if case.name not in pictures and chart_of(case.source, data):
+                tested = Tested(data.test, trial.predictions, {})
+                pictures[case.name] = picture_of(case.source, data, trial.fit.model, tested)
+
+        result = compared(study, study.run(look), self.measure)
+        return _with_pictures(result, pictures) if len(pictures) == len(study.cases) else result
 
     def summarise(self, result: Result) -> Summary:
         return summarise_comparison(result)
@@ -49,6 +62,20 @@ def compared(study: Study, records: Records, measure: str | None = None) -> Resu
     always = table.assign(interpolates=table["interpolating"] == table["repeats"])
     metrics = summary.metrics | by_method(always, ["interpolates"])
     return replace(summary, metrics=metrics, tables=summary.tables | records.tables)
+
+
+def _with_pictures(result: Result, pictures: dict[str, Picture]) -> Result:
+    """With each method's first fit in one table, if they can all be drawn on the same axes."""
+    first = next(iter(pictures.values()))
+    if any(picture.labels != first.labels for picture in pictures.values()):
+        return result
+    tables = {
+        name: pd.concat({label: p.tables[name] for label, p in pictures.items()}, names=["method"])
+        .reset_index("method")
+        .reset_index(drop=True)
+        for name in first.tables
+    }
+    return replace(result, tables=result.tables | tables, labels=result.labels | first.labels)
 
 
 def summarise_comparison(result: Result) -> Summary:

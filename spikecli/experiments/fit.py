@@ -2,16 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
-from typing import Literal
 
 import pandas as pd
 
 from spikecli.core.errors import NumericalError
-from spikecli.core.model import Split
 from spikecli.core.result import Result, Scalar, Summary
-from spikecli.data import Classification, Dataset, Predictor, Regression, Source, Synthetic
-from spikecli.data.sample import Rows, Sample
+from spikecli.data import Classification, Predictor, Regression
 from spikecli.data.tasks import Uncertainty
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.classes import class_tables
@@ -23,15 +19,9 @@ from spikecli.kernels import Learned
 from spikecli.methods import KernelMethod
 from spikecli.solvers import KernelMachine
 from spikecli.study import Calibration, Case, Study, Trial, assess
-from spikecli.study.charts import (
-    MOST_TRAINING_POINTS,
-    chart_of,
-    chart_table,
-    curve_table,
-    shown_rows,
-)
 from spikecli.study.deviation import deviation_at_test, deviation_of
 from spikecli.study.importances import importance_table
+from spikecli.study.pictures import Tested, picture_of
 from spikecli.study.scoring import warn_unless_better
 from spikecli.study.summary import medians, over_repeats
 
@@ -55,12 +45,14 @@ class FitExperiment(StudyExperiment):
         # Drawn numbers have no wrong labels to find, so they need not pay for leaving rows out.
         if level or not case.synthetic or isinstance(task, Classification):
             model, suspects, facts = assess(first.fit, data)
-        rows, parts, uncertainty = _predictions(first, model, level)
-        listed = prediction_table(data.units, rows, parts, uncertainty, task == Regression())
-        tables, pages = {"predictions": listed} | column_tables(data.units), dict[str, str]()
+        tested = _predictions(first, model, level)
+        listed = prediction_table(data.units, *tested, task == Regression())
+        picture = picture_of(
+            case.source, data, model, tested, level if tested.uncertainty else None
+        )
+        tables = {"predictions": listed} | column_tables(data.units) | picture.tables
         labels = {"target": data.units.target_name, "measured": "\n".join(records.measured)}
-        if picture := _picture(case.source, first, model, level if uncertainty else None):
-            tables["fit"], labels = picture[0], labels | picture[1]
+        labels, pages = labels | picture.labels, dict[str, str]()
         if isinstance(task, Classification):
             tables |= class_tables(listed, task)
         if suspects:
@@ -98,10 +90,7 @@ def _importances(case: Case, trial: Trial) -> dict[str, pd.DataFrame]:
     return {"importances": importance_table(machine, trial.data)}
 
 
-def _predictions(
-    trial: Trial, model: Predictor, level: float | None
-) -> tuple[Rows | Sample, Split, Uncertainty]:
-    """At the test rows, or at the rows without answers that stand in their place."""
+def _predictions(trial: Trial, model: Predictor, level: float | None) -> Tested:
     unlabelled, parts = trial.data.unlabelled, trial.predictions
     if unlabelled is not None:
         parts = model.split(unlabelled.inputs)
@@ -114,42 +103,4 @@ def _predictions(
         uncertainty = deviation_at_test(trial, level).columns
     elif level and unlabelled is not None:
         uncertainty = deviation_of(model, unlabelled, parts, level).columns
-    return trial.data.test if unlabelled is None else unlabelled, parts, uncertainty
-
-
-def _picture(
-    source: Source, trial: Trial, model: Predictor, level: float | None
-) -> tuple[pd.DataFrame, dict[str, str]] | None:
-    """The table behind the plot of the fitted function and its labels, if there is such a plot."""
-    data, task, chart = trial.data, trial.data.task, chart_of(source, trial.data)
-    if chart is not None and task.curves(data.train.y):
-        truth = source.expected if isinstance(source, Synthetic) else None
-        labels = {"view": chart.view, **dict(zip("uv", chart.axes, strict=False))}
-        if data.units.coding and (kind := data.units.coding.columns[0].kind) in ("date", "time"):
-            labels["u_kind"] = kind
-        table = chart_table(chart, model, data, truth, level)
-        return table, labels | _sampling(data, "train")
-    if isinstance(task, Classification):
-        return None
-    train, shown = data.train.take(shown_rows(data, "train")), shown_rows(data, "test")
-    test = data.test.take(shown)
-    at_test = trial.predictions.mapped(itemgetter(shown), itemgetter(shown))
-    columns = deviation_at_test(trial, level).columns if level else {}
-    uncertainty = {name: values[shown] for name, values in columns.items()}
-    pieces = {
-        "train": curve_table(task, train.y, train.truth, model.split(train.inputs), {}),
-        "test": curve_table(task, test.y, test.truth, at_test, uncertainty),
-    }
-    table = pd.concat(pieces, names=["sample"]).reset_index("sample").reset_index(drop=True)
-    return table, {"view": "scatter"} | _sampling(data, "train", "test")
-
-
-def _sampling(data: Dataset, *samples: Literal["train", "test"]) -> dict[str, str]:
-    """The label `sampled`, if the plot shows only some of the points."""
-    sizes = {name: len(getattr(data, name)) for name in samples}
-    words = [
-        f"{MOST_TRAINING_POINTS:,} of the {size:,} {name} points"
-        for name, size in sizes.items()
-        if size > MOST_TRAINING_POINTS
-    ]
-    return {"sampled": f"a random {' and '.join(words)}"} if words else {}
+    return Tested(trial.data.test if unlabelled is None else unlabelled, parts, uncertainty)

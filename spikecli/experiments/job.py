@@ -103,7 +103,9 @@ def _run_and_save(
             if wants_plots:
                 with _noting_warnings() as late:
                     try:
-                        save_plots(lambda: experiment_of(settings).draw(result), run.path / "plots")
+                        save_plots(
+                            lambda: experiment_of(settings).figures(result), run.path / "plots"
+                        )
                     finally:  # The caller's filters may turn a warning into an error.
                         run.add_warnings(late)
     log.info("Finished: %s", result.metrics)

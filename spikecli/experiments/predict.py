@@ -86,6 +86,7 @@ class PredictExperiment(Experiment):
         elif len(model.units.target_names) > 1:
             tables["targets"] = _target_table(model.units.target_names, metrics, task)
         labels = {"target": model.units.target_name, "measure": task.measures.test}
+        labels["method"] = run.record()["labels"].get("method", "")
         metrics["substitute"] = run.has_substitute_model()
         if metrics["substitute"]:
             warn(f"The model in {run.path} is the pseudo-inverse, not the estimator asked for.")

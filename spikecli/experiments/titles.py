@@ -29,21 +29,25 @@ def _described(method: Method) -> tuple[str, str]:
     """The model, and how it is fitted."""
     parts = method.arguments()
     if inner := [part for part in parts.values() if isinstance(part, Method)]:
-        return _described(inner[0])  # This one only watches another.
+        model, details = _described(inner[0])
+        if "interpolant" in parts:  # It only lends its kernel. Others are watched or measured.
+            details = f"{details.partition(',')[0]}, {name_of(method)}"
+        return model, details
     if "smooth" not in parts:
-        name = _words(method).replace("nearest", "nearest neighbour")
+        name = name_of(method).replace("nearest", "nearest neighbour")
         name = name.replace("singular", "singular kernel smoother")
-        return f"{_words(parts['activation'])} {name}" if parts.get("activation") else name, ""
+        return f"{name_of(parts['activation'])} {name}" if parts.get("activation") else name, ""
     has_spike = parts.get("spike") is not None and parts.get("rho") != 0
     details = " with a spike" if has_spike else ""
-    estimator = _words(parts["estimator"]) if "estimator" in parts else _words(method)
+    estimator = name_of(parts["estimator"]) if "estimator" in parts else name_of(method)
     if estimator in ("ridge", "ridgeless"):
         has_ridge = parts["rho"] != 0 if parts["rho_is_ridge"] else parts["estimator"].ridge
         estimator = "ridge regression" if has_ridge else "" if has_spike else "no ridge or spike"
-    return f"{_words(parts['smooth'])} kernel", details + f", {estimator}" * bool(estimator)
+    return f"{name_of(parts['smooth'])} kernel", details + f", {estimator}" * bool(estimator)
 
 
-def _words(part: Part) -> str:
+def name_of(part: Part) -> str:
+    """Its class in words: `SpikyReLU` is "spiky ReLU"."""
     name = type(part).__name__.replace("ReLU", "Relu")
     words = (word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^A-Z_]+", name))
     return " ".join(filter(None, (_PROPER.get(word, word) for word in words)))

@@ -29,7 +29,8 @@ from spikecli.experiments.requirements import only_case, require_one_target
 from spikecli.methods import NetworkMethod
 from spikecli.networks import Network
 from spikecli.study import Case, Study, Trial
-from spikecli.study.charts import Chart, chart_of, chart_table
+from spikecli.study.charts import Chart, chart_of
+from spikecli.study.pictures import chart_table
 from spikecli.study.summary import bands, by_method, of_one_kind
 
 # The training set of Figure 1 in Haas, Holzmüller, von Luxburg and Steinwart (2023).

@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
+from spikecli.plots.marks import add_title
 from spikecli.plots.style import BLUE, ORANGE, panels
 
 
@@ -23,5 +24,5 @@ def draw_activation(result: Result) -> dict[str, Figure]:
     if sizes.any():
         axes[-1].set(yscale="log", ylim=(sizes.max() * 1e-8, sizes.max() * 3))
     if result.metrics.get("gamma"):
-        figure.suptitle(f"ρ = {result.metrics['rho']:g}, γ = {result.metrics['gamma']:g}")
+        add_title(figure, f"ρ = {result.metrics['rho']:g}, γ = {result.metrics['gamma']:g}")
     return {"activation": figure}

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
 from spikecli.plots.curves import Curves, levels
-from spikecli.plots.style import BLACK, BLUE, GREEN, ORANGE, in_pairs, panels
+from spikecli.plots.style import BLACK, BLUE, GREEN, ORANGE, in_rows, panels
 
 _SIGNS = {
     "plus": "all signs +",
@@ -80,7 +80,7 @@ def draw_decomposition(result: Result, shows_errors: bool) -> Figure:
     """A panel for each γ, with the spike's activation and its approximations, or their errors."""
     table, lines = result.tables["decomposition"], _ERRORS if shows_errors else _APPROXIMATIONS
     gammas = table.groupby("gamma", sort=False)
-    shape = in_pairs(len(gammas))
+    shape = in_rows(len(gammas))
     plot = Curves(table, "x", None, None, shape, 1.5, log_x=False, sharex=True, sharey=True)
     for panel, (gamma, rows) in enumerate(gammas):
         for column, line in lines.items():

@@ -12,7 +12,6 @@ from matplotlib.lines import Line2D
 
 from spikecli.core.result import Result
 from spikecli.plots.curves import draw_curve
-from spikecli.plots.fit import draw_training_points
 from spikecli.plots.history import draw_history
 from spikecli.plots.marks import SUBSTITUTE, TEXT_SIGNS, add_note, explain_marks
 from spikecli.plots.style import (
@@ -27,6 +26,7 @@ from spikecli.plots.style import (
     panels,
     plain,
 )
+from spikecli.plots.views import draw_training_points
 from spikecli.study.summary import Share, shares
 
 _NAMES = {

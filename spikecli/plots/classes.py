@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
-from spikecli.plots.style import BLACK, BLUE, GREY, RED, REFERENCE, panels, plain
+from spikecli.plots.style import BLACK, BLUE, GREY, RED, REFERENCE, panels, short_label
 
 _MOST_COUNTED_CLASSES, _MOST_NAMED_CLASSES = 20, 50
-_LONGEST_LABEL, _IMAGES_IN_A_ROW = 24, 8
+_IMAGES_IN_A_ROW = 8
 
 
 def draw_classes(result: Result) -> dict[str, Figure]:
@@ -20,18 +20,12 @@ def draw_classes(result: Result) -> dict[str, Figure]:
     return {name: draw[name](result.tables[name]) for name in draw if name in result.tables}
 
 
-def short_label(label: object, longest: int = _LONGEST_LABEL) -> str:
-    """A class on one line. A long one loses its middle, since names often differ at their ends."""
-    text, kept = " ".join(str(label).split()), (longest - 1) // 2
-    return plain(text if len(text) <= longest else f"{text[:kept]}…{text[-kept:]}")
-
-
 def _confusion(table: pd.DataFrame) -> Figure:
     counts = table.drop(columns="label").to_numpy()
     predicted = [name.removeprefix("predicted_") for name in table.columns[1:]]
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     figure, (ax,) = panels(height=min(2.2 + 0.13 * len(table), 4.6))
-    margin = 0.04 * min(table["label"].str.len().max(), _LONGEST_LABEL)
+    margin = 0.04 * table["label"].map(short_label).str.len().max()
     figure.set_size_inches(figure.get_figheight() + margin + np.array([0.8, 0]))  # Square cells.
     image = ax.imshow(shares, vmin=0, vmax=1, cmap="Blues", interpolation="nearest")
     figure.colorbar(image, ax=ax, label="share of the label's rows", shrink=0.8)

@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from spikecli.core.result import Result
 from spikecli.data import Classification
 from spikecli.plots.curves import Curves, draw_measured, levels
+from spikecli.plots.fit import draw_methods
 from spikecli.plots.history import draw_history
 from spikecli.plots.marks import add_note, draw_points, explain_marks, mark_points
 from spikecli.plots.style import (
@@ -38,11 +39,12 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     figure, (ax,) = panels(height=1.0 + 0.25 * len(methods))
     places = repeats["method"].map(methods.index)
     draws, marked, share = repeats[measure], is_substitute(repeats), shares(summary)
-    ax.plot(draws[~marked], places[~marked] + 0.22, "|", color=GREY, markersize=3, label="one draw")
-    mark_points(ax, draws, places + 0.22, marked * Share.ALL, GREY)
-    _draw_means(
-        ax, summary, measure, 0, label="mean, with its 95% interval", color=BLUE, marker="o"
-    )
+    if has_repeats := summary["repeats"].max() > 1:
+        ticks = {"color": GREY, "markersize": 3, "label": "one draw"}
+        ax.plot(draws[~marked], places[~marked] + 0.22, "|", **ticks)
+        mark_points(ax, draws, places + 0.22, marked * Share.ALL, GREY)
+    label = "mean, with its 95% interval" if has_repeats else "the fit"
+    _draw_means(ax, summary, measure, 0, label=label, color=BLUE, marker="o")
     has_classes = Classification.measures.train in repeats
     signal = f"signal_{measure}"
     apart = summary[summary.get(signal, summary[measure]) != summary[measure]]
@@ -62,8 +64,10 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     ax.set(xlabel=in_words(measure), ylim=(len(methods) - 0.4, -0.6))
     if spans_decades(repeats[measure].to_numpy(float)):
         ax.set_xscale("log")
-    figure.legend(loc="outside lower center", ncols=3)
-    figures = {"compare": figure} | draw_measured(result, summary, "method", None)
+    if len(ax.get_legend_handles_labels()[1]) > 1:
+        figure.legend(loc="outside lower center", ncols=3)
+    figures = {"compare": figure} | draw_methods(result)
+    figures |= draw_measured(result, summary, "method", None)
     if "history" in result.tables:
         figures["history"], (ax,) = panels()
         histories = result.tables["history"].groupby("method", sort=False)

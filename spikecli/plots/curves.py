@@ -2,10 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import cycle
 from typing import Any, Literal
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -18,9 +16,9 @@ from spikecli.plots.marks import draw_points, explain_marks
 from spikecli.plots.style import (
     BAND,
     BLACK,
-    COLOURS,
     GREY,
-    in_pairs,
+    colours_for,
+    in_rows,
     in_words,
     panels,
     plain,
@@ -68,10 +66,8 @@ class Curves:
     ) -> None:
         self.table, self.x, self.hue, self.log_x, self.bars = table, x, hue, log_x, bars
         self.figure, self.axes = panels(*shape, height, **sharing)
-        hues, colours = levels(table, hue), cycle(COLOURS)
-        if len(hues) > len(COLOURS):
-            colours = cycle(mpl.colormaps["viridis"](np.linspace(0, 0.92, len(hues))))
-        self.colours: dict[Any, Any] = dict(zip(hues, colours, strict=False))
+        hues = levels(table, hue)
+        self.colours: dict[Any, Any] = dict(zip(hues, colours_for(len(hues)), strict=True))
         self.names = {level: plain(level) for level in hues if hues[1:]} if names is None else names
         self._legend: dict[str, Any] = {
             name: Line2D([], [], color=self.colours[level], linewidth=2.5)
@@ -149,7 +145,7 @@ class Curves:
             for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
                 self._legend.setdefault(label, handle)
         if entries := self._legend:
-            across = _legend_columns([len(label) for label in entries])
+            across = _legend_columns([len(label) for label in entries], self.figure.get_figwidth())
             self.figure.set_figheight(
                 self.figure.get_figheight() + 0.13 * -(-len(entries) // across)
             )
@@ -186,7 +182,7 @@ def draw_measured(
     """`measures`, with a panel for each of the first results of the run's measures."""
     if not (names := result.labels.get("measured", "").splitlines()[:_MOST_PANELS]):
         return {}
-    plot = Curves(table, x, hue, shape=in_pairs(len(names)), height=2.1)
+    plot = Curves(table, x, hue, shape=in_rows(len(names)), height=2.1)
     for panel, name in enumerate(names):
         plot.draw(panel, name)
     return {"measures": plot.finish()}
@@ -204,10 +200,10 @@ def is_numeric(column: pd.Series) -> bool:
     return column.infer_objects().dtype.kind in "iuf"
 
 
-def _legend_columns(lengths: list[int]) -> int:
-    """The most columns in which labels of these lengths fit across the page."""
+def _legend_columns(lengths: list[int], inches: float) -> int:
+    """The most columns in which labels of these lengths fit across a figure."""
     for count in range(len(lengths), 1, -1):
-        if sum(column.max() + 9 for column in np.array_split(lengths, count)) <= 110:
+        if sum(column.max() + 9 for column in np.array_split(lengths, count)) <= 20 * inches:
             return count
     return 1
 

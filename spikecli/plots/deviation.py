@@ -1,12 +1,11 @@
-"""How sure a fit is: as a band around a curve, as a map, or against the errors."""
+"""How sure a fit is: as a band around a curve, or against the errors."""
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
 from spikecli.data.conformal import DEFAULT_LEVEL
-from spikecli.plots.style import BAND, BLACK, BLUE, REFERENCE, panels, plain
+from spikecli.plots.style import BAND, BLUE, REFERENCE, plain
 from spikecli.study.deviation import Z_95
 
 
@@ -22,23 +21,13 @@ def _bounds(table: pd.DataFrame, suffix: str = "") -> tuple[pd.Series, pd.Series
     return prediction - half, prediction + half
 
 
-def draw_band(ax: Axes, table: pd.DataFrame, label: str) -> None:
-    """The interval over the grid of a `chart_table` table."""
-    grid = table.dropna(subset="std")
-    ax.fill_between(grid["u"], *_bounds(grid), color=BLUE, label=label, **BAND)
-
-
-def draw_map(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
-    """`std` over the grid of a `chart_table` table, under its training points."""
-    figure, (ax,) = panels(height=3.0)
-    cells = table.dropna(subset="std").pivot(index="v", columns="u", values="std")
-    drawn = ax.pcolormesh(cells.columns, cells.index, cells, cmap="YlOrBr", rasterized=True)
-    points = table.dropna(subset="y")
-    ax.scatter(points["u"], points["v"], 1.5, BLACK, linewidth=0, label="training data")
-    figure.colorbar(drawn, ax=ax, shrink=0.8, label=f"std of {plain(labels['target'])}")
-    ax.set(xlabel=plain(labels["u"]), ylabel=plain(labels["v"]), aspect="equal")
-    figure.legend(loc="outside lower center", markerscale=2)
-    return figure
+def draw_band(ax: Axes, table: pd.DataFrame, label: str, as_bars: bool = False) -> None:
+    """The interval of each row that has one, against `u`."""
+    rows = table.dropna(subset="std")
+    if as_bars:
+        ax.vlines(rows["u"], *_bounds(rows), BLUE, label=label, alpha=0.1, linewidth=0.8)
+    else:
+        ax.fill_between(rows["u"], *_bounds(rows), color=BLUE, label=label, **BAND)
 
 
 def draw_errors(ax: Axes, table: pd.DataFrame, name: str, label: str, suffix: str = "") -> None:

@@ -1,80 +1,161 @@
-"""One fit, drawn as suits its data: a curve, a map, predicted against true, or its classes."""
+"""Fits, drawn as suits their data: curves, maps, predicted against true, or their classes."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
+from spikecli.core.words import number
 from spikecli.data.tasks import MEASURES, Classification, Regression
 from spikecli.plots.classes import draw_classes
-from spikecli.plots.deviation import band_label, draw_band, draw_errors, draw_map
+from spikecli.plots.deviation import band_label, draw_errors
 from spikecli.plots.history import draw_history
 from spikecli.plots.importances import draw_importances
-from spikecli.plots.marks import SUBSTITUTE, add_note
-from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, in_words, panels, plain
+from spikecli.plots.marks import SUBSTITUTE, add_note, add_title, explain_marks
+from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, in_words, panel_each, panels, plain
+from spikecli.plots.views import (
+    View,
+    add_legend,
+    colour_scale,
+    draw_curve,
+    draw_dots,
+    draw_field,
+    draw_regions,
+    hold_range,
+    map_height,
+)
+from spikecli.study.summary import SIGNS, Share, is_substitute
 
 _ERRORS = tuple(name for measures in MEASURES for name in measures)
+_MOST_ACROSS = 3
+_OUTLINED: dict[str, Any] = {"edgecolor": "white", "lw": 0.2}
 
 
 def draw_fit(result: Result) -> dict[str, Figure]:
     figures = _draw_function(result) | draw_classes(result)
     if "confusion" in figures:
-        figures["confusion"].suptitle(_title(result))
+        add_title(figures["confusion"], _errors(_first_fit(result), None))
     if _first_fit(result).get("substitute"):
         for figure in figures.values():
             add_note(figure, SUBSTITUTE)
-    if "importances" in result.tables:
+    if len(result.tables.get("importances", ())) > 1:
         figures["importances"] = draw_importances(result.tables["importances"])
     if "history" in result.tables:
         figures["history"] = _draw_training(result.tables["history"])
     return figures
 
 
-def draw_training_points(ax: Axes, table: pd.DataFrame, column: str = "y") -> None:
-    """Mark the labelled rows of a `chart_table` table."""
-    points = table.dropna(subset="y")
-    marker = {"marker": "x", "s": 12, "linewidth": 0.7} if len(points) <= 50 else {"s": 2, "lw": 0}
-    ax.scatter(points["u"], points[column], color=BLACK, zorder=3, label="training data", **marker)
+def draw_methods(result: Result) -> dict[str, Figure]:
+    """Each method's first fit over its data, side by side on the same axes."""
+    figures = {}
+    for suffix, views in _views(result).items():
+        first, count = next(iter(views.values())), len(views)
+        # Three curves lie above each other, since spikes need the whole width.
+        across = 2 if count in (2, 4) else _MOST_ACROSS if first.is_map else 1 + (count > 3)
+        across = min(across, count)
+        height = map_height(first, across) + 0.3 if first.is_map else 1.6 + 0.8 * (count < 3)
+        has_spike = any(view.table["spike"].any() for view in views.values())
+        figure, axes = panel_each(count, height, across, sharex=True, sharey=True)
+        fits = result.tables["repeats"].drop_duplicates("method").set_index("method")
+        for ax, (method, view) in zip(axes, views.items(), strict=True):
+            if not view.is_map:
+                draw_curve(ax, view, has_spike)
+            elif "predicted" in view.table:
+                draw_regions(ax, view)
+            else:
+                colours = colour_scale(views.values())
+                drawn = draw_field(ax, view, view.grid["prediction"], **colours)
+                draw_dots(ax, view, view.train, view.train["y"], **colours, **_OUTLINED)
+            fit = fits.loc[method]
+            mark = SIGNS[Share.ALL] * bool(fit["substitute"])
+            error = _errors(fit, view, [result.labels["measure"]])
+            gap = " " if across < _MOST_ACROSS else "\n"
+            ax.set_title(f"{plain(method)}{mark}:{gap}{error}")
+            ax.label_outer()
+        if first.is_map and "predicted" not in first.table:
+            figure.colorbar(drawn, ax=list(axes), shrink=0.8, label=plain(first.labels["target"]))
+        else:
+            add_legend(figure)
+        if result.tables["repeats"]["repeat"].any():
+            add_note(figure, "the first draw")
+        if not first.is_map:
+            fitted = [column for view in views.values() for column in view.fitted]
+            hold_range(
+                axes[0], [column for view in views.values() for column in view.known], fitted
+            )
+        explain_marks(figure, is_substitute(fits) * Share.ALL, SIGNS)
+        figures[f"fit{suffix}"] = figure
+    return _with_notes(figures, result)
 
 
-def _draw_function(result: Result) -> dict[str, Figure]:
-    """`fit` and any `std`, and for further targets `fit_2`, `std_2`, …."""
+def _views(result: Result) -> dict[str, dict[str, View]]:
+    """The view of each method, for each target by the suffix of its files: "", `_2`, …."""
     if (table := result.tables.get("fit")) is None:
         return {}
     if table.empty:
         raise ValueError("fit.csv has no rows")
-    draw = {"curve": _curve, "globe": _maps, "disc": _maps, "scatter": _scatter}
-    names = (
-        table["target"] if "target" in table else pd.Series(result.labels["target"], table.index)
-    )
-    figures = {}
-    for index, (name, rows) in enumerate(table.groupby(names, sort=False)):
-        labels, suffix = result.labels | {"target": str(name)}, f"_{index + 1}" if index else ""
-        labels["band"] = band_label(result)
-        prefix = f"{name}." if f"{name}.{Regression.measures.train}" in result.metrics else ""
-        figure = figures[f"fit{suffix}"] = draw[labels["view"]](rows, labels)
-        figure.suptitle(_title(result, prefix))
-        if "std" in rows and rows["std"].notna().any() and labels["view"] != "curve":
-            figure = figures[f"std{suffix}"] = _deviation(rows, labels)
-            figure.suptitle(_title(result, prefix, ("coverage", "test_nll")))
-    if "sampled" in result.labels:
-        for figure in figures.values():
-            add_note(figure, result.labels["sampled"])
+    test = result.tables.get("test_points", table[:0])
+    if "sample" in table:
+        table, test = (table[table["sample"] == sample] for sample in ("train", "test"))
+    defaults = {"target": result.labels["target"], "method": ""}
+    keys = [
+        pd.DataFrame(defaults, rows.index).assign(**rows.filter(defaults)) for rows in (table, test)
+    ]
+    views: dict[str, dict[str, View]] = {}
+    for target, method in keys[0].drop_duplicates().itertuples(index=False):
+        fit, tested = (
+            rows[(key == [target, method]).all(axis=1)]
+            for rows, key in zip((table, test), keys, strict=True)
+        )
+        labels = result.labels | {"target": str(target), "band": band_label(result)}
+        views.setdefault(target, {})[method] = View(fit, tested, labels)
+    return {f"_{index + 1}" * bool(index): of for index, of in enumerate(views.values())}
+
+
+def _draw_function(result: Result) -> dict[str, Figure]:
+    """`fit`, any `std` and any `scatter`, and for further targets `fit_2`, `std_2`, …."""
+    figures, first = {}, _first_fit(result)
+    for suffix, views in _views(result).items():
+        (view,) = views.values()
+        drawn = {"fit": _function(view)}
+        if view.labels["view"] == "series" or "held" in view.labels:
+            drawn["scatter"] = _scatter(view)
+        if view.labels["view"] == "scatter" and view.test.filter(["std"]).notna().any(axis=None):
+            drawn["std"], (ax,) = panels()
+            draw_errors(ax, view.test, view.labels["target"], view.labels["band"])
+        elif view.is_map and "std" in view.table:
+            drawn["std"] = _deviation_map(view)
+        for name, figure in drawn.items():
+            errors = _errors(first, view, ("coverage", "test_nll") if name == "std" else _ERRORS)
+            add_title(figure, "first draw: " * ("repeats" in result.tables) + errors)
+            figures[name + suffix] = figure
+    return _with_notes(figures, result)
+
+
+def _with_notes(figures: dict[str, Figure], result: Result) -> dict[str, Figure]:
+    for name, figure in figures.items():
+        notes = ("sampled", "gaps") if name.startswith("scatter") else ("sampled", "gaps", "held")
+        for note in filter(None, map(result.labels.get, notes)):
+            add_note(figure, plain(note))
     return figures
 
 
-def _deviation(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
-    if labels["view"] != "scatter":
-        return draw_map(table, labels)
-    figure, (ax,) = panels()
-    test = table.dropna(subset="std")
-    draw_errors(ax, test, labels["target"], labels["band"])
+def _function(view: View) -> Figure:
+    if view.labels["view"] == "scatter":
+        return _scatter(view)
+    if view.is_map and "predicted" not in view.table:
+        return _maps(view)
+    figure, (ax,) = panels(height=map_height(view, 1) if view.is_map else 2.6)
+    if view.is_map:
+        draw_regions(ax, view)
+    else:
+        draw_curve(ax, view, bool(view.table["spike"].any()))
+        hold_range(ax, view.known, view.fitted)
+    add_legend(figure)
     return figure
 
 
@@ -96,95 +177,72 @@ def _first_fit(result: Result) -> Any:
     return result.tables["repeats"].iloc[0] if "repeats" in result.tables else result.metrics
 
 
-def _title(result: Result, prefix: str = "", names: Sequence[str] = _ERRORS) -> str:
-    first = _first_fit(result)
-    errors = [
-        f"{in_words(name)} {first[prefix + name]:.3g}"
-        for name in names
-        if pd.notna(first.get(prefix + name))
+def _errors(fit: Any, view: View | None, names: Sequence[str] = _ERRORS) -> str:
+    """These metrics of a fit in words. With several targets, they are those of the view's."""
+    prefix = f"{view.labels['target']}." if view else ""
+    values = {name: fit.get(prefix + name, fit.get(name)) for name in names}
+    words = {n: f"{in_words(n)} {number(v)}" for n, v in values.items() if pd.notna(v)}
+    if fit.get("interpolates") and Regression.measures.train in words:
+        words[Regression.measures.train] = "interpolates"
+    return ", ".join(words.values())
+
+
+def _maps(view: View) -> Figure:
+    """The labels and the prediction on one scale, and below them two differences on another."""
+    figure, axes = panels(2, 2, map_height(view, 2), sharex=True, sharey=True)
+    train, grid, test = view.train, view.grid, view.test.dropna(subset="y")
+    differences = {"training label − prediction": (train, train["y"] - train["prediction"])}
+    if train["spike"].any():
+        differences = {"spike part at the training points": (train, train["spike"])}
+    if "truth" in grid:
+        differences["prediction − true function"] = grid, grid["prediction"] - grid["truth"]
+    elif len(test):
+        differences["test label − prediction"] = test, test["y"] - test["prediction"]
+    reach = max(values.abs().quantile(0.99) for _, values in differences.values())
+    reach = min(reach, np.ptp(train["y"]) or reach) or 1
+    rows = [
+        ({"training labels": (train, train["y"]), "prediction": (grid, grid["prediction"])}),
+        differences,
     ]
-    return ("first repeat: " if "repeats" in result.tables else "") + ", ".join(errors)
-
-
-def _curve(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
-    figure, (ax,) = panels()
-    if table["spike"].any():
-        ax.plot(table["u"], table["prediction"], color=ORANGE, linewidth=0.6, label="prediction")
-        ax.plot(table["u"], table["signal"], color=BLUE, linewidth=1.4, label="its signal part")
-    else:
-        ax.plot(table["u"], table["prediction"], color=BLUE, label="prediction")
-    if "truth" in table:
-        ax.plot(table["u"], table["truth"], **REFERENCE, label="true function")
-    if "std" in table:
-        draw_band(ax, table, labels["band"])
-    draw_training_points(ax, table)
-    ax.set(xlabel=plain(labels["u"]), ylabel=plain(labels["target"]))
-    if labels.get("u_kind") == "time":
-        ax.set_xlabel(f"{ax.get_xlabel()} (days)")
-    if labels.get("u_kind") == "date":  # matplotlib counts days since 1970, too.
-        ax.xaxis.set_major_locator(days := AutoDateLocator())
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(days))
-    figure.legend(loc="outside lower center", ncols=5)
+    scales = colour_scale([view]), {"norm": Normalize(-reach, reach), "cmap": "coolwarm"}
+    for pair, fields, colours in zip(axes.reshape(2, 2), rows, scales, strict=True):
+        for ax, (title, (points, values)) in zip(pair, fields.items(), strict=False):
+            if points is grid:
+                drawn = draw_field(ax, view, values, **colours)
+            else:
+                drawn = draw_dots(ax, view, points, values, **colours)
+            ax.set_title(title)
+            ax.label_outer()
+        pair[1].set_visible(len(fields) > 1)
+        target = plain(view.labels["target"])
+        figure.colorbar(drawn, ax=list(pair), shrink=0.9, label=target, extend="both")
     return figure
 
 
-def _maps(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
-    figure, axes = panels(2, 2, height=1.75 if labels["view"] == "globe" else 2.3)
-    grid, points = table[table["y"].isna()], table.dropna(subset="y")
-    extent = table[["u", "v"]].agg(["min", "max"])
-    fields = [("training labels", points, points["y"], False)]
-    fields.append(("prediction", grid, grid["prediction"], False))
-    if table["spike"].any():
-        fields.append(("spike part at the training points", points, points["spike"], True))
-    else:
-        fields.append(("training residual", points, points["y"] - points["prediction"], True))
-    if "truth" in table:
-        error = grid["prediction"] - grid["truth"]
-        fields.append(("prediction − true function", grid, error, True))
-    else:
-        fields.append(("signal part at the training points", points, points["signal"], False))
-    # Values of the target share one scale, and so do differences of them.
-    scales = {
-        kind: _colour_scale([field for *_, field, is_centred in fields if is_centred == kind], kind)
-        for kind in (False, True)
-    }
-    for ax, (title, rows, field, is_difference) in zip(axes, fields, strict=True):
-        colours = scales[is_difference]
-        if rows is grid:
-            cells = rows.assign(field=field).pivot(index="v", columns="u", values="field")
-            drawn = ax.pcolormesh(cells.columns, cells.index, cells, rasterized=True, **colours)
-        else:
-            size = np.clip(2000 / len(rows), 2, 14)
-            drawn = ax.scatter(rows["u"], rows["v"], size, field, linewidth=0, **colours)
-        figure.colorbar(drawn, ax=ax, shrink=0.8, label=plain(labels["target"]), extend="both")
-        ax.set(title=title, aspect="equal", xlim=extent["u"], ylim=extent["v"])
-    figure.supxlabel(plain(labels["u"]))
-    figure.supylabel(plain(labels["v"]))
+def _deviation_map(view: View) -> Figure:
+    figure, (ax,) = panels(height=map_height(view, 1))
+    drawn = draw_field(ax, view, view.grid["std"], cmap="YlOrBr")
+    ax.scatter(view.train["u"], view.train["v"], 1.5, BLACK, linewidth=0, label="training data")
+    figure.colorbar(drawn, ax=ax, shrink=0.8, label=f"std of {plain(view.labels['target'])}")
+    add_legend(figure)
     return figure
 
 
-def _colour_scale(fields: list[pd.Series], is_centred: bool) -> dict[str, Any]:
-    """One scale that holds the middle 98% of each field."""
-    ends = np.array([np.quantile(field.dropna(), [0.01, 0.99]) for field in fields])
-    if is_centred:
-        reach = np.abs(ends).max() or 1
-        return {"norm": Normalize(-reach, reach), "cmap": "coolwarm"}
-    return {"norm": Normalize(ends.min(), ends.max()), "cmap": "viridis"}
-
-
-def _scatter(table: pd.DataFrame, labels: dict[str, str]) -> Figure:
-    samples = {str(name): rows for name, rows in table.groupby("sample", sort=False)}
+def _scatter(view: View) -> Figure:
+    samples = {"training": view.train, "test": view.test.dropna(subset="y")}
+    samples = {name: rows for name, rows in samples.items() if len(rows)}
     figure, axes = panels(1, len(samples), sharex=True, sharey=True)
+    target, has_spike = plain(view.labels["target"]), view.train["spike"].any()
     for ax, (sample, rows) in zip(axes, samples.items(), strict=True):
         against = "truth" if sample == "test" and "truth" in rows else "y"
-        has_parts = sample == "train" and rows["spike"].any()
-        colour = ORANGE if table["spike"].any() else BLUE
+        colour = ORANGE if has_spike else BLUE
         ax.scatter(rows[against], rows["prediction"], 4, colour, lw=0, label="prediction")
-        if has_parts:
+        if sample == "training" and has_spike:
             ax.scatter(rows[against], rows["signal"], 2, BLUE, lw=0, label="its signal part")
         ax.axline((rows[against].mean(),) * 2, slope=1, **REFERENCE)
-        name = "true function" if against == "truth" else plain(labels["target"])
-        ax.set(xlabel=name, title=f"{sample} points")
-    axes[0].set_ylabel(f"predicted {plain(labels['target'])}")
+        ax.set(xlabel="true function" if against == "truth" else target, title=f"{sample} points")
+    axes[0].set_ylabel(f"predicted {target}")
     axes[0].legend(markerscale=2)
+    fitted = [view.train["signal"], *(rows["prediction"] for rows in samples.values())]
+    hold_range(axes[0], view.known, fitted)
     return figure

@@ -1,6 +1,7 @@
-"""How every figure marks the fits that are not the estimator asked for."""
+"""Every figure's title and notes, and its marks on fits that are not the estimator asked for."""
 
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from spikecli.core.result import Result
+from spikecli.plots.style import plain
 from spikecli.study.summary import Share
 
 SUBSTITUTE = "the pseudo-inverse, not the estimator asked for (beyond float64)"
@@ -16,7 +19,7 @@ _MEANINGS = {
     Share.SOME: "leaves out the draws that needed the pseudo-inverse, so it is no fair sample",
 }
 POINT_SIGNS = {Share.ALL: "×", Share.SOME: "○"}
-_NOTE_SIZE, _NOTE_INCHES = 6.5, 0.115
+_LETTERS_PER_INCH, _LINE_INCHES = 18, 0.12
 
 
 def draw_points(ax: Axes, x: ArrayLike, y: ArrayLike, shares: ArrayLike, **line: Any) -> None:
@@ -50,8 +53,26 @@ def explain_marks(
             add_note(figure, f"{signs[share]} {meaning}")
 
 
+def add_title(figure: Figure, text: str) -> None:
+    """A line above the panels, and above any others there."""
+    _head(figure, text, lambda lines: f"{lines}\n{figure.get_suptitle()}")
+
+
 def add_note(figure: Figure, text: str) -> None:
-    """A line of small print above the panels, after any title. The figure grows by its height."""
+    """A line above the panels, after any title."""
+    _head(figure, text, lambda lines: f"{figure.get_suptitle()}\n{lines}")
+
+
+def with_method(figures: dict[str, Figure], result: Result) -> dict[str, Figure]:
+    """The figures of a result, each with its method's name as the first line of its title."""
+    for figure in figures.values():
+        add_title(figure, plain(result.labels.get("method", "")))
+    return figures
+
+
+def _head(figure: Figure, text: str, joined: Callable[[str], str]) -> None:
+    """The figure grows by the new lines, so that its panels keep their size."""
     width, height = figure.get_size_inches()
-    figure.set_size_inches(width, height + _NOTE_INCHES)
-    figure.suptitle(f"{figure.get_suptitle()}\n{text}".strip(), fontsize=_NOTE_SIZE)
+    if lines := textwrap.wrap(text, int(_LETTERS_PER_INCH * width)):
+        figure.set_size_inches(width, height + len(lines) * _LINE_INCHES)
+        figure.suptitle(joined("\n".join(lines)).strip())

@@ -6,11 +6,12 @@ from matplotlib.figure import Figure
 
 from spikecli.core.result import Result
 from spikecli.data.tasks import Classification, Regression
-from spikecli.plots.classes import draw_classes, short_label
+from spikecli.plots.classes import draw_classes
 from spikecli.plots.deviation import band_label, draw_errors
-from spikecli.plots.marks import SUBSTITUTE, add_note
-from spikecli.plots.style import BLUE, REFERENCE, in_words, panel_each, panels, plain
-from spikecli.study.charts import MOST_CURVES
+from spikecli.plots.marks import SUBSTITUTE, add_note, add_title
+from spikecli.plots.style import BLUE, REFERENCE, in_words, panel_each, panels, plain, short_label
+from spikecli.plots.views import hold_range
+from spikecli.study.pictures import MOST_CURVES
 
 _MOST_BARS = 30
 
@@ -29,7 +30,7 @@ def _figures(result: Result) -> dict[str, Figure]:
     if result.labels.get("measure") in Classification.measures:
         figures, measure = draw_classes(result), result.labels["measure"]
         if figure := figures.get("confusion"):
-            figure.suptitle(f"{in_words(measure)} {result.metrics[measure]:.3g}")
+            add_title(figure, f"{in_words(measure)} {result.metrics[measure]:.3g}")
         return figures or {"predictions": _bars(table["prediction"], target)}
     measure = Regression.measures.test
     if "targets" not in result.tables:
@@ -66,6 +67,7 @@ def _numbers(ax: Axes, y: pd.Series, prediction: pd.Series, name: str, error: ob
         ax.scatter(y, prediction, 5, BLUE, linewidth=0, rasterized=True)
         ax.axline((y.mean(),) * 2, slope=1, **REFERENCE)
         ax.set(xlabel=target, ylabel=f"predicted {target}", title=f"MSE {error:.3g}")
+        hold_range(ax, [y], [prediction[y.notna()]])
 
 
 def _bars(prediction: pd.Series, name: str) -> Figure:

@@ -1,7 +1,6 @@
 """Learning curves, measured or predicted, with their exponents, bias² and variance."""
 
 import re
-import textwrap
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from spikecli.analysis.laws import FORMULAS, Law
 from spikecli.analysis.rates import LEVEL
 from spikecli.core.result import Result
 from spikecli.plots.curves import DASHED, DOTTED, GUIDE, Curves, draw_measured, levels
+from spikecli.plots.marks import add_note
 from spikecli.plots.style import BAND, BLACK, GREEN, GREY, ORANGE, PURPLE, in_words, plain
 from spikecli.study.summary import Share, shares, summarise
 
@@ -98,7 +98,7 @@ def _with_verdicts(
     if len(rates) == 1:
         if laws is not None and rates["verdict"].iloc[0] != "catastrophic":
             _draw_laws(plot.axes[0], laws[laws["fits"]])
-        plot.figure.suptitle(textwrap.fill(plain(rates["evidence"].iloc[0]), 100), fontsize=7)
+        add_note(plot.figure, plain(rates["evidence"].iloc[0]))
     return plot.finish(_DECADE)
 
 
@@ -137,9 +137,10 @@ def _across_peak(fits: pd.DataFrame, measure: str) -> Figure:
     plot = Curves(table, "n", "curve", shape=(1, 2), log_x=True)
     # A rank that follows n has no one place.
     ranks = fits.groupby("curve")["rank"].agg(["min", "max"]).query("min == max")["max"].unique()
+    has_band = bool(table["median_low"].notna().any())
     titles = {
         "mean": (measure, "predicted_risk"),
-        "median, with its 95% band": ("median", "predicted_median"),
+        "median" + ", with its 95% band" * has_band: ("median", "predicted_median"),
     }
     for panel, (title, (name, predicted)) in enumerate(titles.items()):
         plot.draw(panel, name, log=True)

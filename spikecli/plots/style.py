@@ -8,10 +8,13 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from cycler import cycler
+from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 from tueplots import axes, figsizes
 
 from spikecli.core import words
+from spikecli.core.errors import SettingError
 
 # Okabe and Ito's palette.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -30,7 +33,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.labelsize": 7,
     "axes.titlesize": 7.5,
     "figure.labelsize": 7,
-    "figure.titlesize": 8,
+    "figure.titlesize": 7,
     "font.size": 7,
     "legend.fontsize": 6.5,
     "xtick.labelsize": 6,
@@ -56,17 +59,26 @@ def panels(
     return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
 
 
-def in_pairs(count: int) -> tuple[int, int]:
-    """The rows and columns that hold so many panels, two in a row."""
-    return -(-count // 2), min(count, 2)
+def in_rows(count: int, across: int = 2) -> tuple[int, int]:
+    """The rows and columns that hold so many panels."""
+    return -(-count // across), min(count, across)
 
 
-def panel_each(count: int, height: float, **options: Any) -> tuple[Figure, np.ndarray]:
-    """`panels`, two in a row, with no empty one."""
-    figure, axes = panels(*in_pairs(count), height, **options)
+def panel_each(
+    count: int, height: float, across: int = 2, **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """So many `panels`, with no empty one."""
+    figure, axes = panels(*in_rows(count, across), height, **options)
     for ax in axes[count:]:
         ax.remove()
     return figure, axes[:count]
+
+
+def colours_for(count: int) -> list[Any]:
+    """The palette or, for more than it has, shades in order."""
+    if count <= len(COLOURS):
+        return list(COLOURS[:count])
+    return list(mpl.colormaps["viridis"](np.linspace(0, 0.92, count)))
 
 
 def plain(text: object) -> str:
@@ -74,6 +86,23 @@ def plain(text: object) -> str:
     # A zero-width space keeps a legend from hiding a label that starts with an underscore.
     label = str(text).replace("$", r"\$")
     return f"\u200b{label}" if label.startswith("_") else label
+
+
+def require_mathematics(key: str, text: str) -> None:
+    """Refuse a typed label whose mathematics matplotlib cannot set."""
+    try:
+        for line in filter(is_math_text, text.splitlines()):
+            MathTextParser("path").parse(line)
+    except ValueError as error:
+        cause = str(error).strip().splitlines()[-1].partition("Exception: ")[2]
+        allowed = rf"text with valid mathematics between $ signs, and \$ for a dollar ({cause})"
+        raise SettingError(key, text, allowed) from None
+
+
+def short_label(label: object, longest: int = 24) -> str:
+    """A name on one line. A long one loses its middle, since names often differ at their ends."""
+    text, kept = " ".join(str(label).split()), (longest - 1) // 2
+    return plain(text if len(text) <= longest else f"{text[:kept]}…{text[-kept:]}")
 
 
 def in_words(measure: str) -> str:

@@ -175,6 +175,8 @@ class SweepDirectory:
         if marked := sum(bool(job.metrics.get("substitute")) for job in jobs.values()):
             counts[WITH_SUBSTITUTES] = marked
         labels = {"keys": " ".join(keys), "measure": next(filterfalse(is_count, measures), "")}
+        if len(methods := {job.record["labels"].get("method", "") for job in jobs.values()}) == 1:
+            labels["method"] = methods.pop()
         headlines = headlines_of(jobs.values())
         # A metric that has a swept key's name is in the column `<key>_used`.
         headlines = [f"{name}_used" if name in keys else name for name in headlines]

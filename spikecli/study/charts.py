@@ -1,31 +1,44 @@
-"""Coordinates in which a low-dimensional domain can be drawn, and a model's values over them."""
+"""Coordinates in which inputs can be drawn: those of a domain, or one or two of a table's."""
 
+import json
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
-from spikecli.core.model import Model, Split
-from spikecli.data import Ball, BallToCap, Cap, Dataset, Predictor, Source, Sphere, Synthetic, Task
-from spikecli.data.tasks import Uncertainty
-from spikecli.study.deviation import uncertainty_at
+from spikecli.data import (
+    Ball,
+    BallToCap,
+    Cap,
+    Dataset,
+    Domain,
+    Manifold,
+    Source,
+    Sphere,
+    Synthetic,
+)
+from spikecli.data.encoders import LatLon
+from spikecli.data.tables.coding import Column
 
-_CURVE_POINTS, _MAP_POINTS = 2001, 120
-# More dots than this cannot be told apart.
-MOST_TRAINING_POINTS = 2000
-MOST_CURVES = 6
+_CURVE_POINTS, _MAP_POINTS, _MOST_LEVELS = 2001, 120, 30
+# Places that span more degrees of longitude than this get the usual map of the world.
+_WORLD = 270
 
 
 @dataclass(frozen=True, eq=False)
 class Chart:
     """A grid (m, 1) or (m, 2) in drawn coordinates, with the maps to and from the inputs.
 
-    `view` is "curve", "globe" (longitude and latitude) or "disc".
+    Args:
+        view: "curve", "plane", "disc" or "globe" (longitude and latitude).
+        axes: the coordinates' names.
+        grid: where the model is drawn.
+        to_inputs: from coordinates to inputs in the user's units.
+        from_inputs: the other way, with NaN for a row that lacks a coordinate.
+        labels: what else a plot must know, such as that `u_kind` is "date".
     """
 
     view: str
@@ -33,32 +46,134 @@ class Chart:
     grid: Tensor
     to_inputs: Callable[[Tensor], Tensor] = torch.clone
     from_inputs: Callable[[Tensor], Tensor] = torch.clone
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 def chart_of(source: Source, data: Dataset) -> Chart | None:
     """The chart that suits these data, or None where they have too many dimensions."""
-    domain = source.domain if isinstance(source, Synthetic) else None
-    names = data.units.input_names
+    if not isinstance(source, Synthetic):
+        return _of_table(data)
+    is_wider = source.extrapolates and source.tested.covers(source.domain)
+    return _of_domain(source.tested if is_wider else source.domain, data)
+
+
+def _of_domain(domain: Domain, data: Dataset) -> Chart | None:
     match domain:
+        case Manifold(domain=inner, basis=basis):  # The grid lies on the manifold itself.
+            inner = inner.replace(project=False) if isinstance(inner, Cap) else inner
+            train, test = (replace(s, inputs=s.inputs @ basis) for s in (data.train, data.test))
+            units = data.units.replace(input_names=[f"u{at + 1}" for at in range(basis.shape[1])])
+            flat = _of_domain(inner, replace(data, train=train, test=test, units=units))
+            return flat and replace(
+                flat,
+                to_inputs=lambda grid: domain.embed(flat.to_inputs(grid)),
+                from_inputs=lambda x: flat.from_inputs(x @ basis),
+            )
         case Ball(d=1) | Cap(d=1, project=True):
-            return Chart("curve", names, _line(-1, 1))
+            return Chart("curve", data.units.input_names, _line(-1, 1))
         case Sphere(d=1):
             return circle()
         case Cap(d=1, v=v):
             return circle(-math.pi - math.asin(v), math.asin(v))
         case Ball(d=2) | Cap(d=2, project=True):
-            return Chart("disc", names, _disc())
+            return Chart("disc", data.units.input_names, _disc())
         case Cap(d=2, v=v):
             axes = ("stereographic x1", "stereographic x2")
             return Chart("disc", axes, _disc(), BallToCap(v), BallToCap(v).inverse)
         case Sphere(d=2):
-            return Chart("globe", _GLOBE_AXES, _globe(), _from_degrees, _to_degrees)
-    if len(names) == 1:
-        inputs = torch.cat([data.train.inputs, data.test.inputs])
-        return Chart("curve", names, _line(float(inputs.min()), float(inputs.max())))
-    if domain is None and len(names) == 2 and data.dimension == 2:  # Latitude, then longitude.
-        return Chart("globe", names[::-1], _globe(), torch.fliplr, _wrapped_degrees)
-    return None
+            return Chart("globe", ("longitude", "latitude"), _globe(), _from_degrees, _to_degrees)
+    return _of_table(data)
+
+
+def _of_table(data: Dataset) -> Chart | None:
+    """Over the places, or else over the columns that vary, if those are one or two."""
+    coding, is_globe = data.units.table_coding, isinstance(data.units.encoder, LatLon)
+    if data.train.inputs.dtype != torch.float64 or not (is_globe or len(coding.columns) < 100):
+        return None  # Images, and tables so wide that they need no closer look.
+    columns = list(zip(coding.columns, coding.spans, strict=True))
+    varying = [(c, span) for c, span in columns if data.train.inputs[:, span].diff(dim=0).any()]
+    drawn = columns[1::-1] if is_globe else sorted(varying, key=lambda c: bool(c[0].levels))
+    if not 0 < len(drawn) <= 2 or (len(drawn) == 1 and drawn[0][0].levels):
+        return None
+    if any(column.is_embedded or len(column.levels) > _MOST_LEVELS for column, _ in drawn):
+        return None
+    base = _typical_row(data.train.inputs, columns)
+
+    def to_inputs(points: Tensor) -> Tensor:
+        rows = base.repeat(len(points), 1)
+        for (column, span), values in zip(drawn, points.T[:, :, None], strict=True):
+            levels = torch.arange(span.stop - span.start)
+            rows[:, span] = values == levels if column.levels else values * (levels == 0)
+        return rows
+
+    def coordinates(inputs: Tensor) -> Tensor:
+        return torch.column_stack([coordinate(column, inputs[:, span]) for column, span in drawn])
+
+    others = [rows.inputs for rows in (data.test, data.unlabelled) if rows is not None]
+    points = coordinates(torch.cat([data.train.inputs, *others]))
+    if not len(points := points[~points.isnan().any(dim=1)]):
+        return None
+    labels = {}
+    for axis, (column, _) in zip("uv", drawn, strict=False):
+        labels |= {f"{axis}_kind": column.kind, f"{axis}_levels": json.dumps(column.levels)}
+    if any(column not in drawn for column in varying):
+        labels["held"] = "the map holds the other inputs at their medians or commonest levels"
+    chart = Chart("curve", tuple(c.name for c, _ in drawn), points, to_inputs, coordinates, labels)
+    if len(drawn) == 1:
+        return replace(chart, grid=_line(float(points.min()), float(points.max())))
+    if is_globe:
+        return _cropped_globe(chart)
+    sides = [
+        _line(0, len(column.levels) - 1, len(column.levels)) if column.levels else _side(values)
+        for (column, _), values in zip(drawn, points.T, strict=True)
+    ]
+    return replace(chart, view="plane", grid=torch.cartesian_prod(*(s[:, 0] for s in sides)))
+
+
+def coordinate(column: Column, inputs: Tensor) -> Tensor:
+    """A column's numbers, or the numbers of its levels, from its inputs. A gap is NaN."""
+    if column.levels:
+        height, level = inputs[:, : column.width].max(dim=1)
+        return level.double().where(height == 1, math.nan)
+    return inputs[:, 0].where(inputs[:, -1] == 0, math.nan) if column.indicator else inputs[:, 0]
+
+
+def _typical_row(inputs: Tensor, columns: Sequence[tuple[Column, slice]]) -> Tensor:
+    """Each input's median, and each category's commonest level."""
+    row = inputs.median(dim=0).values
+    for column, span in columns:
+        if column.levels:
+            counts = inputs[:, span].sum(dim=0)
+            row[span] = torch.arange(len(counts)) == counts.argmax()
+    return row
+
+
+def _cropped_globe(chart: Chart) -> Chart:
+    """From a chart whose grid is the places themselves. It is cut at their widest gap."""
+    longitudes = (chart.grid[:, 0] % 360).sort().values
+    gaps = longitudes.diff(prepend=longitudes[-1:] - 360)
+    middle = float(longitudes[gaps.argmax()] - gaps.max() / 2) % 360 - 180
+    west = middle * bool(360 - gaps.max() < _WORLD) - 180
+
+    def from_inputs(inputs: Tensor) -> Tensor:
+        longitude, latitude = chart.from_inputs(inputs).T
+        return torch.column_stack([longitude - 360 * ((longitude - west) / 360).floor(), latitude])
+
+    longitude, latitude = map(_side, from_inputs(chart.to_inputs(chart.grid)).T)
+    sides = (
+        _line(max(float(side[0]), least), min(float(side[-1]), most), _MAP_POINTS)[:, 0]
+        for side, least, most in ((longitude, west, west + 360), (latitude, -90, 90))
+    )
+    return replace(chart, view="globe", grid=torch.cartesian_prod(*sides), from_inputs=from_inputs)
+
+
+def _side(values: Tensor) -> Tensor:
+    """A map's side (m, 1): a little beyond these values, but not out to far outliers."""
+    low, high = np.quantile(values, [0.01, 0.99])
+    reach = (high - low) or math.inf
+    low, high = max(float(values.min()), low - reach), min(float(values.max()), high + reach)
+    margin = (high - low) / 30 or 0.5
+    return _line(low - margin, high + margin, _MAP_POINTS)
 
 
 def circle(start: float = -math.pi, stop: float = math.pi) -> Chart:
@@ -71,69 +186,6 @@ def circle(start: float = -math.pi, stop: float = math.pi) -> Chart:
         return start + (torch.atan2(x[:, 1:], x[:, :1]) - start) % math.tau
 
     return Chart("curve", ("angle",), _line(start, stop), points, angles)
-
-
-def shown_rows(data: Dataset, sample: Literal["train", "test"]) -> np.ndarray:
-    """The rows that a plot shows, in order: all, or a sample that the draw fixes.
-
-    The first rows would not do, since a file is often sorted by time or place.
-    """
-    count = len(getattr(data, sample))
-    rng = data.draw.rng(f"plotted {sample} rows")
-    return np.sort(rng.choice(count, min(count, MOST_TRAINING_POINTS), replace=False))
-
-
-def chart_table(
-    chart: Chart,
-    model: Model,
-    data: Dataset,
-    truth: Callable[[Tensor], Tensor] | None = None,
-    level: float | None = None,
-) -> pd.DataFrame:
-    """The model on the chart's grid and at the training points, where alone thin spikes show.
-
-    The columns are the coordinates `u` (and `v`), `y` (empty on the grid), `truth` if it is
-    known, `prediction`, `signal`, `spike` and, given a `level`, `std`, `lower` and `upper` on the
-    grid. A curve's rows are in the order of `u`. For several targets, see `curve_table`.
-    """
-    shown = shown_rows(data, "train")
-    trained, y = data.train.inputs[shown], data.train.y[shown]
-    inputs = torch.cat([chart.to_inputs(chart.grid), trained])
-    position = torch.cat([chart.grid, chart.from_inputs(trained)])
-    y = torch.cat([y.new_full((len(chart.grid), *y.shape[1:]), math.nan), y])
-    parts, grid, uncertainty = model.split(inputs), slice(len(chart.grid)), {}
-    if level is not None:
-        assert isinstance(model, Predictor)
-        for name, values in uncertainty_at(model, inputs[grid], parts.signal[grid], level).items():
-            uncertainty[name] = torch.cat([values, math.nan * y[grid.stop :]])
-    table = curve_table(data.task, y, None if truth is None else truth(inputs), parts, uncertainty)
-    for axis, values in reversed(list(zip("uv", position.T, strict=False))):
-        table.insert(0, axis, values.numpy()[table.index])
-    if chart.view == "curve":
-        table = table.iloc[table["u"].to_numpy().argsort()]
-    return table.reset_index(drop=True)
-
-
-def curve_table(
-    task: Task, y: Tensor, truth: Tensor | None, parts: Split, uncertainty: Uncertainty
-) -> pd.DataFrame:
-    """`y`, any `truth`, `prediction`, `signal`, `spike` and `uncertainty` of each curve, by point.
-
-    Unless there is just a lone target, the column `target` names the curve of each row.
-    """
-    columns = {"y": y, "truth": truth, "prediction": parts.whole, **parts._asdict(), **uncertainty}
-    curves = {key: task.curves(values) for key, values in columns.items() if values is not None}
-    tables = [
-        pd.DataFrame(
-            ({"target": name} if name else {})
-            | {key: series[name].numpy() for key, series in curves.items()}
-        )
-        for name in list(curves["y"])[:MOST_CURVES]
-    ]
-    return pd.concat(tables)
-
-
-_GLOBE_AXES = ("longitude", "latitude")
 
 
 def _line(start: float, stop: float, points: int = _CURVE_POINTS) -> Tensor:
@@ -160,7 +212,3 @@ def _from_degrees(degrees: Tensor) -> Tensor:
 def _to_degrees(x: Tensor) -> Tensor:
     longitude, latitude = x[:, 1].atan2(x[:, 0]), x[:, 2].atan2(x[:, :2].norm(dim=1))
     return torch.column_stack([longitude, latitude]).rad2deg()
-
-
-def _wrapped_degrees(latlon: Tensor) -> Tensor:
-    return torch.column_stack([(latlon[:, 1] + 180) % 360 - 180, latlon[:, 0]])

@@ -64,7 +64,7 @@ class Entry:
         for name in dict.fromkeys([*FIT_TABLES, METRICS, *stored]):
             if name == METRICS:
                 yield name, self._renamed(list(self.job.metrics))
-            elif name in stored and name != "predictions":
+            elif name in stored and name not in ("predictions", "fit", "test_points"):
                 columns = self.job.columns(name)
                 if "repeat" in columns or "method" in columns:
                     yield name, [*columns, *self._renamed(columns)]

@@ -73,8 +73,8 @@ def load(
             run alone gets nothing imported from outside spikecli and torch.
 
     Returns:
-        What `run` returned, but for a run's summary. The model takes inputs (m, columns) in the data's units. For a sweep,
-        the tables are `summary` and `aggregate`.
+        What `run` returned, but for a run's summary. The model takes inputs (m, columns) in the
+        data's units. For a sweep, the tables are `summary` and `aggregate`.
 
     Example:
         >>> import tempfile
@@ -120,9 +120,7 @@ def plot(
 
     entries = flattened({"names": keys.pop("names", None) or {}})
     overrides = [f"experiment.{key}={_spelled(value)}" for key, value in keys.items()]
-    overrides += [
-        f"+experiment.{key}={_spelled(text)}" for key, text in entries.items() if text != {}
-    ]
+    overrides += [f"+experiment.{key}={_spelled(text)}" for key, text in entries.items()]
     listed = f"source=[{','.join(map(quote, sources))}]"
     result = run("experiment=plot", listed, *overrides, directory=directory)
     with styled():

@@ -56,3 +56,9 @@ class Result:
     model: Model | None = None
     pages: dict[str, str] = field(default_factory=dict)
     summary: Summary | None = None
+
+    @property
+    def measured(self) -> list[str]:
+        """The results of the measures that were asked for, without their twins `signal_<name>`."""
+        names = self.labels.get("measured", "").splitlines()
+        return [name for name in names if name not in {f"signal_{other}" for other in names}]

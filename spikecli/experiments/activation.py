@@ -48,7 +48,7 @@ class ActivationExperiment(Experiment):
         if columns["spike"].any() and columns["signal"].any():
             tables["spike"] = self._close_up(activation)
         squared_norm = float(coefficients.square().sum())
-        labels = {"method": f"{name_of(activation)} activation"}
+        labels = {"method": f"The {name_of(activation)} activation"}
         return Result({"squared_norm": squared_norm, **activation.details()}, tables, labels)
 
     def _close_up(self, activation: Activation) -> pd.DataFrame:

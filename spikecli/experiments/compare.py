@@ -11,7 +11,7 @@ from spikecli.core.result import Result, Summary
 from spikecli.core.words import joined
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_different, require_number
-from spikecli.runs.summaries import extremes, measured, summary_of
+from spikecli.runs.summaries import extremes, summary_of
 from spikecli.study import Case, Records, Study, Trial
 from spikecli.study.charts import chart_of
 from spikecli.study.comparisons import comparison
@@ -99,8 +99,8 @@ def summarise_comparison(result: Result) -> Summary:
     elif first["repeats"] == 1:
         sentence += " That is one draw: repeats=10 gives intervals."
     # A network may repeat every class long before its scores interpolate.
-    names = ["interpolates", "train_error", measure, against, *measured(result)]
-    headlines = [measure, *measured(result), "interpolates"]
+    names = ["interpolates", "train_error", measure, against, *result.measured]
+    headlines = [measure, *result.measured, "interpolates"]
     return summary_of(sentence, table, names, ["method"], headlines)
 
 

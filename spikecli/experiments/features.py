@@ -14,7 +14,7 @@ from spikecli.experiments.requirements import network_of, require_different
 from spikecli.methods import Fit, Method, NetworkMethod
 from spikecli.networks import Network
 from spikecli.networks.movement import relative_change
-from spikecli.runs.summaries import extremes, measured, summary_of
+from spikecli.runs.summaries import extremes, summary_of
 from spikecli.study import Case, Study, Trial, summarise
 from spikecli.study.summary import by_method
 
@@ -52,7 +52,7 @@ class FeatureExperiment(StudyExperiment):
         table = tables["compare"].merge(tables["features"], on="method", suffixes=("", "_again"))
         main = next(name for name in _SUMMARISED if name in table)
         sentence = " ".join(extremes(table, name, ["method"]) for name in (main, measure))
-        names = [measure, *_SUMMARISED[:2], *measured(result)]
+        names = [measure, *_SUMMARISED[:2], *result.measured]
         return summary_of(sentence, table, names, ["method"], names)
 
     def draw(self, result: Result) -> Figures:

@@ -52,6 +52,7 @@ class FitExperiment(StudyExperiment):
         )
         tables = {"predictions": listed} | column_tables(data.units) | picture.tables
         labels = {"target": data.units.target_name, "measured": "\n".join(records.measured)}
+        labels |= {"shifted": "true"} if case.synthetic and case.synthetic.is_shifted else {}
         labels, pages = labels | picture.labels, dict[str, str]()
         if isinstance(task, Classification):
             tables |= class_tables(listed, task)

@@ -8,7 +8,7 @@ import pandas as pd
 from spikecli.core.result import Result, Summary
 from spikecli.core.words import counted, number, split_metric
 from spikecli.data import Classification, Regression
-from spikecli.runs.summaries import by_prefix, measured, summary_of
+from spikecli.runs.summaries import by_prefix, summary_of
 from spikecli.study.summary import summarise
 
 _UNTESTED = "No test row has a label, so its error on new rows is not known."
@@ -20,20 +20,22 @@ def summarise_fit(result: Result) -> Summary:
     has_classes = Classification.measures.train in result.metrics
     errors = (Classification if has_classes else Regression).measures
     sentences = [_SUBSTITUTE] * bool(metrics.get("substitute")) + [_training(result, metrics)]
+    sentences += ["The test inputs follow another law."] * ("shifted" in result.labels)
     sentences += [_of_classes(metrics) if has_classes else _of_numbers(result, metrics)]
     headline = errors.headline(errors.excess in metrics)
     names = [errors.train] * (not metrics["interpolates"]) + [errors.test, errors.excess]
-    signal = f"signal_{errors.test if has_classes else errors.excess}"
-    whole = metrics.get(signal.removeprefix("signal_"), 0)
-    names += [signal] * (not math.isclose(metrics.get(signal, whole), whole, rel_tol=0.01))
-    names += ["log_loss", *["test_r2"] * (headline == errors.test), *measured(result)]
+    names += ["log_loss", *["test_r2"] * (headline == errors.test), *result.measured]
+    for name in [errors.test if has_classes else errors.excess, *result.measured]:
+        whole = metrics.get(name, 0)
+        if not math.isclose(metrics.get(f"signal_{name}", whole), whole, rel_tol=0.01):
+            names.insert(names.index(name) + 1, f"signal_{name}")
     names += ["wrong_labels"] * bool(metrics.get("wrong_labels"))
     counts = {"repeats": 1, "substitutes": int(bool(metrics.get("substitute")))}
     row = metrics | counts
     if (repeats := result.tables.get("repeats")) is not None:
         known = [name for name in repeats.dropna(axis=1) if split_metric(name)[1] in names]
         row |= summarise(repeats.assign(method=""), ["method"], known).iloc[0].to_dict()
-    sentence, headlines = " ".join(sentences), [headline, *measured(result), "interpolates"]
+    sentence, headlines = " ".join(sentences), [headline, *result.measured, "interpolates"]
     if len(targets := by_prefix(row, errors.train, "target")):
         rows = [*targets.to_dict("records"), row | {"target": "(mean)"}]
         table = pd.DataFrame(rows).assign(**{name: row[name] for name in counts})

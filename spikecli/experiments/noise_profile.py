@@ -15,7 +15,7 @@ from spikecli.data import Classification, FlipNoise
 from spikecli.data.synthetic.noise import Rate
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_different, require_two
-from spikecli.runs.summaries import by_prefix, extremes, measured, summary_of
+from spikecli.runs.summaries import by_prefix, extremes, summary_of
 from spikecli.study import Case, Study, summarise
 from spikecli.study.summary import Share, shares
 
@@ -80,7 +80,7 @@ class NoiseProfileExperiment(StudyExperiment):
             f"{extremes(table, _ERROR, ['method'], subject)} A rule that memorises the noise errs "
             "about as often as labels are flipped, and a benign one keeps its clean test error."
         )
-        names = ["train_error", _ERROR, f"clean_{_ERROR}", *measured(result)]
+        names = ["train_error", _ERROR, f"clean_{_ERROR}", *result.measured]
         return summary_of(sentence, table, names, ["method"], [_ERROR, "slope"])
 
     def draw(self, result: Result) -> Figures:

@@ -2,7 +2,7 @@
 
 from spikecli.core.result import Result, Summary
 from spikecli.core.words import in_words, joined
-from spikecli.runs.summaries import measured, summary_of
+from spikecli.runs.summaries import summary_of
 
 _MEANINGS = {
     "benign": "the noise is fitted, and the {} still falls towards 0",
@@ -29,10 +29,14 @@ def summarise_scaling(result: Result) -> Summary:
     ]
     if len(lines) > _MOST_REASONS:
         lines[_MOST_REASONS - 1 :] = ["rates.csv has the evidence for the other curves."]
+    sizes = table["fitted_to"].astype("Int64")
+    shared = sizes.notna().all() and sizes.nunique() == 1
+    last = [f"The last size is n = {sizes.iloc[0]:,}."] if shared else []
     if table["verdict"].isin(list(_MEANINGS)).any():
-        lines.append("A verdict extrapolates from these sizes, and is no proof.")
+        last.append("A verdict extrapolates, and is no proof.")
+    lines += [" ".join(last)] * bool(last)
     draws = result.tables["scaling"]["repeat"].nunique()
-    table = table.assign(draws=draws, substitutes=0, n=table["fitted_to"].astype("Int64"))
-    names = ["verdict", "exponent", "n", measure, *measured(result)]
-    headlines = [measure, "verdict", "exponent", *measured(result)]
+    table = table.assign(draws=draws, substitutes=0, n=None if shared else sizes)
+    names = ["verdict", "exponent", "n", measure, *result.measured]
+    headlines = [measure, "verdict", "exponent", *result.measured]
     return summary_of("\n".join(lines), table, names, keys, headlines)

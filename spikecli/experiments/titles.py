@@ -8,6 +8,13 @@ from spikecli.methods import Method
 
 _PROPER = {name.lower(): name for name in ("Laplace", "Gaussian", "Hermite", "NTK", "NNGP")}
 _PROPER |= {"relu": "ReLU", "matern": "Matérn", "method": "", "kernel": "", "activation": ""}
+_RULES = {
+    "Nearest": "nearest neighbour",
+    "Singular": "singular kernel smoother",
+    "MinNormRelu": "ReLU network of least norm",
+    "NetworkLimit": "network of infinite width",
+    "ModuleMethod": "torch module",
+}
 
 
 def title_of(methods: Iterable[Method]) -> str:
@@ -34,8 +41,7 @@ def _described(method: Method) -> tuple[str, str]:
             details = f"{details.partition(',')[0]}, {name_of(method)}"
         return model, details
     if "smooth" not in parts:
-        name = name_of(method).replace("nearest", "nearest neighbour")
-        name = name.replace("singular", "singular kernel smoother")
+        name = _RULES.get(type(method).__name__) or name_of(method)
         return f"{name_of(parts['activation'])} {name}" if parts.get("activation") else name, ""
     has_spike = parts.get("spike") is not None and parts.get("rho") != 0
     details = " with a spike" if has_spike else ""

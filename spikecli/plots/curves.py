@@ -35,6 +35,7 @@ DOTTED: dict[str, Any] = DASHED | {"linestyle": ":"}
 GUIDE: dict[str, Any] = DASHED | {"color": BLACK}
 # A longer curve has no markers, and a band in place of bars.
 _MOST_MARKERS, _MOST_PANELS = 15, 6
+_WIDEST_BAND = 3
 
 
 class Curves:
@@ -110,6 +111,11 @@ class Curves:
         for index, (level, colour) in enumerate(self.colours.items()):
             curve = rows if self.hue is None else rows[rows[self.hue] == level]
             places, look = curve[x], {"color": colour, "label": self.names.get(level)} | line
+            if self._is_covered(rows, level, y) and is_numeric(rows[x]):
+                look |= {
+                    "linewidth": 2.6 * line["linewidth"],
+                    "markersize": 1.8 * line["markersize"],
+                }
             if not is_numeric(rows[x]):
                 shift = 0.5 * ((index + 0.5) / len(self.colours) - 0.5)
                 places, look["linestyle"] = places.map(levels(self.table, x).index) + shift, ""
@@ -120,6 +126,14 @@ class Curves:
         self._xs[ax].append(rows[x] if is_numeric(rows[x]) else self.table[x])
         self._ys[ax].append(rows.reindex(columns=[y, f"{y}_low", f"{y}_high"]).to_numpy(float))
         self._shares |= set(shares(rows))
+
+    def _is_covered(self, rows: pd.DataFrame, level: Any, y: str) -> bool:
+        """Whether a later curve would hide this one, as the spiky interpolant's hides ridge's."""
+        if self.hue is None:
+            return False
+        curves = [rows.loc[rows[self.hue] == each, y].to_numpy(float) for each in self.colours]
+        this, *later = curves[list(self.colours).index(level) :]
+        return any(len(this) == len(other) and np.allclose(this, other, 0.05, 0) for other in later)
 
     def draw_level(self, panel: int, value: Any, key: str = "") -> None:
         """A horizontal line to hold the curves against, such as the noise's variance."""
@@ -180,11 +194,14 @@ def draw_measured(
     result: Result, table: pd.DataFrame, x: str, hue: str | None
 ) -> dict[str, Figure]:
     """`measures`, with a panel for each of the first results of the run's measures."""
-    if not (names := result.labels.get("measured", "").splitlines()[:_MOST_PANELS]):
+    if not (names := result.measured[:_MOST_PANELS]):
         return {}
     plot = Curves(table, x, hue, shape=in_rows(len(names)), height=2.1)
     for panel, name in enumerate(names):
         plot.draw(panel, name)
+        if (signal := f"signal_{name}") in table:
+            apart = table[~np.isclose(table[signal], table[name], rtol=0.01)]
+            plot.draw(panel, signal, apart, "the signal part", linestyle="--", marker="x")
     return {"measures": plot.finish()}
 
 
@@ -247,10 +264,17 @@ def _scale_y(ax: Axes, points: np.ndarray, log: Log, least_span: float) -> None:
     """From each point's value and its interval's ends, (k, 3)."""
     values = points[np.isfinite(points[:, 0]), 0]
     if not ((spans_decades(values) if log == "auto" else log) and (values > 0).any()):
+        # The wide intervals of a few draws run off the axis, lest they flatten the curves.
+        if reach := _WIDEST_BAND * np.abs(values).max(initial=0):
+            bottom, top = ax.get_ylim()
+            if bottom < values.min() - reach or top > values.max() + reach:
+                least = max(np.nanmin(points), values.min() - reach)
+                ax.set_ylim(least, min(np.nanmax(points), values.max() + reach))
         return
     # An interval that ends at 0, or near it, runs off the axis.
     ends = points[np.isfinite(points) & (points > 0)]
-    least, most = max(ends.min(), values[values > 0].min() / 10), ends.max()
+    least = max(ends.min(), values[values > 0].min() / 10)
+    most = min(ends.max(), 10 * values.max())
     margin = max((most / least) ** 0.05, 1.05, (least_span * least / most) ** 0.5)
     ax.set(yscale="log", ylim=(least / margin, most * margin))
     if 5 < margin**2 * most / least < 300:

@@ -73,8 +73,8 @@ def draw_methods(result: Result) -> dict[str, Figure]:
             fit = fits.loc[method]
             mark = SIGNS[Share.ALL] * bool(fit["substitute"])
             error = _errors(fit, view, [result.labels["measure"]])
-            gap = " " if across < _MOST_ACROSS else "\n"
-            ax.set_title(f"{plain(method)}{mark}:{gap}{error}")
+            gap = ": " if across < _MOST_ACROSS else "\n"
+            ax.set_title(f"{plain(method)}{mark}{gap}{error}")
             ax.label_outer()
         if first.is_map and "predicted" not in first.table:
             figure.colorbar(drawn, ax=list(axes), shrink=0.8, label=plain(first.labels["target"]))

@@ -67,6 +67,7 @@ def draw_heatmaps(
 
 
 def _write_cells(ax: Axes, cells: np.ndarray, marks: np.ndarray, norm: Normalize) -> None:
+    size = 6.5 if cells.shape[1] <= 4 else 5
     for (row, column), value in np.ndenumerate(cells):
         is_known, share = np.isfinite(value), Share(int(marks[row, column]))
         colour = "white" if is_known and norm(value) < 0.6 else "black"
@@ -75,7 +76,7 @@ def _write_cells(ax: Axes, cells: np.ndarray, marks: np.ndarray, norm: Normalize
             colour = "black"
         number = (_short(value) if is_known else "–") * (cells.size <= _MOST_WRITTEN_CELLS)
         if text := number + SIGNS[share]:
-            ax.text(column, row, text, color=colour, ha="center", va="center", fontsize=5)
+            ax.text(column, row, text, color=colour, ha="center", va="center", fontsize=size)
 
 
 def _short(value: float) -> str:

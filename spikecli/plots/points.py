@@ -38,7 +38,7 @@ def draw_plot(result: Result) -> Figure:
     legend = hues if "hue" in labels else None
     plot = Curves(table, x, labels.get("hue"), legend, shape, height, log_x, bars=True, **sharing)
     plot.figure.set_size_inches(typed.get("size", plot.figure.get_size_inches()))
-    ylabel = "" if "quantity" in table else in_words(y)
+    ylabel = "" if y == "estimate" else in_words(y)
     for panel, (row, column) in enumerate(product(rows, columns)):
         for (style, key), line, marker in zip(styles.items(), _LINES, _MARKERS, strict=False):
             shown = table
@@ -88,7 +88,7 @@ def _named(
     found = {}
     for level, text in ticks(levels(table, column)).items():
         if column == "quantity":
-            text = in_words(level)
+            text = in_words(str(level))
         elif not alone:
             text = f"{names.get(column, plain(column))} = {text}" if column else ""
         found[level] = names.get(str(whole_as_int(level)), text)

@@ -47,7 +47,7 @@ def draw_forecast(result: Result) -> dict[str, Figure]:
     plot.draw(0, "predicted_risk", log=True)
     plot.draw(0, "predicted_median", key="median", **DOTTED)
     plot.axes[0].set_ylabel("predicted excess risk")
-    _draw_parts(plot, table, "its parts")
+    _draw_parts(plot, table, "bias² and variance")
     return {"forecast": plot.finish(_DECADE)}
 
 
@@ -91,9 +91,7 @@ def _with_verdicts(
             "variance_low": solved["variance"] - margin,
             "variance_high": solved["variance"] + margin,
         }
-        label = "given the training inputs" + "\n(band: ±2 SE of the probes)" * bool(
-            margin.notna().any()
-        )
+        label = "bias² and variance" + "\n(band: ±2 SE of the probes)" * bool(margin.notna().any())
         _draw_parts(plot, solved.assign(**ends), label)
     if len(rates) == 1:
         if laws is not None and rates["verdict"].iloc[0] != "catastrophic":
@@ -166,7 +164,8 @@ def _draw_risk(
 
 def _draw_parts(plot: Curves, rows: pd.DataFrame, label: str) -> None:
     plot.draw(1, "variance", rows, "variance", log=True)
-    plot.draw(1, "bias_squared", rows, "bias²", **_HOLLOW)
+    is_rounding = rows["bias_squared"] < 1e-16 * rows["variance"]  # It would flatten the rest.
+    plot.draw(1, "bias_squared", rows[~is_rounding], "bias²", **_HOLLOW)
     plot.axes[1].set_ylabel(label)
 
 

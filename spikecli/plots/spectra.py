@@ -51,7 +51,7 @@ def draw_path(result: Result) -> dict[str, Figure]:
         for ax in (
             (errors, norms) if (start := metrics[f"{along}.overfits_from"]) is not None else ()
         ):
-            ax.axvspan(start, rows["value"].iloc[-1], color=GREY, label="(O) holds", **BAND)
+            ax.axvspan(start, rows["value"].iloc[-1], color=GREY, label="overfits", **BAND)
         errors.set_ylabel("mean square" if is_squared else "share of wrong labels")
         norms.set_ylabel("RKHS norm" + " /\nthe interpolant's" * (norm == "norm_ratio"))
         norms.set(xlabel=_AXES.get(along, plain(along)), xlim=rows["value"].iloc[[0, -1]])

@@ -94,7 +94,9 @@ def require_mathematics(key: str, text: str) -> None:
         for line in filter(is_math_text, text.splitlines()):
             MathTextParser("path").parse(line)
     except ValueError as error:
-        cause = str(error).strip().splitlines()[-1].partition("Exception: ")[2]
+        cause = (
+            str(error).strip().splitlines()[-1].partition("Exception: ")[2].partition(", found")[0]
+        )
         allowed = rf"text with valid mathematics between $ signs, and \$ for a dollar ({cause})"
         raise SettingError(key, text, allowed) from None
 

@@ -98,5 +98,8 @@ def _statuses(summary: pd.DataFrame) -> Figure:
 
 def _with_others(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     texts = {key: table[key].map(ticks(levels(table, key))) for key in keys}
-    names = [", ".join(f"{plain(key)}={texts[key][row]}" for key in keys) for row in table.index]
+    names = [
+        ", ".join(f"{plain(key)}=" * (key != "method") + texts[key][row] for key in keys)
+        for row in table.index
+    ]
     return table.assign(**{_OTHERS: names})

@@ -187,6 +187,7 @@ def add_legend(figure: Figure) -> None:
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
     across = min(len(entries), 4 if len(entries) > 5 else 5)
+    figure.set_figheight(figure.get_figheight() + 0.2)
     figure.legend(
         entries.values(), entries, loc="outside lower center", ncols=across, markerscale=1.5
     )

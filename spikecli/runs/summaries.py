@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from spikecli.core.result import Result, Scalar, Summary
+from spikecli.core.result import Scalar, Summary
 from spikecli.core.words import in_words, number, split_metric
 from spikecli.runs.typeset import as_key
 from spikecli.study.summary import of_one_kind
@@ -36,11 +36,6 @@ def summary_of(
     known = [name for name in wanted if name in filled]
     shown = table[list(dict.fromkeys([*keys, *known]))].reset_index(drop=True)
     return Summary(sentence, shown, tuple(keys), tuple(headlines))
-
-
-def measured(result: Result) -> list[str]:
-    """The results of the measures that the run asked for."""
-    return result.labels.get("measured", "").splitlines()
 
 
 def by_prefix(metrics: Mapping[str, Any], name: str, key: str = "method") -> pd.DataFrame:

@@ -22,13 +22,15 @@ _MEANINGS = {
     "train_mse": "mean squared error on the training labels",
     "test_mse": "mean squared error on the test labels",
     "excess_risk": "mean squared distance from the true function",
-    "signal_excess_risk": "excess risk without the spikes",
-    "baseline_mse": "test MSE of the training mean",
+    "signal_.*": "the same for the signal part, without the spikes",
+    "l1_risk": "mean distance from the true function",
+    r"l[\d.]+_risk": "mean of that power of the distance from the true function",
+    "sup_risk": "largest distance from the true function that was found",
+    "membership_auc": "how well errors tell training rows from others; 0.5 is chance",
     "test_r2": "share of the test labels' variance that is explained",
     "train_error": "share of the training labels that are missed",
     "test_error": "share of the test labels that are missed",
     "excess_error": "test error above that of the best possible rule",
-    "signal_test_error": "test error without the spikes",
     "log_loss": "mean of −ln P(label) on the test rows",
     "wrong_labels": "training labels that look wrong: see suspects.csv",
     "coverage": "share of the test labels within their intervals",
@@ -40,6 +42,7 @@ _MEANINGS = {
     "ridge": "what is added to the kernel matrix's diagonal",
     "support_vectors": "training rows on which the fit rests",
     "margin": "their distance from the boundary, in the kernel's norm",
+    "weight_norm": "the size of its weights, which is the least possible",
     "neurons": "hidden units of the network",
     "exponent": "slope of the risk against n, on logarithmic axes",
     "limit": "where the fitted laws of the risk end, as n grows",
@@ -74,7 +77,7 @@ def as_text(summary: Summary, width: int, most_rows: int | None = None) -> list[
         return []
     if not keys:
         values = [cells[0] for cells in columns.values()]
-        meanings = [_MEANINGS.get(name, "") for name in columns]
+        meanings = [_meaning(name) for name in columns]
         return _aligned([list(map(_one_line, columns)), values, meanings]) + notes(summary)
     headed = [[_one_line(name), *cells[:most_rows]] for name, cells in columns.items()]
     blocks = [headed[: keys + 1]]
@@ -156,6 +159,10 @@ def as_key(value: Any) -> str:
     if pd.isna(value) or isinstance(value, bool):
         return "null" if pd.isna(value) else str(value).lower()
     return number(value, 6) if _is_number(value) else str(value)
+
+
+def _meaning(name: str) -> str:
+    return next((words for form, words in _MEANINGS.items() if re.fullmatch(form, name)), "")
 
 
 def _is_number(value: object) -> bool:

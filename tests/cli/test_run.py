@@ -25,7 +25,7 @@ def test_the_main_job_leaves_its_files_in_a_timestamped_directory(cli):
 def test_metrics_follow_from_the_predictions(cli):
     run = cli("n=3e1 n_test=1e2 rho=0.5 gamma=0.05")
     table, metrics = run.table("predictions"), run.metrics
-    assert list(table) == ["x1", "x2", "y", "prediction", "signal", "spike"]
+    assert list(table) == ["x1", "x2", "y", "prediction", "signal", "spike", "truth"]
     assert len(table) == 100
     assert (table["signal"] + table["spike"] == table["prediction"]).all()
     assert metrics["test_mse"] == pytest.approx(((table["prediction"] - table["y"]) ** 2).mean())

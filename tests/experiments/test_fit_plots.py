@@ -1,10 +1,14 @@
 """What the plot of one fit shows."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import spikecli
+from spikecli.experiments.compare import CompareExperiment
+from spikecli.experiments.fit import FitExperiment
 from spikecli.plots.fit import draw_fit
 
 
@@ -34,3 +38,88 @@ def test_maps_that_are_compared_share_their_colours():
     labels, prediction, spike, error = (ax.collections[0].get_clim() for ax in axes)
     assert labels == prediction
     assert spike == error == (-error[1], error[1])
+
+
+def drawn(frame, *overrides):
+    result = spikecli.run(
+        "dataset.target=y", "kernel=spiky_laplace", "rho=0.1", *overrides, data=frame
+    )
+    return result, FitExperiment().figures(result)["fit"]
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+@pytest.fixture
+def plane():
+    a, b = np.random.default_rng(0).uniform(size=(2, 60))
+    return pd.DataFrame({"a": a, "b": b, "y": a + 2 * b})
+
+
+@pytest.mark.parametrize("west", [11.5, 179.9])
+def test_a_map_of_places_is_cropped_to_them(plane, west):
+    city = plane.assign(a=48 + plane["a"] / 5, b=(west + plane["b"] / 5 + 180) % 360 - 180)
+    result, figure = drawn(city, "dataset.latlon=[a,b]")
+    assert np.ptp(figure.axes[0].get_xlim()) < 0.25 > np.ptp(figure.axes[0].get_ylim())
+    grid = result.tables["fit"].query("y != y")
+    expected = result.model.predict(grid[["v", "u"]].to_numpy())
+    assert grid["prediction"].to_numpy() == pytest.approx(expected.numpy())
+    assert figure.get_suptitle().startswith("Laplace kernel with a spike\n")
+
+
+@pytest.mark.parametrize("has_levels", [False, True])
+def test_two_columns_give_a_map_of_the_model(plane, has_levels):
+    frame = plane.assign(a=np.where(plane["a"] > 0.5, "high", "low")) if has_levels else plane
+    result, _ = drawn(frame)
+    grid, labels = result.tables["fit"].query("y != y"), result.labels
+    rows = grid[["u", "v"]].set_axis([labels["u"], labels["v"]], axis=1)
+    if has_levels:
+        rows["a"] = np.array(json.loads(labels["v_levels"]))[rows["a"].astype(int)]
+    assert grid["prediction"].to_numpy() == pytest.approx(result.model.predict(rows).numpy())
+
+
+def test_one_input_with_gaps_gets_a_curve_without_them(plane):
+    frame = plane[["b", "y"]].assign(b=plane["b"].mask(plane.index < 6))
+    result, figure = drawn(frame, "dataset.test_fraction=0")
+    assert sorted(result.tables["fit"].dropna(subset="y")["u"]) == sorted(frame["b"].dropna())
+    assert "without the 6 training rows that lack b" in figure.get_suptitle()
+
+
+@pytest.mark.parametrize("others", [[], ["a"]])
+def test_a_series_shows_its_past_its_test_rows_and_its_band(plane, others):
+    days = pd.date_range("2020-01-01", periods=150)
+    frame = pd.DataFrame({"day": days, "a": np.resize(plane["a"], 150), "y": np.arange(150) / 50})
+    _, figure = drawn(frame[["day", *others, "y"]].assign(y=frame["y"] + frame["a"] / 9))
+    assert {"training data", "test data", "95% of new labels"} <= set(legend(figure))
+    _, past, test = figure.axes[0].collections
+    assert past.get_offsets()[:, 0].max() < test.get_offsets()[:, 0].min() == 18262 + 120
+
+
+def test_two_classes_show_the_boundary_of_their_predictions(plane):
+    result, figure = drawn(plane.assign(y=np.where(plane["y"] > 1.5, "up", "down")))
+    assert legend(figure) == ["down", "up", "boundary"]
+    (line,) = figure.axes[0].collections[-1].get_paths()
+    scores = result.model.predict(line.vertices)
+    assert (scores[:, 1] - scores[:, 0]).abs().median() < 0.01
+
+
+def test_a_wild_fit_does_not_flatten_the_data():
+    result = spikecli.run("kernel=polynomial", "kernel.degree=14", "dataset=ball", "n=15")
+    figure, table = draw_fit(result)["fit"], result.tables["fit"]
+    assert table["prediction"].abs().max() > 1e4
+    assert np.ptp(figure.axes[0].get_ylim()) < 4 * np.ptp(table["y"].dropna().to_numpy()) + 4
+    assert "runs off the plot" in figure.get_suptitle()
+
+
+def test_compare_lays_each_fit_over_the_data_and_one_draw_has_no_interval():
+    result = spikecli.run("experiment=compare", "n=20", "n_test=20", "rho=1")
+    figures = CompareExperiment().draw(result)
+    assert [ax.get_title().split(":")[0] for ax in figures["fit"].axes] == [
+        "ridge",
+        "spiky",
+        "plain",
+    ]
+    misses = result.tables["fit"].eval("miss = abs(y - prediction)").groupby("method")["miss"].max()
+    assert misses["spiky"] < 1e-9 < 0.1 < misses["ridge"]
+    assert not figures["compare"].legends

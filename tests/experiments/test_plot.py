@@ -81,7 +81,7 @@ def test_panels_styles_log_axes_and_medians(sweep):
     left, right = figure.axes
     assert (left.get_title(), right.get_title()) == ("kernel = laplace", "kernel = spiky_laplace")
     assert (right.get_xscale(), right.get_yscale()) == ("log", "linear")
-    assert (left.get_ylim(), left.get_ylabel()) == (right.get_ylim(), r"\$ a, b")
+    assert (left.get_ylim(), left.get_ylabel()) == (right.get_ylim(), "$ a, b")
     assert [line.get_linestyle() for line in left.lines] == ["-", "--"]
     assert table["excess_risk"][0] == pytest.approx(risks(sweep, 10, "laplace")[:3].median())
 
@@ -234,3 +234,44 @@ def test_risks_at_different_sizes_are_not_averaged(tmp_path):
     assert pd.read_csv(tmp_path / "aggregate.csv")["risk"].isna().all()
     with pytest.raises(InputError, match="fitted_to"):
         points(tmp_path, x="kernel", y="risk", table="metrics")
+
+
+@pytest.mark.slow
+def test_several_columns_keep_the_points_that_each_has_alone(sweep, tmp_path):
+    ys, keys = ["test_mse", "excess_risk"], {"x": "n", "style": "kernel"}
+    layout = {"size": (3.25, 2.5), "ylim": [0, None], "xlim": [5, 40], "title": ""}
+    figure, table = spikecli.plot(sweep, y=ys, **keys, **layout, directory=tmp_path / "plot")
+    for y in ys:
+        rows, alone = table[table["quantity"] == y], points(sweep, y=y, **keys)
+        for end in ("", "_low", "_high"):
+            assert rows[f"estimate{end}"].tolist() == alone[y + end].tolist()
+    (ax,) = figure.axes
+    assert (tuple(figure.get_size_inches()), ax.get_xlim()) == ((3.25, 2.5), (5, 40))
+    assert (ax.get_ylim()[0], ax.get_yscale(), figure.get_suptitle()) == (0, "linear", "")
+    assert "kernel & n & test MSE & excess risk" in (tmp_path / "plot/summary.tex").read_text()
+
+
+@pytest.mark.slow
+def test_only_typed_labels_are_mathematics(tmp_path):
+    runs = [saved(tmp_path / name, "n=10") for name in ("$a$", "b")]
+    names = {"n": r"${\nu}$", "b": r"$\beta$"}
+    figure, _ = spikecli.plot(*runs, x="n", hue="source", names=names, ylabel=r"$R^{2}$")
+    assert (figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()) == (names["n"], "$R^{2}$")
+    entries = [text.get_text() for text in figure.legends[0].get_texts()]
+    assert entries == [r"source = \$a\$", r"$\beta$"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"xlabel": r"$\nosuch$"}, "valid mathematics"),
+        ({"size": [3]}, "width,height"),
+        ({"ylim": [0, 1], "log_y": True}, "positive"),
+        ({"names": {"rh": "x"}}, "no column or value"),
+        ({"y": ["test_mse", "tset_mse"]}, "Did you mean test_mse"),
+    ],
+)
+def test_a_figure_that_cannot_be_made_is_refused_by_its_key(sweep, keys, words):
+    with pytest.raises(InputError, match=words):
+        spikecli.plot(sweep, x="n", hue="kernel", **keys)

@@ -16,7 +16,6 @@ from spikecli.config.settings import Settings
 from spikecli.core.checks import Rule, flattened
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.result import Result, Scalar, Summary
-from spikecli.core.words import in_words
 from spikecli.data.names import listed
 from spikecli.data.tasks import MEASURES
 from spikecli.experiments.base import Experiment, Figures

@@ -41,6 +41,8 @@ def test_stored_tables_are_drawn(cli, name):
     run = cli(f"experiment=report source={name}", plots=True)
     assert run.status == 0, run.err
     assert "data:image/" in (run.path / "report.html").read_text("utf-8")
+    assert "could not be summed up" not in run.err
+    assert r"\midrule" in (run.path / "summary.tex").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

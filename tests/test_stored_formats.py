@@ -71,6 +71,8 @@ def test_stored_tables_are_drawn(cli, stored, name):
     run = cli(f"experiment=report source={stored / name}", plots=True)
     assert run.status == 0, run.err
     assert "data:image/" in (run.path / "report.html").read_text("utf-8")
+    assert "could not be summed up" not in run.err
+    assert r"\midrule" in (run.path / "summary.tex").read_text("utf-8")
 
 
 def test_a_stored_sweep_is_extended_without_redoing_its_jobs(cli, stored):

@@ -11,7 +11,7 @@ from spikecli.config.build import build
 from spikecli.config.cases import case_of, cases_of
 from spikecli.config.overrides import paths_in
 from spikecli.config.settings import Settings
-from spikecli.core.errors import InputError
+from spikecli.core.errors import InputError, warn
 from spikecli.core.parts import Part
 from spikecli.core.result import Result, Summary
 from spikecli.data import File
@@ -52,6 +52,14 @@ class Experiment(Part, ABC):
         By default the table has every metric.
         """
         return summary_of("", result.metrics, result.metrics)
+
+    def summary(self, result: Result) -> Summary:
+        """What `summarise` gives. Its failure is reported, and does not cost the numbers."""
+        try:
+            return self.summarise(result)
+        except Exception as error:
+            warn(f"The result could not be summed up ({error!r}), so every metric is shown.")
+            return Experiment.summarise(self, result)
 
     def draw(self, result: Result) -> Figures:
         """Figures by file name, from the result's tables, metrics and labels alone.

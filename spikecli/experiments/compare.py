@@ -39,7 +39,8 @@ class CompareExperiment(StudyExperiment):
         def look(trial: Trial, case: Case) -> None:
             require_number(trial, self.measure)
             data = trial.data
-            if case.name not in pictures and chart_of(case.source, data):
+            is_series = data.train.times is not None
+            if case.name not in pictures and (is_series or chart_of(case.source, data)):
                 tested = Tested(data.test, trial.predictions, {})
                 pictures[case.name] = picture_of(case.source, data, trial.fit.model, tested)
 
@@ -67,7 +68,8 @@ def compared(study: Study, records: Records, measure: str | None = None) -> Resu
 def _with_pictures(result: Result, pictures: dict[str, Picture]) -> Result:
     """With each method's first fit in one table, if they can all be drawn on the same axes."""
     first = next(iter(pictures.values()))
-    if any(picture.labels != first.labels for picture in pictures.values()):
+    is_function = first.labels.get("view", "scatter") != "scatter"
+    if not is_function or any(picture.labels != first.labels for picture in pictures.values()):
         return result
     tables = {
         name: pd.concat({label: p.tables[name] for label, p in pictures.items()}, names=["method"])

@@ -36,7 +36,7 @@ def summarise_fit(result: Result) -> Summary:
         known = [name for name in repeats.dropna(axis=1) if split_metric(name)[1] in names]
         row |= summarise(repeats.assign(method=""), ["method"], known).iloc[0].to_dict()
     sentence, headlines = " ".join(sentences), [headline, *result.measured, "interpolates"]
-    if len(targets := by_prefix(row, errors.train, "target")):
+    if errors.test in metrics and len(targets := by_prefix(row, errors.train, "target")):
         rows = [*targets.to_dict("records"), row | {"target": "(mean)"}]
         table = pd.DataFrame(rows).assign(**{name: row[name] for name in counts})
         sentence += f" These are means over the {len(targets)} targets."

@@ -21,7 +21,6 @@ from spikecli.experiments.inputs import input_paths, watching
 from spikecli.experiments.rerun import RerunExperiment
 from spikecli.runs import record
 from spikecli.runs.directory import RunDirectory
-from spikecli.runs.summaries import summary_of
 
 log = logging.getLogger("spikecli")
 log.addHandler(logging.NullHandler())  # Or, in a notebook, logging would print each warning again.
@@ -121,13 +120,8 @@ def _with_values_used(result: Result, settings: Settings) -> Result:
 
 
 def _summarised(result: Result, experiment: Experiment) -> Result:
-    """A summary that fails is reported, and does not cost the numbers behind it."""
-    try:
-        summary = result.summary or experiment.summarise(result)
-    except Exception as error:
-        log.exception("Summarising failed")
-        warn(f"The result could not be summed up ({error!r}), so every metric is shown.")
-        summary = summary_of("", result.metrics, result.metrics)
+    """With its summary, and the label that tells a sweep which metrics to show."""
+    summary = result.summary or experiment.summary(result)
     labels = {"headlines": "\n".join(summary.headlines)} if summary.headlines else {}
     return replace(result, labels=result.labels | labels, summary=summary)
 

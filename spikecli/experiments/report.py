@@ -79,7 +79,7 @@ def _of_run(run: RunDirectory, settings: Settings) -> dict[str, Any]:
     with stored_names(run.path / RECORD, settings.folders):
         experiment = experiment_of(restored(run, {"device": "cpu", **used}, settings.folders))
     try:
-        figures, summary = experiment.figures(result), experiment.summarise(result)
+        figures, summary = experiment.figures(result), experiment.summary(result)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
             f"The tables in {run.path} cannot be drawn ({error!r}). Were they edited? "

@@ -107,7 +107,7 @@ class RerunExperiment(Experiment):
         is_same = record["processor"] == processor() if record.get("processor") else None
         verdict = {"reproduced": not differing, "same_processor": is_same}
         said = f"differs in {counted(len(differing), 'metric')}" if differing else "is reproduced"
-        summary = experiment.summarise(result)
+        summary = experiment.summary(result)
         summary = replace(summary, sentence=f"{summary.sentence}\nThe earlier run {said}.".strip())
         return replace(result, metrics=result.metrics | verdict, summary=summary)
 

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
+from spikecli.analysis.intervals import range_of
 from spikecli.core.result import Result
 from spikecli.plots.marks import draw_points, explain_marks
 from spikecli.plots.style import (
@@ -202,7 +203,11 @@ def draw_measured(
         if (signal := f"signal_{name}") in table:
             apart = table[~np.isclose(table[signal], table[name], rtol=0.01)]
             plot.draw(panel, signal, apart, "the signal part", linestyle="--", marker="x")
-    return {"measures": plot.finish()}
+    figure = plot.finish()
+    for ax, name in zip(plot.axes, names, strict=False):
+        (bottom, top), most = ax.get_ylim(), range_of(name)[1]
+        ax.set_ylim(top=min(top, most + (most - bottom) / 50))  # An AUC ends at 1.
+    return {"measures": figure}
 
 
 def levels(table: pd.DataFrame, column: str | None) -> list[Any]:

@@ -145,7 +145,8 @@ def draw_regions(ax: Axes, view: View) -> None:
     for label, colour, marker in zip(classes, colours, cycle("os^Dv"), strict=False):
         rows = train[train["label"] == label]
         name = short_label(label) if len(classes) <= _MOST_NAMED_CLASSES else None
-        ax.scatter(rows["u"], rows["v"], _dot_size(train), [colour], marker, lw=0, label=name)
+        look = {"color": colour, "marker": marker, "linewidth": 0, "label": name}
+        ax.scatter(rows["u"], rows["v"], _dot_size(train), **look)
     if len(missed := train[train["label"] != train["predicted"]]):
         rings: dict[str, Any] = {"facecolor": "none", "edgecolor": BLACK, "linewidth": 0.4}
         size = 2.5 * _dot_size(train)

@@ -71,6 +71,6 @@ def extremes(table: pd.DataFrame, name: str, keys: Sequence[str], subject: str =
     if len(rows) == 1:
         span = f"is {place(least)}"
     elif number(least[name]) == number(most[name]):
-        span = f"is {number(least[name])} in all {len(rows):,} rows"
+        span = f"is {number(least[name])} throughout"
     rest = ", without the rows of the pseudo-inverse" * (len(rows) < len(known))
     return f"{subject} {in_words(name)} {span}{rest}."

@@ -15,6 +15,7 @@ from spikecli.data import (
     Cap,
     Dataset,
     Domain,
+    Hypercube,
     Manifold,
     Source,
     Sphere,
@@ -82,6 +83,8 @@ def _of_domain(domain: Domain, data: Dataset) -> Chart | None:
             return Chart("disc", axes, _disc(), BallToCap(v), BallToCap(v).inverse)
         case Sphere(d=2):
             return Chart("globe", ("longitude", "latitude"), _globe(), _from_degrees, _to_degrees)
+        case Hypercube(d=2):  # Its four corners make no map.
+            return None
     return _of_table(data)
 
 

@@ -57,6 +57,7 @@ def plane():
     return pd.DataFrame({"a": a, "b": b, "y": a + 2 * b})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("west", [11.5, 179.9])
 def test_a_map_of_places_is_cropped_to_them(plane, west):
     city = plane.assign(a=48 + plane["a"] / 5, b=(west + plane["b"] / 5 + 180) % 360 - 180)
@@ -68,6 +69,7 @@ def test_a_map_of_places_is_cropped_to_them(plane, west):
     assert figure.get_suptitle().startswith("Laplace kernel with a spike\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_levels", [False, True])
 def test_two_columns_give_a_map_of_the_model(plane, has_levels):
     frame = plane.assign(a=np.where(plane["a"] > 0.5, "high", "low")) if has_levels else plane
@@ -86,6 +88,7 @@ def test_one_input_with_gaps_gets_a_curve_without_them(plane):
     assert "without the 6 training rows that lack b" in figure.get_suptitle()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", [[], ["a"]])
 def test_a_series_shows_its_past_its_test_rows_and_its_band(plane, others):
     days = pd.date_range("2020-01-01", periods=150)
@@ -96,6 +99,7 @@ def test_a_series_shows_its_past_its_test_rows_and_its_band(plane, others):
     assert past.get_offsets()[:, 0].max() < test.get_offsets()[:, 0].min() == 18262 + 120
 
 
+@pytest.mark.slow
 def test_two_classes_show_the_boundary_of_their_predictions(plane):
     result, figure = drawn(plane.assign(y=np.where(plane["y"] > 1.5, "up", "down")))
     assert legend(figure) == ["down", "up", "boundary"]
@@ -112,6 +116,7 @@ def test_a_wild_fit_does_not_flatten_the_data():
     assert "runs off the plot" in figure.get_suptitle()
 
 
+@pytest.mark.slow
 def test_compare_lays_each_fit_over_the_data_and_one_draw_has_no_interval():
     result = spikecli.run("experiment=compare", "n=20", "n_test=20", "rho=1")
     figures = CompareExperiment().draw(result)

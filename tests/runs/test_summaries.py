@@ -48,11 +48,13 @@ def test_a_run_is_a_dozen_lines_that_end_with_its_directory(cli):
     assert [name for name in known if f"  {name} " not in everything.out] == ["format_version"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", ["", "experiment=compare", "-m seed=0,1"])
 def test_a_measure_that_was_asked_for_is_shown(cli, job):
     assert "interval_width" in cli(f"{job} {SMALL} rho=1 std=true").out
 
 
+@pytest.mark.slow
 def test_methods_are_judged_by_their_paired_differences():
     words = ("experiment=compare", "n=100", "n_test=300", "rho=2")
     table = spikecli.run(*words, "repeats=4").summary.table

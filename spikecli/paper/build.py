@@ -73,7 +73,7 @@ def make(entry: Entry, folder: Path, cores: int | None = None) -> Outcome:
         return Outcome(entry, run, "up to date")
     else:
         shutil.rmtree(plots, ignore_errors=True)
-        save_plots(lambda: experiment_of(settings).draw(run.result()), plots)
+        save_plots(lambda: experiment_of(settings).figures(run.result()), plots)
         status = "redrawn"
     drawn = sorted(f"plots/{path.name}" for path in plots.glob("*"))
     if not drawn:

@@ -21,7 +21,10 @@ _BYTES_FOR_A_PROCESS = 2e9
 # Figure I.16 takes its numbers from the work on Figure I.15, so one process makes both.
 _MADE_WITH = {"figI16": "figI15"}
 # The long entries start first, so that short ones fill the end.
-_LONG = ("figI4", "theoremG5", "figI15", *THEOREMS, "fig1", "width", "depth")
+_LONG = (
+    *("figI4", "theoremG5", "figI15", *THEOREMS, "fig1"),
+    *("convolutional", "one_kernel", "depth", "depth_width", "covariance_tail"),
+)
 
 
 class Processes:

@@ -45,3 +45,8 @@ def learning_curves(run: Result, column: str, **where: object) -> pd.DataFrame:
     """One column of scaling.csv, with a row for each repeat and a column for each n."""
     fits = table(run, "scaling", "repeat", "n", column, **where)
     return fits.pivot(index="repeat", columns="n", values=column)
+
+
+def exact_risks(run: Result, **where: object) -> pd.DataFrame:
+    """The `learning_curves` of bias² + variance, in which no noise is sampled."""
+    return learning_curves(run, "bias_squared", **where) + learning_curves(run, "variance", **where)

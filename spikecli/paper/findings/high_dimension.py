@@ -8,7 +8,7 @@ from spikecli.core.result import Result
 from spikecli.paper.claims import Claim
 from spikecli.paper.expectations import above, below, between, exactly, near
 from spikecli.paper.quantities import of_metric, of_ratio, prediction_gap
-from spikecli.paper.readings import learning_curves, table
+from spikecli.paper.readings import exact_risks, learning_curves, table
 from spikecli.paper.uncertainty import paired_ratio
 
 PICTURES = {
@@ -126,8 +126,7 @@ def _variance_fall(run: Result) -> Interval:
 
 
 def _rise(run: Result, method: str, n: int, other: int) -> Interval:
-    bias = learning_curves(run, "bias_squared", method=method)
-    risks = bias + learning_curves(run, "variance", method=method)
+    risks = exact_risks(run, method=method)
     return paired_ratio(risks[n], risks[other])
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-import pandas as pd
-
 from spikecli.analysis.intervals import Interval
 from spikecli.core.result import Result
 from spikecli.paper.claims import Claim
-from spikecli.paper.expectations import above, below, near
-from spikecli.paper.readings import learning_curves
+from spikecli.paper.expectations import above, below, exactly, near
+from spikecli.paper.quantities import of_metric
+from spikecli.paper.readings import exact_risks
 from spikecli.paper.uncertainty import paired_ratio
 
 PICTURES = {"shift": "scaling", "shift_linear": "scaling", "ambient": "scaling"}
@@ -39,6 +38,8 @@ def _of_shifted_kernels() -> Iterator[Claim]:
     yield Claim(name, text, near(1, 0.1), partial(_ratio, method="plain_tilt", other="plain"))
     text = "Beyond the training domain: the spiky-smooth interpolant's risk over that under a tilt"
     yield Claim(name, text, above(3), partial(_ratio, method="spiky_beyond", other="spiky_tilt"))
+    text = "Beyond the training domain: the verdict, since a fall there need not go on to 0"
+    yield Claim(name, text, exactly("undecided"), of_metric("spiky_beyond.verdict"))
     # There a fit tends to the extension of least norm, which is not f*. Within, it would be 0.001.
     text = "Beyond the training domain, without noise: the risk at n = 1,024 over that at 64"
     yield Claim(name, text, above(0.3), partial(_fall, method="noiseless_beyond"))
@@ -82,16 +83,10 @@ def _of_manifolds() -> Iterator[Claim]:
     yield Claim(name, text, below(0.4), partial(_fall, method="spiky_curved"))
 
 
-def _risks(run: Result, method: str) -> pd.DataFrame:
-    """Bias² + variance, by repeat and n."""
-    bias = learning_curves(run, "bias_squared", method=method)
-    return bias + learning_curves(run, "variance", method=method)
-
-
 def _ratio(run: Result, method: str, other: str, n: int = _LAST) -> Interval:
-    return paired_ratio(_risks(run, method)[n], _risks(run, other)[n])
+    return paired_ratio(exact_risks(run, method=method)[n], exact_risks(run, method=other)[n])
 
 
 def _fall(run: Result, method: str) -> Interval:
-    risks = _risks(run, method)
+    risks = exact_risks(run, method=method)
     return paired_ratio(risks[_LAST], risks[_FIRST])

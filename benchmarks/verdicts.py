@@ -28,6 +28,8 @@ class Case(NamedTuple):
 
 
 _SPIKY = "rho=theory gamma=theory"
+_SHRINKING = "kernel=gaussian d=4 kernel.bandwidth=power:"
+_RELU = "estimator=min_norm_relu dataset=ball d=1"
 CASES = {
     # Theorems G.5 and 8, and Devroye, Györfi and Krzyżak's Hilbert kernel.
     "spiky": Case("benign", _SPIKY),
@@ -53,6 +55,17 @@ CASES = {
     "gaussian": Case("catastrophic", "kernel=gaussian d=3 solver.tol=1e-3"),
     "gaussian-d5": Case("catastrophic", "kernel=gaussian d=5"),
     "descents": Case("catastrophic", "kernel=gaussian kernel.bandwidth=20 d=19"),
+    # Its width against the points' spacing (Medvedev, Vardi and Srebro), whose square is n^(−2/d).
+    "width-narrow": Case("tempered", f"{_SHRINKING}1:-1/2"),
+    "width-matched": Case("tempered", f"{_SHRINKING}8:-1/2"),
+    "width-fast": Case("tempered", f"{_SHRINKING}64:-3/2"),
+    "width-fast-noisy": Case("tempered", f"{_SHRINKING}64:-1 noise.variance=25"),
+    "width-slow": Case("catastrophic", f"{_SHRINKING}3:-1/4"),
+    "width-slow-narrow": Case("catastrophic", f"{_SHRINKING}0.02:-0.4"),
+    "width-spiky": Case("benign", f"{_SPIKY} kernel.bandwidth=power:0.02:-0.1"),
+    # Joshi, Vardi and Srebro. The squared risk grows only like log n.
+    "relu-l1": Case("tempered", f"{_RELU} experiment.measure=l1_risk"),
+    "relu-l2": Case("catastrophic", _RELU),
     # A fixed ridge leaves a train MSE that tends to σ².
     "ridge-large": Case(None, "kernel=laplace estimator=ridge rho=1e4"),
     "ridge-small": Case(None, "kernel=laplace estimator=ridge rho=1e-3"),

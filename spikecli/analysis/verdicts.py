@@ -22,6 +22,7 @@ OVERFIT_SHARE = 0.75
 # A plateau's evidence mentions an exponent that is surely farther than this from 0.
 _DRIFT = 0.02
 _NOT_BEGUN = "the risk has not begun to fall"
+_NARROWS = "the kernel narrows at least as quickly as points crowd"
 # From this many points for each feature on, a curve has left the peak behind.
 _BEYOND_PEAK = 16
 # Points per feature that grow by less than this factor, as rounding makes them, count as constant.
@@ -129,10 +130,15 @@ def _wide_spike(curve: Curve, thinning: float | None) -> str:
 
 def _lasting(curve: Curve, found: Trend, overfits: bool | None, narrows: bool) -> Trend:
     """The trend, unless the parts of the risk or of the fit show that it may not last."""
+    # Such a fit ends the same at every n, in units of the spacing, or as 0 between the points.
+    if narrows and found.direction in ("vanishes", "grows") and curve.last("bias_squared") != 0:
+        return found.turning(f"the trend may not last, since {_NARROWS}")
     if found.direction == "vanishes":
         reason = _hidden_plateau(curve)
         return Trend("undecided", reason, found.laws) if reason else found
     if curve.measure not in errors_in(curve.fits):  # The parts below are those of squared errors.
+        return found
+    if narrows and overfits:  # More points then bring no bias down.
         return found
     # A bias that falls quickly bends the curve, also where the variance goes on falling.
     if found.is_converging and (variance := curve.exponent("variance").estimate) < -LEVEL / 2:
@@ -140,9 +146,7 @@ def _lasting(curve: Curve, found: Trend, overfits: bool | None, narrows: bool) -
     has_begun = found.direction == "undecided" and curve.exponent("risk").high < 0
     if found.laws and not has_begun and _ridge_gains(curve):
         return found.turning(f"{_NOT_BEGUN}, but the signal fits less of the noise as n grows")
-    # More points bring a bias down, unless the kernel narrows as quickly as they crowd.
-    may_fall = overfits is False or (_is_mostly_bias(curve) and not narrows)
-    if found.direction == "levels off" and may_fall:
+    if found.direction == "levels off" and (overfits is False or _is_mostly_bias(curve)):
         return found.turning(f"{_NOT_BEGUN}: its level is mostly bias, and not fitted noise")
     return found
 
@@ -219,4 +223,4 @@ def _caveats(curve: Curve, found: Trend) -> Iterator[str]:
     if found.direction == "levels off" and fits_power and drift > _DRIFT:
         yield f"a power law as slow as n^{exponent.estimate:.2f} fits too"
     if found.direction == "levels off" and _is_mostly_bias(curve):
-        yield "the level is mostly bias, since the kernel narrows as quickly as points crowd"
+        yield f"the level is mostly bias, since {_NARROWS}"

@@ -190,3 +190,22 @@ def test_the_limits_interval_covers_it():
     limits = np.array([compare_laws(SIZES[3:], risks).limit for risks in curves])
     assert ((limits[:, 1] <= 0.2) & (limits[:, 2] >= 0.2)).mean() >= 0.95
     assert np.median(limits[:, 2]) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("bias", "variance", "plain", "narrowing"),
+    [
+        (lambda n: 0.3, lambda n: 0.02, "undecided", "tempered"),
+        (lambda n: 0.3 - 3 / n, lambda n: 1 / n, "undecided", "tempered"),
+        (lambda n: 1e-9, lambda n: n**-0.6, "benign", "undecided"),
+        (lambda n: 1e-9, lambda n: n**0.3, "catastrophic", "undecided"),
+    ],
+)
+def test_a_kernel_that_narrows_with_the_spacing_ends_in_a_level(bias, variance, plain, narrowing):
+    parts = {"bias_squared": bias, "variance": variance}
+    errors = {"train_mse": lambda n: 0.0, "train_noise": lambda n: 0.25}
+    fits = fits_of(lambda n: bias(n) + variance(n), **parts, **errors)
+    verdicts = [
+        trend(fits, "excess_risk", "", None, narrows)["verdict"] for narrows in (False, True)
+    ]
+    assert verdicts == [plain, narrowing]

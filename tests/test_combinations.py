@@ -84,6 +84,8 @@ def completed(chosen):
     implied["task"] = "classify" if needs_classes else task_for(chosen.get("dataset"))
     if chosen.get("estimator") == "ridge":
         implied["kernel"] = "laplace"
+    if chosen.get("estimator") == "min_norm_relu":
+        implied["dataset"] = "ball"
     return DEFAULTS | implied | {"activation": activation} | chosen
 
 
@@ -93,6 +95,8 @@ def covered(chosen):
     nodes = {group: option(group, name) for group, name in row.items()}
     if (row["experiment"], row["dataset"], row["task"]) == ("path", "file", "regress"):
         nodes["experiment"] = nodes["experiment"] | {"noise_variance": 0.25}
+    if row["estimator"] == "min_norm_relu":
+        nodes["d"] = 1
     try:
         with warnings.catch_warnings(action="ignore", category=SpikeWarning):
             settings = Settings(OmegaConf.create(top_level() | nodes), [f"{g}=" for g in row])

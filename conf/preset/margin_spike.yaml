@@ -8,7 +8,7 @@ defaults:
 
 d: 2
 n_test: 1000
-repeats: 6
+repeats: 4
 rho: theory
 gamma: theory
 kernel:

@@ -5,9 +5,9 @@ h_(i+1) = (z·hᵢ − √i·h_(i−1))/√(i+1).
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import count, islice
+from itertools import accumulate, count, islice
 
 import numpy as np
 import torch
@@ -17,6 +17,11 @@ _REACH = 12
 _PANEL_NODES = 16
 _DEGREES_AT_ONCE = 256
 _HIGHEST_KEPT_ORDER = 1024  # 16 MB.
+# A panel of scales is this wide in units of 1/√order, the finest detail that a series resolves. It
+# pays from so many scales on, and its series must fall to the error of a table's slopes.
+_SCALE_PANEL, _SCALE_NODES, _CROWDED, _SCALE_TOLERANCE = 6, 64, 8, 1e-5
+
+Panels = dict[float, Tensor | None]
 
 
 def expand(
@@ -32,6 +37,51 @@ def expand(
     bases = _kept_bases(order) if order <= _HIGHEST_KEPT_ORDER else _bases(order)
     coefficients = torch.cat([weighted @ torch.from_numpy(basis).T for basis in bases], dim=1)
     return coefficients, (weighted * values).sum(dim=1)
+
+
+def expand_many(
+    functions: Sequence[Callable[[Tensor], Tensor]],
+    scales: Tensor,
+    order: int,
+    terms: int,
+    panels: Panels,
+) -> Tensor:
+    """The first coefficients of `expand` for each function at rising scales: (functions, s, terms).
+
+    Where many scales of a long series lie close together, they are interpolated in asinh σ. Each
+    such panel's Chebyshev series is made once, and kept in `panels`. One that has not converged,
+    as for a function with a jump, is kept as None and not used.
+    """
+
+    def by_quadrature(some: Tensor) -> Tensor:
+        return torch.stack([expand(function, some, order)[0] for function in functions])
+
+    if order <= _HIGHEST_KEPT_ORDER:
+        return by_quadrature(scales)[..., :terms]
+    width, degrees = _SCALE_PANEL / math.sqrt(order), torch.arange(_SCALE_NODES).to(scales)
+    places = scales.asinh() / width
+    starts, counts = (each.tolist() for each in places.floor().unique(return_counts=True))
+    if 0 < _CROWDED * len(new := [at for at in starts if at not in panels]) <= len(scales):
+        angles = (degrees + 0.5) * math.pi / _SCALE_NODES
+        nodes = (scales.new_tensor(new)[:, None] + (1 + angles.cos()) / 2).ravel()
+        transform = (degrees[:, None] * angles).cos() * (1 + degrees[:, None].sign()) / _SCALE_NODES
+        found = by_quadrature((width * nodes).sinh()).split(_SCALE_NODES, dim=1)
+        for at, values in zip(new, found, strict=True):
+            sizes = (series := transform @ values).norm(dim=2)
+            has_converged = (sizes[:, -4:].amax(dim=1) <= _SCALE_TOLERANCE * sizes[:, 0]).all()
+            panels[at] = series if has_converged else None
+    result = scales.new_empty(len(functions), len(scales), terms)
+    is_left = torch.ones_like(scales, dtype=torch.bool)
+    for at, size, stop in zip(starts, counts, accumulate(counts), strict=True):
+        if (kept := panels.get(at)) is not None:
+            within = slice(stop - size, stop)
+            polynomials = ((2 * (places[within, None] - at) - 1).acos() * degrees).cos()
+            for series, rows in zip(kept[..., :terms], result[:, within], strict=True):
+                torch.mm(polynomials, series, out=rows)
+            is_left[within] = False
+    if is_left.any():
+        result[:, is_left] = by_quadrature(scales[is_left])[..., :terms]
+    return result
 
 
 def mean_squares(function: Callable[[Tensor], Tensor], scales: Tensor, order: int) -> Tensor:

@@ -23,8 +23,6 @@ from spikecli.networks.model import Layers, is_unit
 from spikecli.solvers import AutoSolver, Ridge, Solver
 
 _NOTABLE_MASS, _CROWDED_SHARE = 1e-4, 1 / 3
-# An expansion takes a time in proportion to order^1.5. This much of it is about a minute.
-_SLOW_SERIES = 2e9
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,6 @@ class NetworkLimit(KernelEstimator):
                 f"{kernel.order:,}, which misses {dropped:.2g} of its value on the diagonal. The "
                 "activation has a kink away from 0, a jump, or a very fast oscillation."
             )
-        _warn_of_slow_series(kernel, data)
         self._warn_of_close_inputs(activation, data.x_train, kernel.scaling.input_gain)
         return self._with_kernel(kernel)
 
@@ -148,20 +145,6 @@ class NetworkLimit(KernelEstimator):
                     "kernel's peak over the gap between the closest training inputs. This is the "
                     "limit of that network, and can be far from the inducing kernel's own fit."
                 )
-
-
-def _warn_of_slow_series(kernel: LimitKernel, data: Dataset) -> None:
-    rows = len(data.train) + len(data.test)
-    if kernel.has_closed_form or rows * (kernel.depth - 1) * kernel.order**1.5 < _SLOW_SERIES:
-        return
-    norms = data.x_train.norm(dim=1)
-    if not is_unit(norms / norms.max()).all():
-        warn(
-            f"This will be slow: the limit kernel of {type(kernel.activation).__name__} is a "
-            f"series of order {kernel.order:,}, and each of the {rows:,} inputs has a length of "
-            "its own, which needs its own expansion. A larger gamma shortens a spike's series, "
-            "and activation=spiky_relu needs none."
-        )
 
 
 def warn_of_mismatch(activation: Activation, trained: Layers, data: Dataset) -> None:

@@ -32,7 +32,8 @@ class GeneralTrainer(Trainer[Network]):
 
         self._x = torch.stack([job.x for job in jobs]).to(like)
         self._y = torch.stack([as_columns(job.y) for job in jobs]).to(like)
-        self._lr, self._rates = for_each_half([job.lr for job in jobs]), self._stack.rates
+        self._lrs, self._rates = [job.lr for job in jobs], self._stack.rates
+        self._lr = for_each_half(self._lrs)
         kept = for_each_half([schedule.retention(job.lr) for job in jobs])
         self._kept = kept if schedule.weight_decay else None
         self._batch, self._trained = schedule.batch(self._y.shape[1]), trained
@@ -91,15 +92,17 @@ class GeneralTrainer(Trainer[Network]):
         return residuals
 
     def _adam(self, key: tuple[int, str], parameters: Tensor, gradient: Tensor, rate: Rate) -> None:
-        """torch.optim.Adam's step, which that class cannot take at one rate for each network."""
+        """torch.optim.Adam's fused step, at each network's rate. That class is slow to import."""
         if key not in self._moments:
             self._moments[key] = torch.zeros_like(gradient), torch.zeros_like(gradient)
-        (mean, square), (first, second) = self._moments[key], ADAM_DECAYS
-        mean.lerp_(gradient, 1 - first)
-        square.lerp_(gradient.square_(), 1 - second)
-        size = torch.div(square, 1 - second**self._steps, out=gradient).sqrt_()
-        size.add_(ADAM_EPSILON * rate.epsilon).div_(self._lr)
-        parameters.addcdiv_(mean, size, value=-rate.adam / (1 - first**self._steps))
+        arrays = (each.split(self._halves) for each in (parameters, gradient, *self._moments[key]))
+        steps = parameters.new_full((), self._steps, dtype=torch.float32)
+        for lr, *own in zip(self._lrs, *arrays, strict=True):
+            torch._fused_adam_(
+                *([each] for each in own), [], [steps], lr=lr * rate.adam,
+                beta1=ADAM_DECAYS[0], beta2=ADAM_DECAYS[1], eps=ADAM_EPSILON * rate.epsilon,
+                weight_decay=0.0, amsgrad=False, maximize=False,
+            )  # fmt: skip
 
 
 def _concatenate(layers_of_each: list[tuple[Tensor, ...]]) -> list[Tensor]:

@@ -14,10 +14,15 @@ else the cubic pieces `table` = (pieces, cells for a unit of z), whose first and
 constant. Each case is compiled on its own.
 """
 
+from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
 from numba.cpython.unsafe.tuple import tuple_setitem
+from numba.extending import intrinsic
 
 from spikecli.core.jit import compiled
 from spikecli.core.vector_math import use_widest_vectors
@@ -30,6 +35,7 @@ Point = tuple[Any, ...]
 f32 = np.float32
 # Sums may be reordered, but NaN and infinity keep their meaning, so that divergence shows.
 _FAST = {"reassoc", "contract", "nsz"}
+_FLAGS = sorted(_FAST)
 _inlined = compiled(fastmath=_FAST, forceinline=True)
 
 
@@ -82,12 +88,45 @@ def _at(start: int, j: int) -> Any:
     return np.uint64(start + j)
 
 
+def _entries(context: Any, builder: Any, tile: Any, arguments: Any) -> Iterator[tuple[Any, Any]]:
+    """For the arguments (tile, j, point, …), the address of each Wₖ of unit j, and the point's xₖ.
+
+    The loops over k are written out, since LLVM vectorises over j only then, and unrolls few.
+    """
+    data = context.make_array(tile)(context, builder, arguments[0]).data
+    unit = builder.gep(data, [arguments[1]], inbounds=True)
+    for k, coordinate in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
+        yield builder.gep(unit, [cgutils.intp_t(k * TILE)], inbounds=True), coordinate
+
+
+@intrinsic
+def _dot(_: Any, tile: Any, j: Any, point: Any) -> Any:
+    """W·x of unit j."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        entries = _entries(context, builder, tile, arguments)
+        terms = (builder.fmul(builder.load(weight), x, flags=_FLAGS) for weight, x in entries)
+        return reduce(lambda total, term: builder.fadd(total, term, flags=_FLAGS), terms)
+
+    return types.float32(tile, types.intp, point), generate
+
+
+@intrinsic
+def _add_multiple(_: Any, tile: Any, j: Any, point: Any, factor: Any) -> Any:
+    """Add factor·x to the W of unit j."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        for weight, x in _entries(context, builder, tile, arguments):
+            change = builder.fmul(arguments[3], x, flags=_FLAGS)
+            builder.store(builder.fadd(builder.load(weight), change, flags=_FLAGS), weight)
+        return context.get_dummy_value()
+
+    return types.none(tile, types.intp, point, types.float32), generate
+
+
 @_inlined
 def _preactivation(tile: Array, j: int, point: Point) -> Any:
-    z = tile[len(point) * TILE + j]
-    for k in range(len(point)):
-        z += tile[k * TILE + j] * point[k]
-    return z
+    return tile[len(point) * TILE + j] + _dot(tile, j, point)
 
 
 @_inlined
@@ -156,10 +195,8 @@ def _gradient(
 @_inlined
 def _accumulate(tile: Array, j: int, point: Point, factors: Point, value: Any, delta: Any) -> None:
     """Add ∇(a·φ) of unit j, times the `factors` on W, b and each a, to the first rows of `tile`."""
-    d = len(point)
-    for k in range(d):
-        tile[k * TILE + j] += delta * (factors[0] * point[k])
-    tile[d * TILE + j] += delta * factors[1]
+    _add_multiple(tile, j, point, delta * factors[0])
+    tile[len(point) * TILE + j] += delta * factors[1]
     for output in range(len(factors[2])):
         tile[_at((len(point) + 1 + output) * TILE, j)] += value * factors[2][output]
 

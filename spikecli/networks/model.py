@@ -26,8 +26,8 @@ Layers = Literal["all", "last"]
 
 # Above this frequency, rounding a pre-activation to float32 moves the phase by over 2e-4.
 _FLOAT32_FREQUENCY = 2500
-# From 13 inputs on, LLVM no longer vectorises the fused loops, and torch is quicker.
-_FUSED_INPUTS, _FUSED_OUTPUTS = 12, 16
+# With more inputs, batches are quicker as matrix products.
+_FUSED_INPUTS, _FUSED_OUTPUTS = 64, 16
 _ROWS_FOR_THE_WEIGHTS = 128
 _SPHERE_TOLERANCE = 1e-6
 

@@ -1,5 +1,6 @@
 """The expectations of `duals` for any activation, from Hermite coefficients found by quadrature."""
 
+import math
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import lru_cache
@@ -12,7 +13,7 @@ from spikecli.activations import Activation, Hermite, ReLU
 from spikecli.activations.base import Elementwise, slope_of
 from spikecli.activations.closed import relu_coefficients
 from spikecli.activations.hermite import differentiate
-from spikecli.activations.quadrature import expand, mean_squares
+from spikecli.activations.quadrature import Panels, expand_many, mean_squares
 from spikecli.core.hardware import map_threads
 from spikecli.core.parts import state_of
 from spikecli.geometry.distances import CLOSE_SHARE
@@ -23,6 +24,7 @@ from spikecli.networks.model import is_unit
 # The coefficients of a block of points take at most this many numbers.
 _COEFFICIENTS_AT_ONCE = 2**23
 _ROWS_FOR_A_THREAD = 64
+_DECAY = 40  # exp(−40) is below float64's rounding.
 _RELU = Closed(has_relu=True, sine=None)
 
 
@@ -95,8 +97,13 @@ class Series(NamedTuple):
     def _mehler(self, pairs: Preactivations, is_inner: bool) -> Tensor:
         from spikecli.activations.sums import mehler_gaps, mehler_sum
 
-        (left, rows), (right, columns) = map(self._coefficients, (pairs.x_norms, pairs.z_norms))
         cosines = pairs.angles.cos()
+        # Only close pairs need the whole series, since cosⁱθ ≤ exp(−i·(1 − |cos θ|)).
+        enough = math.inf if is_inner else float(_DECAY / (1 - cosines.abs().max()))
+        terms = math.ceil(min(self.order + 1, enough))
+        (left, rows), (right, columns) = (
+            self._coefficients(norms, terms) for norms in (pairs.x_norms, pairs.z_norms)
+        )
 
         def block(some: slice) -> Tensor:
             operands = [(left[i], rows[some], right[i], columns, cosines[some]) for i in (0, 1)]
@@ -110,46 +117,52 @@ class Series(NamedTuple):
             gaps[j, k] = _call(mehler_gaps, left[0], rows[some][j], right[0], columns[k], versines)
             return torch.stack(torch.broadcast_tensors(*duals, x_squares[some], z_squares, gaps))
 
-        x_squares = left[0].square().sum(dim=1)[rows, None]
-        z_squares = right[0].square().sum(dim=1)[None, columns]
+        if is_inner:
+            x_squares = left[0].square().sum(dim=1)[rows, None]
+            z_squares = right[0].square().sum(dim=1)[None, columns]
         return torch.cat(map_threads(block, slices(len(rows), _ROWS_FOR_A_THREAD)), dim=1)
 
-    def _coefficients(self, norms: Tensor) -> tuple[Tensor, Tensor]:
-        """Coefficients (2, distinct norms, order + 1), and each point's index among them."""
+    def _coefficients(self, norms: Tensor, terms: int) -> tuple[Tensor, Tensor]:
+        """Coefficients (2, distinct norms, terms), and each point's index among them."""
         norms = norms.flatten()
         if isinstance(self.activation, Hermite):
             norms = norms.where(~is_unit(norms), 1.0)
         # Points of a sphere share one expansion, although their norms differ in the last bits.
         distinct, index = norms.round(decimals=13).unique(return_inverse=True)
-        kept = self._slot_for(float(distinct)) if len(distinct) == 1 else []
+        is_shared = len(distinct) == 1 and not self._is_known(distinct).all()
+        kept = _cache_slot((key, float(distinct))) if is_shared and (key := self._key) else []
         if not kept:
-            kept.append(self._expand(distinct))
-        return kept[0], index
+            kept.append(self._expand(distinct, self.order + 1 if is_shared else terms))
+        return kept[0][..., :terms], index
 
-    def _slot_for(self, norm: float) -> list[Tensor]:
-        """Where the expansion is kept that every block of a sphere's points asks for again."""
-        with suppress(TypeError):  # An activation that could change unseen is expanded anew.
-            if not isinstance(self.activation, Hermite):
-                return _cache_slot((state_of(self.activation), self.signal_only, self.order, norm))
-            if norm != 1:  # Its own coefficients serve there, and no table need be made.
-                return _cache_slot((self._whole, self.signal_only, self.order, norm))
-        return []
+    @property
+    def _key(self) -> Hashable | None:
+        """What the expansions depend on, or None for an activation that could change unseen."""
+        with suppress(TypeError):
+            is_table = isinstance(self.activation, Hermite)
+            state = self._whole if is_table else state_of(self.activation)
+            return state, self.signal_only, self.order
+        return None
 
-    def _expand(self, scales: Tensor) -> Tensor:
+    def _is_known(self, scales: Tensor) -> Tensor:
+        """Where a Hermite activation's own coefficients serve, and no table need be made."""
+        return (scales == 1) & isinstance(self.activation, Hermite)
+
+    def _expand(self, scales: Tensor, terms: int) -> Tensor:
         if type(self.activation) is ReLU:
             unit = relu_coefficients(self.order + 1)
             factors = torch.stack([scales, scales.sign()])[..., None]
-            return factors * torch.stack([unit, differentiate(unit)])[:, None, :-1]
-        both = scales.new_zeros(2, len(scales), self.order + 1)
-        is_known = torch.zeros(len(scales), dtype=torch.bool)
-        if isinstance(hermite := self.activation, Hermite):
-            is_known = scales == 1
+            return factors * torch.stack([unit, differentiate(unit)])[:, None, :terms]
+        if (is_known := self._is_known(scales)).all():
+            both = scales.new_empty(2, len(scales), terms)
+        else:
+            functions, key = (self._function, slope_of(self._function)), self._key
+            panels = _panels_of(key) if key else {}
+            both = expand_many(functions, scales, self.order, terms, panels)
+        if isinstance(hermite := self.activation, Hermite) and is_known.any():
             unit = hermite.signal_coefficients() if self.signal_only else hermite.coefficients()
-            known = torch.stack([unit, differentiate(unit)])[:, None, : self.order + 1]
-            both[:, is_known, : known.shape[2]] = known
-        if not is_known.all():
-            for i, function in enumerate([self._function, slope_of(self._function)]):
-                both[i, ~is_known] = expand(function, scales[~is_known], self.order)[0]
+            known = torch.stack([unit, differentiate(unit)])[:, None]
+            both[:, is_known] = torch.nn.functional.pad(known, (0, terms - len(unit)))
         return both
 
 
@@ -161,6 +174,11 @@ def _relu_moments(pairs: Preactivations) -> Tensor:
 @lru_cache(maxsize=32)
 def _cache_slot(key: Hashable) -> list[Tensor]:
     return []
+
+
+@lru_cache(maxsize=2)  # For a whole activation and its signal.
+def _panels_of(key: Hashable) -> Panels:
+    return {}
 
 
 def _call(compiled: Callable, *tensors: Tensor) -> Tensor:

@@ -7,10 +7,9 @@ import pytest
 import torch
 
 import spikecli
-from spikecli.activations import Activation, Hermite, ReLU, Sine, SpikyReLU
-from spikecli.core.errors import SpikeWarning
+from spikecli.activations import Activation, Hermite, ReLU, Sine, SpikyReLU, quadrature
 from spikecli.core.seeds import Draw
-from spikecli.data import Ball, GaussianNoise, Linear, Sphere, Synthetic
+from spikecli.data import GaussianNoise, Linear, Sphere, Synthetic
 from spikecli.geometry.points import Points
 from spikecli.kernels import Gaussian, ReluNNGP, ReluNTK, Spike
 from spikecli.kernels.balls import Pairs, working_bits
@@ -213,7 +212,20 @@ def test_a_deep_limit_on_a_gpu(activation):
     torch.testing.assert_close(on_gpu, on_cpu, rtol=0, atol=1e-9)
 
 
-def test_a_long_series_for_many_lengths_is_announced():
-    data = Synthetic(Ball(2), Linear(), GaussianNoise(), n=5, n_test=10**5).load(Draw())
-    with pytest.warns(SpikeWarning, match="This will be slow.*100,005 inputs"):
-        NetworkLimit(Disguised(Sine(gamma=2e-3))).regression(data)
+@pytest.mark.slow
+def test_a_long_series_at_many_lengths_is_the_closed_form(monkeypatch):
+    rng, expanded, expand = np.random.default_rng(0), [], quadrature.expand
+    monkeypatch.setattr(quadrature, "expand", lambda *a: expanded.append(len(a[1])) or expand(*a))
+    x = torch.from_numpy(0.5 + 0.1 * rng.random((300, 2)))
+    closed = LimitKernel.of(Sine(gamma=2e-3), x)
+    series = closed.replace(activation=Disguised(closed.activation), order=2048)
+    torch.testing.assert_close(series(x, x), closed(x, x), rtol=0, atol=1e-8)
+    assert sum(expanded) < 2 * len(x)  # For φ and φ′, and for rows and columns, it would be 4.
+
+
+@pytest.mark.slow
+def test_the_scales_of_a_function_with_a_jump_are_not_interpolated():
+    scales = torch.linspace(1.3, 1.32, 20, dtype=torch.float64)
+    (found,) = quadrature.expand_many([lambda z: (z > 1).double()], scales, 2048, 2049, {})
+    expected, _ = quadrature.expand(lambda z: (z > 1).double(), scales, 2048)
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-12)

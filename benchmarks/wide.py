@@ -78,7 +78,7 @@ CASES = {
     "features": Case("experiment=features d=10 n={n} " + _NETWORK, 100, 2),
     "robustness": Case("experiment=robustness d=2 n=200 repeats={n}", 1),
     "noise_profile": Case("experiment=noise_profile dataset=two_gaussians repeats=1 n={n}", 100, 3),
-    "predict": Case("experiment=predict source={run} inputs={csv}", 10_000, columns=2),
+    "predict": Case("experiment=predict source={run} dataset.path={csv}", 10_000, columns=2),
     "rerun": Case("experiment=rerun source={run}", 5000, columns=2),
     "report": Case("experiment=report source={run}", 5000, columns=2),
     "plot": Case(

@@ -20,8 +20,8 @@ Device = torch.device | Literal["auto"]
 CARD_STARTUP = 2e9
 # A card's times are estimates, so it must promise to be this many times as quick.
 _LEAST_GAIN = 2
-# The CPU's nominal times are for two threads. Beyond 16, memory sets the pace.
-_NOMINAL_THREADS, _MOST_USEFUL_THREADS = 2, 16
+# The CPU's nominal times are for one thread. Beyond 16, memory sets the pace.
+_MOST_USEFUL_THREADS = 16
 
 _used: ContextVar[list[torch.device] | None] = ContextVar("used_devices", default=None)
 
@@ -73,7 +73,7 @@ def _quicker(time_on: Callable[[torch.device], float] | None) -> torch.device:
     if not (cards := cards_in_turn()):
         return CPU
     if time_on is not None:
-        speed = min(torch.get_num_threads(), _MOST_USEFUL_THREADS) / _NOMINAL_THREADS
+        speed = min(torch.get_num_threads(), _MOST_USEFUL_THREADS)
         to_beat = time_on(CPU) / speed / _LEAST_GAIN - CARD_STARTUP
         if to_beat <= 0:
             return CPU

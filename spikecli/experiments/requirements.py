@@ -87,6 +87,10 @@ def require_one_target(case: Case, who: str) -> None:
 def require_number(trial: Trial, measure: str | None) -> None:
     """Refuse, at the first fit, an `experiment.measure` that the fits do not have."""
     numbers = [name for name, value in trial.metrics.items() if type(value) in (int, float)]
+    # Where f* is known, a risk that this fit left empty has had its warning.
+    if trial.data.test.truth is not None:
+        empty = (name for name, value in trial.metrics.items() if value is None)
+        numbers += [name for name in empty if name.endswith("_risk")]
     if measure is not None and measure not in numbers:
         allowed = f"one of the fits' numbers, to which the key measures adds: {', '.join(numbers)}"
         raise SettingError("experiment.measure", measure, allowed)

@@ -36,8 +36,8 @@ class Job(Generic[M]):
         >>> import torch
         >>> from spikecli.activations import ReLU
         >>> from spikecli.networks import GD, Scaling, train
-        >>> x, epochs = torch.eye(20), []
-        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [20, 5], Draw())
+        >>> x, epochs = torch.eye(70), []
+        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [70, 5], Draw())
         >>> job = Job(network, x, x[0], 0.1, Draw(), lambda epoch, _: epochs.append(epoch))
         >>> _ = train([job], GD(epochs=3))
         >>> epochs

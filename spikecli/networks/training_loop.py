@@ -36,8 +36,8 @@ class Trained(NamedTuple, Generic[M]):
         >>> from spikecli.activations import ReLU
         >>> from spikecli.core.seeds import Draw
         >>> from spikecli.networks import GD, Network, Scaling, train
-        >>> x = torch.eye(20)
-        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [20, 5], Draw())
+        >>> x = torch.eye(70)
+        >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [70, 5], Draw())
         >>> train([Job(network, x, x[0], 0.1, Draw())], GD(epochs=1))[0].solver
         'autograd'
     """

@@ -76,7 +76,7 @@ def eager(monkeypatch):
         ("d=4 n=50000 kernel=relu_ntk", H100, "cuda"),
         ("d=10 n=5000 rho=1", H100, "cpu"),
         ("d=10 n=5000 rho=1 estimator=gradient_flow", H100, "cuda"),
-        ("d=10 n=5000 kernel=laplace experiment=path", H100, "cuda"),
+        ("d=10 n=5000 kernel=laplace experiment=path solver=dense", H100, "cuda"),
         ("d=10 n=10000 rho=1", H100, "cpu"),
         ("d=10 n=5000 experiment=grid", H100, "cuda"),
         ("d=10 n=15000 rho=1 solver=dense", H100, "cuda"),

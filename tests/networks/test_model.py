@@ -127,7 +127,7 @@ def test_failed_diagnostics_do_not_cost_the_trained_network(monkeypatch):
     def fail(*args):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    data = Synthetic(Sphere(20), Linear(), GaussianNoise(), n=5, n_test=9).load(Draw())
+    data = Synthetic(Sphere(70), Linear(), GaussianNoise(), n=5, n_test=9).load(Draw())
     method = NetworkMethod(ReLU(), GD(epochs=2), width=8)
     expected = method.fit(data)
     monkeypatch.setattr("spikecli.methods.network.first_output_kernel", fail)

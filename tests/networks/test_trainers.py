@@ -17,12 +17,12 @@ SPIKY = SpikyReLU(gamma=0.01)
 ORDERS = np.stack([np.random.default_rng(epoch).permutation(7) for epoch in range(4)])[None]
 
 
-def make_job(activation, widths, lr, seed=0, spike_layers="all", device="cpu", outputs=None):
+def make_job(activation, widths, lr, seed=0, spike_layers="all", device="cpu", outputs=None, d=2):
     rng, shape = np.random.default_rng(seed), 7 if outputs is None else (7, outputs)
-    x, y = torch.from_numpy(rng.normal(size=(7, 2))), torch.from_numpy(rng.normal(size=shape))
+    x, y = torch.from_numpy(rng.normal(size=(7, d))), torch.from_numpy(rng.normal(size=shape))
     x /= x.norm(dim=1, keepdim=True)
     scaling = Scaling.of(activation, x)
-    network = Network.initial(activation, scaling, [2, *widths], Draw(seed), spike_layers, outputs)
+    network = Network.initial(activation, scaling, [d, *widths], Draw(seed), spike_layers, outputs)
     return Job(network.to(torch.device(device)), x, y, lr, Draw(seed))
 
 
@@ -99,6 +99,14 @@ def test_both_trainers_match_autograd_with_columns(activation, schedule, trained
     job = make_job(activation.for_network(), [701], schedule.lr, outputs=outputs)
     assert_trains_like_autograd(FusedTrainer(job, schedule, trained), job, schedule, trained)
     assert_trains_like_autograd(GeneralTrainer([job], schedule, trained), job, schedule, trained)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("schedule", [SGD(0.04), Adam(1e-3, batch_size=3)])
+def test_the_fused_trainer_matches_autograd_with_many_inputs(schedule):
+    job = make_job(SPIKY, [701], schedule.lr, d=37)
+    assert job.network.is_fusable
+    assert_trains_like_autograd(FusedTrainer(job, schedule, "all"), job, schedule, "all")
 
 
 def test_targets_must_suit_the_outputs():

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from spikecli.core.result import Result
 from spikecli.plots.curves import draw_curve
 from spikecli.plots.history import draw_history
-from spikecli.plots.marks import SUBSTITUTE, TEXT_SIGNS, add_note, explain_marks
+from spikecli.plots.marks import SUBSTITUTE, add_note, explain_marks
 from spikecli.plots.style import (
     BLACK,
     BLUE,
@@ -27,7 +27,7 @@ from spikecli.plots.style import (
     plain,
 )
 from spikecli.plots.views import draw_training_points
-from spikecli.study.summary import Share, shares
+from spikecli.study.summary import SIGNS, Share, shares
 
 _NAMES = {
     "laplace": "Laplace",
@@ -59,7 +59,7 @@ def draw_fits(result: Result) -> Figure:
     if history is not None:
         _draw_errors(axes[-1], history, result.metrics["optimal_rmse"])
         axes[-1].set_title(f"{ascii_lowercase[len(kinds)]}. network training", loc="left")
-    explain_marks(figure, shares(summary), TEXT_SIGNS)
+    explain_marks(figure, shares(summary), SIGNS)
     return figure
 
 
@@ -101,7 +101,7 @@ def _draw_methods(ax: Axes, curves: pd.DataFrame, share: pd.Series) -> None:
     methods = curves.groupby("method", sort=False)
     for (method, curve), colour in zip(methods, cycle(_METHOD_COLOURS)):
         has_spike = curve["spike"].any()
-        name = _NAMES.get(str(method), plain(method)) + TEXT_SIGNS[Share(share[str(method)])]
+        name = _NAMES.get(str(method), plain(method)) + SIGNS[Share(share[str(method)])]
         draw_curve(
             ax,
             curve["u"],

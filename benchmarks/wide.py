@@ -3,9 +3,9 @@
     python -m benchmarks.wide [--through command|run|sklearn] [CASE ...]
 
 The command and `spikecli.run` read the data, score, write the tables and draw the plots.
-scikit-learn fits, and predicts 10,000 rows. Each case has a process of its own, in which a small run
-comes first, so imports and compiling are not timed. Memory is what a run adds to that process.
-The target is a growth of at most twice what the work needs.
+scikit-learn fits, and predicts 10,000 rows. Each case has a process of its own, in which a run at
+the usual size comes first, so imports and most compiling are not timed. Memory is what the larger
+run adds to that process. The target is a growth of at most twice what the work needs.
 """
 
 import argparse
@@ -119,7 +119,7 @@ def seconds_of(case: Case, size: int, interface: str) -> float:
 
 
 def measured(case: Case, interface: str) -> list[tuple[float, float]]:
-    """The seconds and the added gigabytes at both sizes. Each second run is the one that counts."""
+    """The seconds and the added gigabytes at both sizes."""
     found, said = [], io.StringIO()
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(said):
         seconds_of(case, case.size, interface)

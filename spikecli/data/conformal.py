@@ -18,6 +18,8 @@ from spikecli.core.memory import row_blocks
 from spikecli.core.parts import Part
 from spikecli.core.scales import units_of
 from spikecli.core.seeds import Draw
+from spikecli.geometry.neighbours import nearest
+from spikecli.geometry.points import Points
 
 DEFAULT_LEVEL = 0.95
 
@@ -29,6 +31,7 @@ _NEIGHBOURS, _BIN_ROWS, _MOST_BINS, _TRENDS = (8, 32, 128), 100, 12, 3
 _USUAL = 0.98
 # With fewer rows the scale is constant. It never falls below this share of its mean.
 _LEAST_ROWS, _LEAST_SCALE = 50, 0.01
+_FAR_MORE = 10
 
 
 class _Trend(NamedTuple):
@@ -86,20 +89,25 @@ class Conformal(Part):
         That (m, 1) is 0 up to the usual distance from the nearest row, and 1 from twice that on.
         """
         ratios, reach = self._ratios
-        scales, gaps = self.scales(x, signal)
+        near, gaps = self._neighbourhoods(x, None)
+        scales = self._scales(self._features(x, signal, near, gaps))
         outside = (gaps / reach - 1).nan_to_num(0).clamp(0, 1)
         return scales * ratios.kthvalue(self._rank(level), dim=0).values, outside[:, None]
 
-    def scales(
-        self, x: Tensor, signal: Tensor, groups: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """σ (m, k), and the distance (m,) to the nearest row, of another group if `groups` (m,)."""
-        return self._scales(*self._features(x, signal, groups))
+    def training_scales(self, x: Tensor, signal: Tensor, groups: Tensor) -> Tensor:
+        """σ (m, k) at the training rows, each without the rows of its own group (m,).
 
-    def _scales(self, features: Tensor, gaps: Tensor) -> tuple[Tensor, Tensor]:
+        Where they far outnumber the residuals kept, each takes the neighbours of the nearest one.
+        """
+        if len(x) <= _FAR_MORE * len(self.inputs):
+            return self._scales(self._features(x, signal, *self._neighbourhoods(x, groups)))
+        gaps, places = (each[:, 0] for each in nearest(x, Points(self.inputs), 1))
+        return self._scales(self._features(x, signal, self._own_neighbourhoods[0][places], gaps))
+
+    def _scales(self, features: Tensor) -> Tensor:
         roots = (features * self._weights).sum(dim=2)
         scales = roots.square().maximum(_LEAST_SCALE * self._roots.mean(dim=0).square())
-        return scales * units_of(self.residuals), gaps
+        return scales * units_of(self.residuals)
 
     def _rank(self, level: float) -> int:
         return max(math.ceil(round(level * (len(self.residuals) + 1), 9)), 1)
@@ -107,7 +115,7 @@ class Conformal(Part):
     @cached_property
     def _ratios(self) -> tuple[Tensor, Tensor]:
         """|residual|/σ (n, k), and the usual distance from a row to the nearest other."""
-        scales, gaps = self._scales(*self._own_features)
+        scales, gaps = self._scales(self._own_features), self._own_neighbourhoods[1]
         return (self.residuals.abs() / scales).nan_to_num(0), gaps.quantile(_USUAL)
 
     @cached_property
@@ -118,13 +126,17 @@ class Conformal(Part):
         return roots.minimum(usual.where(usual > 0, math.inf))
 
     @cached_property
-    def _own_features(self) -> tuple[Tensor, Tensor]:
-        return self._features(self.inputs, self.signal, self.groups)
+    def _own_neighbourhoods(self) -> tuple[Tensor, Tensor]:
+        return self._neighbourhoods(self.inputs, self.groups)
+
+    @cached_property
+    def _own_features(self) -> Tensor:
+        return self._features(self.inputs, self.signal, *self._own_neighbourhoods)
 
     @cached_property
     def _weights(self) -> Tensor:
         """Those (k, features) of the `_features` in √σ."""
-        pairs = zip(self._own_features[0].unbind(1), self._roots.T, strict=True)
+        pairs = zip(self._own_features.unbind(1), self._roots.T, strict=True)
         return torch.stack([torch.from_numpy(nnls(a.numpy(), b.numpy())[0]) for a, b in pairs])
 
     @cached_property
@@ -146,20 +158,21 @@ class Conformal(Part):
             for means in (binned(roots[order]) for roots in self._roots.T)
         ]
 
-    def _features(self, x: Tensor, signal: Tensor, groups: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The estimates (m, k, features) of √|residual|, and the distance (m,) to the nearest."""
-        near, gaps = self._neighbourhoods(x, groups)
+    def _features(self, x: Tensor, signal: Tensor, near: Tensor, gaps: Tensor) -> Tensor:
+        """The estimates (m, k, features) of √|residual|, from the inputs' `_neighbourhoods`."""
         ones = torch.ones_like(signal)[..., None]
         if len(self.inputs) < _LEAST_ROWS:
-            return ones, gaps
+            return ones
         columns = [*signal.T, *x.T]
         trends = [
             [np.interp(columns[each.column].numpy(), each.centres, each.means) for each in trends]
             for trends in self._trends
         ]
         along = x.new_tensor(np.array(trends)).reshape(len(trends), len(trends[0]), len(x))
-        remoteness = ones * gaps[:, None, None] ** (1 / 4)
-        return torch.cat([ones, near, along.permute(2, 0, 1), remoteness], dim=2), gaps
+        # No residual says that the noise falls at smaller distances, as at a training input itself.
+        least = self._own_neighbourhoods[1].quantile(1 - _USUAL)
+        remoteness = ones * gaps.maximum(least)[:, None, None] ** (1 / 4)
+        return torch.cat([ones, near, along.permute(2, 0, 1), remoteness], dim=2)
 
     def _neighbourhoods(self, x: Tensor, groups: Tensor | None) -> tuple[Tensor, Tensor]:
         """The means (m, k, 3) of √|residual| over the `_NEIGHBOURS`, and the least distance."""

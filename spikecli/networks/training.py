@@ -53,7 +53,7 @@ def train(
         loop = TrainingLoop(schedule, advance, automatic_rate)
 
         def run(batch: Sequence[Job[Network]]) -> list[Trained[Network]]:
-            return loop.run(_trainer(batch, schedule, trained), batch)
+            return loop.run(trainer_for(batch, schedule, trained), batch)
 
         if len(jobs) > 1 and jobs[0].network.weights[0].is_cpu:
             return _on_threads(run, jobs, loop.abandoned)
@@ -103,7 +103,9 @@ def _batches(jobs: Sequence[Job[Network]], schedule: Schedule) -> Iterator[list[
         yield from (group[some] for some in slices(len(group), size))
 
 
-def _trainer(jobs: Sequence[Job[Network]], schedule: Schedule, trained: Layers) -> Trainer[Network]:
+def trainer_for(
+    jobs: Sequence[Job[Network]], schedule: Schedule, trained: Layers
+) -> Trainer[Network]:
     if not jobs[0].network.is_fusable:
         return GeneralTrainer(jobs, schedule, trained)
     from spikecli.networks.fused import FusedTrainer

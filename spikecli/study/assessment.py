@@ -89,7 +89,7 @@ def _assessment(fit: Fit, data: Dataset) -> Assessment:
         keys = np.arange(len(y)) if train.groups is None else train.groups
         groups = torch.from_numpy(np.unique(keys, return_inverse=True)[1])
         calibration = Conformal.of(x, held, roots * (y - held), groups)
-        suspects = among_numbers(signal, y, calibration.scales(x, signal, groups)[0] / roots)
+        suspects = among_numbers(signal, y, calibration.training_scales(x, signal, groups) / roots)
         suggested = data.units.decode_target(shaped_like(signal, data.y_train))
         suspects = suspects._replace(suggested=as_columns(suggested))
     metrics["wrong_labels"] = int(suspects.is_wrong.sum())

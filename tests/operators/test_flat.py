@@ -14,6 +14,7 @@ from spikecli.geometry.points import Points
 from spikecli.kernels import Gaussian, Laplace, Matern, Radial, Spike
 from spikecli.operators import Request, offer_for, operator_for
 from spikecli.operators.flat import crowding, grid, levels, plan
+from spikecli.operators.flat.chart import Chart, Layers
 from spikecli.operators.flat.product import Ewald
 from spikecli.operators.flat.split import DOUBLE, MEDIUM, SINGLE
 from spikecli.solvers import AutoSolver, Ridge, System
@@ -53,6 +54,13 @@ def lattice_with_holes(n, d, seed=0):
 
 def in_a_plane(n, d, seed=0):
     return ball(n, d, seed) * (np.arange(d) > 0)
+
+
+def patch(n, radius, seed=0, shape=ball):
+    """Unit vectors within about this angle of an oblique direction."""
+    x = np.column_stack([radius * shape(n, 2, seed), np.ones(n)])
+    x = x @ np.linalg.qr(np.random.default_rng(5).normal(size=(3, 3))).Q
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
 
 
 @pytest.fixture
@@ -102,6 +110,22 @@ def test_every_entry_is_within_the_stated_error(small, shape, d, precision):
     # Each level's grid may spend the tolerance, and so may the correction and the rounding.
     allowed = (len(operator.levels) + 2) * precision.tolerance
     assert require_entries(operator, lambda r: np.exp(-r / 0.7)) < allowed
+
+
+@pytest.mark.parametrize("precision", [SINGLE, MEDIUM, DOUBLE], ids=["6", "10", "14"])
+@pytest.mark.parametrize(("radius", "shape"), [(1e-5, ball), (0.05, clusters), (0.45, ball)])
+def test_a_patch_of_the_sphere_takes_plane_grids(small, radius, shape, precision):
+    z = patch(1500, radius, shape=shape)
+    for x in (None, patch(900, radius, 1, shape)):
+        operator = ewald(Laplace(radius), x, z, precision)
+        assert all(len(level.layout.widths) == 2 for level in operator.levels)
+        allowed = (len(operator.levels) + 2) * precision.tolerance
+        assert require_entries(operator, lambda r: np.exp(-r / radius)) < allowed
+
+
+def test_too_few_layers_are_noticed(small, monkeypatch):
+    monkeypatch.setattr(Chart, "layers", lambda chart, tolerance: Layers(2, chart.stretch))
+    assert ewald(Laplace(0.3), None, patch(1500, 0.3), MEDIUM) is None
 
 
 @pytest.mark.parametrize("d", [2, 3])

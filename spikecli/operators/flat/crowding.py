@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from spikecli.operators.base import Request
+from spikecli.operators.flat.chart import Chart
 from spikecli.operators.flat.layout import Layout
 from spikecli.operators.flat.split import Precision
 from spikecli.operators.near.correction import pair_time, visited
@@ -52,10 +53,11 @@ def _numbers(indices: ndarray) -> ndarray:
     return indices.astype(np.uint64) @ _HASH[: indices.shape[1]]
 
 
-def point_time(request: Request, precision: Precision) -> float:
+def point_time(request: Request, precision: Precision, chart: Chart) -> float:
     """The nominal time that it takes to spread one point, or to read it."""
-    window = precision.window.width**request.coordinates * np.dtype(precision.dtype).itemsize / 8
-    return request.columns * (_POINT + _UNDER_WINDOW * window)
+    window = precision.window.width ** chart.z.shape[1] * np.dtype(precision.dtype).itemsize / 8
+    layers = chart.layers(precision.tolerance).size
+    return request.columns * layers * (_POINT + _UNDER_WINDOW * window)
 
 
 class Crowding(NamedTuple):
@@ -72,12 +74,15 @@ class Crowding(NamedTuple):
 class Costs:
     """The nominal times of a level on the points that x and z are samples of."""
 
-    def __init__(self, request: Request, precision: Precision, x: Sample, z: Sample) -> None:
+    def __init__(
+        self, request: Request, precision: Precision, chart: Chart, x: Sample, z: Sample
+    ) -> None:
         self._request, self._precision, self._x, self._z = request, precision, x, z
         share = np.dtype(precision.dtype).itemsize / 8 * request.columns
-        # The multiplier is made once, in about the time of one product's transforms.
-        self._node = _NODE * (share + 1 / request.products)
-        self._point = point_time(request, precision)
+        self._layers = layers = chart.layers(precision.tolerance).size
+        # A multiplier is made once, in about the time of one layer's transforms.
+        self._node = _NODE * (share * layers + (2 * layers - 1) / request.products)
+        self._point = point_time(request, precision, chart)
         self._tiles: dict[float, int] = {}
         self.setup = _SETUP + _POINT_SETUP * (x.size + z.size)
         #: Spreading the points and reading them back, whatever the grid.
@@ -86,7 +91,10 @@ class Costs:
     def grid(self, layout: Layout) -> float:
         """The transforms, and the spreading again of the points that lie in a halo."""
         nodes = math.prod(layout.shape) * 2.0 ** len(layout.shape)
-        if nodes > 8 * _MOST_NODES or (nodes := math.prod(layout.periods)) > _MOST_NODES:
+        if (
+            nodes > 8 * _MOST_NODES
+            or (nodes := math.prod(layout.periods)) > _MOST_NODES / self._layers
+        ):
             return math.inf
         if not layout.is_cut.any():
             return self._node * nodes
@@ -94,12 +102,13 @@ class Costs:
             numbers = _numbers(layout.tile_of(self._x.points))
             self._tiles[layout.side] = len(np.unique_counts(numbers).values)
         copies = math.prod(1 + 2 * layout.halos / layout.side)
-        each = self._node * nodes + _TILE * self._request.columns
+        each = self._node * nodes + _TILE * self._layers * self._request.columns
         return self._tiles[layout.side] * each + (copies - 1) * self._point * self._z.size
 
     def crowding(self, radius: float, can_refine: bool) -> Crowding:
         """A point has about as many neighbours within the radius as its cell has points."""
         request, (x, z), precision = self._request, (self._x, self._z), self._precision
+        coordinates = z.points.shape[1]
         cells, rows = np.unique_counts(cells_of(x.points, radius))
         if x is z:
             columns = rows - 1
@@ -109,10 +118,10 @@ class Costs:
             columns = np.where(others[at] == cells, counts[at], 0)
         m, n = x.weight * rows, z.weight * columns
         pair = pair_time(request, precision.dtype) / (2 if x is z else 1)
-        near = pair * m * visited(n, z.size / x.size, request.coordinates)
+        near = pair * m * visited(n, z.size / x.size, coordinates)
         # A grid with f times the nodes leaves 1/f of the pairs, and the best f evens the two out.
         # A very crowded cell takes several levels.
-        nodes = _BALL_VOLUMES[request.coordinates] * (2 * precision.cells) ** request.coordinates
+        nodes = _BALL_VOLUMES[coordinates] * (2 * precision.cells) ** coordinates
         points = (2 * self._point + 2 * _POINT_SETUP / request.products) * (m + n)
         levels = 1 + np.log1p(near / points) / 2
         finer = 3 * np.sqrt(near * self._node * nodes) + levels * points

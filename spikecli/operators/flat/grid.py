@@ -1,6 +1,9 @@
 """Σⱼ cⱼ·g(‖x − zⱼ‖) for a smooth g: spread to a grid, convolve by the FFT, and read it back."""
 
 import itertools
+import math
+import operator
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -37,31 +40,42 @@ class _Placed(NamedTuple):
 
 
 class GridSum:
-    """The sum at points x (m, D) from points z (n, D), in the box that starts at `corner`."""
+    """The sum at points x (m, D) from points z (n, D), in the box that starts at `corner`.
+
+    The grid has P layers, on which the targets and the sources have `weights` (P, m) and (P, n).
+    Between the layers p and q acts `functions[p + q]`.
+    """
 
     def __init__(
-        self, function: Radial, layout: Layout, dtype: type[np.floating], corner: ndarray,
-        x: ndarray, z: ndarray,
+        self, functions: list[Radial], weights: list[ndarray], layout: Layout,
+        dtype: type[np.floating], corner: ndarray, x: ndarray, z: ndarray,
     ) -> None:  # fmt: skip
-        self._layout, self._count, self._tiles = layout, len(x), _tiles(layout, corner, x, z)
+        self._layout, self._weights, self._tiles = layout, weights, _tiles(layout, corner, x, z)
         fullest = max((sources.fullest for _, sources in self._tiles), default=0)
         dtype = dtype if fullest <= _MOST_IN_SINGLE else np.float64
+        gain = math.prod(np.linalg.norm(each, axis=0).max() for each in weights)
         #: About the share by which a node errs. It is rounded once for each source in a cell.
-        self.rounding = float(np.finfo(dtype).eps) * fullest**0.5
+        self.rounding = float(np.finfo(dtype).eps * fullest**0.5 * gain)
         with fft.set_workers(torch.get_num_threads()):
-            self._multiplier = layout.multiplier(function).astype(dtype, copy=False)
+            self._multipliers = [layout.multiplier(f).astype(dtype, copy=False) for f in functions]
         self._window = layout.window.pieces.astype(dtype).ravel(), (dtype(0),) * layout.window.width
 
     def __call__(self, coefficients: ndarray) -> ndarray:
         """From (k, n) to (k, m). The threads share out the tiles, or else the work on each."""
-        sums, threads = np.zeros((len(coefficients), self._count)), torch.get_num_threads()
+        (of_x, of_z), threads = self._weights, torch.get_num_threads()
+        sums = np.zeros((len(coefficients), of_x.shape[1]))
         jobs = list(itertools.product(range(len(coefficients)), self._tiles))
-        is_shared = len(jobs) < 4 * threads and self._multiplier.size >= _THREADED_FROM
+        is_shared = len(jobs) < 4 * threads and self._multipliers[0].size >= _THREADED_FROM
 
         def add(job: tuple[int, tuple[_Placed, _Placed]]) -> None:
             column, (x, z), tasks = *job, threads if is_shared else 1
-            grid = self._spread(z, coefficients[column, z.rows], tasks)
-            sums[column, x.rows] = self._read(x, self._convolve(grid, tasks), tasks)
+            charges = coefficients[column, z.rows] * of_z.take(z.rows, axis=1)
+            spectra = [self._transform(self._spread(z, each, tasks), tasks) for each in charges]
+            found = []
+            for p in range(len(spectra)):
+                terms = map(np.multiply, spectra, self._multipliers[p:])
+                found.append(self._read(x, self._back(reduce(operator.iadd, terms), tasks), tasks))
+            sums[column, x.rows] = np.einsum("pi,pi->i", found, of_x.take(x.rows, axis=1))
 
         if is_shared:
             for job in jobs:
@@ -72,7 +86,7 @@ class GridSum:
 
     def _spread(self, z: _Placed, charges: ndarray, tasks: int) -> ndarray:
         """Each task owns a slab of the nodes, so the order of the sums is always the same."""
-        grid, along = np.zeros(self._layout.shape, self._multiplier.dtype), z.places[:, 0]
+        grid, along = np.zeros(self._layout.shape, self._multipliers[0].dtype), z.places[:, 0]
         width, nodes = self._layout.window.width, along.astype(np.int32)
         middles = nodes[np.arange(1, tasks) * len(nodes) // tasks] + width // 2
         ends = [0, *middles.tolist(), len(grid)]
@@ -84,13 +98,16 @@ class GridSum:
         map_threads(fill, itertools.pairwise(ends))
         return grid
 
-    def _convolve(self, grid: ndarray, workers: int) -> ndarray:
+    def _transform(self, grid: ndarray, workers: int) -> ndarray:
         """Each axis is padded only for its own transform, which spares those of rows of zeros."""
-        shape, (*periods, last) = self._layout.shape, self._layout.periods
+        *periods, last = self._layout.periods
         spectrum = fft.rfft(grid, last, workers=workers)
         for axis, period in enumerate(periods):
             spectrum = fft.fft(spectrum, period, axis, overwrite_x=True, workers=workers)
-        spectrum *= self._multiplier
+        return spectrum
+
+    def _back(self, spectrum: ndarray, workers: int) -> ndarray:
+        shape, (*periods, last) = self._layout.shape, self._layout.periods
         for axis in reversed(range(len(periods))):
             spectrum = fft.ifft(spectrum, axis=axis, overwrite_x=True, workers=workers)
             spectrum = spectrum[(slice(None),) * axis + (slice(shape[axis]),)]

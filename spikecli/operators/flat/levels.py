@@ -17,6 +17,7 @@ from numpy import ndarray
 from spikecli.kernels import Kernel
 from spikecli.kernels.structure import Profile
 from spikecli.operators.base import Request
+from spikecli.operators.flat.chart import Chart, Layers
 from spikecli.operators.flat.crowding import Costs, Crowding, Sample, cells_of
 from spikecli.operators.flat.layout import Layout, grid_error
 from spikecli.operators.flat.split import Precision, Split, split
@@ -26,6 +27,7 @@ from spikecli.operators.sparse import reach_for, rounded_extent
 _STEPS, _TILE_SIDES = 3, (math.inf, 16, 8, 4, 2)
 # A radius is at least this share of the extent, so that rounding moves no point far in its cell.
 _LEAST_SHARE = 2.0**-40
+_CHECKED_DISTANCES = 256
 
 
 class Level(NamedTuple):
@@ -34,6 +36,7 @@ class Level(NamedTuple):
     Args:
         split: the level's own split.
         outer: that of the level before, if any.
+        chart: the coordinates of all the points.
         layout: its grids, on a box that starts at `corner` (D,).
         x, z: the rows of its points, or None for all.
         error: the most that its grid misses a value by.
@@ -42,6 +45,7 @@ class Level(NamedTuple):
 
     split: Split
     outer: Split | None
+    chart: Chart
     layout: Layout
     corner: ndarray
     x: ndarray | None
@@ -66,13 +70,14 @@ class Planner:
     profile: Profile
     request: Request
     precision: Precision
+    chart: Chart
 
     def levels(self) -> list[Level] | None:
         """From the coarsest on, or None if no split of the kernel beats a sum over all pairs."""
         levels: list[Level] = []
         outer = x_rows = z_rows = None
         while True:
-            x, z = (points.values.numpy() for points in (self.request.x, self.request.z))
+            x, z = self.chart.x, self.chart.z
             z = z if z_rows is None else z.take(z_rows, axis=0)
             x = z if self.request.is_symmetric else x if x_rows is None else x.take(x_rows, axis=0)
             if (found := self._level(x, z, outer)) is None:
@@ -90,7 +95,7 @@ class Planner:
         corner = np.array([min(each[:, a].min() for each in sets) for a in range(z.shape[1])])
         ends = np.array([max(each[:, a].max() for each in sets) for a in range(z.shape[1])])
         samples = [Sample.of(each, corner) for each in sets]
-        costs = Costs(self.request, self.precision, samples[0], samples[-1])
+        costs = Costs(self.request, self.precision, self.chart, samples[0], samples[-1])
         reach = outer.radius if outer else reach_for(self.term, self.profile, self.request)
         for radius, layout, time, crowding in self._from_the_quickest(costs, ends - corner, reach):
             key = ("split", self.term, radius, self.precision.cells)
@@ -99,7 +104,9 @@ class Planner:
             )
             if inner and (error := self._error(inner, outer, layout)) <= self.precision.tolerance:
                 time += crowding.near * (1 + inner.correction.is_table)
-                level = Level(inner, outer, layout, corner, None, None, error, costs.setup, time)
+                level = Level(
+                    inner, outer, self.chart, layout, corner, None, None, error, costs.setup, time
+                )
                 return level, crowding.crowded
         return None
 
@@ -131,7 +138,8 @@ class Planner:
         for step in range(first, math.floor(_STEPS * math.log2(self._least_radius)), -1):
             radius = 2 ** (step / _STEPS)
             sides = sorted({share * reach for share in _TILE_SIDES}, reverse=True)
-            layouts = [Layout(widths, side, reach, radius / cells, window) for side in sides]
+            spacing = radius / cells / self._layers.largest_factor
+            layouts = [Layout(widths, side, reach, spacing, window) for side in sides]
             time, index = min((costs.grid(layout), i) for i, layout in enumerate(layouts))
             if time > over_all_pairs(self.request):
                 break
@@ -146,12 +154,32 @@ class Planner:
 
     def _error(self, inner: Split, outer: Split | None, layout: Layout) -> float:
         """The grid is checked on a line. It aliases along each axis, and those errors may add."""
-        length = min(layout.reach, 2 ** (math.ceil(2 * math.log2(layout.farthest)) / 2))
-        key = ("grid error", self.term, inner.radius, layout.reach, length, self.precision.cells)
-        function = partial(_on_grid, inner, outer)
-        check = partial(grid_error, function, length, layout.spacing, layout.window)
-        on_a_line = self.request.z.derived(key, check)
-        return len(layout.widths) * on_a_line
+        layers, function = self._layers, partial(_on_grid, inner, outer)
+        farthest = layers.largest_factor * layout.farthest
+        length = min(layout.reach, 2 ** (math.ceil(2 * math.log2(farthest)) / 2))
+
+        def check() -> float:
+            spacing = inner.radius / self.precision.cells
+            error = len(layout.widths) * grid_error(function, length, spacing, layout.window)
+            if not layers.stretch:
+                return error
+            # The function changes its formula at each radius.
+            seams = [
+                each.radius / np.geomspace(1, layers.largest_factor, 9)
+                for each in (inner, outer)
+                if each
+            ]
+            rho = np.concatenate([np.geomspace(spacing / 4, length, _CHECKED_DISTANCES), *seams])
+            return error + layers.error(function, rho)
+
+        place = inner.radius, layout.reach, length, len(layout.widths), layers.stretch
+        return self.request.z.derived(
+            ("grid error", self.term, *place, self.precision.cells), check
+        )
+
+    @cached_property
+    def _layers(self) -> Layers:
+        return self.chart.layers(self.precision.tolerance)
 
     @cached_property
     def _extent(self) -> float:

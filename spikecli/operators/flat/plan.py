@@ -8,6 +8,7 @@ from spikecli.kernels import Kernel
 from spikecli.kernels.structure import peak_of, radial_profile
 from spikecli.operators import line, sphere
 from spikecli.operators.base import Offer, Operator, Request
+from spikecli.operators.flat.chart import Chart
 from spikecli.operators.flat.crowding import point_time
 from spikecli.operators.flat.levels import Level, Planner, over_all_pairs
 from spikecli.operators.flat.split import DOUBLE, MEDIUM, SINGLE, Precision
@@ -26,7 +27,8 @@ def offer(term: Kernel, request: Request) -> Offer | None:
     # On the sphere only uneven points gain from a grid, and planning one takes time.
     harmonics = sphere.offer(term, request)
     most = harmonics.product / 2 if harmonics else math.inf
-    if most < _USUAL_WORK * point_time(request, precisions[0]) * (len(request.x) + len(request.z)):
+    each = point_time(request, precisions[0], Chart.of(request))
+    if most < _USUAL_WORK * each * (len(request.x) + len(request.z)):
         return None
     while precisions and not (levels := levels_for(term, request, precisions[0])):
         del precisions[0]
@@ -44,7 +46,7 @@ def levels_for(term: Kernel, request: Request, precision: Precision) -> list[Lev
     peak = peak_of(profile)
     if not (0 < peak < math.inf and 1e-100 < rounded_extent(request) < 1e100):
         return None
-    planner = Planner(term, lambda r: profile(r) / peak, request, precision)
+    planner = Planner(term, lambda r: profile(r) / peak, request, precision, Chart.of(request))
     with serial_if(True):
         if not request.is_symmetric:
             return planner.levels()

@@ -55,7 +55,8 @@ class Ewald(FastSum):
         """A pair meets the grids of several levels, but the correction of one alone."""
         error = sum(map(_grid_error, self.levels)) + max(map(self._near_error, self.levels))
         eps = float(np.finfo(self._precision.dtype).eps)
-        if (rounding := eps * len(self.request.z) ** 0.5) > error / 10:  # Worth the parts' set-up.
+        rounding = eps * len(self.request.z) ** 0.5
+        if rounding > error / 10 or self.levels[0].chart.stretch:  # Worth the parts' set-up.
             rounding = max(part.rounding for *_, part in self.parts if isinstance(part, GridSum))
         return error + max(4 * eps, rounding)
 
@@ -68,10 +69,13 @@ class Ewald(FastSum):
         """The level's grid, and its correction for the pairs that the finer level does not hold."""
         x, z, is_symmetric = self.request.x, self.request.z, self.request.is_symmetric
         rows, columns = (ALL if each is None else each for each in (level.x, level.z))
-        sources = z.values.numpy()[columns]
-        targets = sources if is_symmetric else x.values.numpy()[rows]
-        grid = level.on_grid, level.layout, self._precision.dtype, level.corner
-        yield rows, columns, GridSum(*grid, targets, sources)
+        chart, layers = level.chart, level.chart.layers(self._precision.tolerance)
+        sources = chart.z[columns]
+        targets = sources if is_symmetric else chart.x[rows]
+        s, t = chart.heights or (np.zeros(len(x)), np.zeros(len(z)))
+        weights = [layers.weights(s[rows]), layers.weights(t[columns])]
+        grid = layers.functions(level.on_grid), weights, level.layout, self._precision.dtype
+        yield rows, columns, GridSum(*grid, level.corner, targets, sources)
         if finer is None:
             z_all = self._group(level, z, columns)
             pairs = [(z_all if is_symmetric else self._group(level, x, rows), z_all)]
@@ -102,7 +106,7 @@ class Ewald(FastSum):
             return None
         tree = Tree.of(points) if rows is ALL else Tree.build(values)
         if self._near_dtype(level) is np.float32:
-            tree = tree.centred(level.corner + level.layout.widths / 2)
+            tree = tree.centred(level.chart.point_at(level.corner + level.layout.widths / 2))
         return _Group(rows, tree)
 
     def _near_dtype(self, level: Level) -> type[np.floating]:
@@ -175,4 +179,5 @@ class Refining(Operator):
 
 
 def _grid_error(level: Level) -> float:
-    return _MARGIN * level.error + level.rounding(np.float64, level.layout.spans)
+    projecting = level.rounding(np.float64, 4 * np.sqrt([8 * level.chart.stretch]))
+    return _MARGIN * level.error + level.rounding(np.float64, level.layout.spans) + projecting

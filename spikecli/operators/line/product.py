@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 from numpy import ndarray
-from numpy.polynomial import Chebyshev
+from numpy.polynomial.chebyshev import chebfit, chebpts1, chebvander
 from torch import Tensor
 
 from spikecli.core.hardware import map_threads, task_count
@@ -21,16 +21,12 @@ from spikecli.operators.fused.profiles import numbers_of
 from spikecli.operators.line.tree import TERMS, Sorted, Tree
 
 # Row a has T_a on an interval as a series on its left half, and then on its right half. The
-# numbers are fractions that float64 holds exactly.
-_HALVING = np.array(
-    [
-        [
-            np.pad(Chebyshev.basis(a)(Chebyshev([centre, 0.5])).coef, (0, TERMS - 1 - a))
-            for centre in (-0.5, 0.5)
-        ]
-        for a in range(TERMS)
-    ]
-).reshape(TERMS, 2 * TERMS)
+# numbers are multiples of 2^(−terms), so rounding makes them exact.
+_HALVES = [
+    chebfit(chebpts1(TERMS), chebvander((chebpts1(TERMS) + side) / 2, TERMS - 1), TERMS - 1)
+    for side in (-1, 1)
+]
+_HALVING = np.round(np.vstack(_HALVES).T * 2**TERMS) / 2**TERMS
 _POINTS_AT_ONCE = 256
 
 

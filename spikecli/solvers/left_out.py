@@ -36,8 +36,6 @@ _EXACT_AT_MOST = 16_384
 _COLUMNS_AT_ONCE = 1024
 #: Neighbours serve if they give the checked residuals to this relative error, in the mean square.
 TOLERANCE = 0.1
-# Above this error a stronger preconditioner is tried.
-_GOAL = 0.05
 _CHECKED, _CHECK_TOL, _CHECK_ITERATIONS = 16, 0.04, 500
 
 
@@ -177,6 +175,6 @@ def _from_neighbours(prior: Prior, gram: Gram) -> tuple[Tensor, float]:
         )
         errors = (unknown + noise)[checked] * exact - 1
         error = float(errors.square().mean().sqrt()) if (rough > 0).all() else math.inf
-        if error <= _GOAL:
+        if error <= TOLERANCE:
             break
     return unknown, error

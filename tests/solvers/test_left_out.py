@@ -174,7 +174,7 @@ def test_neighbours_give_left_out_residuals_to_the_stated_error(monkeypatch, col
     spiky = KernelMethod(Laplace(), Dirac(), rho)
     exact = left_out_of(spiky, x, y).predictions[:, 0].numpy()
     monkeypatch.setattr("spikecli.solvers.left_out.NEIGHBOURS_FROM", 100)
-    monkeypatch.setattr("spikecli.solvers.left_out._GOAL", 0.01)
+    monkeypatch.setattr("spikecli.solvers.left_out.TOLERANCE", 0.015)
     spiky = spiky.replace(solver=ConjugateGradients(1e-9))
     found = left_out_of(spiky, x, y)
     error = np.sqrt(np.mean(((y - found.predictions[:, 0].numpy()) / (y - exact) - 1) ** 2))

@@ -19,7 +19,7 @@ from spikecli.geometry.cells import equal_cells
 from spikecli.geometry.neighbours import leading_directions
 from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
-from spikecli.kernels.evaluation import group_matrices
+from spikecli.operators import Request, operator_for
 from spikecli.solvers.iterative.nystrom import empty
 
 # Beyond this many coordinates, nearness is judged along as many leading directions.
@@ -96,10 +96,11 @@ def cell_vecchia(
     index = np.zeros((len(cells), size + len(cells[-1][0])), int)
     weights = np.zeros((len(cells), size, index.shape[1]))
     whitened = empty(len(cells) * size, factor.shape[1], factor.dtype, factor.device).zero_()
+    matrix = operator_for(kernel, Request(points, points, columns=0))
     for c, (border, cell) in enumerate(track(cells, "Vecchia factor")):
         group = torch.cat([border, cell])
         low = factor[group].double()
-        local = group_matrices(kernel, points.values[group][None])[0].addmm_(low, low.T, alpha=-1)
+        local = matrix.groups(group[None])[0].addmm_(low, low.T, alpha=-1)
         local.diagonal().add_(ridges[group] + floor[group])
         lower, failed = torch.linalg.cholesky_ex(local)
         if failed:

@@ -45,6 +45,9 @@ _STEADY_STEPS, _FAST_RATE = 3, 0.2
 _USUAL_PRODUCTS = 20
 # The share of `tol` by which the computation of a residual may err.
 _RESIDUAL_ERROR = 0.01
+# A product's stated error is its worst entry's. It may be this many times that share, if so many
+# rows confirm that the usual entry's is within it.
+_WORST_ENTRY, _CONFIRMING_ROWS = 10, 31
 # A solve is not tried if rounding should leave this many times the tolerance, on this many rows.
 _HOPELESS, _ROUNDING_ROWS = 10, 16
 
@@ -367,13 +370,23 @@ class _Solve:
             # The anchor's own rounding counts too, since the solve has by now fitted it.
             rounding = torch.finfo(torch.float64).eps * self.roundoff * anchor.norm(dim=0)
             errors = math.sqrt(self.system.n) * quick.error(change) + rounding
-            if (errors <= _RESIDUAL_ERROR * self.factor.tol * self.sizes).all():
-                fitted = anchor_fitted + quick.matmul(change)
-                self.summation = self.summation if anchor.any() else quick.summation
-                return fitted
+            excess = float((errors / (_RESIDUAL_ERROR * self.factor.tol * self.sizes)).max())
+            if excess <= _WORST_ENTRY:
+                product = quick.matmul(change)
+                if excess <= 1 or self._is_confirmed(change, product, rounding):
+                    self.summation = self.summation if anchor.any() else quick.summation
+                    return anchor_fitted + product
         self.anchor = coefficients, self.exact.matmul(coefficients)
         self.summation = self.exact.summation
         return self.anchor[1]
+
+    def _is_confirmed(self, change: Tensor, product: Tensor, rounding: Tensor) -> bool:
+        """Whether three times the product's error on some whole rows is within what is allowed."""
+        points = self.system.points
+        rows = random_rows(torch.arange(len(points), device=change.device), _CONFIRMING_ROWS)
+        exact = matrix_of(self.gram.kernel, Points(points.values[rows]), points) @ change
+        errors = 3 * (self.system.n * (product[rows] - exact).square().mean(dim=0)).sqrt()
+        return bool((errors + rounding <= _RESIDUAL_ERROR * self.factor.tol * self.sizes).all())
 
     def _residuals(self, coefficients: Tensor, fitted: Tensor) -> Tensor:
         return self.system.residuals(coefficients, fitted, self.factor.ridge, self.targets)

@@ -176,6 +176,13 @@ class Sketch:
         (n, coordinates), fewest = self._seen.values.shape, _LEAST_CELL << _LEAST_LEVELS
         return self._wide is not None and coordinates <= SPATIAL_COORDINATES and n >= fewest
 
+    @property
+    def least_ridge(self) -> float:
+        """Below about this, a ridge is lost in what L misses, and one preconditioner serves all."""
+        if self._low_rank is None or not self._has_cells:
+            return 0.0
+        return float(self._low_rank.missed.median()) / 30
+
     def likely_iterations(self, ridges: Tensor) -> float:
         """How many the first preconditioner should take with ridges (n,), judged by L."""
         added, floor = self._added(ridges)
@@ -308,7 +315,10 @@ class Sketch:
             size = strength * _CELL * (2 if self._step > _SLOW_STEP else 1)
             self._require(rank + 4 * size)
             cells = seen.derived(("cells", size), lambda: bordered_cells(seen.values, size))
-            whitener, whitened = cell_vecchia(self._kernel, self._x, cells, ridges, floor, factor)
+            kernel, added = self._kernel, self._heights + ridges
+            if self._wide and strength == 1 and self._is_diagonal(added):
+                kernel, ridges = self._wide, added  # A thin spike would double the kernel's work.
+            whitener, whitened = cell_vecchia(kernel, self._x, cells, ridges, floor, factor)
         else:
             groups = self._groups(strength)
             self._require(rank + groups.shape[1])

@@ -169,7 +169,8 @@ class _Search:
         return float(errors.mean())
 
     def _review_preconditioners(self, is_near: bool) -> None:
-        is_astray = abs(self.at - self.anchor) > (PER_DECADE if is_near else PER_DECADE // 2)
+        ends = self.ridges[[self.at, self.anchor]] + self.gram.sketch.least_ridge
+        is_astray = float(ends.max() / ends.min()) > 1.01 * (10 if is_near else math.sqrt(10))
         if is_astray and self.spent >= _PATIENCE:
             self._prepare()
         elif self.spent >= _LONG and not self.is_strongest:

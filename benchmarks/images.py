@@ -3,11 +3,12 @@
     python -m benchmarks.images [--path FOLDER] [CASE ...]
 
 The images are those of Debian's package dataset-fashion-mnist. Each contender runs in a process of
-its own, after a small fit that keeps compilation out of its time. The exit status is 1 if a target
-is missed.
+its own, after a small fit that keeps compilation out of its time. The cases on all 60,000 images
+run only if they are named. The exit status is 1 if a target is missed.
 """
 
 import argparse
+import math
 import sys
 import time
 from pathlib import Path
@@ -27,6 +28,7 @@ from spikecli.data import Dataset
 from spikecli.methods import Method
 
 RHO, BANDWIDTH, TOLERANCE, AGREEMENT = 3.0, 11.5, 1e-6, 1e-4
+FLIPS, PATCHES = ("noise=flip", "noise.rate=0.5"), "dataset.encoder=patches"
 _BLOCK, _SAMPLED_ROWS = 4000, 200
 
 
@@ -39,7 +41,7 @@ class Answer(NamedTuple):
 
 
 def problem(path: Path, *overrides: str) -> tuple[Dataset, Method]:
-    flips = ("dataset=images", f"dataset.path={path}", "noise=flip", "noise.rate=0.5", "device=cpu")
+    flips = ("dataset=images", f"dataset.path={path}", *FLIPS, "device=cpu")
     settings = Settings.compose(*flips, *overrides)
     return source_of(settings).load(Draw()), method_of(settings)
 
@@ -51,7 +53,7 @@ def spikecli(path: Path, *overrides: str) -> Timing:
     data, method = problem(path, *overrides)
     x, y = data.x_train, data.y_train
 
-    fit, seconds, _ = timed(lambda: method.fit(data), patience=30)
+    fit, seconds, _ = timed(lambda: method.fit(data), patience=5)
     scores, predict_seconds, _ = timed(lambda: fit.model.predict(data.test.inputs), repeats=1)
     machine, rows = fit.model.model, np.random.default_rng(0).choice(len(x), _SAMPLED_ROWS)
     r, facts = cdist(x[rows], machine.centres), dict(fit.details)
@@ -82,7 +84,7 @@ def kernel_ridge(path: Path, n: int) -> Timing:
         return matrix
 
     model = KernelRidge(alpha=RHO, kernel="precomputed")
-    fit = timed(lambda: model.fit(laplace(x), y), patience=30)
+    fit = timed(lambda: model.fit(laplace(x), y), patience=5)
     scores, predict_seconds, _ = timed(lambda: model.predict(laplace(test)), repeats=1)
     return fit._replace(answer=Answer(scores, predict_seconds, {}))
 
@@ -162,30 +164,49 @@ def whole_run(path: Path, *overrides: str) -> Timing:
 
 def with_patches(path: Path) -> bool:
     print("all 60,000 images, with the default settings but for dataset.encoder")
-    flips, patches = ("noise=flip", "noise.rate=0.5"), "dataset.encoder=patches"
-    verdicts, seconds = [], []
-    for name, overrides, most in (
-        ("pixels, half flipped", flips, None),
-        ("patches, half flipped", (patches, *flips), 0.10),
-        ("patches, clean", (patches,), 0.085),
-    ):
-        timing = in_new_process(whole_run, path, *overrides)
-        facts, shown = timing.answer, ("rho", "iterations", "test_error", "cpu_seconds")
-        show(name, timing, " ".join(f"{key}={facts[key]:.4g}" for key in shown if key in facts))
-        verdicts.append(judge("interpolates", facts["interpolates"], least=1))
-        verdicts += [judge("test error", facts["test_error"], most=most)] if most else []
-        seconds.append(timing.seconds)
-    return all([*verdicts, judge("time over that of pixels", seconds[1] / seconds[0], most=2)])
+    pixels = _judge_run("pixels, half flipped", path, *FLIPS)
+    flipped = _judge_run("patches, half flipped", path, PATCHES, *FLIPS, most_error=0.10)
+    clean = _judge_run("patches, clean", path, PATCHES, most_error=0.085)
+    verdicts = [
+        judge("patches over pixels", flipped / pixels, most=2),
+        judge("clean over flipped", clean / flipped, most=2),
+    ]
+    return all(verdicts)
 
 
-CASES = {"15k": against_kernel_ridge, "60k": at_full_size, "patches": with_patches}
+def with_clean_labels(path: Path, n: int = 15_000) -> bool:
+    """Clean labels want almost no ridge, which makes the hardest system."""
+    print(f"n={n:,} as patch features, with rho=auto")
+    given = (PATCHES, f"dataset.n_train={n}", "dataset.n_test=1000")
+    flipped = _judge_run("half flipped", path, *given, *FLIPS)
+    clean = _judge_run("clean", path, *given)
+    dense = _judge_run("clean, dense, rho=0.05", path, *given, "solver=dense", "rho=0.05")
+    verdicts = [
+        judge("clean over flipped", clean / flipped, most=2),
+        judge("clean over dense", clean / dense, most=1),
+    ]
+    return all(verdicts)
+
+
+def _judge_run(name: str, path: Path, *overrides: str, most_error: float | None = None) -> float:
+    """The seconds of a run, or NaN, which meets no target, if its results miss theirs."""
+    timing = in_new_process(whole_run, path, *overrides)
+    facts, shown = timing.answer, ("rho", "iterations", "test_error", "fit_seconds", "cpu_seconds")
+    show(name, timing, " ".join(f"{key}={facts[key]:.4g}" for key in shown if key in facts))
+    verdicts = [judge("interpolates", facts["interpolates"], least=1)]
+    verdicts += [judge("test error", facts["test_error"], most=most_error)] if most_error else []
+    return timing.seconds if all(verdicts) else math.nan
+
+
+USUAL = {"15k": against_kernel_ridge, "clean-15k": with_clean_labels}
+CASES = USUAL | {"60k": at_full_size, "patches": with_patches}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--path", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     flags, missed = parse_cases(parser, CASES), []
-    for name in flags.cases or CASES:
+    for name in flags.cases or USUAL:
         print(f"\n{name}: ", end="")
         if not flags.path.is_dir():
             print(f"not run, since there are no images in {flags.path}")

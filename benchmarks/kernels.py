@@ -1,6 +1,9 @@
 """Kernel regression against scikit-learn, GPyTorch and ferreus-rbf, and at sizes beyond them.
 
-    python -m benchmarks.kernels [CASE ...]
+    python -m benchmarks.kernels [--all-rivals] [CASE ...]
+
+Only the quickest rival runs, GPyTorch in float32, unless all are asked for. Without names, the
+cases that are marked `is_on_request` are left out.
 
 Each contender runs in a process of its own, so that its peak memory is its own. It first makes a
 small fit, which keeps imports and compilation out of everyone's time. The exit status is 1 if a
@@ -30,19 +33,22 @@ def spikecli(case: Case, x: np.ndarray, y: np.ndarray, test: np.ndarray) -> Answ
 
     from spikecli.kernels import Gaussian, Laplace, Radial, ReluNTK, Spike
     from spikecli.solvers import AutoSolver, KernelMachine, Ridge, System
+    from spikecli.solvers.tuning.bandwidths import thin_bandwidth
 
     class Own(Radial):
         def profile(self, r: torch.Tensor) -> torch.Tensor:
             return (1 + r) ** -2
 
+    system = System.merge(*(torch.as_tensor(array, device=case.device) for array in (x, y)))
+    gamma = thin_bandwidth(Laplace(), system.points) if x.shape[1] > 3 else case.gamma
     kernel = {"laplace": Laplace, "own": Own, "ntk": ReluNTK}[case.smooth]()
     if case.rho:
-        kernel += case.rho * Spike((Gaussian if case.smooth == "ntk" else Laplace)(case.gamma))
-    system = System.merge(*(torch.as_tensor(array, device=case.device) for array in (x, y)))
+        kernel += case.rho * Spike((Gaussian if case.smooth == "ntk" else Laplace)(gamma))
     solution = AutoSolver(TOLERANCE).solve(system, kernel, Ridge())
     predictions = KernelMachine(kernel, system.x, solution.coefficients).predict(torch.tensor(test))
     note = " ".join([solution.solver, *(f"{k}={v}" for k, v in solution.details.items())])
-    return Answer(predictions.numpy(), solution.coefficients.cpu().numpy(), solution.residual, note)
+    coefficients = solution.coefficients.cpu().numpy()
+    return Answer(predictions.numpy(), coefficients, solution.residual, gamma, note)
 
 
 def measure(name: str, contender: Contender, case: Case) -> Timing | None:
@@ -58,7 +64,7 @@ def _measure_here(contender: Contender, case: Case) -> Timing:
     # spikecli's small fit must be large enough to take the paths that compile.
     small = 2_000 if contender is not spikecli else 20_000 if case.device == "cpu" else 100_000
     contender(case, *case._replace(n=min(small, case.n)).data())
-    return timed(partial(contender, case, *case.data()))
+    return timed(partial(contender, case, *case.data()), patience=3)
 
 
 @cache
@@ -68,10 +74,10 @@ def ours(name: str) -> Timing | None:
 
 def scipy_misses(case: Case, answer: Answer) -> tuple[float, float]:
     """The relative residual on 200 training rows, and the largest error in 200 predictions."""
-    x, y, test = case.data()
+    (x, y, test), gamma = case.data(), answer.gamma or case.gamma
 
     def value(point: np.ndarray) -> float:
-        return _kernel_values(case, cdist(point[None], x)[0]) @ answer.coefficients
+        return _kernel_values(case, gamma, cdist(point[None], x)[0]) @ answer.coefficients
 
     rows = np.random.default_rng(1).choice(case.n, 200, replace=False)
     misses = np.array([value(point) for point in x[rows]]) - y[rows]
@@ -79,17 +85,17 @@ def scipy_misses(case: Case, answer: Answer) -> tuple[float, float]:
     return np.linalg.norm(misses) / np.linalg.norm(y[rows]), np.abs(errors).max()
 
 
-def _kernel_values(case: Case, r: np.ndarray) -> np.ndarray:
+def _kernel_values(case: Case, gamma: float, r: np.ndarray) -> np.ndarray:
     if case.smooth == "ntk":
         angle = 2 * np.arcsin((r / 2).clip(max=1))
         cosine, active = np.cos(angle), 1 - angle / np.pi
         smooth = (2 * cosine + 1) * active + np.sin(angle) / np.pi + 1
-        return smooth + case.rho * np.exp(-(r**2) / case.gamma)
+        return smooth + case.rho * np.exp(-(r**2) / gamma)
     smooth = np.exp(-r) if case.smooth == "laplace" else (1 + r) ** -2
-    return smooth + case.rho * np.exp(-r / case.gamma)
+    return smooth + case.rho * np.exp(-r / gamma)
 
 
-def run(name: str, case: Case) -> bool:
+def run(name: str, case: Case, has_all_rivals: bool) -> bool:
     """Print one case, and say whether it met all its targets."""
     print(
         f"\n{name}: {case.domain}, {case.smooth}, n={case.n:,}, rho={case.rho:.4g}, "
@@ -106,8 +112,8 @@ def run(name: str, case: Case) -> bool:
         judge("error of sampled predictions, by SciPy", error, most=AGREEMENT),
     ]
     if case.speedup:
-        verdicts += _against_matrices(case, timing)
-    if case.over_ferreus:
+        verdicts += _against_matrices(case, timing, has_all_rivals)
+    if case.over_ferreus and has_all_rivals:
         verdicts.append(_against_ferreus(case, timing))
     if case.like:
         other = ours(case.like[0])
@@ -128,11 +134,13 @@ def _against_ferreus(case: Case, timing: Timing) -> bool:
     return judge("speed-up over ferreus-rbf", theirs.seconds / timing.seconds, case.over_ferreus)
 
 
-def _against_matrices(case: Case, timing: Timing) -> list[bool]:
+def _against_matrices(case: Case, timing: Timing, has_all_rivals: bool) -> list[bool]:
     """A direct solve takes as long on any domain, so only the sphere's cases wait for one."""
     ratios, gaps, crashes = {}, {}, 0
-    direct = DIRECT if case.domain == "sphere" else {}
+    direct = DIRECT if case.domain == "sphere" and has_all_rivals else {}
     for name, rival in (direct | GPYTORCH).items():
+        if not has_all_rivals and min(gaps.values(), default=math.inf) <= AGREEMENT:
+            break  # The others are slower.
         if rival is gaussian_process and case.n > LARGEST_GAUSSIAN_PROCESS:
             print(f"  {name:<30} not run: it is slower than KernelRidge, and needs more memory")
             continue
@@ -168,12 +176,14 @@ def _has_gpu() -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    chosen, missed = parse_cases(parser, CASES).cases, []
+    parser.add_argument("--all-rivals", action="store_true", help="also time the slower ones")
+    flags = parse_cases(parser, CASES)
+    chosen, missed = flags.cases, []
     for name in chosen or [name for name, case in CASES.items() if not case.is_on_request]:
         if CASES[name].device == "cuda" and not _has_gpu():
             print(f"\n{name}: not run, since there is no GPU")
             missed += [name] if chosen else []
-        elif not run(name, CASES[name]):
+        elif not run(name, CASES[name], flags.all_rivals):
             missed.append(name)
     return conclude(missed)
 

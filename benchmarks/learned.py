@@ -35,7 +35,7 @@ TARGETS = {"1500": (1500, 0.88, 1.0), "all": (sys.maxsize, 0.90, 2.0)}
 WORST_RATIO, LEAST_RATIO, CLASS_SLACK, TEST_ROWS = 1.25, 0.5, 0.005, 2000
 PIXELS_RMSE, PIXELS_SPEEDUP = 1.25, 10
 # 100,000 rows of 10 columns would take 80 GB as a matrix.
-LARGE_GIGABYTES = 4
+LARGE_GIGABYTES, LARGE_SECONDS = 4, 120
 
 
 class Split(NamedTuple):
@@ -211,7 +211,11 @@ def friedman(n: int) -> Split:
 def measure_large(*_: object) -> bool:
     timing = in_new_process(timed, partial(run, ours, friedman(100_000)), 1)
     show("100,000 rows of 10 columns", timing, f"RMSE against the truth {timing.answer[0]:.3f}")
-    return judge("gigabytes", timing.gigabytes, most=LARGE_GIGABYTES)
+    verdicts = [
+        judge("gigabytes", timing.gigabytes, most=LARGE_GIGABYTES),
+        judge("seconds", timing.seconds, most=LARGE_SECONDS),
+    ]
+    return all(verdicts)
 
 
 def main() -> int:

@@ -77,9 +77,10 @@ def ferreus(case: Case, x: np.ndarray, y: np.ndarray, test: np.ndarray) -> Answe
 
 
 # GPyTorch's default CG tolerance is too loose to agree, and a larger preconditioner gains nothing.
+# The quickest come first.
 GPYTORCH: dict[str, Contender] = {
     f"GPyTorch {precision}, CG to {tolerance:.0e}": partial(gpytorch_mean, precision, tolerance)
-    for precision in ("float64", "float32")
+    for precision in ("float32", "float64")
     for tolerance in (1e-4, 1e-5)
 }
 DIRECT: dict[str, Contender] = {

@@ -3,11 +3,13 @@
     python -m benchmarks.tuning [--path FOLDER] [CASE ...]
 
 Each choice is also held against other ridges and bandwidths around it, by the validation error.
-The images are those of Debian's package dataset-fashion-mnist. The exit status is 1 if a target
-is missed.
+The cases `sphere` and `sphere-200k` count a whole default fit on S¹⁰ in products with its matrix.
+The second runs only if it is named. The images are those of Debian's package dataset-fashion-mnist.
+The exit status is 1 if a target is missed.
 """
 
 import argparse
+import math
 import sys
 import warnings
 from collections.abc import Callable
@@ -20,13 +22,19 @@ import torch
 from benchmarks.images import problem
 from benchmarks.timing import conclude, judge, parse_cases, timed
 from spikecli.core.errors import SpikeWarning
-from spikecli.data import Dataset, Sample, fit_units
+from spikecli.data import Dataset, Sample, Units, fit_units
 from spikecli.kernels import Laplace
 from spikecli.methods import KernelMethod
+from spikecli.operators import Request, operator_for
 from spikecli.solvers import System
 from spikecli.solvers.tuning.tuner import tune
 
 MOST_FITS, MOST_EXCESS = {"rho": 2, "bandwidth": 6}, 1.01
+# A fit of a thousand points is so brief that a search is worth more of them. This guards against
+# a slowdown.
+MOST_BRIEF_FITS = MOST_FITS | {"rho": 3.5}
+# In float32 products. Ours take 1.5 times what AVX-512 allows, so these are 45 at that limit.
+MOST_PRODUCTS = 30
 
 
 def table(x: np.ndarray, y: np.ndarray) -> Dataset:
@@ -51,17 +59,6 @@ def friedman(n: int) -> Dataset:
     return table(x.T.copy(), y + 2 * rng.normal(size=n))
 
 
-def cases(path: Path) -> dict[str, Callable[[], Dataset]]:
-    return {
-        "2d-2k": partial(terrain, 2000, 2, 0.3),
-        "10d-1k": partial(friedman, 1000),
-        "2d-40k": partial(terrain, 40_000, 2, 0.05),
-        "3d-15k": partial(terrain, 15_000, 3, 0.5),
-        "10d-6k": partial(friedman, 6000),
-        "images-6k": lambda: problem(path, "dataset.n_train=6000")[0],
-    }
-
-
 def excess(system: System, bandwidth: float, rho: float, searched: str) -> float:
     """The validation error of a choice, over the least among its rivals."""
 
@@ -73,9 +70,9 @@ def excess(system: System, bandwidth: float, rho: float, searched: str) -> float
     return error(bandwidth, rho) / min(error(bandwidth * f, None) for f in (1 / 4, 4))
 
 
-def measure(data: Dataset) -> bool:
+def measure(data: Dataset, most_fits: dict[str, float] = MOST_FITS) -> bool:
     verdicts = []
-    for searched, most in MOST_FITS.items():
+    for searched, most in most_fits.items():
         method = KernelMethod(
             Laplace(), Laplace(), bandwidth="adaptive" if searched == "rho" else "auto"
         )
@@ -97,16 +94,46 @@ def measure(data: Dataset) -> bool:
     return all(verdicts)
 
 
+def count_in_products(n: int) -> bool:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, 11))
+    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    y, method = x[:, 0] + 0.5 * rng.normal(size=n), KernelMethod(Laplace(), Laplace())
+    train = Sample(torch.tensor(x), torch.tensor(y))
+    units = Units(tuple(f"x{i + 1}" for i in range(11)))
+    few, data = (Dataset(train.take(slice(m)), train.take(slice(0)), units) for m in (8000, n))
+    method.fit(few)  # Compilation stays out of the times.
+    system, fit = System.of(data), timed(partial(method.fit, data), repeats=3)
+    request = Request(system.points, system.points, single=True, accuracy=math.inf)
+    product = timed(partial(operator_for(Laplace(), request).matmul, system.targets), patience=2)
+    details = {key: fit.answer.details[key] for key in ("rho", "iterations", "preconditioner_rank")}
+    print(f"  {fit.seconds:.2f} s, and {product.seconds:.3f} s for one product; {details}")
+    return judge("the fit in products", fit.seconds / product.seconds, most=MOST_PRODUCTS)
+
+
+def cases(path: Path) -> dict[str, Callable[[], bool]]:
+    return {
+        "2d-2k": lambda: measure(terrain(2000, 2, 0.3)),
+        "10d-1k": lambda: measure(friedman(1000), MOST_BRIEF_FITS),
+        "2d-40k": lambda: measure(terrain(40_000, 2, 0.05)),
+        "3d-15k": lambda: measure(terrain(15_000, 3, 0.5)),
+        "10d-6k": lambda: measure(friedman(6000)),
+        "images-6k": lambda: measure(problem(path, "dataset.n_train=6000")[0]),
+        "sphere": partial(count_in_products, 40_000),
+        "sphere-200k": partial(count_in_products, 200_000),
+    }
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--path", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     flags = parse_cases(parser, cases(Path()))
     warnings.simplefilter("ignore", SpikeWarning)
     missed = []
-    for name, make in cases(flags.path).items():
-        if name in (flags.cases or [name]):
-            print(name, flush=True)
-            missed += [] if measure(make()) else [name]
+    checks = cases(flags.path)
+    for name in flags.cases or [name for name in checks if name != "sphere-200k"]:
+        print(name, flush=True)
+        missed += [] if checks[name]() else [name]
     return conclude(missed)
 
 

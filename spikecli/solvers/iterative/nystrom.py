@@ -1,7 +1,8 @@
 """A low-rank factor L with LLᵀ ≤ K, by Cholesky with random pivots, as large as pays."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from spikecli.core.precision import full_precision
 from spikecli.core.progress import task
 from spikecli.core.seeds import Draw
 from spikecli.geometry.points import Points
+from spikecli.geometry.tiles import map_tiles, slices
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
 from spikecli.operators import Request, operator_for
@@ -19,8 +21,10 @@ from spikecli.operators import Request, operator_for
 #: The share of a matrix's diagonal below which a remainder is rounding noise.
 NOISE = 1e-13
 _PIVOTS_AT_ONCE, _LARGEST_RANK = 64, 4096
-# The most entries in L, and in the pivots' rows, which take 20 bytes each.
+# The most entries in L, and in the pivots' rows, which are float64.
 _MOST_ENTRIES, _ENTRIES_AT_ONCE = 2**28, 2**24
+# Threads share the rows in at most so many blocks, of at least so many rows.
+_BLOCKS, _LEAST_ROWS = 16, 2048
 # The inverse magnifies L's rounding by up to the trace of K, in units of the remainder's diagonal.
 # Up to here, float32 keeps more than a digit.
 _LARGEST_SINGLE_TRACE = 5e5
@@ -123,17 +127,38 @@ def _grown(kernel: Kernel, demand: Demand, whole: Tensor, dtype: torch.dtype) ->
             count = min(count, max(_PIVOTS_AT_ONCE // 4, _ENTRIES_AT_ONCE // n))
             waits = torch.as_tensor(rng.exponential(size=n), device=device)
             pivots = (missed / waits).topk(count).indices  # A weighted draw without replacement.
-            rows = empty(count, n, dtype, device).copy_(matrix.rows(pivots))
-            rows.addmm_(known[pivots], known.T, alpha=-1)
-            values, vectors = torch.linalg.eigh(rows[:, pivots])
+            rows, below = matrix.rows(pivots), known[pivots].double()
+            values, vectors = torch.linalg.eigh(rows[:, pivots] - below @ below.T)
             # Leave a little at the pivots, or R would be singular where there is no ridge.
-            slack, new = 1e-2 * missed.mean(), factor[:, filled : filled + count]
-            new.addmm_(rows.T, vectors * (values.clamp(min=0) + slack).rsqrt(), beta=0)
-            missed = (missed - torch.linalg.vector_norm(new, dim=1).square()).clamp(min=0)
+            mixing = vectors * (values.clamp(min=0) + 1e-2 * missed.mean()).rsqrt()
+            arrays = rows.T, known, factor[:, filled : filled + count]
+            gains = by_rows(_fill, arrays, (mixing.to(dtype), (below.T @ mixing).to(dtype)))
+            missed = (missed - torch.cat(list(gains))).clamp(min=0)
             filled += count
             found = Nystrom(factor[:, :filled], whole, missed)
             advance(count)
     return found
+
+
+def _fill(values: Any, known: Any, new: Any, mixing: Any, mixed: Any) -> Any:
+    """new = values·mixing − known·mixed, and its rows' squared norms."""
+    new[:] = values
+    new[:] = block = new @ mixing - known @ mixed
+    return (block * block).sum(1)
+
+
+def by_rows(
+    work: Callable[..., Any], split: Sequence[Tensor], whole: Sequence[Tensor] = ()
+) -> Iterator[Tensor]:
+    """`work` on blocks of the rows of `split`, and on `whole`. On the CPU it gets NumPy's arrays.
+
+    NumPy's BLAS is the quicker on AMD's processors, and halves the work of a matrix times itself.
+    """
+    n, is_cpu = len(split[0]), split[0].is_cpu
+    cut, shared = ([each.numpy() if is_cpu else each for each in some] for some in (split, whole))
+    tiles = [(rows, rows) for rows in slices(n, max(_LEAST_ROWS, math.ceil(n / _BLOCKS)))]
+    found = map_tiles(lambda rows, _: work(*(each[rows] for each in cut), *shared), tiles, is_cpu)
+    return map(torch.as_tensor, found)
 
 
 def empty(rows: int, columns: int, dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -28,7 +28,7 @@ from spikecli.core.seeds import Draw
 from spikecli.geometry.distances import directions, distances, evenly_spaced
 from spikecli.geometry.ordering import ordered_neighbours
 from spikecli.geometry.points import Points
-from spikecli.geometry.tiles import map_tiles, slices
+from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel, ReluNTK
 from spikecli.kernels.evaluation import group_matrices, kernel_diagonal
 from spikecli.kernels.features import FeatureMap
@@ -39,7 +39,14 @@ from spikecli.operators.sparse import sparse_product
 from spikecli.solvers.direct.inverses import CholeskyInverse
 from spikecli.solvers.iterative.cells import CellRows, bordered_cells, cell_vecchia
 from spikecli.solvers.iterative.landmarks import SUPPORT, LandmarkInverse, Landmarks
-from spikecli.solvers.iterative.nystrom import NOISE, Demand, Nystrom, likely_iterations, nystrom
+from spikecli.solvers.iterative.nystrom import (
+    NOISE,
+    Demand,
+    Nystrom,
+    by_rows,
+    likely_iterations,
+    nystrom,
+)
 from spikecli.solvers.iterative.vecchia import vecchia
 
 NEIGHBOURS = 30
@@ -65,7 +72,7 @@ _PROBES = 127
 _VECCHIA = {"cpu": 3e4, "cuda": 3e3}
 # One thread applies a factor of this size in a millisecond or two.
 _SERIAL_BYTES = 2**24
-_ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 2048, 64
+_COLUMNS_AT_ONCE = 64
 # Each feature that is taken exactly costs a column in one application of a preconditioner.
 _MOST_FEATURES = 64
 # A round this long has too weak a preconditioner.
@@ -354,18 +361,14 @@ class Sketch:
 @full_precision()
 def _core(scales: Tensor, factor: Tensor) -> CholeskyInverse:
     """(I + BᵀB)⁻¹, for B = scales·factor."""
-    rank, arrays = factor.shape[1], (factor, scales.to(factor.dtype))
-    # NumPy takes half the operations for a matrix times its own transpose.
-    left, right = (array.numpy() if array.is_cpu else array for array in arrays)
 
-    def gram(rows: slice, _: slice) -> Any:
-        block = left[rows] * right[rows]
+    def gram(rows: Any, scales: Any) -> Any:
+        block = rows * scales
         return block.T @ block
 
-    core, step = scales.new_zeros(rank, rank), max(_ROWS_AT_ONCE, len(factor) // 16)
-    tiles = [(rows, slice(rank)) for rows in slices(len(factor), step)]
-    for share in map_tiles(gram, tiles, factor.is_cpu):
-        core += torch.as_tensor(share)
+    core = scales.new_zeros(factor.shape[1], factor.shape[1])
+    for share in by_rows(gram, (factor, scales.to(factor.dtype))):
+        core += share
     core.diagonal().mul_(1 + NOISE).add_(1)
     lower, _ = torch.linalg.cholesky_ex(core)  # A failure shows as a breakdown of the solve.
     return CholeskyInverse(lower)

@@ -14,7 +14,7 @@ from spikecli.cli import main
 
 GUIDE = Path(__file__).resolve().parents[1] / "guide"
 STEP = re.compile(
-    r"(?:`(?P<file>[\w/.]+)`:\n\n)?```(?P<language>\w+)\n(?P<text>.*?)```"
+    r"(?:\n`(?P<file>\w[\w/.]+)`:\n\n)?```(?P<language>\w+)\n(?P<text>.*?)```"
     r"|\]\((?P<picture>images/\w+\.(?P<plot>\w+\.png))\)",
     re.DOTALL,
 )

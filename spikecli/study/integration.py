@@ -53,8 +53,9 @@ class Quadrature(NamedTuple):
         """The mean (c,) of values (m, c) under q, and a bound (c,) on its standard error."""
         terms = self.weights[:, None] * values
         total = terms.sum(dim=0)
-        shares = terms / total.where(total > 0, 1.0)
-        return total, total * (shares.square().sum(dim=0) - 1 / len(terms)).clamp(min=0).sqrt()
+        # An anchor that is itself a point of the domain has its exact probability, and no error.
+        shares = (self.gaps > 0)[:, None] * terms / total.where(total > 0, 1.0)
+        return total, total * (shares - shares.mean(dim=0)).norm(dim=0)
 
 
 class Space:

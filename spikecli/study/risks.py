@@ -13,7 +13,7 @@ from spikecli.core.checks import Positive, at_most
 from spikecli.core.errors import InputError, warn
 from spikecli.core.model import Model
 from spikecli.core.result import Scalar
-from spikecli.data import Classification, Synthetic, Units
+from spikecli.data import Classification, Manifold, Synthetic, Units
 from spikecli.data.synthetic.domains import log_sphere_area
 from spikecli.networks import Network
 from spikecli.study.case import Case, Measure
@@ -200,12 +200,16 @@ class SupRisk(Norm):
         points = torch.cat([misses.inside, space.to_model(misses.rule_for(_SEARCH_POWER).points)])
         sizes, extent = misses.at_inputs(points).abs(), float(points.std(dim=0).norm())
 
+        # A step of the climb tries every axis, and a manifold has far fewer of its own.
+        error, move = misses.at_inputs, domain.move
+        if isinstance(domain, Manifold):
+            embed, points, move = domain.embed, points @ domain.basis, domain.domain.move
+            error = lambda u: misses.at_inputs(embed(u))  # noqa: E731
+
         def climbed(part: int) -> Estimate:
             best = sizes[:, part].topk(_STARTS)
             starts, zeros = points[best.indices], torch.zeros_like(best.values)
-            around = Neighbourhoods(
-                lambda x: misses.at_inputs(x)[:, part], starts, zeros, starts, domain.move
-            )
+            around = Neighbourhoods(lambda x: error(x)[:, part], starts, zeros, starts, move)
             worst = around.errors([extent * radius for radius in _RADII], space.rng).worst
             return Estimate(max(float(worst.max().sqrt()), float(best.values[0])))
 
@@ -231,6 +235,8 @@ class H1Risk(Norm):
                 "The measure h1 needs a gradient, and a domain of single points has none. For "
                 "dataset=hypercube, use dataset.solid=true."
             )
+        if getattr(case.synthetic.target, "has_jumps", False):  # A sample may miss a lone one.
+            raise InputError("The measure h1 needs a gradient, and the target's formula can jump.")
 
     def estimates(self, misses: Misses) -> list[Estimate]:
         space = misses.space
@@ -259,6 +265,8 @@ class H1Risk(Norm):
             if not (found[0].obstacle or found[1].obstacle):
                 break
             last, most = slopes, most.maximum(means)
+        if found[1].obstacle:  # Beside large spikes, the signal's disagreement would pass.
+            return [found[1]] * 2
         thin = "the fit jumps at the training points, or its spike is too thin for float64"
         return [
             Estimate(obstacle=thin) if hidden > _UNRESOLVED * each.value else each

@@ -222,14 +222,16 @@ def test_supremum_is_found_in_a_corner_that_no_sample_nears():
         def __call__(self, x):
             return x.sum(dim=1)
 
-    trial = measured(Hypercube(12, solid=True), Spikes(1e-3), SupRisk(), target=Sum())
-    assert trial.metrics["signal_sup_risk"] == pytest.approx(12)
+    for domain in (cube := Hypercube(12, solid=True), Manifold(cube, 30, curvature=1.0)):
+        trial = measured(domain, Spikes(1e-3), SupRisk(), target=Sum(), n_test=10)
+        assert trial.metrics["signal_sup_risk"] == pytest.approx(12)
 
 
-def test_corners_are_summed_with_their_spikes():
+@pytest.mark.parametrize("d", [2, pytest.param(6, marks=pytest.mark.slow)])
+def test_corners_are_summed_with_their_spikes(d):
     method = KernelMethod(Laplace(4.0), spike=Dirac(), rho=1.0)
-    trial = measured(Hypercube(6), method, LpRisk(3), SupRisk())
-    corners = torch.cartesian_prod(*[torch.tensor([-1.0, 1.0], dtype=torch.float64)] * 6)
+    trial = measured(Hypercube(d), method, LpRisk(3), SupRisk())
+    corners = torch.cartesian_prod(*[torch.tensor([-1.0, 1.0], dtype=torch.float64)] * d)
     errors = (trial.fit.model.predict(corners) - corners[:, 0]).abs()
     assert_near(trial, "l3_risk", float(errors.pow(3).mean()))
     assert trial.metrics["sup_risk"] == pytest.approx(float(errors.max()))
@@ -267,6 +269,7 @@ NOT_IN_H1 = {
     "beyond float64": (Sphere(2), spiky(Laplace(), 1e-20), None),
     "multiscale": (Sphere(1), KernelMethod(Multiscale()), None),
     "cusp": (Ball(1), Singular(0.3), None),
+    "rough target beside large spikes": (Ball(1), spiky(Laplace(), 1e-8), Sobolev(1.0)),
     "rough target": (Ball(2), spiky(Laplace(), 0.1), Sobolev(1.0)),
 }
 
@@ -374,6 +377,7 @@ def test_an_empty_risk_stops_the_verdict():
     assert "empty for some fits from n = 4,096" in evidence
 
 
+@pytest.mark.slow
 def test_any_power_by_name_and_the_truth_column():
     run = spikecli.run("n=20", "n_test=50", "rho=1", "measures=[l1.5,l2]", "plots=false")
     assert 0 < run.metrics["l2_risk"] < run.metrics["l1.5_risk"]
@@ -395,11 +399,25 @@ def test_scaling_adds_the_measure_that_it_judges():
     assert run.metrics["l1.5_risk"] > 0
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "experiment", [["compare", "n=20"], ["scaling", "experiment.sizes=[9,20]"]]
+)
+def test_an_empty_risk_does_not_end_a_run(experiment):
+    name, size = experiment
+    common = ["repeats=2", "n_test=10", "rho=1", "experiment.measure=h1_risk"]
+    methods = "+experiment.methods.near='estimator=nearest'"
+    with pytest.warns(SpikeWarning, match="left empty for near"):
+        run = spikecli.run(f"experiment={name}", size, *common, methods)
+    assert run.metrics["near.h1_risk"] is None
+
+
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
         (["measures=[l0]"], "positive"),
         (["measures=[l100]"], "at most 64"),
+        (["measures=[h1]", "target=formula", "target.expression='sign(x1)'"], "can jump"),
         (["measures=[lp]"], "l<p>"),
         (["measures=[h1]", "dataset=digits", "task=regress"], "synthetic"),
     ],

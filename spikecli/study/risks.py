@@ -17,7 +17,7 @@ from spikecli.data import Classification, Manifold, Synthetic, Units
 from spikecli.data.synthetic.domains import log_sphere_area
 from spikecli.networks import Network
 from spikecli.study.case import Case, Measure
-from spikecli.study.coordinates import coordinates_of
+from spikecli.study.coordinates import Map, coordinates_of
 from spikecli.study.integration import Quadrature, Space
 from spikecli.study.perturbations import Neighbourhoods
 from spikecli.study.scoring import Trial
@@ -32,6 +32,8 @@ _MOST_ERROR = 0.25
 _REFINEMENT, _MOST_STEPS = 1 / 16, 8
 # The share of H¹'s square that two steps may disagree by, or that may lie below the resolution.
 _UNRESOLVED = 0.01
+# Steps that test the target for jumps, as shares of the domain's width.
+_LONG_AND_SHORT = (1e-2, 1e-8)
 # The search for the supremum starts from the best points of a rule for this power of the error.
 _SEARCH_POWER, _STARTS = 16, 16
 _RADII = [4.0**power for power in range(-6, 2)]
@@ -201,15 +203,16 @@ class SupRisk(Norm):
         sizes, extent = misses.at_inputs(points).abs(), float(points.std(dim=0).norm())
 
         # A step of the climb tries every axis, and a manifold has far fewer of its own.
-        error, move = misses.at_inputs, domain.move
+        embed: Map = torch.clone
         if isinstance(domain, Manifold):
-            embed, points, move = domain.embed, points @ domain.basis, domain.domain.move
-            error = lambda u: misses.at_inputs(embed(u))  # noqa: E731
+            embed, points, domain = domain.embed, points @ domain.basis, domain.domain
 
         def climbed(part: int) -> Estimate:
             best = sizes[:, part].topk(_STARTS)
             starts, zeros = points[best.indices], torch.zeros_like(best.values)
-            around = Neighbourhoods(lambda x: error(x)[:, part], starts, zeros, starts, move)
+            around = Neighbourhoods(
+                lambda u: misses.at_inputs(embed(u))[:, part], starts, zeros, starts, domain.move
+            )
             worst = around.errors([extent * radius for radius in _RADII], space.rng).worst
             return Estimate(max(float(worst.max().sqrt()), float(best.values[0])))
 
@@ -235,11 +238,11 @@ class H1Risk(Norm):
                 "The measure h1 needs a gradient, and a domain of single points has none. For "
                 "dataset=hypercube, use dataset.solid=true."
             )
-        if getattr(case.synthetic.target, "has_jumps", False):  # A sample may miss a lone one.
-            raise InputError("The measure h1 needs a gradient, and the target's formula can jump.")
 
     def estimates(self, misses: Misses) -> list[Estimate]:
         space = misses.space
+        if _target_jumps(misses):
+            return [Estimate(obstacle="the target jumps, so it is not in H¹")] * 2
 
         def roughly(x: Tensor, gaps: Tensor) -> Tensor:
             values, slopes = _differences(misses, x, space.directions(x), _REFINEMENT * gaps)
@@ -284,6 +287,20 @@ def _differences(
     (ahead, behind), (first, second) = ends.chunk(2), misses.at_inputs(ends).chunk(2)
     lengths = (ahead - behind).norm(dim=1, keepdim=True).clamp(min=space.resolution)
     return (first + second) / 2, math.sqrt(space.d) * (first - second) / lengths
+
+
+def _target_jumps(misses: Misses) -> bool:
+    """Whether f* is far steeper over long steps than over short ones, as no function in H¹ is.
+
+    Steps that are shorter than the gaps between training points would miss a lone jump.
+    """
+    space, x = misses.space, misses.space.sample(misses.points)
+    moves, steps = space.tangents(x), x.new_tensor(_LONG_AND_SHORT) * x.std(dim=0).max()
+    ends = torch.stack([space.step(x, step * moves) for step in steps])
+    is_inside = space.log_density(ends[0]) > -math.inf
+    start, *others = (misses.source.f_star(space.to_model(u[is_inside])) for u in (x, *ends))
+    long, short = ((torch.stack(others) - start) / steps[:, None]).square().sum(dim=1)
+    return bool(long > 2 * short)
 
 
 def _below_resolution(misses: Misses) -> Tensor:

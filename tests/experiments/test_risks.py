@@ -21,6 +21,7 @@ from spikecli.data import (
     Dataset,
     Domain,
     FlipNoise,
+    Formula,
     GaussianNoise,
     Hypercube,
     Linear,
@@ -269,7 +270,7 @@ NOT_IN_H1 = {
     "beyond float64": (Sphere(2), spiky(Laplace(), 1e-20), None),
     "multiscale": (Sphere(1), KernelMethod(Multiscale()), None),
     "cusp": (Ball(1), Singular(0.3), None),
-    "rough target beside large spikes": (Ball(1), spiky(Laplace(), 1e-8), Sobolev(1.0)),
+    "root beside large spikes": (Ball(1), spiky(Laplace(), 1e-8), Formula("sqrt(abs(x1))")),
     "rough target": (Ball(2), spiky(Laplace(), 0.1), Sobolev(1.0)),
 }
 
@@ -280,6 +281,21 @@ def test_h1_is_left_empty_where_it_cannot_be_right(name):
     with pytest.warns(SpikeWarning, match="h1_risk is left empty"):
         trial = measured(domain, method, H1Risk(), target=target, n_test=10)
     assert trial.metrics["h1_risk"] is None
+
+
+@pytest.mark.slow
+def test_a_lone_jump_is_found_among_dense_training_points():
+    with pytest.warns(SpikeWarning, match="the target jumps"):
+        measured(Ball(1), Spikes(1e-9), H1Risk(), target=Formula("sign(x1)"), n=5000, n_test=10)
+
+
+@pytest.mark.slow
+def test_a_rough_target_that_can_be_resolved_has_its_true_norm():
+    """The waves of `Sobolev` end at the frequency 1e9, which steps on a line can reach."""
+    amplitudes, frequencies, _, _ = Sobolev(1.0).waves(1)
+    trial = measured(Ball(1), Spikes(1e-8), H1Risk(), target=Sobolev(1.0), n=200)
+    slopes = ((amplitudes * frequencies) ** 2).sum() / 2
+    assert trial.metrics["signal_h1_risk"] == pytest.approx(slopes + 1, rel=0.1)
 
 
 class Cube(Domain):
@@ -405,7 +421,7 @@ def test_scaling_adds_the_measure_that_it_judges():
 )
 def test_an_empty_risk_does_not_end_a_run(experiment):
     name, size = experiment
-    common = ["repeats=2", "n_test=10", "rho=1", "experiment.measure=h1_risk"]
+    common = ["repeats=2", "n_test=10", "experiment.measure=h1_risk"]
     methods = "+experiment.methods.near='estimator=nearest'"
     with pytest.warns(SpikeWarning, match="left empty for near"):
         run = spikecli.run(f"experiment={name}", size, *common, methods)
@@ -417,7 +433,6 @@ def test_an_empty_risk_does_not_end_a_run(experiment):
     [
         (["measures=[l0]"], "positive"),
         (["measures=[l100]"], "at most 64"),
-        (["measures=[h1]", "target=formula", "target.expression='sign(x1)'"], "can jump"),
         (["measures=[lp]"], "l<p>"),
         (["measures=[h1]", "dataset=digits", "task=regress"], "synthetic"),
     ],

@@ -47,6 +47,10 @@ class Estimate(NamedTuple):
     error: float | None = None
     obstacle: str = ""
 
+    def exceeds(self, share: float) -> bool:
+        """Whether the standard error is above this share of the value."""
+        return (self.error or 0) > share * self.value
+
 
 @dataclass(frozen=True, eq=False)
 class Misses:
@@ -125,14 +129,14 @@ class Norm(Measure):
         points = max(source.n_test, _LEAST_POINTS)
         misses = Misses(model, predictor.units, source, space, centres, inside, points)
         found = self.estimates(misses)
-        if any((each.error or 0) > _GOOD_ERROR * each.value for each in found):
+        if any(each.exceeds(_GOOD_ERROR) for each in found):
             found = self.estimates(replace(misses, points=_MORE_POINTS * points))
         metrics: dict[str, Scalar] = {}
-        for part, (value, error, obstacle) in zip(_PARTS, found, strict=True):
-            name = f"{part}{self.name}_risk"
+        for part, estimate in zip(_PARTS, found, strict=True):
+            name, (value, error, obstacle) = f"{part}{self.name}_risk", estimate
             if not (obstacle or math.isfinite(value)):
                 obstacle = "it is beyond float64's range"
-            if not obstacle and (error or 0) > _MOST_ERROR * value:
+            if not obstacle and estimate.exceeds(_MOST_ERROR):
                 obstacle = "a few points carry all of it. Raise n_test, unless it is infinite"
             if obstacle:
                 warn(
@@ -268,7 +272,8 @@ class H1Risk(Norm):
             if not (found[0].obstacle or found[1].obstacle):
                 break
             last, most = slopes, most.maximum(means)
-        if found[1].obstacle:  # Beside large spikes, the signal's disagreement would pass.
+        # Large spikes would hide that the signal's share is not known, and may be infinite.
+        if found[1].obstacle or found[1].exceeds(_MOST_ERROR):
             return [found[1]] * 2
         thin = "the fit jumps at the training points, or its spike is too thin for float64"
         return [

@@ -28,8 +28,7 @@ def learning_curve(
 
     `others` are further measures to give with intervals, and `settings` those that follow n.
     """
-    lacking = dict.fromkeys(set(others) - set(fits), math.nan)  # Methods may differ in measures.
-    fits = _completed(fits.assign(**lacking), measure).sort_values("n", kind="stable")
+    fits = _completed(fits, measure, others).sort_values("n", kind="stable")
     intervals: dict[str, IntervalRule] = dict.fromkeys(others, mean_interval)
     intervals[measure] = risk_interval
     intervals["risk"] = lambda risks: risk_interval(risks).within(*range_of(measure))
@@ -66,10 +65,16 @@ def trend(
             where inputs do not crowd as n grows.
         narrows: whether the smooth kernel's width falls at least as quickly as the inputs' spacing.
     """
-    curve, first_substitute = _solved(fits, measure)
-    if empty := fits.loc[fits[measure].isna(), "n"].tolist():
-        objection = objection or f"{measure} is empty for some fits from n = {min(empty):,} on"
-        curve = Curve(curve.fits[curve.fits["n"] < min(empty)], measure)
+    # From the first size with a substitute or an empty risk on, the other fits are no fair sample.
+    fits = _completed(fits, measure)
+    first_substitute, first_empty = (
+        min(fits.loc[rows, "n"].tolist(), default=None)
+        for rows in (fits["substitute"], fits[measure].isna())
+    )
+    end = min(first_substitute or math.inf, first_empty or math.inf)
+    curve = Curve(fits[fits["n"] < end], measure)
+    if first_empty:
+        objection = objection or f"{measure} is empty for some fits from n = {first_empty:,} on"
     objection = objection or _hidden_spike(curve)
     verdict, evidence, found, overfits = judge(curve, objection, thinning, narrows)
     if verdict == "tempered" and measure.endswith("sup_risk"):
@@ -114,23 +119,13 @@ def _law_table(curve: Curve, laws: Comparison | None) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*Law._fields, "largest_gap", "fits", "from_n", "to_n"])
 
 
-def _solved(fits: pd.DataFrame, measure: str) -> tuple[Curve, int | None]:
-    """The curve up to the first size that has a substitute, and that size.
-
-    The repeats that needed no substitute there are no fair sample.
-    """
-    fits = _completed(fits, measure)
-    first = min(fits.loc[fits["substitute"], "n"].tolist(), default=None)
-    return Curve(fits[fits["n"] < (first or math.inf)], measure), first
-
-
-def _completed(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
+def _completed(fits: pd.DataFrame, measure: str, others: Sequence[str] = ()) -> pd.DataFrame:
     """The fits with every column that is read here, and with `risk`, the best value there is.
 
     That is bias² + variance at each size where all fits have them, and else the sampled measure.
     Both estimate the same expectation. The former is `exact`, or its variance is `probed`.
     """
-    optional = (errors_in(fits).train, *_MEANS, "signal_train_mse", "variance_se")
+    optional = (errors_in(fits).train, *_MEANS, "signal_train_mse", "variance_se", *others)
     defaults = dict.fromkeys(optional, math.nan) | {"interpolates": True}
     missing = {name: value for name, value in defaults.items() if name not in fits}
     fits = fits.assign(**missing, substitute=is_substitute(fits))

@@ -139,9 +139,8 @@ class Norm(Measure):
             if not obstacle and estimate.exceeds(_MOST_ERROR):
                 obstacle = "a few points carry all of it. Raise n_test, unless it is infinite"
             if obstacle:
-                warn(
-                    f"{name} is left empty{f' for {case.name}' * (case.name != 'fit')}: {obstacle}."
-                )
+                whose = "" if case.name == "fit" else f" for {case.name}"
+                warn(f"{name} is left empty{whose}: {obstacle}.")
             metrics[name] = None if obstacle else value
             metrics |= {} if error is None else {f"{name}_se": None if obstacle else error}
         return metrics

@@ -28,7 +28,7 @@ class Suspects(NamedTuple):
 
     Args:
         suspicion: how wrong it looks, of shape (n,).
-        suggested: (n, k): the signal there or, for classes, that with the row's own class at −∞.
+        suggested: (n, k): the signal there or, for classes, that with the row's label at −∞.
         is_wrong: (n,), true for as many of the most suspect as are estimated to be wrong.
     """
 
@@ -49,9 +49,9 @@ def among_classes(scores: Tensor, y: Tensor, weights: Tensor) -> Suspects:
         y: the one-hot labels, of the same shape.
         weights: the rows' weights (n,).
     """
-    link, is_own = Link.fit(scores, y, weights, knots=()), y.bool()
+    link, is_label = Link.fit(scores, y, weights, knots=()), y.bool()
     logs = link.logits(scores).log_softmax(dim=1)
-    margins = logs.masked_fill(is_own, -torch.inf).logsumexp(dim=1) - logs[is_own]
+    margins = logs.masked_fill(is_label, -torch.inf).logsumexp(dim=1) - logs[is_label]
     chance = link.floor / y.shape[1]
     wrong = (margins + np.log(chance / (1 - link.floor + chance))).sigmoid()
     rates = (wrong @ y + _PRIOR_ERRORS * y.mean(dim=0)) / (1 + (1 - logs.exp()).sum(dim=0))
@@ -59,8 +59,8 @@ def among_classes(scores: Tensor, y: Tensor, weights: Tensor) -> Suspects:
 
     # Where the fit is surest, a disagreement is the label's fault. Classes that merely overlap
     # disagree there too, but show no floor of random labels.
-    rivals = scores.masked_fill(is_own, -torch.inf)
-    disagrees, best = rivals.amax(dim=1) > scores[is_own], scores.amax(dim=1)
+    rivals = scores.masked_fill(is_label, -torch.inf)
+    disagrees, best = rivals.amax(dim=1) > scores[is_label], scores.amax(dim=1)
     estimate = len(y) * disagrees[best >= best.quantile(1 - _SURE)].double().mean()
     estimate = estimate.clamp(wrong.sum(), _BEYOND_RANDOM * wrong.sum())
     count = min(round(float(estimate)), int(disagrees.sum()))

@@ -252,7 +252,7 @@ class Wave(Model, Method):
     """A spike as a network has one: sin(ωx₁)/ω, which is tiny and has a slope of order 1."""
 
     def split(self, x):
-        return Split(x[:, 0], (1e6 * x[:, 0]).sin() / 1e6)
+        return Split(0 * x[:, 0], (1e6 * x[:, 0]).sin() / 1e6)
 
     def fit(self, data):
         return Fit(Predictor(self, data.units), data.train.y, 0.0)
@@ -260,7 +260,8 @@ class Wave(Model, Method):
 
 @pytest.mark.slow
 def test_faint_wave_counts_with_its_slope():
-    assert_near(measured(Ball(2), Wave(), H1Risk()), "h1_risk", 0.5)
+    """The signal's error −x₁ has 1/4 + 1, and the wave's slope adds 1/2."""
+    assert_near(measured(Ball(2), Wave(), H1Risk()), "h1_risk", 1.75)
 
 
 NOT_IN_H1 = {

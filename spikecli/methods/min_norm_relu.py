@@ -48,8 +48,8 @@ class MinNormRelu(Method):
         }
         fitted = data.units.decode_target(spline.predict(data.x_train))
         model, seconds = Predictor(spline, data.units), time.perf_counter() - start
-        refit = Refit(system, _spline)
-        return Fit(model, fitted, seconds, details, refit=refit, tables={"neurons": table})
+        tables = {"neurons": table} if len(table) else {}
+        return Fit(model, fitted, seconds, details, refit=Refit(system, _spline), tables=tables)
 
 
 def _spline(system: System) -> ReluSpline:

@@ -27,7 +27,7 @@ from spikecli.geometry.points import Points
 from spikecli.kernels import Kernel
 from spikecli.kernels.evaluation import kernel_diagonal
 from spikecli.kernels.features import feature_count
-from spikecli.operators import Request, offer_for, operator_for
+from spikecli.operators import Operator, Request, offer_for, operator_for
 from spikecli.solvers.base import Solver
 from spikecli.solvers.definiteness import definite_matrix, require_definite_on_samples
 from spikecli.solvers.direct.dense import CholeskyFactor
@@ -122,7 +122,7 @@ class MarginProblem:
         with task("Widest margin") as advance:
             for step in range(1, _MOST_STEPS + 1):
                 goals, is_inside = 1 + ridge * anchor, slacks > 0
-                new_c, new_f = self._newton(is_inside, signs * goals, c, ridge)
+                new_c, new_f = self._newton(is_inside, signs * goals - f, c, ridge)
                 alpha, count = signs * new_c, int(is_inside.sum())
                 if (alpha >= 0).all():
                     found = _scaled(signs, new_c, new_f, step)
@@ -168,12 +168,15 @@ class MarginProblem:
         return ridge if self._nugget.min() < ridge else 0.0
 
     def _newton(
-        self, is_inside: Tensor, targets: Tensor, start: Tensor, ridge: float
+        self, is_inside: Tensor, misses: Tensor, start: Tensor, ridge: float
     ) -> tuple[Tensor, Tensor]:
-        """Ridge regression on the points inside the margin: its coefficients and values (m,)."""
+        """Ridge regression on the points inside the margin: its coefficients and values (m,).
+
+        It corrects the coefficients `start` (m,), whose values fall short by `misses` (m,).
+        """
         c, index = start.where(is_inside, 0.0), is_inside.nonzero()[:, 0]
         if len(index):
-            residual = (targets - ridge * c)[index] - self._product(c, index)
+            residual = (misses + self._product(start - c) - ridge * c)[index]
             part, factor = _distinct(self.system.x[index], residual), None
             if self._matrix is not None and len(index) <= 2 * _SMALL:
                 factor = CholeskyFactor.of(part, self._matrix[index[:, None], index], ridge)
@@ -186,15 +189,19 @@ class MarginProblem:
                     c[index] += solver.solve(part, self.kernel, Ridge(ridge)).coefficients
         return c, self._product(c)
 
-    def _product(self, c: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
-        """These rows of K·c, for c (m,), far more accurately than the tolerance."""
+    def _product(self, c: Tensor) -> Tensor:
+        """K·c, for c (m,), far more accurately than the tolerance."""
+        if not len(index := c.nonzero()[:, 0]):
+            return torch.zeros_like(c)
         if self._matrix is not None:
-            return (self._matrix @ c)[rows]
-        x, index = self.system.x, c.nonzero()[:, 0]
-        if not len(index):
-            return c[rows]
-        request = Request(Points(x[rows]), Points(x[index]), accuracy=self.solver.tol / 100)
-        return operator_for(self.kernel, request).matmul(c[index, None])[:, 0]
+            return self._matrix @ c
+        if 2 * len(index) > len(c):  # The whole is symmetric, and its set-up is kept.
+            return self._whole.matmul(c[:, None])[:, 0]
+        return self._columns(Points(self.system.x[index])).matmul(c[index, None])[:, 0]
+
+    def _columns(self, points: Points) -> Operator:
+        request = Request(self.system.points, points, accuracy=self.solver.tol / 100)
+        return operator_for(self.kernel, request)
 
     def _require_margin(self, c: Tensor, name: str) -> None:
         """Refuse the classes if the upper bound from c = s·α is lost in the rounding of K·c."""
@@ -213,6 +220,10 @@ class MarginProblem:
             f"to solver.tol={self.solver.tol:g}. A spike, as with spike=laplace, separates any "
             "distinct inputs, and gives the soft margin."
         )
+
+    @cached_property
+    def _whole(self) -> Operator:
+        return self._columns(self.system.points)
 
     @cached_property
     def _sample(self) -> tuple[Tensor, "MarginProblem"]:

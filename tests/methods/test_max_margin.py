@@ -139,3 +139,15 @@ def test_what_has_no_hard_margin_is_refused():
         MaxMargin(KernelMethod(Laplace(), solver=PreciseSolver()))
     with pytest.raises(InputError, match="no ridge"):
         MaxMargin(KernelMethod(Laplace(), estimator=Ridge(1.0)))
+
+
+@pytest.mark.cuda
+@pytest.mark.slow
+def test_a_gpu_finds_the_same_margin(monkeypatch):
+    monkeypatch.setattr(margin, "_LEAST_SAMPLED", 30)
+    data = dataset(*points(60, 2, 0.2))
+    cpu, gpu = (
+        MaxMargin(KernelMethod(Laplace(), device=torch.device(name))).fit(data)
+        for name in ("cpu", "cuda")
+    )
+    torch.testing.assert_close(gpu.model.predict(data.train.inputs), cpu.fitted, atol=1e-5, rtol=0)

@@ -18,9 +18,9 @@ LEVEL = 0.15
 _RESAMPLES = 9999
 
 
-def upper_half(count: int) -> slice:
-    """Those of `count` ascending sizes that an exponent is fitted on: half, and two at least."""
-    return slice(max(0, min(count // 2, count - 2)), count)
+def upper_half(count: int, least: int = 2) -> slice:
+    """Those of `count` ascending sizes that an exponent is fitted on: half, or `least` if more."""
+    return slice(max(0, min(count // 2, count - least)), count)
 
 
 def exponent_interval(sizes: np.ndarray, risks: np.ndarray) -> Interval:

@@ -7,7 +7,7 @@ import numpy as np
 
 from spikecli.analysis.intervals import Interval, mean_interval
 from spikecli.analysis.laws import FORMULAS, Comparison, compare_laws
-from spikecli.analysis.rates import LEVEL, exponent_interval
+from spikecli.analysis.rates import LEVEL, exponent_interval, upper_half
 
 Direction = Literal["vanishes", "levels off", "grows", "undecided"]
 
@@ -55,7 +55,7 @@ class Trend(NamedTuple):
 
 def law_sizes(count: int) -> slice:
     """Those of `count` ascending sizes that the laws are fitted on: half, and four at least."""
-    return slice(max(0, min(count // 2, count - 4)), count)
+    return upper_half(count, least=4)
 
 
 def trend_of(sizes: np.ndarray, risks: np.ndarray) -> Trend:

@@ -19,7 +19,7 @@ from spikecli.runs import terminal
 from spikecli.runs.audit import OUTDATED
 from spikecli.runs.directory import LATEX, METRICS, RunDirectory
 from spikecli.runs.record import command_line
-from spikecli.runs.summaries import summary_of
+from spikecli.runs.summaries import every_metric
 from spikecli.runs.sweep import FINISHED, WITH_SUBSTITUTES, PlannedJob, SweepDirectory
 from spikecli.runs.typeset import as_text
 from spikecli.study.summary import EXPLANATION
@@ -105,9 +105,10 @@ def _show(result: Result, directory: Path, is_verbose: bool) -> None:
     assert summary is not None
     if prose := "\n".join(filter(None, [result.labels.get("method"), summary.sentence])):
         terminal.say_wrapped(prose)
-    blocks = [as_text(summary, width, None if is_verbose else _MOST_ROWS)]
-    if is_verbose:
-        blocks.append(as_text(summary_of("", result.metrics, result.metrics), width))
+    is_all = not summary.sentence  # An experiment that sums nothing up has every metric listed.
+    blocks = [as_text(summary, width, None if is_verbose or is_all else _MOST_ROWS)]
+    if is_verbose and not is_all:
+        blocks.append(as_text(every_metric(result), width))
     for lines in filter(None, blocks):
         terminal.say("\n".join(["", *lines]))
     if result.metrics.get("substitute") or WITH_SUBSTITUTES in result.metrics:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 _CAPITALS = {word.lower(): word for word in ("MSE", "RMSE", "MAE", "NLL", "AUC", "RKHS")}
@@ -34,6 +35,11 @@ def in_words(metric: str) -> str:
     return f"{prefix}." * bool(prefix) + " ".join(_CAPITALS.get(w, w) for w in name.split("_"))
 
 
+def is_number(value: object) -> bool:
+    """Whether it is a finite number, which true and false are not."""
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
 def number(value: Any, digits: int = 3) -> str:
     """A count in full, and any other number to so many significant digits.
 
@@ -58,8 +64,8 @@ def with_interval(value: float, low: float = math.nan, high: float = math.nan) -
         is_exact = float(f"{value:.3g}") == value
         return [number(value) if is_exact else _rounded(value, 3)]
     # The last digit is the margin's first or, if that is 1 or 2, its second.
-    order = _order(value or high - low)
-    place = max(min(_order((high - low) / 6), order - 1), order - _MOST_DIGITS + 1)
+    order, width = _order(value or high - low), high - low if high - low < math.inf else value
+    place = max(min(_order(width / 6), order - 1), order - _MOST_DIGITS + 1)
     ends = (round(each, -place) or each for each in (value, low, high))
     return [_rounded(end, min(max(_order(end) - place + 1, 1), order - place + 3)) for end in ends]
 

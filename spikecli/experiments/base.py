@@ -16,7 +16,7 @@ from spikecli.core.parts import Part
 from spikecli.core.result import Result, Summary
 from spikecli.data import File
 from spikecli.experiments.titles import title_of
-from spikecli.runs.summaries import summary_of
+from spikecli.runs.summaries import every_metric
 from spikecli.study import Case, Study
 from spikecli.study.loop import NO_TEST_ROWS
 
@@ -51,7 +51,7 @@ class Experiment(Part, ABC):
 
         By default the table has every metric.
         """
-        return summary_of("", result.metrics, result.metrics)
+        return every_metric(result)
 
     def summary(self, result: Result) -> Summary:
         """What `summarise` gives. Its failure is reported, and does not cost the numbers."""
@@ -59,7 +59,7 @@ class Experiment(Part, ABC):
             return self.summarise(result)
         except Exception as error:
             warn(f"The result could not be summed up ({error!r}), so every metric is shown.")
-            return Experiment.summarise(self, result)
+            return every_metric(result)
 
     def draw(self, result: Result) -> Figures:
         """Figures by file name, from the result's tables, metrics and labels alone.

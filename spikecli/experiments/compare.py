@@ -40,7 +40,7 @@ class CompareExperiment(StudyExperiment):
             require_number(trial, self.measure)
             data = trial.data
             is_series = data.train.times is not None
-            if case.name not in pictures and (is_series or chart_of(case.source, data)):
+            if not data.draw.repeat and (is_series or chart_of(case.source, data)):
                 tested = Tested(data.test, trial.predictions, {})
                 pictures[case.name] = picture_of(case.source, data, trial.fit.model, tested)
 
@@ -92,7 +92,8 @@ def summarise_comparison(result: Result) -> Summary:
         else f"{row['interpolating']} of {row['repeats']}"
         for row in rows
     ]
-    table = table.assign(interpolates=counts, **{against: [None, *verdicts]})
+    table = table.assign(interpolates=counts)
+    table[against] = pd.Series([None, *verdicts], dtype=object)
     sentence = extremes(table, measure, ["method"])
     if any(verdicts):
         groups = table.groupby(against, sort=False)["method"]

@@ -33,7 +33,7 @@ def summarise_fit(result: Result) -> Summary:
     counts = {"repeats": 1, "substitutes": int(bool(metrics.get("substitute")))}
     row = metrics | counts
     if (repeats := result.tables.get("repeats")) is not None:
-        known = [name for name in repeats.dropna(axis=1) if split_metric(name)[1] in names]
+        known = [name for name in repeats.dropna(axis=1).columns if split_metric(name)[1] in names]
         row |= summarise(repeats.assign(method=""), ["method"], known).iloc[0].to_dict()
     sentence, headlines = " ".join(sentences), [headline, *result.measured, "interpolates"]
     if errors.test in metrics and len(targets := by_prefix(row, errors.train, "target")):

@@ -105,14 +105,14 @@ class PathExperiment(StudyExperiment):
         if any(place["own_risk"] is None for place in places):
             metrics["own_risk"] = None  # The draws that float64 solves are no fair sample.
         for along in grids:
-            found = _landmarks(path[path["along"] == along], measure, level)
-            metrics |= {f"{along}.{name}": value for name, value in found.items()}
+            landmarks = _landmarks(path[path["along"] == along], measure, level)
+            metrics |= {f"{along}.{name}": value for name, value in landmarks.items()}
         return Result(metrics, {"path": path}, {"measure": measure})
 
     def summarise(self, result: Result) -> Summary:
         metrics, measure = result.metrics, in_words(result.labels["measure"])
         table = by_prefix(metrics, "best_risk", "along")
-        best = table.loc[table["best_risk"].idxmin()]
+        best = table.sort_values("best_risk").iloc[0]
         sentence = (
             f"The least {measure} on the path is {number(best['best_risk'])}, at "
             f"{best['along']} {number(best['best_value'])}."

@@ -29,8 +29,6 @@ from spikecli.study.summary import Share, is_substitute, shares
 _MOVES = {"random": "random moves from", "worst": "worst case found near"}
 _ORIGINS = {"train": "training points", "test": "test points"}
 _ERRORS = {"truth": "(prediction − true function)²", "label": "(prediction − the point's label)²"}
-# Methods often coincide, as ridge and the spiky interpolant do, so each has a hollow marker.
-_MARKERS = ("o", "1", "s", "^", "+", "D", "v")
 
 
 def draw_comparison(result: Result) -> dict[str, Figure]:
@@ -85,8 +83,7 @@ def draw_noise_profile(result: Result) -> dict[str, Figure]:
         for method, row in methods[["interpolating", "repeats"]].sum().iterrows()
     }
     plot = Curves(profile, "rate", names=names, log_x=False)
-    for (_, rows), marker in zip(methods, cycle(_MARKERS)):
-        plot.draw(0, measure, rows, log=False, marker=marker, markersize=4, fillstyle="none")
+    plot.draw(0, measure, log=False)
     (ax,), ends, repeats = plot.axes, profile["rate"].agg(["min", "max"]), profile["repeats"].max()
     ax.plot(ends, ends, label="y = x: memorising", **REFERENCE)
     band = f"\nmean of {repeats} draws, with its 95% band" * bool(repeats > 1)

@@ -103,7 +103,8 @@ def _views(result: Result) -> dict[str, dict[str, View]]:
         table, test = (table[table["sample"] == sample] for sample in ("train", "test"))
     defaults = {"target": result.labels["target"], "method": ""}
     keys = [
-        pd.DataFrame(defaults, rows.index).assign(**rows.filter(defaults)) for rows in (table, test)
+        pd.DataFrame(defaults, rows.index).assign(**rows.filter(list(defaults)))
+        for rows in (table, test)
     ]
     views: dict[str, dict[str, View]] = {}
     for target, method in keys[0].drop_duplicates().itertuples(index=False):
@@ -198,10 +199,10 @@ def _maps(view: View) -> Figure:
         differences["prediction − true function"] = grid, grid["prediction"] - grid["truth"]
     elif len(test):
         differences["test label − prediction"] = test, test["y"] - test["prediction"]
-    reach = max(values.abs().quantile(0.99) for _, values in differences.values())
-    reach = min(reach, np.ptp(train["y"]) or reach) or 1
+    reach = max(float(values.abs().quantile(0.99)) for _, values in differences.values())
+    reach = min(reach, float(np.ptp(train["y"])) or reach) or 1
     rows = [
-        ({"training labels": (train, train["y"]), "prediction": (grid, grid["prediction"])}),
+        {"training labels": (train, train["y"]), "prediction": (grid, grid["prediction"])},
         differences,
     ]
     scales = colour_scale([view]), {"norm": Normalize(-reach, reach), "cmap": "coolwarm"}

@@ -11,13 +11,9 @@ from numpy.typing import ArrayLike
 
 from spikecli.core.result import Result
 from spikecli.plots.style import plain
-from spikecli.study.summary import Share
+from spikecli.study.summary import MARKS, Share
 
-SUBSTITUTE = "the pseudo-inverse, not the estimator asked for (beyond float64)"
-_MEANINGS = {
-    Share.ALL: SUBSTITUTE,
-    Share.SOME: "leaves out the draws that needed the pseudo-inverse, so it is no fair sample",
-}
+SUBSTITUTE = MARKS[Share.ALL]
 POINT_SIGNS = {Share.ALL: "×", Share.SOME: "○"}
 _LETTERS_PER_INCH, _LINE_INCHES = 18, 0.12
 
@@ -48,7 +44,7 @@ def explain_marks(
 ) -> None:
     """Say what each of the marks in the figure means."""
     present = set(shares)
-    for share, meaning in _MEANINGS.items():
+    for share, meaning in MARKS.items():
         if share in present:
             add_note(figure, f"{signs[share]} {meaning}")
 

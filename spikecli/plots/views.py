@@ -105,8 +105,7 @@ def draw_curve(ax: Axes, view: View, has_spike: bool) -> None:
         draw_band(ax, table, labels["band"], is_panel)
     draw_training_points(ax, view.table)
     if len(labelled := test.dropna(subset="y")):
-        look = _marker(len(view.train)) | {"color": RED, "zorder": 3}
-        ax.scatter(labelled["u"], labelled["y"], label="test data", **look)
+        ax.scatter(labelled["u"], labelled["y"], label="test data", **_marker(view.train, RED))
     if "series" in labels and len(test) and test["u"].min() >= (end := view.train["u"].max()):
         ax.axvline(end, color=GREY, linewidth=0.6, linestyle=":")
     _label_axis(ax, "u", labels)
@@ -116,8 +115,7 @@ def draw_curve(ax: Axes, view: View, has_spike: bool) -> None:
 def draw_training_points(ax: Axes, table: pd.DataFrame, column: str = "y") -> None:
     """Mark the labelled rows of a `chart_table` table."""
     points = table.dropna(subset="y")
-    look = _marker(len(points)) | {"color": BLACK, "zorder": 3}
-    ax.scatter(points["u"], points[column], label="training data", **look)
+    ax.scatter(points["u"], points[column], label="training data", **_marker(points, BLACK))
 
 
 def draw_field(ax: Axes, view: View, values: pd.Series, **colours: Any) -> ScalarMappable:
@@ -132,7 +130,8 @@ def draw_dots(
 ) -> ScalarMappable:
     """Values of single rows as dots, with the map's axes."""
     _frame(ax, view)
-    return ax.scatter(rows["u"], rows["v"], _dot_size(rows), values, **{"lw": 0} | colours)
+    colours.setdefault("lw", 0)
+    return ax.scatter(rows["u"], rows["v"], _dot_size(rows), values, **colours)
 
 
 def draw_regions(ax: Axes, view: View) -> None:
@@ -226,10 +225,9 @@ def _label_axis(ax: Axes, name: str, labels: dict[str, str]) -> None:
         axis.get_major_locator().set_params(nbins=4)  # type: ignore[call-arg]
 
 
-def _marker(count: int) -> dict[str, Any]:
-    return (
-        {"marker": "x", "s": 9, "linewidth": 0.6} if count <= _MOST_CROSSES else {"s": 2, "lw": 0}
-    )
+def _marker(rows: pd.DataFrame, colour: str) -> dict[str, Any]:
+    shape = {"marker": "x", "s": 9, "lw": 0.6} if len(rows) <= _MOST_CROSSES else {"s": 2, "lw": 0}
+    return {"color": colour, "zorder": 3, **shape}
 
 
 def _dot_size(rows: pd.DataFrame) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from spikecli.core.result import Scalar, Summary
+from spikecli.core.result import Result, Scalar, Summary
 from spikecli.core.words import in_words, number, split_metric
 from spikecli.runs.typeset import as_key
 from spikecli.study.summary import of_one_kind
@@ -29,13 +29,19 @@ def summary_of(
     """
     table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame([rows])
     table = table if "draws" in table else table.rename(columns={"repeats": "draws"})
-    keys = [key for key in keys if key in table and table[key].map(as_key).nunique() > 1]
+    keys = _varying(table, keys)
     filled = [name for name in table if table[name].notna().any()]
     wanted = [name + end for name in names if name in filled for end in ("", "_low", "_high")]
     wanted += ["draws", "substitutes"] * ("draws" in filled)
     known = [name for name in wanted if name in filled]
     shown = table[list(dict.fromkeys([*keys, *known]))].reset_index(drop=True)
     return Summary(sentence, shown, tuple(keys), tuple(headlines))
+
+
+def every_metric(result: Result) -> Summary:
+    """All the metrics that have a value, a row each."""
+    known = [pair for pair in result.metrics.items() if pd.notna(pair[1])]
+    return Summary("", pd.DataFrame(known, columns=["metric", "value"], dtype=object), ("metric",))
 
 
 def by_prefix(metrics: Mapping[str, Any], name: str, key: str = "method") -> pd.DataFrame:
@@ -61,7 +67,7 @@ def extremes(table: pd.DataFrame, name: str, keys: Sequence[str], subject: str =
     marked = known.assign(substitute=known.get("substitutes", 0) >= draws)
     rows = of_one_kind(marked).to_dict("records")
     least, most = (end(rows, key=lambda row: row[name]) for end in (min, max))
-    keys = [key for key in keys if key in table and table[key].map(as_key).nunique() > 1]
+    keys = _varying(table, keys)
 
     def place(row: Mapping[Any, Any]) -> str:
         words = [f"{key}=" * (key != "method") + as_key(row[key]) for key in keys]
@@ -74,3 +80,7 @@ def extremes(table: pd.DataFrame, name: str, keys: Sequence[str], subject: str =
         span = f"is {number(least[name])} throughout"
     rest = ", without the rows of the pseudo-inverse" * (len(rows) < len(known))
     return f"{subject} {in_words(name)} {span}{rest}."
+
+
+def _varying(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    return [key for key in keys if key in table and table[key].nunique(dropna=False) > 1]

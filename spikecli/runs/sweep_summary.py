@@ -35,7 +35,7 @@ def summarise_sweep(sweep: Result, headlines: Sequence[str]) -> Summary:
         shared = {key: group[0][key] for key in keys} | {"draws": row.get("draws")}
         shared["status"] = row["status"] if (jobs["status"] != FINISHED).any() else None
         methods = _records(by_prefix(row, main)) if method else []
-        rows += [row | of_method | shared for of_method in methods or [{}]]
+        rows += [row | of_method | shared for of_method in methods or [{"method": ""}]]
     table, keys = pd.DataFrame(rows, dtype=object), [*keys, "method"]
     counts = [f"{count:,} {name}" for name, count in list(sweep.metrics.items())[1:] if count]
     sentences = [f"{counted(len(jobs), 'job')}: {', '.join(counts)}."]

@@ -10,13 +10,9 @@ from rich.cells import cell_len, set_cell_size
 
 from spikecli.core.errors import printable
 from spikecli.core.result import Summary
-from spikecli.core.words import in_words, number, with_interval
-from spikecli.study.summary import SIGNS, Share, shares
+from spikecli.core.words import in_words, is_number, number, with_interval
+from spikecli.study.summary import MARKS, SIGNS, shares
 
-_MARKS = {
-    Share.ALL: "The pseudo-inverse, not the estimator asked for.",
-    Share.SOME: "Without the draws that needed the pseudo-inverse.",
-}
 _MEANINGS = {
     "interpolates": "whether the fit passes through every training label",
     "train_mse": "mean squared error on the training labels",
@@ -66,6 +62,7 @@ _SPECIAL |= {
     "λ": r"$\lambda$",  # Unicode spells it "lamda".
     "Λ": r"$\Lambda$",
 }
+_SYMBOLS = {"rho": r"$\rho$", "gamma": r"$\gamma$", "n": "$n$", "d": "$d$"}
 _GREEK = re.compile("[α-ξπρσ-ωΓΔΘΞΠΣΦΨΩ]")
 
 
@@ -78,7 +75,7 @@ def as_text(summary: Summary, width: int, most_rows: int | None = None) -> list[
     if not keys:
         values = [cells[0] for cells in columns.values()]
         meanings = [_meaning(name) for name in columns]
-        return _aligned([list(map(_one_line, columns)), values, meanings]) + notes(summary)
+        return _aligned([list(map(_one_line, columns)), values, meanings]) + _notes(summary)
     headed = [[_one_line(name), *cells[:most_rows]] for name, cells in columns.items()]
     blocks = [headed[: keys + 1]]
     for column in headed[keys + 1 :]:
@@ -88,13 +85,14 @@ def as_text(summary: Summary, width: int, most_rows: int | None = None) -> list[
     lines = [line for block in blocks for line in ("", *_aligned(block))][1:]
     if most_rows and count > most_rows:
         lines.append(f"  … and {count - most_rows:,} more rows, which verbose=true prints")
-    return lines + notes(summary)
+    return lines + _notes(summary)
 
 
 def as_latex(summary: Summary) -> str:
     """A `tabular` with the rules of booktabs, for `\\input`."""
     columns = _cells(summary, _escaped, _mathematics)
     names = [_escaped(name if name in summary.keys else in_words(name)) for name in columns]
+    names = [_SYMBOLS.get(name, name) for name in names]
     if summary.keys:
         rows = [names, *zip(*columns.values(), strict=True)]
     else:
@@ -103,14 +101,14 @@ def as_latex(summary: Summary) -> str:
     (head, *body), count = (" & ".join(row) + r" \\" for row in rows), len(rows[0])
     below = [
         rf"\multicolumn{{{count}}}{{l}}{{\footnotesize {_escaped(note)}}} \\"
-        for note in notes(summary)
+        for note in _notes(summary)
     ]
     lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{'l' * count}}}", r"\toprule"]
     lines += [head, r"\midrule", *body, r"\bottomrule", *below, r"\end{tabular}"]
     return "\n".join(lines) + "\n"
 
 
-def notes(summary: Summary) -> list[str]:
+def _notes(summary: Summary) -> list[str]:
     """What the brackets and the marks in the table mean."""
     table, found = summary.table, []
     draws = table["draws"].dropna() if "draws" in table else pd.Series([1])
@@ -121,7 +119,7 @@ def notes(summary: Summary) -> list[str]:
         basis += " Brackets are 95% intervals."
     found += [basis.strip()] if basis else []
     present = set(shares(table))
-    return found + [f"{SIGNS[share]} {text}" for share, text in _MARKS.items() if share in present]
+    return found + [f"{SIGNS[share]} {text}" for share, text in MARKS.items() if share in present]
 
 
 def _cells(
@@ -135,10 +133,10 @@ def _cells(
         for name in names:
             value = row[name]
             if name in summary.keys:
-                yield (numeral if _is_number(value) else text)(as_key(value))
+                yield (numeral if is_number(value) else text)(as_key(value))
             elif pd.isna(value):
                 yield ""
-            elif not _is_number(value):
+            elif not is_number(value):
                 yield text(as_key(value))
             else:
                 ends = (row.get(f"{name}_{end}") for end in ("low", "high"))
@@ -158,15 +156,11 @@ def as_key(value: Any) -> str:
     """A setting or a label as it is typed."""
     if pd.isna(value) or isinstance(value, bool):
         return "null" if pd.isna(value) else str(value).lower()
-    return number(value, 6) if _is_number(value) else str(value)
+    return number(value, 6) if is_number(value) else str(value)
 
 
 def _meaning(name: str) -> str:
     return next((words for form, words in _MEANINGS.items() if re.fullmatch(form, name)), "")
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and value == value
 
 
 def _one_line(text: str) -> str:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -94,7 +95,8 @@ def _of_table(data: Dataset) -> Chart | None:
     if data.train.inputs.dtype != torch.float64 or not (is_globe or len(coding.columns) < 100):
         return None  # Images, and tables so wide that they need no closer look.
     columns = list(zip(coding.columns, coding.spans, strict=True))
-    varying = [(c, span) for c, span in columns if data.train.inputs[:, span].diff(dim=0).any()]
+    changing = (pair for pair in columns if data.train.inputs[:, pair[1]].diff(dim=0).any())
+    varying = list(islice(changing, 3))
     drawn = columns[1::-1] if is_globe else sorted(varying, key=lambda c: bool(c[0].levels))
     if not 0 < len(drawn) <= 2 or (len(drawn) == 1 and drawn[0][0].levels):
         return None

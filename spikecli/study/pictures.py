@@ -57,7 +57,9 @@ def picture_of(
         return Picture({}, {})
     shown = _shown_rows(data, "test", len(tested.rows.inputs))
     rows, parts = tested.rows.take(shown), tested.parts.mapped(*[itemgetter(shown)] * 2)
-    uncertainty = {name: at[shown] for name, at in tested.uncertainty.items() if not has_classes}
+    uncertainty: Uncertainty = {
+        name: values[shown] for name, values in tested.uncertainty.items() if not has_classes
+    }
     is_short = len(data.train) <= _MOST_ROWS_FOR_A_BAND and model.is_conformal(DEFAULT_LEVEL)
     if level is None and is_series and is_short and (chart is None or chart.view == "curve"):
         with suppress(SpikeError):  # Not every model has a deviation.

@@ -38,6 +38,11 @@ class Share(IntEnum):
 
 #: What marks a number in a table.
 SIGNS = {Share.NONE: "", Share.ALL: "*", Share.SOME: "†"}
+#: What those signs, and the marks in plots, mean.
+MARKS = {
+    Share.ALL: "the pseudo-inverse, not the estimator asked for (beyond float64)",
+    Share.SOME: "leaves out the draws that needed the pseudo-inverse, so it is no fair sample",
+}
 
 
 def summarise(

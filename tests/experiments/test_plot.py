@@ -248,7 +248,7 @@ def test_several_columns_keep_the_points_that_each_has_alone(sweep, tmp_path):
     (ax,) = figure.axes
     assert (tuple(figure.get_size_inches()), ax.get_xlim()) == ((3.25, 2.5), (5, 40))
     assert (ax.get_ylim()[0], ax.get_yscale(), figure.get_suptitle()) == (0, "linear", "")
-    assert "kernel & n & test MSE & excess risk" in (tmp_path / "plot/summary.tex").read_text()
+    assert "kernel & $n$ & test MSE & excess risk" in (tmp_path / "plot/summary.tex").read_text()
 
 
 @pytest.mark.slow

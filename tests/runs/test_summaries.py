@@ -128,3 +128,15 @@ def test_the_tables_compile_and_names_stay_text(cli, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout
     assert r"a\_b \& c\%" in (tmp_path / "odd.tex").read_text("utf-8")
+
+
+def test_without_the_true_function_a_constant_is_the_yardstick():
+    frame = pd.DataFrame({"x": range(40), "y": [float(x % 20) for x in range(40)]})
+    result = spikecli.run("dataset.target=y", "estimator=nearest", data=frame)
+    test, constant = (f"{result.metrics[name]:.3g}" for name in ("test_mse", "baseline_mse"))
+    expected = f"Test MSE {test}, where always predicting the training mean has {constant}."
+    assert result.summary.sentence == f"Fits all 32 labels. {expected}"
+    untested = spikecli.run(
+        "dataset.target=y", "estimator=nearest", "dataset.test_fraction=0", data=frame
+    )
+    assert "not known" in untested.summary.sentence

@@ -16,10 +16,11 @@ from spikecli.config.settings import Settings
 from spikecli.core.checks import Rule, flattened
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.result import Result, Scalar, Summary
+from spikecli.core.words import is_number
 from spikecli.data.names import listed
 from spikecli.data.tasks import MEASURES
 from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.plot.conditions import as_text, conditions_of, is_number
+from spikecli.experiments.plot.conditions import as_text, conditions_of
 from spikecli.experiments.plot.points import point_tables
 from spikecli.experiments.plot.sources import Entry, Row, entries_of, rows_of
 from spikecli.runs.directory import RunDirectory

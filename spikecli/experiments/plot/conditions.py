@@ -5,11 +5,11 @@ import operator
 import re
 import shlex
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any, NamedTuple
 
 from spikecli.core.checks import whole_as_int
 from spikecli.core.errors import InputError, SettingError
+from spikecli.core.words import is_number
 from spikecli.data.names import listed
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -71,10 +71,6 @@ def as_text(cell: Any) -> str:
     if cell is None or isinstance(cell, bool):
         return "null" if cell is None else str(cell).lower()
     return str(whole_as_int(cell) if is_number(cell) and abs(cell) < 1e16 else cell)
-
-
-def is_number(cell: Any) -> bool:
-    return isinstance(cell, Real) and not isinstance(cell, bool) and math.isfinite(cell)
 
 
 def _is_equal(cell: Any, value: str) -> bool:

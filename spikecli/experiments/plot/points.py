@@ -9,8 +9,9 @@ import pandas as pd
 from spikecli.analysis.intervals import Interval
 from spikecli.config.groups import GROUPS
 from spikecli.core.errors import InputError, warn
+from spikecli.core.words import is_number
 from spikecli.data.names import listed
-from spikecli.experiments.plot.conditions import as_text, is_number
+from spikecli.experiments.plot.conditions import as_text
 from spikecli.experiments.plot.sources import Row
 from spikecli.study.summary import pooled
 

@@ -78,6 +78,8 @@ class Curves:
         self._xs, self._ys = defaultdict[Axes, list](list), defaultdict[Axes, list](list)
         self._logs: dict[Axes, Log] = {}
         self._shares: set[int] = set()
+        #: The largest value that each panel's quantity can take.
+        self.ceilings: dict[Axes, float] = {}
 
     def draw(
         self,
@@ -102,7 +104,7 @@ class Curves:
         """
         ax, x, rows = self.axes[panel], x or self.x, self.table if rows is None else rows
         if ax not in self._logs:
-            self._logs[ax] = log
+            self._logs[ax], self.ceilings[ax] = log, range_of(y)[1]
             ax.set(xlabel=in_words(x), ylabel=in_words(y))
         if y not in rows or rows[y].isna().all():
             return
@@ -154,6 +156,9 @@ class Curves:
                 _scale_x(ax, pd.concat(xs), self.log_x, place.get_gridspec().ncols)
             if ys := [values for other in with_y for values in self._ys[other]]:
                 _scale_y(ax, np.concatenate(ys), self._logs.get(ax, "auto"), least_span)
+            (bottom, top), most = ax.get_ylim(), max(self.ceilings.get(a, np.inf) for a in with_y)
+            if top > most > bottom and ax.get_yscale() == "linear":
+                ax.set_ylim(top=min(top, most + (most - bottom) / 50))
             ax.xaxis.label.set_visible(len(with_x) == 1 or place.is_last_row())
             ax.yaxis.label.set_visible(len(with_y) == 1 or place.is_first_col())
             ax.set_visible(ax in self._logs)
@@ -197,17 +202,20 @@ def draw_measured(
     """`measures`, with a panel for each of the first results of the run's measures."""
     if not (names := result.measured[:_MOST_PANELS]):
         return {}
-    plot = Curves(table, x, hue, shape=in_rows(len(names)), height=2.1)
+    across = 2 if len(names) == 4 else 3
+    plot = Curves(table, x, hue, shape=in_rows(len(names), across), height=2.1)
     for panel, name in enumerate(names):
-        plot.draw(panel, name)
+        plot.draw(panel, name, log=False if is_share(name) else "auto")
         if (signal := f"signal_{name}") in table:
-            apart = table[~np.isclose(table[signal], table[name], rtol=0.01)]
-            plot.draw(panel, signal, apart, "the signal part", linestyle="--", marker="x")
-    figure = plot.finish()
-    for ax, name in zip(plot.axes, names, strict=False):
-        (bottom, top), most = ax.get_ylim(), range_of(name)[1]
-        ax.set_ylim(top=min(top, most + (most - bottom) / 50))  # An AUC ends at 1.
-    return {"measures": figure}
+            apart = table[~np.isclose(*table[[signal, name]].to_numpy(float).T, rtol=0.01)]
+            hollow: dict[str, Any] = {"marker": "s", "markersize": 3.5, "fillstyle": "none"}
+            plot.draw(panel, signal, apart, "the signal part", linestyle="--", **hollow)
+    return {"measures": plot.finish()}
+
+
+def is_share(measure: str) -> bool:
+    """Whether it lies from 0 to 1 and is no error, so that its logarithm would tell nothing."""
+    return measure.endswith(("_share", "_auc")) or "coverage" in measure
 
 
 def levels(table: pd.DataFrame, column: str | None) -> list[Any]:

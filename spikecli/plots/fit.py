@@ -156,6 +156,8 @@ def _function(view: View) -> Figure:
     else:
         draw_curve(ax, view, bool(view.table["spike"].any()))
         hold_range(ax, view.known, view.fitted)
+        if {"series", "sampled"} <= view.labels.keys() and "std" not in view.table:
+            add_note(figure, "a long series has its band only with std=true")
     add_legend(figure)
     return figure
 

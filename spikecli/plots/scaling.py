@@ -11,7 +11,7 @@ from spikecli.analysis.intervals import median_interval
 from spikecli.analysis.laws import FORMULAS, Law
 from spikecli.analysis.rates import LEVEL
 from spikecli.core.result import Result
-from spikecli.plots.curves import DASHED, DOTTED, GUIDE, Curves, draw_measured, levels
+from spikecli.plots.curves import DASHED, DOTTED, GUIDE, Curves, draw_measured, is_share, levels
 from spikecli.plots.marks import add_note
 from spikecli.plots.style import BAND, BLACK, GREEN, GREY, ORANGE, PURPLE, in_words, plain
 from spikecli.study.summary import Share, shares, summarise
@@ -68,6 +68,8 @@ def _with_verdicts(
         names[rate["method"]] = f"{plain(rate['method'])}{rules}: " * (len(rates) > 1) + _verdict(
             rate
         )
+        if is_share(measure):  # It has no verdict, and its slope says little.
+            names[rate["method"]] = plain(rate["method"]) + rules
         if pd.notna(rate["theory_exponent"]) and pd.notna(rate["exponent"]):
             is_used = curves["n"].between(rate["fitted_from"], rate["fitted_to"])
             used = curves[is_used & (curves["method"] == rate["method"])]
@@ -153,7 +155,8 @@ def _draw_risk(
     plot: Curves, panel: int, rows: pd.DataFrame, rates: pd.DataFrame, measure: str
 ) -> None:
     ax, noises = plot.axes[panel], rates["noise_variance"].dropna().unique()
-    plot.draw(panel, "risk", rows, log=True)
+    plot.draw(panel, "risk", rows, log=not is_share(measure))
+    plot.ceilings[ax] = 1 if is_share(measure) else np.inf
     band = ", with its 95% band" * bool(rows["risk_low"].notna().any())
     ax.set(xlabel=f"n{_shared_rules(rates)}", ylabel=in_words(measure) + band)
     if measure.endswith("excess_risk"):
@@ -164,8 +167,9 @@ def _draw_risk(
 
 def _draw_parts(plot: Curves, rows: pd.DataFrame, label: str) -> None:
     plot.draw(1, "variance", rows, "variance", log=True)
-    is_rounding = rows["bias_squared"] < 1e-16 * rows["variance"]  # It would flatten the rest.
-    plot.draw(1, "bias_squared", rows[~is_rounding], "bias²", **_HOLLOW)
+    # A bias far below all variances would flatten them, so its curve ends there.
+    is_tiny = rows["bias_squared"] < 1e-4 * rows["variance"].where(rows["variance"] > 0).min()
+    plot.draw(1, "bias_squared", rows[~is_tiny], "bias²", **_HOLLOW)
     plot.axes[1].set_ylabel(label)
 
 

@@ -23,7 +23,7 @@ from spikecli.study.deviation import uncertainty_at
 # More dots than this cannot be told apart.
 _MOST_POINTS = 2000
 MOST_CURVES = 6
-# Up to so many rows, a series' band costs a fraction of a second, and needs no asking.
+# Up to so many rows, a series' band costs a few seconds at most, and needs no asking.
 _MOST_ROWS_FOR_A_BAND = 3000
 
 

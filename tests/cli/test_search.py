@@ -34,7 +34,7 @@ def test_a_search_reports_its_best_trial_and_resumes(cli):
     assert resumed.err.count("ok: ") == 1
     assert resumed.table("summary")["job"][:3].tolist() == trials["job"].tolist()
     (ax,) = draw_sweep(spikecli.load(run.path))["summary"].axes
-    assert (ax.get_xlabel(), ax.get_ylabel()) == ("rho", "test_mse")
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("rho", "test MSE")
 
 
 @pytest.mark.slow

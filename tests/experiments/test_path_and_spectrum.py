@@ -84,7 +84,7 @@ def test_both_paths_climb_to_the_interpolant_through_condition_o(tmp_path):
     assert result.metrics["interpolant_risk"] == pytest.approx(
         spikecli.run(*SMALL).metrics["excess_risk"]
     )
-    assert "(O) holds" in [text.get_text() for text in figure.legends[0].texts]
+    assert "overfits" in [text.get_text() for text in figure.legends[0].texts]
 
 
 def test_a_path_does_not_pass_off_the_pseudo_inverse_as_its_end(tmp_path):

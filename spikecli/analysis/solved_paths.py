@@ -12,7 +12,7 @@ from torch import Tensor
 
 from spikecli.analysis.bias_variance import noiseless_system
 from spikecli.analysis.modes import errors_of
-from spikecli.core.errors import NumericalError, PseudoInverseWarning
+from spikecli.core.errors import CapacityError, NumericalError, PseudoInverseWarning, warn
 from spikecli.data import Dataset, Regression
 from spikecli.methods import KernelEstimator
 from spikecli.methods.problem import Problem
@@ -57,16 +57,23 @@ class SolvedPaths:
         return least, 100 * self.largest
 
     def along(self, filters: Sequence[Filter]) -> list[dict[str, float]]:
-        """The errors of each filter. They are NaN for an interpolant that float64 cannot reach."""
+        """The errors of each filter. They are NaN for one that the solves cannot reach."""
         ends = [at for at, each in enumerate(filters) if each.is_inverse and not each.ridge]
         places = sorted(set(range(len(filters))).difference(ends))
         found = dict.fromkeys(ends, self._end) if ends else {}
         others = [filters[at] for at in places]
-        for members, weights, c, fitted, _ in self.factor.expansions(others):
+        for group in self.factor.groups(others):
+            try:
+                weights, c, fitted, _ = self.factor.expand(
+                    others, group, self.factor.system.targets
+                )
+            except NumericalError as error:
+                warn(f"Some points of the path are left empty. {error}")
+                continue
             sums = c, fitted, self._predict(c)
-            for member, row in zip(members, weights, strict=True):
+            for member, row in zip(group.members, weights, strict=True):
                 found[places[member]] = self._errors(*(values @ row for values in sums))
-        return [dict(found[at]) for at in range(len(filters))]
+        return [dict(found.get(at) or self._unreached) for at in range(len(filters))]
 
     @cached_property
     def _interpolant(self) -> Solution | None:
@@ -74,7 +81,7 @@ class SolvedPaths:
         try:
             with warnings.catch_warnings(action="ignore", category=PseudoInverseWarning):
                 solution = solver.factorize(system, kernel, Ridge()).solution(system.targets)
-        except NumericalError:
+        except (NumericalError, CapacityError):  # The latter is the pseudo-inverse's.
             return None
         return None if solution.details.get("substitute") else solution
 
@@ -82,6 +89,10 @@ class SolvedPaths:
     def _end(self) -> dict[str, float]:
         if end := self._interpolant:
             return self._errors(end.coefficients, end.fitted, self._predict(end.coefficients))
+        return self._unreached
+
+    @cached_property
+    def _unreached(self) -> dict[str, float]:
         zeros = torch.zeros_like(self.factor.system.targets)
         return dict.fromkeys(self._errors(zeros, zeros, self._predict(zeros)), math.nan)
 

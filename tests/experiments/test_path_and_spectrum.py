@@ -47,6 +47,7 @@ def test_a_point_of_the_path_is_the_fit_with_that_setting(estimator, key):
     [
         ("estimator=gradient_flow", "t", "[0.01,1e6]"),
         ("estimator=gradient_descent", "steps", "[1,1e5]"),
+        ("estimator=ridge rho=1", "ridge", "[1,1e-15]"),
         ("estimator=ridge rho=1 noise=flip task=classify", "ridge", "[100,1e-3]"),
     ],
 )
@@ -58,6 +59,15 @@ def test_a_path_by_ridge_solves_is_that_of_the_spectrum(keys, along, ends):
     )
     columns = exact.columns.drop("variance")
     pd.testing.assert_frame_equal(solved[columns], exact[columns], rtol=1e-5, atol=1e-7)
+
+
+def test_a_path_by_ridge_solves_ends_where_they_fail():
+    keys = "experiment=path n=60 n_test=30 kernel=gaussian estimator=ridge rho=1 solver=cg"
+    path = "experiment.along=ridge", "experiment.ends=[1,1e-15]", "experiment.points=4"
+    with pytest.warns(SpikeWarning) as caught:
+        risks = spikecli.run(*keys.split(), *path, "repeats=1").tables["path"]["excess_risk"]
+    assert any("points of the path are left empty" in str(each.message) for each in caught)
+    assert risks.notna().iloc[[0, -1]].tolist() == [True, False]
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from spikecli.solvers import (
     GradientFlow,
     System,
 )
+from spikecli.solvers.iterative.chebyshev import ChebyshevFactor
 
 
 def rows(n):
@@ -66,6 +67,14 @@ def test_the_flow_is_the_same_on_a_gpu():
         for at in ("cpu", "cuda")
     )
     assert relative_errors(on_gpu.fitted.cpu().numpy(), on_cpu.fitted.numpy(), y).max() < 2e-6
+
+
+@pytest.mark.slow
+def test_a_crowded_top_of_the_spectrum_is_bounded_and_not_resolved():
+    x = torch.arange(600, dtype=torch.float64)[:, None]
+    factor = ChebyshevFactor(System.merge(x, x), Laplace(), GradientFlow(), ConjugateGradients())
+    excess = factor.largest / np.linalg.eigvalsh(np.exp(-cdist(x, x)))[-1] - 1
+    assert 0 < excess <= 1e-3
 
 
 def test_an_unstable_rate_is_refused():

@@ -13,13 +13,13 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from scipy.fft import dct
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 from torch import Tensor
 
 from spikecli.core.columns import as_columns, shaped_like
@@ -38,23 +38,32 @@ _REMAINDER = 0.4
 # What a new shift costs, in solves.
 _SETUP = 3
 _LOOSEST = 0.1
+# A narrow kernel on evenly spaced inputs has so many eigenvalues near the largest that Lanczos'
+# iteration needs thousands of products to part them. After so many restarts, a bound will do.
+_RESTARTS, _SLACK = 25, 1e-3
 
 _ANGLES = np.linspace(0, math.pi, _NODES)
 _X, _POLYNOMIALS = np.cos(_ANGLES), np.cos(np.arange(_MOST_TERMS)[:, None] * _ANGLES)
 
 
+class Group(NamedTuple):
+    """Filters, by their places (f,), that share so many solves at one shift."""
+
+    members: list[int]
+    shift: float
+    terms: int
+
+
 class Expansion(NamedTuple):
-    """The solves at one shift. A filter's coefficients are their sum with its weights.
+    """A group's solves. A filter's coefficients are their sum with its weights.
 
     Args:
-        members: the places (f,) of the filters that it serves.
         weights: of shape (f, terms).
         coefficients: of shape (m, k, terms).
         fitted: K times those, of the same shape.
         error: the largest bound on a filter's relative error.
     """
 
-    members: list[int]
     weights: Tensor
     coefficients: Tensor
     fitted: Tensor
@@ -86,7 +95,7 @@ class ChebyshevFactor(Factor):
 
     @cached_property
     def largest(self) -> float:
-        """The largest eigenvalue of W^½ K W^½, by Lanczos' iteration."""
+        """The largest eigenvalue of W^½ K W^½ by Lanczos' iteration, or up to 0.1% more."""
         points, root = self.system.points, self.system.root_counts[:, None]
         operator = operator_for(self.kernel, Request(points, points, 1, 10, in_norm=True))
 
@@ -97,12 +106,16 @@ class ChebyshevFactor(Factor):
         if not (image := product(start)).any() or m == 1:  # ARPACK takes neither.
             return float(image[0, 0] / start[0])
         matrix = LinearOperator((m, m), product, dtype=float)
-        # The eigenvalue's error is of the second order in that of the vector.
-        return float(eigsh(matrix, 1, v0=image[:, 0], ncv=min(m, 8), tol=self.tol)[0][0])
+        lanczos = partial(eigsh, matrix, 1, v0=image[:, 0], ncv=min(m, 8))
+        try:  # The eigenvalue's error is of the second order in that of the vector.
+            return float(lanczos(tol=self.tol, maxiter=_RESTARTS)[0][0])
+        except ArpackNoConvergence:
+            return (1 + _SLACK) * float(lanczos(tol=_SLACK)[0][0])
 
     def solution(self, targets: Tensor) -> Solution:
         estimator, columns = self.estimator, as_columns(targets)
-        (found,) = self.expansions([estimator], columns)
+        (group,) = self.groups([estimator])
+        found = self.expand([estimator], group, columns)
         c, fitted = found.coefficients @ found.weights[0], found.fitted @ found.weights[0]
         residual = float(self.system.residuals(c, fitted, estimator.ridge, columns).max())
         details = estimator.details(c.new_tensor([self.largest + estimator.ridge]), self.system.n)
@@ -110,15 +123,12 @@ class ChebyshevFactor(Factor):
         shaped = shaped_like(c, targets), shaped_like(fitted, targets)
         return Solution(*shaped, "chebyshev", residual, dict(details))
 
-    def expansions(
-        self, filters: Sequence[Filter], targets: Tensor | None = None
-    ) -> Iterator[Expansion]:
-        """Filters of targets (m, k), or the system's. Those of like strength share their solves."""
+    def groups(self, filters: Sequence[Filter]) -> Iterator[Group]:
+        """The filters in groups of like strength, which share their solves."""
         if not filters:
             return
         if not self.largest > 0:
             raise NumericalError("The kernel is 0 on all training inputs, so it has no spectrum.")
-        targets = self.system.targets if targets is None else targets
         strengths = np.array([self._gains(each, np.zeros(1)).item() for each in filters])
         decades = math.log10(max(strengths.max() * self.largest, 1))
         count = 1 + math.ceil(_SHIFTS_PER_DECADE * decades)
@@ -138,11 +148,13 @@ class ChebyshevFactor(Factor):
             place = np.unravel_index(served.argmax(), served.shape)
             members = np.flatnonzero(terms[:, place[1]] <= lengths[place]).tolist()
             terms[members] = math.inf
-            yield self._expand(filters, members, shifts[place[1]], int(lengths[place]), targets)
+            yield Group(members, shifts[place[1]], int(lengths[place]))
 
     def _gains(self, estimator: Filter, eigenvalues: np.ndarray) -> np.ndarray:
         mu = torch.from_numpy(np.append(eigenvalues, self.largest)) + estimator.ridge
-        return estimator.gain(mu, self.system.n)[:-1].numpy().reshape(eigenvalues.shape)
+        # Ridge's cut-off is for computed eigenvalues. Here the solves' residuals judge instead.
+        gains = 1 / mu if estimator.is_inverse else estimator.gain(mu, self.system.n)
+        return gains[:-1].numpy().reshape(eigenvalues.shape)
 
     def _series(self, estimator: Filter, shifts: np.ndarray) -> tuple[np.ndarray, ...]:
         """h's Chebyshev coefficients (s, terms), and at the nodes (s, nodes) h and (λ + r)/(λ + s).
@@ -168,10 +180,9 @@ class ChebyshevFactor(Factor):
         is_enough = self._remainders(estimator, shifts) <= _REMAINDER * self.tol
         return np.where(is_enough.any(axis=1), is_enough.argmax(axis=1) + 1, math.inf)
 
-    def _expand(
-        self, filters: Sequence[Filter], members: list[int], shift: float, terms: int, y: Tensor
-    ) -> Expansion:
-        """Solve for Tⱼ(X)·y, with X = slope·B − offset, each only as exactly as it counts."""
+    def expand(self, filters: Sequence[Filter], group: Group, y: Tensor) -> Expansion:
+        """Solve for Tⱼ(X)·y (m, k), with X = slope·B − offset, each as exactly as it counts."""
+        members, shift, terms = group
         slope, offset = 2 * shift * (1 + shift / self.largest), 1 + 2 * shift / self.largest
         weights, remainders, effects = np.zeros((3, len(members), terms))
         for row, member in enumerate(members):
@@ -201,7 +212,7 @@ class ChebyshevFactor(Factor):
             image = slope * coefficients[j] / system.counts[:, None] - offset * current
             previous, current = current, 2 * image - previous if j else image
         solves = coefficients.permute(1, 2, 0), fitted.permute(1, 2, 0)
-        return Expansion(members, y.new_tensor(weights), *solves, spent)
+        return Expansion(y.new_tensor(weights), *solves, spent)
 
 
 def _effects(weights: np.ndarray, offset: float) -> np.ndarray:

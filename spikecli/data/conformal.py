@@ -102,7 +102,9 @@ class Conformal(Part):
         if len(x) <= _FAR_MORE * len(self.inputs):
             return self._scales(self._features(x, signal, *self._neighbourhoods(x, groups)))
         gaps, places = (each[:, 0] for each in nearest(x, Points(self.inputs), 1))
-        return self._scales(self._features(x, signal, self._own_neighbourhoods[0][places], gaps))
+        near, own_gaps = (each[places] for each in self._own_neighbourhoods)
+        gaps = gaps.where(self.groups[places] != groups, own_gaps)
+        return self._scales(self._features(x, signal, near, gaps))
 
     def _scales(self, features: Tensor) -> Tensor:
         roots = (features * self._weights).sum(dim=2)

@@ -26,3 +26,19 @@ def test_the_scales_of_very_many_training_rows_follow_the_noise():
     signal = torch.zeros_like(residuals)
     scales = Conformal.of(x, signal, residuals, groups).training_scales(x, signal, groups)
     assert (scales / deviations).log().std() < 0.5 * deviations.log().std()
+
+
+def test_among_very_many_rows_none_is_near_to_its_own_group():
+    rng = np.random.default_rng(0)
+    x = torch.from_numpy(rng.random((200, 5)))
+    gaps = torch.cdist(x, x).fill_diagonal_(9).amin(dim=1, keepdim=True)
+    residuals, groups = (
+        gaps * torch.from_numpy(rng.choice([-1.0, 1.0], (200, 1))),
+        torch.arange(200),
+    )
+    conformal = Conformal(x, 0 * gaps, residuals, groups)
+    few, many = (
+        conformal.training_scales(x[rows], 0 * gaps[rows], groups[rows])
+        for rows in (groups, groups.repeat(11))
+    )
+    torch.testing.assert_close(many[:200], few)

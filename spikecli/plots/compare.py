@@ -62,6 +62,8 @@ def draw_comparison(result: Result) -> dict[str, Figure]:
     ax.set(xlabel=in_words(measure), ylim=(len(methods) - 0.4, -0.6))
     if spans_decades(repeats[measure].to_numpy(float)):
         ax.set_xscale("log")
+    elif draws.min() >= 0 < draws.max():  # Or a difference of 1% would fill the figure.
+        ax.set_xlim(-0.02 * ax.get_xlim()[1], 1.03 * ax.get_xlim()[1])
     if len(ax.get_legend_handles_labels()[1]) > 1:
         figure.legend(loc="outside lower center", ncols=3)
     figures = {"compare": figure} | draw_methods(result)

@@ -13,12 +13,13 @@ from spikecli.kernels.neural import ReluNNGP, ReluNTK
 from spikecli.kernels.radial import Dirac, Gaussian, Laplace, Matern, Radial
 from spikecli.kernels.spectral import Spectral
 from spikecli.kernels.transforms import Transformed
-from spikecli.kernels.views import Cycles, Warp
+from spikecli.kernels.views import Cycles, EqualArea, Warp
 from spikecli.kernels.zonal import Zonal
 
 __all__ = [
     "Cycles",
     "Dirac",
+    "EqualArea",
     "FeatureKernel",
     "Gaussian",
     "Kernel",

@@ -1,14 +1,19 @@
 """The maps that a learned kernel sees its inputs through."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from spikecli.data import Encoder
+from spikecli.geometry.points import Points
+from spikecli.geometry.stereographic import frame_at, project
 from spikecli.geometry.tiles import slices
 
 _VALUES_AT_ONCE = 2**20
+# A patch lies within 30° of its centre. Its map then changes no length by more than 4%.
+_LEAST_COSINE = 0.866
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,3 +75,33 @@ class Cycles(Encoder):
         turns = inputs[:, list(self.coordinates)] / inputs.new_tensor(self.periods)
         angles = 2 * torch.pi * turns
         return torch.cat([inputs, torch.stack([angles.cos(), angles.sin()], dim=2).flatten(1)], 1)
+
+
+@dataclass(frozen=True, eq=False)
+class EqualArea(Encoder):
+    """Lambert's azimuthal map of the unit sphere, from (m, 3) to a disc (m, 2) of radius 2.
+
+    Args:
+        frame: orthonormal rows (3, 3): the point at the disc's centre, and the two axes there.
+
+    Example:
+        >>> EqualArea(torch.eye(3))(torch.tensor([[1.0, 0, 0], [-1, 0, 0]])).tolist()
+        [[0.0, 0.0], [2.0, 0.0]]
+    """
+
+    frame: Tensor
+
+    @classmethod
+    def of_patch(cls, x: Tensor) -> Self | None:
+        """The map about the centre of the points (n, D), if they are a small patch of S²."""
+        if x.shape[1] != 3 or not Points(x).is_on_sphere:
+            return None
+        frame = frame_at(x.mean(dim=0))
+        return cls(frame) if (x @ frame[0]).min() >= _LEAST_COSINE else None
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        places, scales = project(inputs, self.frame.to(inputs))
+        # The antipode has no direction, and is given one.
+        return (places * scales.sqrt()[:, None]).where(
+            scales[:, None] > 1e-14, inputs.new_tensor([2, 0])
+        )

@@ -13,6 +13,8 @@ from spikecli.geometry.neighbours import close_pairs, least_distance, nearest
 from spikecli.geometry.ordering import coarse_to_fine, ordered_neighbours, predecessors
 from spikecli.geometry.points import Points
 from spikecli.geometry.spacing import median_distance, typical_distance
+from spikecli.geometry.stereographic import frame_at, project
+from spikecli.kernels import EqualArea
 
 
 def normal(*shape, seed=0):
@@ -168,3 +170,16 @@ def test_a_gpu_takes_differences_without_cdist(monkeypatch, left, right):
     torch.testing.assert_close(distances(x.cuda(), z.cuda()).cpu(), expected, rtol=1e-14, atol=0)
     same = z.cuda().requires_grad_()
     assert torch.autograd.grad(distances(same, same).sum(), same)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("pole", [(0.0, 0.0, -1.0), (1.0, 0.0, 0.0), (0.3, -0.5, 0.8)])
+def test_the_maps_of_the_sphere_keep_what_they_should(pole):
+    x, pole = torch.nn.functional.normalize(normal(50, 3)), torch.tensor(pole, dtype=torch.float64)
+    frame = frame_at(pole)
+    u, w = project(x, frame)
+    np.testing.assert_allclose(cdist(u, u) * np.sqrt(np.outer(w, w)), cdist(x, x), rtol=1e-12)
+    # A cap has the area of a disc whose radius is its chord.
+    chords = (x - pole / pole.norm()).norm(dim=1)
+    np.testing.assert_allclose(EqualArea(frame)(x).norm(dim=1), chords, rtol=1e-12)
+    assert EqualArea.of_patch(x) is None
+    assert EqualArea.of_patch(torch.nn.functional.normalize(pole + x / 10))

@@ -123,6 +123,11 @@ def test_a_patch_of_the_sphere_takes_plane_grids(small, radius, shape, precision
         assert require_entries(operator, lambda r: np.exp(-r / radius)) < allowed
 
 
+def test_a_kernel_that_hardly_falls_across_the_points_gets_fourteen_digits(small):
+    operator = ewald(Laplace(100.0), None, ball(1500, 2), DOUBLE)
+    assert require_entries(operator, lambda r: np.exp(-r / 100)) < 3e-14
+
+
 def test_too_few_layers_are_noticed(small, monkeypatch):
     monkeypatch.setattr(Chart, "layers", lambda chart, tolerance: Layers(2, chart.stretch))
     assert ewald(Laplace(0.3), None, patch(1500, 0.3), MEDIUM) is None

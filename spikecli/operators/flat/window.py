@@ -54,7 +54,7 @@ class Window:
     @cached_property
     def taper(self) -> ndarray:
         """A step from 1 down to 0, over the nodes that the grid needs to follow it exactly."""
-        nodes = 3 * self.width // 2
+        nodes = 7 * self.width // 4
         slopes = self(((np.arange(nodes) + 0.5) / nodes - 0.5) * self.width)
         return slopes[::-1].cumsum()[::-1] / slopes.sum()
 

@@ -7,6 +7,7 @@ from spikecli.core.cards import slowdown
 from spikecli.core.checks import Count
 from spikecli.core.memory import largest_order
 from spikecli.kernels import Kernel
+from spikecli.kernels.structure import leaves
 from spikecli.operators import Request, offer_for
 from spikecli.solvers.base import Factor, Fallback, Solver
 from spikecli.solvers.direct.dense import DenseSolver
@@ -26,10 +27,12 @@ class _Rates(NamedTuple):
     cholesky_per_cube: float
     preconditioner_per_point: float
     spatial_per_point: float  # Where landmarks or neighbours alone serve.
+    applying_per_point: float  # In each iteration, where they do not.
 
 
-_RATES = {"cpu": _Rates(5.0, 9e-3, 6e4, 5e4), "cuda": _Rates(0.03, 1e-5, 2e4, 1e4)}
-FEWEST_ITERATIONS, _USUAL_ITERATIONS = 12, 50
+_RATES = {"cpu": _Rates(5.0, 9e-3, 6e4, 5e4, 1.5e3), "cuda": _Rates(0.03, 1e-5, 2e4, 1e4, 0.0)}
+# Beyond space, and without a ridge, a kernel that is smoother than Laplace takes the most.
+FEWEST_ITERATIONS, _ROUGH_ITERATIONS, _SMOOTH_ITERATIONS = 12, 40, 250
 
 
 class Costs(NamedTuple):
@@ -60,8 +63,12 @@ def costs(gram: Gram) -> Costs:
         return Costs(dense, setup, 0.0, 0)
     quick = gram.quick_offer
     setup += quick.setup
-    likely = FEWEST_ITERATIONS if is_spatial else _USUAL_ITERATIONS
-    return Costs(dense, setup, max(quick.product, 1.0), likely)
+    if is_spatial:
+        return Costs(dense, setup, max(quick.product, 1.0), FEWEST_ITERATIONS)
+    orders = [leaf.sobolev_order(coordinates) for leaf in leaves(kernel.smooth_part() or kernel)]
+    is_rough = any(order and order <= coordinates / 2 + 1 for order in orders)
+    iteration = max(quick.product + n * rates.applying_per_point, 1.0)
+    return Costs(dense, setup, iteration, _ROUGH_ITERATIONS if is_rough else _SMOOTH_ITERATIONS)
 
 
 @dataclass(frozen=True)
@@ -107,7 +114,7 @@ class AutoSolver(Solver):
         cost = costs(gram)
         if cost._replace(likely_iterations=FEWEST_ITERATIONS).cg < cost.dense < cost.cg:
             likely = gram.sketch.likely_iterations(estimator.ridge / system.counts)
-            cost = cost._replace(likely_iterations=likely)
+            cost = cost._replace(likely_iterations=min(likely, cost.likely_iterations))
         if cost.dense <= cost.cg:
             return dense
         affordable = min(self.max_iter, int(2 * cost.dense / cost.iteration))

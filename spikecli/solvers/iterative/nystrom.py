@@ -112,11 +112,9 @@ def _grown(kernel: Kernel, demand: Demand, whole: Tensor, dtype: torch.dtype) ->
     """Draw pivots in proportion to what is still missed, for as long as they pay."""
     x, diagonal, rng = demand.x, demand.diagonal, Draw().rng("pivots")
     n, device = len(x), whole.device
-    rank = demand.rank(n / _PIVOTS_AT_ONCE, dtype)
-    for _ in range(3):  # Towards the rank that would pay if L missed all of K.
-        rank = demand.rank(
-            float((whole / (diagonal + whole)).nan_to_num(0).sum()) / (rank or 1), dtype
-        )
+    rank, most = _PIVOTS_AT_ONCE, float((whole / (diagonal + whole)).nan_to_num(0).sum())
+    for _ in range(4):  # Towards the rank that would pay if L missed all of K.
+        rank = demand.rank(most / max(1, rank), dtype)
     require_bytes(dtype.itemsize * n * rank, device, f"solver=cg at n={n:,}", "Use fewer points.")
     matrix, factor = operator_for(kernel, Request(x, x, columns=0)), empty(n, rank, dtype, device)
     found, filled = Nystrom(factor[:, :0], whole, whole), 0

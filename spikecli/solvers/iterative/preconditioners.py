@@ -101,7 +101,7 @@ class Preconditioner:
 
 @dataclass(frozen=True, eq=False)
 class _Woodbury:
-    """G (n, n) as `whitener`, B (n, rank) as `scales` (n, 1) · `factor`, (I + BᵀB)⁻¹ as `core`."""
+    """G (p, n) as `whitener`, B (p, rank) as `scales` (p, 1) · `factor`, (I + BᵀB)⁻¹ as `core`."""
 
     whitener: csr_array | CellRows
     scales: Tensor
@@ -191,12 +191,9 @@ class Sketch:
         return float(self._low_rank.missed.median()) / 30
 
     def likely_iterations(self, ridges: Tensor) -> float:
-        """How many the first preconditioner should take with ridges (n,), judged by L."""
+        """How many L and a diagonal should take with ridges (n,). Neighbours may save some."""
         added, floor = self._added(ridges)
-        low_rank = self._nystrom(added, 1)
-        if self._suits_diagonal(added, floor):
-            return likely_iterations(low_rank.excess(added + floor))
-        return _LONG_ROUND
+        return likely_iterations(self._nystrom(added, 1).excess(added + floor))
 
     def preconditioners(self, ridges: Tensor) -> Iterator[Preconditioner]:
         """For ridges (n,): the one that should be quickest, and then ever stronger ones.

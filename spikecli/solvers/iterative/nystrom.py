@@ -29,11 +29,11 @@ _BLOCKS, _LEAST_ROWS = 16, 2048
 # Up to here, float32 keeps more than a digit.
 _LARGEST_SINGLE_TRACE = 5e5
 # The nominal time of a multiplication and an addition, in a float32 matrix product.
-_MULTIPLYING = {"cpu": 0.022, "cuda": 6e-5}
+_MULTIPLYING = {"cpu": 0.028, "cuda": 6e-5}
 # To make an entry of L and to read it in each iteration takes as long as so many of those.
 _ENTRY = 400
-# The iterations fall about like 1/√rank, so the sum is least where L takes this share of them.
-_SHARE = 1 / 4
+# The iterations fall about like rank^−0.4, so the sum is least where L takes this share of them.
+_SHARE = 1 / 5
 # An L that has had this share of its time is not built again for the rest.
 _NEARLY = 0.4
 

@@ -17,7 +17,7 @@ from spikecli.core.result import Result, Summary
 from spikecli.core.seeds import Draw
 from spikecli.core.words import number
 from spikecli.experiments.base import Experiment, Figures
-from spikecli.experiments.titles import name_of
+from spikecli.experiments.summaries.titles import name_of
 from spikecli.methods import TheoryActivation, settled
 from spikecli.runs.summaries import summary_of
 

@@ -15,7 +15,7 @@ from spikecli.core.errors import InputError, warn
 from spikecli.core.parts import Part
 from spikecli.core.result import Result, Summary
 from spikecli.data import File
-from spikecli.experiments.titles import title_of
+from spikecli.experiments.summaries.titles import title_of
 from spikecli.runs.summaries import every_metric
 from spikecli.study import Case, Study
 from spikecli.study.loop import NO_TEST_ROWS

@@ -11,8 +11,8 @@ from spikecli.data import Classification, Predictor, Regression
 from spikecli.data.tasks import Uncertainty
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.classes import class_tables
-from spikecli.experiments.fit_summary import summarise_fit
 from spikecli.experiments.requirements import only_case
+from spikecli.experiments.summaries.fit import summarise_fit
 from spikecli.experiments.suspects import suspect_outputs
 from spikecli.experiments.tables import column_tables, prediction_table
 from spikecli.kernels import Learned

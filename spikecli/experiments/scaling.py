@@ -17,8 +17,8 @@ from spikecli.data import Regression
 from spikecli.experiments import joint_limits
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import require_ascending
-from spikecli.experiments.scaling_summary import summarise_scaling
 from spikecli.experiments.sizes import by_curve, fit_sizes, in_dimensions, resized, sizes_for
+from spikecli.experiments.summaries.scaling import summarise_scaling
 from spikecli.kernels import Gaussian
 from spikecli.study import Case, Study
 from spikecli.study.curves import learning_curve, trend

@@ -110,7 +110,7 @@ class Curves:
             return
         if self._logs[ax] is True and (rows[y] > 0).any():
             rows = rows.assign(**{y: rows[y].where(rows[y] > 0)})
-        line = {"marker": "o", "markersize": 2.5, "linewidth": 1} | line
+        line = {"marker": "o", "markersize": 2.5, "linewidth": 1, **line}
         for index, (level, colour) in enumerate(self.colours.items()):
             curve = rows if self.hue is None else rows[rows[self.hue] == level]
             places, look = curve[x], {"color": colour, "label": self.names.get(level)} | line
@@ -207,7 +207,7 @@ def draw_measured(
     for panel, name in enumerate(names):
         plot.draw(panel, name, log=False if is_share(name) else "auto")
         if (signal := f"signal_{name}") in table:
-            apart = table[~np.isclose(*table[[signal, name]].to_numpy(float).T, rtol=0.01)]
+            apart = table[~np.isclose(table[signal].astype(float), table[name].astype(float), 0.01)]
             hollow: dict[str, Any] = {"marker": "s", "markersize": 3.5, "fillstyle": "none"}
             plot.draw(panel, signal, apart, "the signal part", linestyle="--", **hollow)
     return {"measures": plot.finish()}

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -115,7 +116,7 @@ def _notes(summary: Summary) -> list[str]:
     ends = dict.fromkeys(number(int(end)) for end in (draws.min(), draws.max()) if pd.notna(end))
     basis = f"From {' to '.join(ends)} draws." if draws.max() > 1 else ""
     lows = table.filter(regex="_low$")
-    if any((lows[name] < table[f"{name[:-4]}_high"]).any() for name in lows):
+    if any((lows[name] < table[f"{name[:-4]}_high"]).any() for name in lows.columns):
         basis += " Brackets are 95% intervals."
     found += [basis.strip()] if basis else []
     present = set(shares(table))
@@ -127,9 +128,13 @@ def _cells(
 ) -> dict[str, list[str]]:
     """The cells of each column that is shown. Its numbers have their row's mark for substitutes."""
     table = summary.table
-    hidden = {"draws", "substitutes", *(name + end for name in table for end in ("_low", "_high"))}
+    hidden = {
+        "draws",
+        "substitutes",
+        *(name + end for name in table.columns for end in ("_low", "_high")),
+    }
 
-    def cells(row: dict[str, Any], mark: str) -> Iterator[str]:
+    def cells(row: dict[Any, Any], mark: str) -> Iterator[str]:
         for name in names:
             value = row[name]
             if name in summary.keys:
@@ -140,7 +145,7 @@ def _cells(
                 yield text(as_key(value))
             else:
                 ends = (row.get(f"{name}_{end}") for end in ("low", "high"))
-                known = [end for end in ends if pd.notna(end)]
+                known = [float(end) for end in ends if isinstance(end, Real) and end == end]
                 is_count = isinstance(value, int) and not known
                 shown = [number(value)] if is_count else with_interval(value, *known)
                 estimate, *interval = map(numeral, shown)

@@ -118,7 +118,7 @@ def _of_table(data: Dataset) -> Chart | None:
     points = coordinates(torch.cat([data.train.inputs, *others]))
     if not len(points := points[~points.isnan().any(dim=1)]):
         return None
-    labels = {}
+    labels: dict[str, str] = {}
     for axis, (column, _) in zip("uv", drawn, strict=False):
         labels |= {f"{axis}_kind": column.kind, f"{axis}_levels": json.dumps(column.levels)}
     if any(column not in drawn for column in varying):

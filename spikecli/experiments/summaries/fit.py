@@ -31,7 +31,7 @@ def summarise_fit(result: Result) -> Summary:
             names.insert(names.index(name) + 1, f"signal_{name}")
     names += ["wrong_labels"] * bool(metrics.get("wrong_labels"))
     counts = {"repeats": 1, "substitutes": int(bool(metrics.get("substitute")))}
-    row = metrics | counts
+    row: dict[Any, Any] = metrics | counts
     if (repeats := result.tables.get("repeats")) is not None:
         known = [name for name in repeats.dropna(axis=1).columns if split_metric(name)[1] in names]
         row |= summarise(repeats.assign(method=""), ["method"], known).iloc[0].to_dict()

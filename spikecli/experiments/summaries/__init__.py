@@ -1,0 +1,1 @@
+"""Results in words: the longer summaries, and the names of methods."""

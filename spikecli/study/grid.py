@@ -101,7 +101,7 @@ def _is_dense(method: KernelMethod, data: Dataset) -> bool:
     if not (method.solver.has_spectrum and fits):
         return False
     if method.solver.factorises == "always" or not isinstance(method.estimator, Ridge):
-        return True
+        return method.factorises(len(system.x))
     cost = costs(Gram(system, method.smooth))
     return cost.dense <= cost.cg
 

@@ -59,6 +59,16 @@ def test_the_training_distances_are_computed_once_for_each_draw(monkeypatch):
     assert len(calls) == 2
 
 
+@pytest.mark.slow
+def test_gradient_flow_on_many_points_takes_no_spectrum(monkeypatch):
+    keys = "experiment=grid estimator=gradient_flow n=520 n_test=50 repeats=1 rho=1 gamma=0.001"
+    dense = run(*keys.split()).tables["repeats"]
+    monkeypatch.setattr("spikecli.methods.problem.DENSE_UP_TO", 519)
+    solved = run(*keys.split()).tables["repeats"]
+    assert (set(dense["solver"]), set(solved["solver"])) == ({"spectral"}, {"chebyshev"})
+    assert np.allclose(solved["excess_risk"], dense["excess_risk"], rtol=1e-4, atol=0)
+
+
 def test_the_best_cell_has_the_least_median_and_a_number_replaces_its_list():
     result = run(*AXES, "d=2", "n=30", "n_test=50", "repeats=3", "gamma=0.01")
     repeats = result.tables["repeats"]

@@ -11,9 +11,10 @@ from spikecli.activations.quadrature import expand
 from spikecli.core.errors import InputError
 from spikecli.core.model import Split
 from spikecli.core.parts import Part
+from spikecli.core.result import Scalar
 
 Limit = Literal["ntk", "nngp"]
-Details = dict[str, bool | int | float | str | None]
+Details = dict[str, Scalar]
 Elementwise = Callable[[Tensor], Tensor]
 
 _ORDERS = [2**power for power in range(5, 16)]

@@ -8,6 +8,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from spikecli.core.errors import SettingError
+from spikecli.core.words import joined
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def conform(key: str, value: object, annotation: Any) -> Any:
 
 def one_of(options: list[str]) -> str:
     """Join alternatives as a sentence does: "a, b or c"."""
-    return " or ".join(filter(None, [", ".join(options[:-1]), options[-1]]))
+    return joined(options, "or")
 
 
 def whole_as_int(value: Any) -> Any:

@@ -70,10 +70,10 @@ def with_interval(value: float, low: float = math.nan, high: float = math.nan) -
     return [_rounded(end, min(max(_order(end) - place + 1, 1), order - place + 3)) for end in ends]
 
 
-def joined(items: Iterable[object]) -> str:
+def joined(items: Iterable[object], last_word: str = "and") -> str:
     """A list as in "a, b and c"."""
     *others, last = map(str, items)
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {last_word} {last}" if others else last
 
 
 def counted(count: Any, noun: str) -> str:

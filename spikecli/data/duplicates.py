@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from spikecli.core.hardware import CPU
+from spikecli.core.devices import CPU
 from spikecli.core.memory import row_blocks
 from spikecli.core.seeds import Draw
 

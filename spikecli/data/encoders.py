@@ -11,8 +11,8 @@ from torch import Tensor
 
 from spikecli.core.checks import NonNegative, Positive
 from spikecli.core.columns import as_columns
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import row_blocks
 from spikecli.data.tables.coding import Coding
 from spikecli.data.tasks import Classification, Regression, Task

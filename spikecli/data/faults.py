@@ -10,8 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 from python_calamine import CalamineError
 
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 
 _DAMAGE = (

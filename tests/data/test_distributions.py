@@ -137,7 +137,7 @@ def test_a_move_stays_on_the_domain_and_within_its_step(domain):
 def test_a_shift_changes_the_test_inputs_alone(line, tested, extrapolates):
     shifted = source(f"n=9 n_test=9 {line}")
     assert (shifted.tested, shifted.extrapolates) == (tested, extrapolates)
-    data, plain = shifted.load(Draw()), shifted.unshifted.load(Draw())
+    data, plain = shifted.load(Draw()), shifted.replace(test_domain=None).load(Draw())
     assert torch.equal(data.train.y, plain.train.y)
     assert torch.equal(data.test.inputs, tested.sample(9, Draw().rng("test inputs")))
     assert shifted.in_dimension(4) == source(f"n=9 n_test=9 {line} d=4")

@@ -16,8 +16,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from spikecli.core.checks import Count
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.core.progress import track
 from spikecli.data.embeddings.base import Contents, Embedding, digest_of, fingerprint

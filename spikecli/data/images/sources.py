@@ -11,8 +11,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError, SettingError, note, warn
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes, row_blocks
 from spikecli.data.duplicates import distinct_rows
 from spikecli.data.embeddings import PIXELS, encoders_by_medium, fit_embedding, make_available

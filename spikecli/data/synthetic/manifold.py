@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from spikecli.core.checks import Dimension, NonNegative
+from spikecli.core.devices import CPU
 from spikecli.core.errors import SettingError
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.core.seeds import Draw
 from spikecli.data.synthetic.domains import DerivedDomain

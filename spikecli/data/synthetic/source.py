@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from spikecli.core.checks import Count
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError, warn
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.core.parts import Part
 from spikecli.core.seeds import Draw
@@ -120,11 +120,6 @@ class Synthetic(Source):
     def is_shifted(self) -> bool:
         """Whether test and training inputs have different laws, which most theory rules out."""
         return self.test_domain is not None and self.test_domain != self.domain
-
-    @property
-    def unshifted(self) -> Self:
-        """The same training points, with test points from their own law."""
-        return self.replace(test_domain=None)
 
     @cached_property
     def extrapolates(self) -> bool:

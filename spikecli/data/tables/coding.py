@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError, note, warn
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.core.parts import Part
 from spikecli.core.scales import units_of

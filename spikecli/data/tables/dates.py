@@ -10,7 +10,6 @@ from spikecli.data.numerals import matching
 
 # The order of day, month and year in dates such as 01/02/03. "auto" reads no such date.
 Order = Literal["auto", "dmy", "mdy", "ymd"]
-ORDERS: tuple[Order, ...] = get_args(Order)[1:]
 
 # Two-digit years start here if no data say otherwise, as in POSIX.
 FIRST_YEAR = 1969

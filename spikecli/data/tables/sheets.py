@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError, note
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.data.labels import as_label
 from spikecli.data.names import listed, loose

@@ -26,7 +26,7 @@ from spikecli.core.seeds import Draw
 from spikecli.data import Classification, Dataset, File, Regression, Task
 from spikecli.data.units import require_unmasked
 from spikecli.kernels import Kernel
-from spikecli.methods import KernelMethod, Method, ModuleMethod
+from spikecli.methods import KernelMethod, MaxMargin, Method, ModuleMethod
 from spikecli.study import assess
 
 _PLAIN_KEYS = ("spike", "rho", "gamma", "activation", "estimator", "device")
@@ -186,11 +186,13 @@ class SpikeEstimator(BaseEstimator):
             return method
         keyed = {item for item in settings.overrides if item.startswith("kernel.")}
         keyed -= {item for item in keyed if item.startswith("kernel.scales=")}
-        if not isinstance(method, KernelMethod) or keyed - _BANDWIDTH_RULES:
+        plain = method.interpolant if isinstance(method, MaxMargin) else method
+        if not isinstance(plain, KernelMethod) or keyed - _BANDWIDTH_RULES:
             raise InputError(
                 "A Kernel object needs a kernel estimator, and brings its own bandwidth."
             )
-        return method.replace(smooth=self.kernel, bandwidth=method.bandwidth if keyed else None)
+        changed = plain.replace(smooth=self.kernel, bandwidth=plain.bandwidth if keyed else None)
+        return changed if plain is method else method.replace(interpolant=changed)
 
     def _as_overrides(self, is_classes: bool) -> list[str]:
         if isinstance(self.overrides, str):

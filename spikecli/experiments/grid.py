@@ -16,7 +16,7 @@ from spikecli.core.result import Result, Summary
 from spikecli.core.words import counted
 from spikecli.experiments.base import Figures, StudyExperiment
 from spikecli.experiments.requirements import activation_in
-from spikecli.methods import Method
+from spikecli.methods import MaxMargin, Method
 from spikecli.runs.summaries import extremes, summary_of
 from spikecli.study import Case, Study
 from spikecli.study.comparisons import CELL, grid_summary
@@ -104,6 +104,8 @@ def listed(key: str, value: object, values: Sequence[float]) -> tuple[float, ...
 
 
 def _with_spike(method: Method, gamma: float, rho: float) -> Method:
+    if isinstance(method, MaxMargin):
+        return method.replace(interpolant=_with_spike(method.interpolant, gamma, rho))
     _require_spike(method)
     if not (activation := activation_in(method)):
         return method.replace(gamma=gamma, rho=rho)
@@ -113,6 +115,7 @@ def _with_spike(method: Method, gamma: float, rho: float) -> Method:
 
 
 def _require_spike(method: Method) -> None:
+    method = method.arguments().get("interpolant", method)
     spike, activation = method.arguments().get("spike"), activation_in(method)
     width = activation.details().get("gamma") if activation else getattr(spike, "bandwidth", None)
     if width is None:

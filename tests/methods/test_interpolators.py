@@ -43,3 +43,14 @@ def test_they_classify_a_table(estimator):
     new = pd.DataFrame({"x": [0.5, 1.5, 2.5]})
     assert model.predict(new).tolist() == ["a", "b", "c"]
     assert model.predict_proba(new).diagonal().min() > 0.8
+
+
+@pytest.mark.slow
+def test_the_margin_takes_a_kernel_object_and_a_grid_of_spikes(cli):
+    x = np.linspace(-1, 1, 20)[:, None]
+    model = spikecli.SpikeClassifier(estimator="max_margin", kernel=spikecli.kernels.LinearKernel())
+    assert model.fit(x, x[:, 0] > 0).predict([[-99], [99]]).tolist() == [False, True]
+    cells = "experiment.rhos=[0.001,10] experiment.gammas=[1e-6] repeats=1"
+    grid = cli(f"{MARGIN} n=60 n_test=500 experiment=grid {cells}").table("repeats")
+    assert grid["train_error"].tolist() == [0, 0]
+    assert grid["test_error"][0] > grid["test_error"][1]

@@ -226,7 +226,7 @@ class KernelMethod(KernelEstimator):
     def _needs_full_rank(self) -> bool:
         """Whether the smooth kernel stands alone, before a solver that has no least squares."""
         has_diagonal = self.estimator.ridge or (self.uses_rho and self.rho != 0)
-        return not (has_diagonal or self.solver.has_spectrum)
+        return self.estimator.is_inverse and not (has_diagonal or self.solver.has_spectrum)
 
     def _require_rank(self, x: torch.Tensor, points: int) -> None:
         """Refuse more distinct inputs, like the rows of x, than the kernel has features."""

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from spikecli.core.checks import whole_as_int
 from spikecli.core.columns import as_columns, shaped_like
+from spikecli.core.devices import CPU
 from spikecli.core.errors import InputError
-from spikecli.core.hardware import CPU
 from spikecli.core.scales import column_norms, units_of
 from spikecli.data import Dataset
 from spikecli.data.duplicates import distinct_rows

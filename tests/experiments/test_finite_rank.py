@@ -85,6 +85,12 @@ def test_a_solver_that_can_only_interpolate_is_refused_early_beyond_the_rank(lin
         check_job(settings.vary(f"n={rank + 1}"))
 
 
+def test_gradient_flow_by_cg_needs_no_full_rank():
+    line = "kernel=linear n=30 n_test=20 estimator=gradient_flow"
+    dense, cg = (spikecli.run(*line.split(), f"solver={s}").metrics for s in ("dense", "cg"))
+    assert cg["test_mse"] == pytest.approx(dense["test_mse"], rel=1e-5)
+
+
 def test_corners_that_repeat_count_once_against_the_rank():
     line = "dataset=hypercube d=2 n=40 n_test=1 noise.variance=0 solver=cg"
     assert spikecli.run(*line.split(), "kernel=polynomial").metrics["interpolates"]

@@ -10,8 +10,8 @@ from flint import arb
 from torch import Tensor
 
 from spikecli.core.columns import as_columns, shaped_like
+from spikecli.core.devices import CPU
 from spikecli.core.errors import NumericalError, warn
-from spikecli.core.hardware import CPU
 from spikecli.core.memory import require_bytes
 from spikecli.core.progress import track
 from spikecli.kernels import Kernel

@@ -22,8 +22,8 @@ SPECTRUM_UP_TO = 256
 # Up to this many, leave-one-out takes the inverse, which needs the memory of so many matrices.
 LEAVE_ONE_OUT_UP_TO, _INVERSE_COPIES = 2500, 3
 # Ridges are searched in units of the kernel matrix's mean diagonal, from the first power of ten on.
-# No descent starts above the second, and a further one starts at the third.
-_LEAST_DECADE, _LAST_START, _LOW_START = -7, 1, -1
+# No descent starts above the second.
+_LEAST_DECADE, _LAST_START = -7, 1
 # A sample of this factor times √m points, up to the size, says where a search should start.
 _PILOT_FACTOR, _PILOT_SIZE = 5, 768
 # This share of the error is not worth another pass over all the points.

@@ -17,6 +17,7 @@ from spikecli.geometry.distances import evenly_spaced
 from spikecli.geometry.neighbours import nearest
 from spikecli.geometry.points import Points
 from spikecli.kernels import (
+    EqualArea,
     Gaussian,
     Kernel,
     Laplace,
@@ -59,6 +60,10 @@ def learn_kernel(examples: Examples, columns: Columns, rng: np.random.Generator)
     """The kernel of `kernel=learned`. But for its constant, its diagonal is about 1 on average."""
     if len(examples.x) == 1:  # All kernels are alike there.
         return Laplace()
+    # Warped in space, a patch of the sphere would be a surface, which is far slower to sum.
+    if flat := EqualArea.of_patch(examples.x):
+        on_the_map = examples._replace(x=flat(examples.x))
+        return Transformed(learn_kernel(on_the_map, Columns.plain(2), rng), flat)
     family = Mixture(examples, columns, rng)
     return family.kernel(descend(family, examples, rng))
 

@@ -18,6 +18,7 @@ from spikecli.learning.descent import Objective
 from spikecli.learning.mixture import Mixture
 from spikecli.methods import KernelMethod
 from spikecli.operators import Request, offer_for
+from spikecli.operators.base import untransformed
 from spikecli.solvers import ConjugateGradients, DenseSolver, Ridge, System
 from spikecli.study.importances import importance_table
 
@@ -57,6 +58,20 @@ def test_the_kernel_in_the_algebra_is_the_one_that_was_learned(width, kind):
     # They differ by a factor, and by the constant for the targets' mean.
     learned, built = ((m - m.mean()) / m.std() for m in (learned, built))
     torch.testing.assert_close(built, learned, rtol=0, atol=1e-4)
+
+
+@slow
+def test_a_patch_of_the_sphere_is_learned_on_its_map():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([0.02 * rng.uniform(-1, 1, (200, 2)), np.ones(200)])
+    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    y = np.sin(150 * x[:, 0])
+    kernel = learn_kernel(examples_of(x[:150], y[:150]), Columns.plain(3), rng)
+    points = Points(torch.tensor(x))
+    assert untransformed(kernel.terms()[0].kernel, Request(points, points))[1].coordinates == 2
+    matrix = kernel(points.values, points.values).numpy()
+    c = np.linalg.solve(matrix[:150, :150] + 1e-6 * np.eye(150), y[:150])
+    assert np.std(matrix[150:, :150] @ c - y[150:]) < 0.05
 
 
 @slow

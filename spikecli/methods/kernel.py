@@ -39,8 +39,8 @@ Scales = tuple[Positive, ...] | Literal["auto"] | None
 # The smooth kernel, rho, and the choices behind them by the names of their metrics.
 _Chosen = tuple[Kernel, float | None, dict[str, Scalar]]
 
-# About how many fits the search for a ridge is worth.
-_FITS_PER_RIDGE = 2
+# About how many ridge fits the search for a ridge is worth, and a filter's Chebyshev series.
+_FITS_PER_RIDGE, _FITS_PER_SERIES = 2, 10
 # A table holds no larger count as a number.
 _MOST_FEATURES_NOTED = 2**53
 
@@ -204,6 +204,8 @@ class KernelMethod(KernelEstimator):
         """Where to make so many fits of these data, by `factor` if not by the method's solver."""
         solver = DenseSolver() if factor == "cholesky" else self.solver
         needs_spectrum = factor == "spectrum" or not isinstance(self.estimator, Ridge)
+        if needs_spectrum and not (factor or self.factorises(len(data.train))):
+            needs_spectrum, fits = False, fits * _FITS_PER_SERIES
         trials = _FITS_PER_RIDGE if self.uses_rho and self.rho == "auto" else 1
 
         def time_on(device: torch.device) -> float:

@@ -67,8 +67,12 @@ class SolvedPaths:
                 weights, c, fitted, _ = self.factor.expand(
                     others, group, self.factor.system.targets
                 )
-            except NumericalError as error:
-                warn(f"Some points of the path are left empty. {error}")
+            except NumericalError:
+                warn(
+                    "Some points of the path are left empty, since ridge solves do not give them "
+                    f"to {self.factor.tol:g}. Raise solver.tol or solver.max_iter, or use "
+                    "solver=dense."
+                )
                 continue
             sums = c, fitted, self._predict(c)
             for member, row in zip(group.members, weights, strict=True):

@@ -58,10 +58,7 @@ def draw_path(result: Result) -> dict[str, Figure]:
     if metrics["interpolant_risk"] is None:
         add_note(plot.figure, "the path ends before the interpolant, which is beyond float64")
     figure = plot.finish()
-    least, most = (
-        table[measure].min(),
-        path[[train, measure]].to_numpy().max(initial=float(noise or 0)),
-    )
+    least, most = table[measure].min(), max(*path[[train, measure]].max(), noise or 0)
     if is_squared and least > 0:
         plot.axes[0].set_ylim(least / 10, 2 * most)  # The train error falls to 0.
     return {"path": figure}

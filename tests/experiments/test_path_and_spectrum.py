@@ -61,13 +61,15 @@ def test_a_path_by_ridge_solves_is_that_of_the_spectrum(keys, along, ends):
     pd.testing.assert_frame_equal(solved[columns], exact[columns], rtol=1e-5, atol=1e-7)
 
 
-def test_a_path_by_ridge_solves_ends_where_they_fail():
-    keys = "experiment=path n=60 n_test=30 kernel=gaussian estimator=ridge rho=1 solver=cg"
+@pytest.mark.slow
+def test_a_path_by_ridge_solves_ends_where_they_fail(tmp_path):
+    keys = "n=60 n_test=30 kernel=gaussian estimator=ridge rho=1 solver=cg"
     path = "experiment.along=ridge", "experiment.ends=[1,1e-15]", "experiment.points=4"
     with pytest.warns(SpikeWarning) as caught:
-        risks = spikecli.run(*keys.split(), *path, "repeats=1").tables["path"]["excess_risk"]
+        result, figure = saved_and_drawn(tmp_path, "path", *keys.split(), *path, "repeats=1")
     assert any("points of the path are left empty" in str(each.message) for each in caught)
-    assert risks.notna().iloc[[0, -1]].tolist() == [True, False]
+    assert result.tables["path"]["excess_risk"].notna().iloc[[0, -1]].tolist() == [True, False]
+    assert np.isfinite(figure.axes[0].get_ylim()).all()
 
 
 @pytest.mark.slow

@@ -148,7 +148,7 @@ class ChebyshevFactor(Factor):
             place = np.unravel_index(served.argmax(), served.shape)
             members = np.flatnonzero(terms[:, place[1]] <= lengths[place]).tolist()
             terms[members] = math.inf
-            yield Group(members, shifts[place[1]], int(lengths[place]))
+            yield Group(members, float(shifts[place[1]]), int(lengths[place]))
 
     def _gains(self, estimator: Filter, eigenvalues: np.ndarray) -> np.ndarray:
         mu = torch.from_numpy(np.append(eigenvalues, self.largest)) + estimator.ridge
@@ -200,8 +200,14 @@ class ChebyshevFactor(Factor):
             effect = effects[:, j].max() * float((system.norms(current) / sizes).max())
             share = (self.tol - spent) / (terms - j)
             factor = factor.within(min(share / (effect or share), _LOOSEST))
-            with warnings.catch_warnings(action="ignore", category=PseudoInverseWarning):
-                solution = factor.solution(current)  # The bound judges it, however it was made.
+            try:
+                with warnings.catch_warnings(action="ignore", category=PseudoInverseWarning):
+                    solution = factor.solution(current)  # The bound judges it, however it was made.
+            except NumericalError as error:
+                raise NumericalError(
+                    f"To give this filter to {self.tol:g}, a ridge solve was held to a solver.tol "
+                    f"of its own. {error}"
+                ) from error
             coefficients[j], fitted[j] = solution.coefficients, solution.fitted
             spent += float(effect) * solution.residual
             if not spent <= self.tol:

@@ -1,12 +1,18 @@
 """What an experiment returns, and all that its plots are drawn from."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
 from spikecli.core.model import Model
 
 Scalar = bool | int | float | str | None
+
+
+def or_none(value: Any) -> Any:
+    """The value, or None for NaN, which is how a table has what a metric leaves empty."""
+    return None if pd.isna(value) else value
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ from spikecli.config.settings import Settings
 from spikecli.core.checks import Dimension, Rule, TwoOrMore
 from spikecli.core.errors import InputError, SettingError, warn
 from spikecli.core.progress import track
-from spikecli.core.result import Result, Scalar, Summary
+from spikecli.core.result import Result, Scalar, Summary, or_none
 from spikecli.core.seeds import Draw
 from spikecli.data import Regression, Synthetic
 from spikecli.experiments.base import Figures, StudyExperiment
@@ -213,7 +213,7 @@ def _summary(case: Case, table: pd.DataFrame) -> dict[str, Scalar]:
         "theory_exponent": method.risk_exponent(source.dimension) if has_theory else None,
         "noise_variance": source.noise_variance,
     }
-    return {name: None if pd.isna(value) else value for name, value in found.items()}
+    return {name: or_none(value) for name, value in found.items()}
 
 
 def _warn_of_gaps(prefix: str, table: pd.DataFrame, is_linear: bool) -> None:

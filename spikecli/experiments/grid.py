@@ -19,9 +19,8 @@ from spikecli.experiments.requirements import activation_in
 from spikecli.methods import MaxMargin, Method
 from spikecli.runs.summaries import extremes, summary_of
 from spikecli.study import Case, Study
-from spikecli.study.comparisons import CELL, grid_summary
+from spikecli.study.comparisons import CELL, best_cells, grid_summary
 from spikecli.study.grid import score_grids
-from spikecli.study.summary import shares
 
 
 @dataclass(frozen=True)
@@ -76,8 +75,7 @@ class GridExperiment(StudyExperiment):
 
     def summarise(self, result: Result) -> Summary:
         grid, median = result.tables["grid"], f"{result.labels['measure']}_median"
-        ranked = grid.assign(share=shares(grid)).sort_values(["share", median])
-        best = ranked.drop_duplicates("method").sort_index()
+        best = best_cells(grid, result.labels["measure"])
         spread = extremes(grid, median, CELL, f"Over {counted(len(grid), 'cell')}, the")
         names = ["rho", "gamma", median, result.labels["measure"]]
         sentence, headlines = (

@@ -43,7 +43,7 @@ class ReportExperiment(Experiment):
                 _of_sweep(sweep) if sweep else _of_run(RunDirectory.finished(self.source), settings)
             )
             page["images"] = {
-                name: embedded(figure) for name, figure in page.pop("figures").items()
+                name: embedded(figure.savefig) for name, figure in page.pop("figures").items()
             }
         marked = {name: _marked_rows(table) for name, table in page["result"].tables.items()}
         if page["result"].metrics.get("substitute") or any(map(any, marked.values())):

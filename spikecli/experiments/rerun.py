@@ -15,7 +15,7 @@ from spikecli.config.settings import Settings
 from spikecli.core.checks import flattened
 from spikecli.core.devices import noting_devices
 from spikecli.core.errors import InputError, warn
-from spikecli.core.result import Result
+from spikecli.core.result import Result, or_none
 from spikecli.core.words import counted
 from spikecli.experiments.base import Experiment, experiment_of
 from spikecli.experiments.inputs import source_models
@@ -95,7 +95,7 @@ class RerunExperiment(Experiment):
         earlier = RunDirectory.finished(self.source)
         record, before, now = earlier.record(), earlier.metrics(), result.metrics
         # JSON stores NaN as null.
-        now = {name: value if value == value else None for name, value in now.items()}
+        now = {name: or_none(value) for name, value in now.items()}
         compared = [name for name in now if name in before and not name.endswith("seconds")]
         differing = [name for name in compared if now[name] != before[name]]
         if differing:

@@ -12,7 +12,7 @@ from spikecli.config.cases import Methods, at_size, case_of, curves_of
 from spikecli.config.settings import Settings
 from spikecli.core.checks import Dimension, Index, TwoOrMore, at_most
 from spikecli.core.errors import InputError, SettingError, warn
-from spikecli.core.result import Result, Scalar, Summary
+from spikecli.core.result import Result, Scalar, Summary, or_none
 from spikecli.data import Regression
 from spikecli.experiments import joint_limits
 from spikecli.experiments.base import Figures, StudyExperiment
@@ -157,7 +157,7 @@ class ScalingExperiment(StudyExperiment):
         }
         if self.predict and not changes:
             found["predicted_limit"] = tempered_limit(case.source, case.method)
-        return {name: None if pd.isna(value) else value for name, value in found.items()}, laws
+        return {name: or_none(value) for name, value in found.items()}, laws
 
     def _warn_of_gaps(self, prefix: str, found: dict[str, Scalar], case: Case) -> None:
         subject = f"{prefix[:-1]}: " if prefix else ""

@@ -1,8 +1,5 @@
 """The labels that look wrong: suspects.csv and, for pictures, a table and a page of the first."""
 
-import base64
-import io
-
 import numpy as np
 import pandas as pd
 from PIL import Image
@@ -10,7 +7,7 @@ from PIL import Image
 from spikecli.data import Classification, Dataset
 from spikecli.data.images import thumbnails
 from spikecli.experiments.tables import columns_of, renamed_apart
-from spikecli.runs.pages import render
+from spikecli.runs.pages import embedded, render
 from spikecli.study.suspects import Suspects
 
 _PLOTTED, _ON_PAGE = 32, 120
@@ -64,6 +61,4 @@ def _ranked(suspects: Suspects, data: Dataset) -> pd.DataFrame:
 
 def _data_url(image: np.ndarray) -> str:
     """Of bytes (height, width, 1 or 3)."""
-    png = io.BytesIO()
-    Image.fromarray(image if image.shape[2] == 3 else image[..., 0]).save(png, "png")
-    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    return embedded(Image.fromarray(image if image.shape[2] == 3 else image[..., 0]).save)

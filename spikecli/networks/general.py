@@ -97,9 +97,9 @@ class GeneralTrainer(Trainer[Network]):
             self._moments[key] = torch.zeros_like(gradient), torch.zeros_like(gradient)
         arrays = (each.split(self._halves) for each in (parameters, gradient, *self._moments[key]))
         steps = parameters.new_full((), self._steps, dtype=torch.float32)
-        for lr, *own in zip(self._lrs, *arrays, strict=True):
+        for lr, values, slope, mean, square in zip(self._lrs, *arrays, strict=True):
             torch._fused_adam_(
-                *([each] for each in own), [], [steps], lr=lr * rate.adam,
+                [values], [slope], [mean], [square], [], [steps], lr=lr * rate.adam,
                 beta1=ADAM_DECAYS[0], beta2=ADAM_DECAYS[1], eps=ADAM_EPSILON * rate.epsilon,
                 weight_decay=0.0, amsgrad=False, maximize=False,
             )  # fmt: skip

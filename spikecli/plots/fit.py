@@ -21,9 +21,9 @@ from spikecli.plots.views import (
     View,
     add_legend,
     colour_scale,
-    draw_curve,
     draw_dots,
     draw_field,
+    draw_fitted_curve,
     draw_regions,
     hold_range,
     map_height,
@@ -63,7 +63,7 @@ def draw_methods(result: Result) -> dict[str, Figure]:
         fits = result.tables["repeats"].drop_duplicates("method").set_index("method")
         for ax, (method, view) in zip(axes, views.items(), strict=True):
             if not view.is_map:
-                draw_curve(ax, view, has_spike)
+                draw_fitted_curve(ax, view, has_spike)
             elif "predicted" in view.table:
                 draw_regions(ax, view)
             else:
@@ -154,7 +154,7 @@ def _function(view: View) -> Figure:
     if view.is_map:
         draw_regions(ax, view)
     else:
-        draw_curve(ax, view, bool(view.table["spike"].any()))
+        draw_fitted_curve(ax, view, bool(view.table["spike"].any()))
         hold_range(ax, view.known, view.fitted)
         if {"series", "sampled"} <= view.labels.keys() and "std" not in view.table:
             add_note(figure, "a long series has its band only with std=true")

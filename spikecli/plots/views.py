@@ -69,7 +69,7 @@ class View(NamedTuple):
         return [rows[name] for rows in self[:2] for name in names if name in rows]
 
 
-def range_of(known: Iterable[pd.Series], fitted: Iterable[pd.Series]) -> tuple[float, float]:
+def _shown_range(known: Iterable[pd.Series], fitted: Iterable[pd.Series]) -> tuple[float, float]:
     """The range of both, but a wild fit gets no more than the data's own span on each side."""
     data, fits = (pd.concat(list(columns)).astype(float) for columns in (known, fitted))
     low, high = data.min(), data.max()
@@ -79,14 +79,14 @@ def range_of(known: Iterable[pd.Series], fitted: Iterable[pd.Series]) -> tuple[f
 
 
 def hold_range(ax: Axes, known: list[pd.Series], fitted: list[pd.Series]) -> None:
-    """Limit the y axis to `range_of`, and say how far beyond it the fit goes."""
-    (low, high), fits = range_of(known, fitted), pd.concat(fitted).astype(float)
+    """Limit the y axis to `_shown_range`, and say how far beyond it the fit goes."""
+    (low, high), fits = _shown_range(known, fitted), pd.concat(fitted).astype(float)
     if beyond := [number(end, 2) for end in (fits.min(), fits.max()) if not low <= end <= high]:
         ax.set_ylim(low, high)
         add_note(cast(Figure, ax.figure), f"the fit runs off the plot, to {' and '.join(beyond)}")
 
 
-def draw_curve(ax: Axes, view: View, has_spike: bool) -> None:
+def draw_fitted_curve(ax: Axes, view: View, has_spike: bool) -> None:
     """The function over one input or, for a series with more inputs, its values at the rows."""
     table, test, labels = view
     if labels["view"] == "series":
@@ -164,7 +164,7 @@ def colour_scale(views: Iterable[View]) -> dict[str, Any]:
         [column.quantile([0.01, 0.99]) for column in columns]
         for columns in zip(*((v.train["y"], v.grid["prediction"]) for v in views), strict=True)
     )
-    return {"norm": Normalize(*range_of(known, fitted)), "cmap": "viridis"}
+    return {"norm": Normalize(*_shown_range(known, fitted)), "cmap": "viridis"}
 
 
 def map_height(view: View, across: int) -> float:

@@ -2,14 +2,11 @@
 
 import base64
 import io
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spikecli.runs.terminal import short
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _templates = Environment(
     loader=PackageLoader("spikecli.runs"),
@@ -25,8 +22,8 @@ def render(template: str, **context: object) -> str:
     return _templates.get_template(template).render(context)
 
 
-def embedded(figure: "Figure") -> str:
-    """The figure as a data URL."""
+def embedded(save: Callable[..., object]) -> str:
+    """As a data URL, the PNG that a figure's `savefig` or an image's `save` writes."""
     image = io.BytesIO()
-    figure.savefig(image, format="png")
+    save(image, format="png")
     return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

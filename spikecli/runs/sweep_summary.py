@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from spikecli.core.result import Result, Summary
+from spikecli.core.result import Result, Summary, or_none
 from spikecli.core.words import counted, joined, split_metric
 from spikecli.runs.audit import FINISHED
 from spikecli.runs.finished import FinishedJob
@@ -54,7 +54,7 @@ def _records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
 
 
 def _setting(row: dict[str, Any], keys: list[str]) -> tuple[Any, ...]:
-    return tuple(None if pd.isna(row[key]) else row[key] for key in keys)
+    return tuple(or_none(row[key]) for key in keys)
 
 
 def _tally(values: Iterable[Any]) -> str | None:

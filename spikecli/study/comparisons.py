@@ -37,20 +37,24 @@ def comparison(
     )
 
 
-def grid_summary(fits: pd.DataFrame, errors: Measures) -> Result:
-    """The table `grid`, from a row for each cell and repeat.
+def best_cells(grid: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """Each method's cell of the least median: a wide spike's risk has a very heavy tail.
 
-    The best cell is that of the least median: a wide spike's risk has a very heavy tail. A cell
-    with substitutes is the best only where all have some.
+    A cell with substitutes is the best only where all have some.
     """
+    ranked = grid.assign(share=shares(grid)).sort_values(["share", f"{measure}_median"])
+    return ranked.drop_duplicates("method").sort_index()
+
+
+def grid_summary(fits: pd.DataFrame, errors: Measures) -> Result:
+    """The table `grid`, from a row for each cell and repeat."""
     measure = errors.headline(bool(fits[errors.excess].notna().all()))
     # With several targets, each has errors of its own.
     means = [name for name in fits.columns if name.endswith((errors.train, errors.test))]
     spread = {f"{measure}_sd": lambda cell: cell[measure].std()}
     grid = summarise(fits, CELL, [measure], [measure], means, **spread)
     grid["pseudo_inverse"] = grid["substitutes"]
-    ranked = grid.assign(share=shares(grid)).sort_values(["share", f"{measure}_median"])
-    best = ranked.drop_duplicates("method").sort_index()
+    best = best_cells(grid, measure)
     names = {name: f"best_{name}" for name in ("rho", "gamma", f"{measure}_median")}
     metrics = by_method(best.rename(columns=names), [*names.values(), "substitutes"], alone=False)
     metrics["substitute"] = bool(grid["substitutes"].any())

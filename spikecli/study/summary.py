@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from spikecli.analysis.intervals import Interval, mean_interval
-from spikecli.core.result import Scalar
+from spikecli.core.result import Scalar, or_none
 
 #: From independent values to their estimate, with its 95% interval.
 IntervalRule = Callable[[Any], Interval]
@@ -157,7 +157,7 @@ def by_method(summary: pd.DataFrame, names: Sequence[str], alone: bool = True) -
     """
     has_prefix = alone or len(summary) > 1
     return {
-        f"{row['method']}." * has_prefix + name: None if pd.isna(row[name]) else row[name]
+        f"{row['method']}." * has_prefix + name: or_none(row[name])
         for row in summary.to_dict("records")
         for name in names
     }

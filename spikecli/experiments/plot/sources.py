@@ -11,6 +11,7 @@ from spikecli.config.following import looks_like_rule
 from spikecli.config.groups import GROUPS, described
 from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError, warn
+from spikecli.core.result import or_none
 from spikecli.runs.directory import RunDirectory
 from spikecli.runs.finished import (
     FIT_TABLES,
@@ -170,9 +171,7 @@ def _table_rows(
     columns.setdefault("repeat", [0 if job.repeats == 1 else None] * len(table))
     rows = []
     for index, numbers in enumerate(zip(values, draws, substitutes, strict=True)):
-        found = {
-            name: None if pd.isna(cells[index]) else cells[index] for name, cells in columns.items()
-        }
+        found = {name: or_none(cells[index]) for name, cells in columns.items()}
         rows.append(Row(shared.cells | found, shared.keys, shared.named_keys, *numbers))
     return rows
 

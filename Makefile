@@ -57,7 +57,7 @@ test-slurm: $(INSTALLED)
 
 # A missed target fails the command, but only after all the benchmarks have run.
 bench: $(INSTALLED)
-	status=0; for name in networks kernels operators images tuning reading paper; do \
+	status=0; for name in networks kernels operators images tuning reading margins wide paper; do \
 		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # The paper and the findings. Each target redoes only what is missing or out of date; see

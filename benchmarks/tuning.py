@@ -22,7 +22,8 @@ import torch
 from benchmarks.images import problem
 from benchmarks.timing import conclude, judge, parse_cases, timed
 from spikecli.core.errors import SpikeWarning
-from spikecli.data import Dataset, Sample, Units, fit_units
+from spikecli.core.seeds import Draw
+from spikecli.data import Dataset, GaussianNoise, Linear, Sample, Sphere, Synthetic, fit_units
 from spikecli.kernels import Laplace
 from spikecli.methods import KernelMethod
 from spikecli.operators import Request, operator_for
@@ -33,8 +34,8 @@ MOST_FITS, MOST_EXCESS = {"rho": 2, "bandwidth": 6}, 1.01
 # A fit of a thousand points is so brief that a search is worth more of them. This guards against
 # a slowdown.
 MOST_BRIEF_FITS = MOST_FITS | {"rho": 3.5}
-# In float32 products. Ours take 1.5 times what AVX-512 allows, so these are 45 at that limit.
-MOST_PRODUCTS = 30
+# In float32 products. That is 45 of a loop in C with AVX-512, which is 1.2 times as quick.
+MOST_PRODUCTS = 37
 
 
 def table(x: np.ndarray, y: np.ndarray) -> Dataset:
@@ -95,13 +96,9 @@ def measure(data: Dataset, most_fits: dict[str, float] = MOST_FITS) -> bool:
 
 
 def count_in_products(n: int) -> bool:
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(n, 11))
-    x /= np.linalg.norm(x, axis=1, keepdims=True)
-    y, method = x[:, 0] + 0.5 * rng.normal(size=n), KernelMethod(Laplace(), Laplace())
-    train = Sample(torch.tensor(x), torch.tensor(y))
-    units = Units(tuple(f"x{i + 1}" for i in range(11)))
-    few, data = (Dataset(train.take(slice(m)), train.take(slice(0)), units) for m in (8000, n))
+    source = Synthetic(Sphere(10), Linear(), GaussianNoise(), n=n, n_test=1)
+    few, data = source.replace(n=8000).load(Draw()), source.load(Draw())
+    method = KernelMethod(Laplace(), Laplace())
     method.fit(few)  # Compilation stays out of the times.
     system, fit = System.of(data), timed(partial(method.fit, data), repeats=3)
     request = Request(system.points, system.points, single=True, accuracy=math.inf)

@@ -125,7 +125,7 @@ class Gram:
     @cached_property
     def sketch(self) -> Sketch:
         require_definite_on_samples(self.kernel, self.system.points)
-        product, smooth = self.quick_offer.product, self._smooth and self._smooth.sketch
+        product, smooth = self.quick_offer.product, self._smooth.sketch if self._smooth else None
         vars(self)["_smooth"] = None  # All that is needed of it has been taken.
         return Sketch(self.kernel, self.system.points, product, smooth)
 

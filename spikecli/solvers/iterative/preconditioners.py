@@ -103,7 +103,7 @@ class Preconditioner:
 class _Woodbury:
     """G (p, n) as `whitener`, B (p, rank) as `scales` (p, 1) · `factor`, (I + BᵀB)⁻¹ as `core`."""
 
-    whitener: csr_array | CellRows
+    whitener: Any  # A sparse array, or `CellRows`.
     scales: Tensor
     factor: Tensor
     core: CholeskyInverse
@@ -118,8 +118,8 @@ class _Woodbury:
 
     @full_precision()
     def diagonal(self) -> Tensor:
-        whitener: Any = self.whitener  # SciPy's `power` would sort the shared neighbours in place.
-        squares = sparse_product((whitener * whitener).T, torch.ones_like(self.scales))[:, 0]
+        entries = self.whitener * self.whitener  # `power` would sort the shared neighbours.
+        squares = sparse_product(entries.T, torch.ones_like(self.scales))[:, 0]
         identity = torch.eye(self.factor.shape[1]).to(self.core.lower)
         upper = torch.linalg.solve_triangular(self.core.lower.T, identity, upper=True)
         for some in slices(len(upper), _COLUMNS_AT_ONCE):  # B(I + BᵀB)⁻¹Bᵀ is (B·upper)(B·upper)ᵀ.
@@ -221,10 +221,15 @@ class Sketch:
                 yield self._by_landmarks(added + floor)
             elif not self._needs_nystrom(added, floor):
                 yield self._by_vecchia(ridges, floor, self._x.values[:, :0])
+        low_rank = self._nystrom(added, 1)
+        # The more points there are to a column of L, the longer even a good solve takes.
+        usual = likely_iterations(low_rank.excess(added + floor + low_rank.missed))
+        patience = max(_LONG_ROUND, round(2 * usual)) if self._has_cells else _LONG_ROUND
         if self._suits_diagonal(added, floor):
-            yield self._by_nystrom(self._nystrom(added, 1), added + floor)
+            yield replace(self._by_nystrom(low_rank, added + floor), patience=patience)
         else:
-            yield self._by_vecchia(ridges, floor, self._nystrom(added, 1).factor)
+            yield self._by_vecchia(ridges, floor, low_rank.factor, 1, patience)
+        del low_rank  # Its memory is needed for the next one.
         yield self._by_vecchia(ridges, floor, self._nystrom(added, 2).factor, 2)
         yield self._by_vecchia(ridges, floor, self._nystrom(added, 4).factor, 4, math.inf)
 

@@ -17,6 +17,7 @@ from spikecli.kernels import (
     ReluNTK,
     Spike,
     Transformed,
+    Warp,
     Zonal,
 )
 from spikecli.operators import (
@@ -111,6 +112,21 @@ def test_composed_kernels_are_summed_rightly(fast_paths, kernel, coordinates):
     torch.testing.assert_close(matrix_of(kernel, x, x), kernel(x, x), rtol=1e-13, atol=1e-13)
     found = product_of(kernel, x[:99], x, c)
     torch.testing.assert_close(found, kernel(x[:99], x) @ c, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_terms_on_different_points_share_one_pass(fast_paths, single):
+    wider = Warp(torch.tensor([0, 2, 2, 1]), *normal(2, 4, 5).sort().values, normal(4, 1))
+    kernel = Transformed(Gaussian() + 2 * Matern(), SCALES) + 3 * Laplace()
+    kernel += Transformed(Laplace(2.0), wider) + Transformed(Laplace(0.5), SCALES)
+    z, c = Points(normal(600, 3)), normal(600, 2, seed=1)
+    for x in (z, Points(normal(99, 3, seed=2))):
+        offer = offer_for(kernel, Request(x, z, 2, 1, single, math.inf))
+        operator, expected = offer.build(), kernel(x.values, z.values)
+        assert (offer.name, operator.is_single) == ("fused", single)
+        tolerance = {"rtol": 0, "atol": 1e-4 if single else 1e-12}
+        torch.testing.assert_close(operator.matmul(c), expected @ c, **tolerance)
+        torch.testing.assert_close(operator.dense(), expected, **tolerance)
 
 
 class Powered(Laplace):

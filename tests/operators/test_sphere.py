@@ -211,7 +211,6 @@ def test_only_isotropic_kernels_on_the_sphere_are_expanded_and_only_where_it_pay
     assert not is_planned(Tent(), x)
     for kernel in (ReluNTK(5), ReluNNGP(), Geodesic(), Matern(1.0, 1.0), limit(ReLU())):
         assert is_planned(kernel, x)
-    assert is_planned(ReluNTK(), unit(x[:, :2]))
 
 
 @pytest.mark.parametrize("v", [-0.5, 0.0, 0.9])

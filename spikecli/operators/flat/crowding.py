@@ -13,7 +13,7 @@ from spikecli.operators.flat.split import Precision
 from spikecli.operators.near.correction import pair_time, visited
 
 # Nominal times in float64: for a point and each node under its window, and for a node of the FFT.
-_POINT, _UNDER_WINDOW, _NODE = 25.0, 0.1, 7.0
+_POINT, _UNDER_WINDOW, _NODE = 40.0, 0.16, 12.0
 # Once for each level, to sort its points and build their tree; and for each tile in each product.
 _SETUP, _POINT_SETUP, _TILE = 8e6, 150.0, 1e5
 # A tile's grid has no more nodes than this, which bounds the memory at some 3 GB.

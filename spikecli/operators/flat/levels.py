@@ -21,6 +21,7 @@ from spikecli.operators.flat.chart import Chart, Layers
 from spikecli.operators.flat.crowding import Costs, Crowding, Sample, cells_of
 from spikecli.operators.flat.layout import Layout, grid_error
 from spikecli.operators.flat.split import Precision, Split, split
+from spikecli.operators.near.correction import pair_time
 from spikecli.operators.sparse import reach_for, rounded_extent
 
 # The radii are powers of 2^(1/3), and a tile's sides these multiples of the reach.
@@ -103,7 +104,8 @@ class Planner:
                 key, partial(split, self.profile, radius, self.precision)
             )
             if inner and (error := self._error(inner, outer, layout)) <= self.precision.tolerance:
-                time += crowding.near * (1 + inner.correction.is_table)
+                each = partial(pair_time, self.request, self.precision.dtype)
+                time += crowding.near * each(inner.correction.is_table) / each(False)
                 level = Level(
                     inner, outer, self.chart, layout, corner, None, None, error, costs.setup, time
                 )

@@ -45,7 +45,8 @@ class FusedCuda(Compiled):
         if coefficients.shape[1] > FEW_COLUMNS["cuda"]:
             return super().matmul(coefficients)
         x, z, scales = self.request.x, self.request.z, column_scales(coefficients)
-        points = [View(self.formula, self.request).working_copy(side) for side in (x, z)]
+        view = View(self.formula, self.request)
+        points = view.working_copy(x), view.working_copy(z)
         columns = (coefficients / scales).to(points[0]).T
         sums = [product(self.formula, *points, column) for column in columns]
         return scales * torch.stack(sums, dim=1)

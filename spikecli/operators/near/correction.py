@@ -21,8 +21,8 @@ Function = Callable[[ndarray], ndarray]
 LARGEST_LEAF = 48
 _CHECKS = 1025
 # The nominal time of a pair by a polynomial, and the share of it that a further column of
-# coefficients adds. A table takes twice as long.
-_PAIR, _FURTHER_COLUMN = {np.float32: 0.9, np.float64: 1.8}, 0.1
+# coefficients adds. A table is read in float64, one pair at a time.
+_PAIR, _FURTHER_COLUMN, _TABLE_PAIR = {np.float32: 1.1, np.float64: 1.8}, 0.1, 5.0
 
 
 class Correction(NamedTuple):
@@ -79,7 +79,8 @@ def shortened(smooth: Function, terms: int) -> Chebyshev:
 
 def pair_time(request: Request, dtype: type[np.floating], is_table: bool = False) -> float:
     """The nominal time of one visited pair."""
-    return _PAIR[dtype] * (1 + is_table) * (1 + _FURTHER_COLUMN * (request.columns - 1))
+    further = _PAIR[dtype] * _FURTHER_COLUMN * (request.columns - 1)
+    return (_TABLE_PAIR if is_table else _PAIR[dtype]) + further
 
 
 def visited(neighbours: ndarray, sources_per_target: float, dimensions: int) -> ndarray:

@@ -20,7 +20,7 @@ from spikecli.operators.rates import STARTUP
 _LEAST_PAIRS = 6e7
 # The nominal times to fit the profile, and to put a point into its tree.
 _FITTING, _POINT = 2e7, 150.0
-_TERMS, _TOLERANCE = 26, 1e-13
+_TERMS, _TOLERANCES = 26, (1e-13, 1e-6)
 
 
 def is_worth_planning(request: Request) -> bool:
@@ -59,9 +59,13 @@ def _build(term: Kernel, request: Request, profile: Profile, reach: float) -> Op
     def exact(share: np.ndarray) -> np.ndarray:
         return probe(profile, torch.from_numpy(reach * share)).numpy() / peak
 
-    fit = partial(fit_correction, exact, np.zeros_like, _TERMS, _TOLERANCE)
-    correction = request.z.derived(("close pairs", term, reach), fit)
-    if not correction.error <= _TOLERANCE:
-        return None
-    pairs = NearSum(correction, reach, np.float64, Tree.of(request.x), Tree.of(request.z))
-    return FastSum(term, request, peak, [(ALL, ALL, pairs)], correction.error)
+    # A fractional power at the support's end can be tabulated to float32's digits only.
+    for tolerance in _TOLERANCES[: 1 + request.single]:
+        fit = partial(fit_correction, exact, np.zeros_like, _TERMS, tolerance)
+        correction = request.z.derived(("close pairs", term, reach, tolerance), fit)
+        if correction.error <= tolerance:
+            pairs = NearSum(correction, reach, np.float64, Tree.of(request.x), Tree.of(request.z))
+            operator = FastSum(term, request, peak, [(ALL, ALL, pairs)], correction.error)
+            operator.is_single = tolerance > _TOLERANCES[0]
+            return operator
+    return None

@@ -152,6 +152,7 @@ def _screened_pairs(x: Points, z: Points, reach: Callable[[], float]) -> Iterato
     is_compiled = u.is_cpu and u.shape[1] <= _MOST_COMPILED and len(x) * len(z) >= _COMPILED_FROM
 
     def screen(rows: slice, columns: slice) -> Tensor:
+        is_open: Any
         if is_compiled:
             is_open = _by_differences(left[rows, :-2], right[columns, :-2] / -2, reach() / unit)
         else:

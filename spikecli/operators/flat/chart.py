@@ -90,7 +90,7 @@ class Layers(NamedTuple):
     def functions(self, function: Radial) -> list[Radial]:
         """What acts between the layers p and q, as a function of ρ, for each p + q."""
         factors = np.exp(self.stretch * np.linspace(0, 2, 2 * self.size - 1))
-        return [lambda rho, factor=factor: function(factor * rho) for factor in factors]
+        return [partial(lambda factor, rho: function(factor * rho), factor) for factor in factors]
 
     def weights(self, heights: ndarray) -> ndarray:
         """Lagrange's weights (size, n) on the layers."""

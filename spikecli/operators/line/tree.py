@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -33,7 +33,7 @@ class Sorted(NamedTuple):
 
     @classmethod
     def of(cls, points: Points) -> Self:
-        def by_angle() -> Self:
+        def by_angle() -> Any:
             x = points.values.numpy()
             turns = np.arctan2(x[:, 1], x[:, 0]) / math.tau
             return cls(order := turns.argsort(), turns[order])

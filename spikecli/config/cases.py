@@ -55,7 +55,7 @@ def measures_of(settings: Settings) -> list[Measure]:
     """
     measures: list[Measure] = [Calibration(settings.take("level"))] if settings.take("std") else []
     measures += [_measure(settings, entry) for entry in settings.take("measures")]
-    judged = _OUR_NUMBER.fullmatch(str(settings.read("experiment").get("measure")))
+    judged = _OUR_NUMBER.fullmatch(str(settings.read("experiment.measure")))
     # A user's own measure may give a number of the same name.
     if judged and all(isinstance(each, Calibration | Membership | Norm) for each in measures):
         measures.append(_measure(settings, judged[1] or judged[2]))

@@ -207,7 +207,7 @@ def _compared(study: Study) -> tuple[Result, pd.DataFrame]:
     result = compared(study, study.run(keep))
     table = pd.concat({name: pd.concat(each) for name, each in curves.items()}, names=["method"])
     table = table.reset_index("method").reset_index(drop=True)
-    return Result(result.metrics | metrics, result.tables, labels), table
+    return replace(result, metrics=result.metrics | metrics, labels=result.labels | labels), table
 
 
 def _origin(study: Study) -> dict[str, Scalar]:

@@ -43,17 +43,12 @@ class Examples(NamedTuple):
 
     @classmethod
     def of(cls, system: System, has_classes: bool) -> Self:
-        x, y, counts, rows = (
-            part.detach().cpu() for part in (system.x, system.targets, system.counts, system.rows)
-        )
+        x, y, counts = (part.detach().cpu() for part in (system.x, system.targets, system.counts))
         direction = x.new_tensor(Draw().rng("order").normal(size=x.shape[1]))
         order = (x / units_of(x) @ direction).argsort(stable=True)
 
         def least(keys: Tensor | None) -> Tensor | None:
-            if keys is None:
-                return None
-            firsts = rows.new_zeros(len(x))
-            return firsts.scatter_reduce_(0, rows, keys.cpu(), "amin", include_self=False)[order]
+            return None if keys is None else system.least(keys).cpu()[order]
 
         has_groups = system.times is None and needs_folds(system)
         return cls(

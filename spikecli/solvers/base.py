@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from torch import Tensor
 
-from spikecli.core.checks import Rule
+from spikecli.core.checks import Level
 from spikecli.core.errors import InputError, NumericalError, warn
 from spikecli.core.parts import Part
 from spikecli.kernels import Kernel
@@ -14,7 +14,7 @@ from spikecli.operators import matrix_of
 from spikecli.solvers.filters import Filter
 from spikecli.solvers.system import Solution, System
 
-Tolerance = Annotated[float, Rule("a number strictly between 0 and 1", lambda tol: 0 < tol < 1)]
+Tolerance = Level
 
 # What to say of a system that is beyond float64.
 REMEDIES = (

@@ -116,8 +116,7 @@ def by_formula(system: System, model: Model, factor: Factor | None = None) -> Le
     variances = 1 / factor.inverse_diagonal()
     residuals = variances[:, None] * c
     for members in groups:  # (groups, size). A group's residuals are ((A⁻¹)_GG)⁻¹·c_G.
-        units = c.new_zeros(m, members.numel())
-        units[members.ravel(), range(members.numel())] = 1
+        units = system.unit_columns(members.ravel())
         columns = torch.arange(members.numel(), device=c.device).view_as(members)
         blocks = factor.apply(units)[members[:, :, None], columns[:, None]]
         residuals[members] = torch.linalg.solve(blocks, c[members])

@@ -182,15 +182,12 @@ def _validation(system: System) -> dict[str, Any]:
         return found
     replicates, m = Replicates.of(system), len(system.x)
     is_replicated = replicates.inputs.bincount() > 1
-
-    def least(keys: Tensor) -> Tensor:
-        return keys.new_zeros(m).scatter_reduce(0, system.rows, keys, "amin", include_self=False)
-
-    if system.times is not None and (times := least(system.times)).any():
+    if system.times is not None and (times := system.least(system.times)).any():
         found["times"] = times
     if system.groups is not None:
         alone = -1 - torch.arange(m, device=system.x.device)
-        groups = least(system.groups).where(~is_replicated, alone).unique(return_inverse=True)[1]
+        keys = system.least(system.groups).where(~is_replicated, alone)
+        groups = keys.unique(return_inverse=True)[1]
         found["groups"] = groups if int(groups.max()) + 1 < m else None
     if is_replicated.any():
         # Each row is predicted by the mean of the other replicates at its input.

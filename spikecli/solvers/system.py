@@ -184,6 +184,17 @@ class System:
         vars(other)["points"] = self.points
         return other, size, weight
 
+    def least(self, keys: Tensor) -> Tensor:
+        """Each input's least (m,) among the original rows' keys (n,)."""
+        zeros = keys.new_zeros(len(self.x))
+        return zeros.scatter_reduce_(0, self.rows, keys, "amin", include_self=False)
+
+    def unit_columns(self, index: Tensor) -> Tensor:
+        """These columns (q,) of the identity, as (m, q)."""
+        columns = self.counts.new_zeros(len(self.x), len(index))
+        columns[index, torch.arange(len(index))] = 1
+        return columns
+
     def norms(self, columns: Tensor) -> Tensor:
         """‖W^½v‖ (k,) for each column v of (m, k)."""
         return column_norms(self.root_counts[:, None] * columns)

@@ -160,8 +160,7 @@ class LocalVariances(Variances):
         order = Draw().rng("left out").permutation(len(system.x))
         self._order = torch.as_tensor(order, device=system.x.device)
         checked = self._order[:_CHECKED]
-        units = system.x.new_zeros(len(system.x), len(checked))
-        units[checked, torch.arange(len(checked))] = 1
+        units = system.unit_columns(checked)
         exact = (1 / self.factor.quadratic(units) - prior.training_noise[checked]).clamp(min=0)
         for count in _NEIGHBOURS:
             self.neighbours = min(count, len(system.x) - 1)

@@ -189,8 +189,7 @@ class IterativeFactor(Factor):
 
         Those come from one round, whose error enters them in the second order.
         """
-        units = self.gram.system.counts.new_zeros(len(self.gram.system.x), len(checked))
-        units[checked, torch.arange(len(checked))] = 1
+        units = self.gram.system.unit_columns(checked)
         solve = _Solve(self, units)
         if (exact := solve.rough_forms()) is None:
             exact = self.quadratic(units)

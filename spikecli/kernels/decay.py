@@ -20,7 +20,7 @@ from numpy.polynomial.chebyshev import chebpts1
 from scipy import special
 from torch import Tensor
 
-from spikecli.core.hardware import CPU
+from spikecli.core.devices import CPU
 from spikecli.core.memory import row_blocks
 
 LARGEST_DIMENSION = 1000

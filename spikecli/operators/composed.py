@@ -68,9 +68,9 @@ class Checked(Operator):
         if not errors.any():
             return product
         if self.request.in_norm:
-            is_met = errors <= accuracy * _root_mean_square(product)
+            is_met = errors <= accuracy * root_mean_square(product)
             if not is_met.all():
-                is_met |= errors <= _root_mean_square(self._rounding(ALL, coefficients))
+                is_met |= errors <= root_mean_square(self._rounding(ALL, coefficients))
             if not is_met.all():
                 product = self._exact.matmul(coefficients)
                 self.summation = self._exact.summation
@@ -118,5 +118,5 @@ class Checked(Operator):
         return self._stricter(None)
 
 
-def _root_mean_square(columns: Tensor) -> Tensor:
+def root_mean_square(columns: Tensor) -> Tensor:
     return columns.norm(dim=0) / len(columns) ** 0.5

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from spikecli.core.precision import full_precision
 from spikecli.core.progress import task
+from spikecli.core.scales import units_of
 from spikecli.geometry.distances import evenly_spaced
 from spikecli.geometry.tiles import Outcome, Tile, map_tiles, square_tiles, tile_size
 from spikecli.kernels.evaluation import kernel_diagonal, require_finite
@@ -57,7 +58,7 @@ class Tiled(Operator):
 
     @full_precision()
     def matmul(self, coefficients: Tensor) -> Tensor:
-        scales = column_scales(coefficients)
+        scales = units_of(coefficients)
         dtype = torch.float32 if self.is_single else torch.float64
         shares = partial(self._shares, (coefficients / scales).T.to(dtype).contiguous())
         product = coefficients.new_zeros(coefficients.shape[1], len(self.request.x))
@@ -121,11 +122,6 @@ class Tiled(Operator):
         peak = kernel_diagonal(self.kernel, evenly_spaced(self.request.z.values, 509)).max()
         # A GPU's tiles are far wider, and the order of cuBLAS's sums is unknown.
         return 4 * torch.finfo(torch.float32 if peak.is_cpu else torch.float16).eps * float(peak)
-
-
-def column_scales(coefficients: Tensor) -> Tensor:
-    """Powers of 2 (k,) that bring each column into float32's range, without rounding it."""
-    return torch.frexp(coefficients.abs().amax(dim=0)).exponent.clamp(max=1023).double().exp2()
 
 
 def _add(target: Tensor, weight: float, tile: Tensor) -> None:

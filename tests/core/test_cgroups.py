@@ -9,7 +9,8 @@ import pytest
 
 import spikecli
 from spikecli.core import cgroups
-from spikecli.core.hardware import CPU, auto_threads, usable_cores
+from spikecli.core.devices import CPU
+from spikecli.core.hardware import auto_threads, usable_cores
 from spikecli.core.memory import free_bytes
 
 MB = 10**6

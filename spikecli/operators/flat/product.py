@@ -16,6 +16,7 @@ from spikecli.kernels import Kernel
 from spikecli.kernels.structure import peak_of, radial_profile
 from spikecli.operators import blocks, fused
 from spikecli.operators.base import ALL, Operator, Request
+from spikecli.operators.composed import root_mean_square
 from spikecli.operators.flat.grid import GridSum
 from spikecli.operators.flat.levels import Level
 from spikecli.operators.flat.split import Precision
@@ -148,7 +149,7 @@ class Refining(Operator):
         misses, bound = (product[self._rows] - exact).abs(), chosen.error(coefficients)
         miss = misses.amax(dim=0)
         if self.request.in_norm and not is_enough:  # All the pairs would be the next resort.
-            miss, bound = misses.norm(dim=0) / len(misses) ** 0.5, _USUAL_SHARE * bound
+            miss, bound = root_mean_square(misses), _USUAL_SHARE * bound
         self._last = coefficients, torch.maximum(bound, 3 * miss)
         return product
 
@@ -159,7 +160,7 @@ class Refining(Operator):
 
     def _is_quick_enough(self, coefficients: Tensor, exact: Tensor) -> bool:
         """Whether recomputing the entries whose error bound is too large would be the quicker."""
-        request, sizes = self.request, exact.norm(dim=0) / len(exact) ** 0.5
+        request, sizes = self.request, root_mean_square(exact)
         shares = (self._quick.error(coefficients) / (request.accuracy * sizes)).nan_to_num()
         if request.in_norm:
             return bool((shares <= 0.5).all())

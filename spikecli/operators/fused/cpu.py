@@ -14,6 +14,7 @@ from torch import Tensor
 
 from spikecli.core.hardware import map_threads, task_count
 from spikecli.core.jit import INLINED, compiled, scratch
+from spikecli.core.scales import units_of
 from spikecli.core.vector_math import use_widest_vectors
 from spikecli.geometry.differences import HEIGHT, squared_distances, tiled
 from spikecli.geometry.tiles import slices, square_tiles
@@ -25,7 +26,6 @@ from spikecli.operators.fused.base import Compiled, View
 from spikecli.operators.fused.formulas import RADIAL_TABLE
 from spikecli.operators.fused.profiles import Numbers, apply_formula, numbers_of
 from spikecli.operators.rates import FEW_COLUMNS
-from spikecli.operators.tiled import column_scales
 
 # So many rows are filled in before the next tile is fetched. It is also the narrowest tile.
 _BAND = 64
@@ -73,7 +73,7 @@ class FusedCpu(Compiled):
     def matmul(self, coefficients: Tensor) -> Tensor:
         if coefficients.shape[1] > FEW_COLUMNS["cpu"]:
             return super().matmul(coefficients)
-        scales, (count, _, width) = column_scales(coefficients), self._tiles.shape
+        scales, (count, _, width) = units_of(coefficients), self._tiles.shape
         weights = tiled((coefficients / scales).numpy().astype(self._rows.dtype))
         is_symmetric, m = self.request.is_symmetric, len(self._rows)
         if is_symmetric:

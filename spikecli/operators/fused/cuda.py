@@ -13,6 +13,7 @@ from torch import Tensor
 
 from spikecli.core.errors import NumericalError, warn
 from spikecli.core.memory import row_blocks
+from spikecli.core.scales import units_of
 from spikecli.core.series import arctangent_series
 from spikecli.kernels import Kernel, Laplace
 from spikecli.kernels.evaluation import evaluate, kernel_diagonal, require_finite
@@ -21,7 +22,6 @@ from spikecli.operators.fused import triton_tiles
 from spikecli.operators.fused.base import Compiled, View
 from spikecli.operators.fused.formulas import NNGP, NTK, Formula, closed_formula
 from spikecli.operators.rates import FEW_COLUMNS
-from spikecli.operators.tiled import column_scales
 
 # A tile's rows and columns, and the tiles of a run and the runs of a share (see `multiply`).
 HEIGHT, WIDTH, RUN, RUNS = 32, 32, 64, 8
@@ -44,7 +44,7 @@ class FusedCuda(Compiled):
     def matmul(self, coefficients: Tensor) -> Tensor:
         if coefficients.shape[1] > FEW_COLUMNS["cuda"]:
             return super().matmul(coefficients)
-        x, z, scales = self.request.x, self.request.z, column_scales(coefficients)
+        x, z, scales = self.request.x, self.request.z, units_of(coefficients)
         view = View(self.formula, self.request)
         points = view.working_copy(x), view.working_copy(z)
         columns = (coefficients / scales).to(points[0]).T

@@ -7,11 +7,11 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from spikecli.core.scales import units_of
 from spikecli.geometry.tiles import slices
 from spikecli.kernels import Kernel
 from spikecli.operators.base import Operator, Request
 from spikecli.operators.near.sums import Tree
-from spikecli.operators.tiled import column_scales
 
 #: The rows of x and of z that a sum takes, and the sum, from (k, their z) to (k, their x).
 PartialSum = tuple[ndarray | slice, ndarray | slice, Callable[[ndarray], ndarray]]
@@ -35,7 +35,7 @@ class FastSum(Operator):
         self.peak, self.parts, self.entry_error = peak, parts, entry_error
 
     def matmul(self, coefficients: Tensor) -> Tensor:
-        scales = column_scales(coefficients).numpy()  # A part may be float32.
+        scales = units_of(coefficients).numpy()  # A part may be float32.
         weights = np.ascontiguousarray((coefficients.numpy() / scales).T)
         total = np.zeros((len(weights), len(self.request.x)))
         for some in slices(len(weights), _COLUMNS_AT_ONCE):

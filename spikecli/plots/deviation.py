@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from spikecli.core.result import Result
 from spikecli.data.conformal import DEFAULT_LEVEL
-from spikecli.plots.style import BAND, BLUE, REFERENCE, plain
+from spikecli.plots.style import BAND, PREDICTION, REFERENCE, plain
 from spikecli.study.deviation import Z_95
 
 
@@ -25,9 +25,9 @@ def draw_band(ax: Axes, table: pd.DataFrame, label: str, as_bars: bool = False) 
     """The interval of each row that has one, against `u`."""
     rows = table.dropna(subset="std")
     if as_bars:
-        ax.vlines(rows["u"], *_bounds(rows), BLUE, label=label, alpha=0.1, linewidth=0.8)
+        ax.vlines(rows["u"], *_bounds(rows), PREDICTION, label=label, alpha=0.1, linewidth=0.8)
     else:
-        ax.fill_between(rows["u"], *_bounds(rows), color=BLUE, label=label, **BAND)
+        ax.fill_between(rows["u"], *_bounds(rows), color=PREDICTION, label=label, **BAND)
 
 
 def draw_errors(ax: Axes, table: pd.DataFrame, name: str, label: str, suffix: str = "") -> None:
@@ -36,12 +36,12 @@ def draw_errors(ax: Axes, table: pd.DataFrame, name: str, label: str, suffix: st
     half = (upper - lower) / 2
     ax.set_xlabel(f"half-width of the interval of {plain(name)}")
     if y.isna().all():
-        ax.hist(half, bins="sturges", color=BLUE)
+        ax.hist(half, bins="sturges", color=PREDICTION)
         ax.set_ylabel("rows")
         return
-    ax.scatter(half, y - lower - half, 4, BLUE, linewidth=0, rasterized=True)
+    ax.scatter(half, y - lower - half, 4, PREDICTION, linewidth=0, rasterized=True)
     ends = half.agg(["min", "max"])
-    ax.fill_between(ends, -ends, ends, color=BLUE, label=label, **BAND)
+    ax.fill_between(ends, -ends, ends, color=PREDICTION, label=label, **BAND)
     ax.axhline(0, **REFERENCE)
     ax.set_ylabel("label − the interval's centre")
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)

@@ -16,7 +16,16 @@ from spikecli.plots.deviation import band_label, draw_errors
 from spikecli.plots.history import draw_history
 from spikecli.plots.importances import draw_importances
 from spikecli.plots.marks import SUBSTITUTE, add_note, add_title, explain_marks
-from spikecli.plots.style import BLACK, BLUE, ORANGE, REFERENCE, in_words, panel_each, panels, plain
+from spikecli.plots.style import (
+    BLACK,
+    PREDICTION,
+    REFERENCE,
+    SIGNAL,
+    in_words,
+    panel_each,
+    panels,
+    plain,
+)
 from spikecli.plots.views import (
     View,
     add_legend,
@@ -58,12 +67,11 @@ def draw_methods(result: Result) -> dict[str, Figure]:
         across = 2 if count in (2, 4) else _MOST_ACROSS if first.is_map else 1 + (count > 3)
         across = min(across, count)
         height = map_height(first, across) + 0.3 if first.is_map else 1.6 + 0.8 * (count < 3)
-        has_spike = any(view.table["spike"].any() for view in views.values())
         figure, axes = panel_each(count, height, across, sharex=True, sharey=True)
         fits = result.tables["repeats"].drop_duplicates("method").set_index("method")
         for ax, (method, view) in zip(axes, views.items(), strict=True):
             if not view.is_map:
-                draw_fitted_curve(ax, view, has_spike)
+                draw_fitted_curve(ax, view)
             elif "predicted" in view.table:
                 draw_regions(ax, view)
             else:
@@ -154,7 +162,7 @@ def _function(view: View) -> Figure:
     if view.is_map:
         draw_regions(ax, view)
     else:
-        draw_fitted_curve(ax, view, bool(view.table["spike"].any()))
+        draw_fitted_curve(ax, view)
         hold_range(ax, view.known, view.fitted)
         if {"series", "sampled"} <= view.labels.keys() and "std" not in view.table:
             add_note(figure, "a long series has its band only with std=true")
@@ -238,10 +246,9 @@ def _scatter(view: View) -> Figure:
     target, has_spike = plain(view.labels["target"]), view.train["spike"].any()
     for ax, (sample, rows) in zip(axes, samples.items(), strict=True):
         against = "truth" if sample == "test" and "truth" in rows else "y"
-        colour = ORANGE if has_spike else BLUE
-        ax.scatter(rows[against], rows["prediction"], 4, colour, lw=0, label="prediction")
+        ax.scatter(rows[against], rows["prediction"], 4, PREDICTION, lw=0, label="prediction")
         if sample == "training" and has_spike:
-            ax.scatter(rows[against], rows["signal"], 2, BLUE, lw=0, label="its signal part")
+            ax.scatter(rows[against], rows["signal"], 2, SIGNAL, lw=0, label="its signal part")
         ax.axline((rows[against].mean(),) * 2, slope=1, **REFERENCE)
         ax.set(xlabel="true function" if against == "truth" else target, title=f"{sample} points")
     axes[0].set_ylabel(f"predicted {target}")

@@ -9,7 +9,15 @@ from spikecli.data.tasks import Classification, Regression
 from spikecli.plots.classes import draw_classes
 from spikecli.plots.deviation import band_label, draw_errors
 from spikecli.plots.marks import SUBSTITUTE, add_note, add_title
-from spikecli.plots.style import BLUE, REFERENCE, in_words, panel_each, panels, plain, short_label
+from spikecli.plots.style import (
+    PREDICTION,
+    REFERENCE,
+    in_words,
+    panel_each,
+    panels,
+    plain,
+    short_label,
+)
 from spikecli.plots.views import hold_range
 from spikecli.study.pictures import MOST_CURVES
 
@@ -59,12 +67,16 @@ def _deviations(result: Result) -> dict[str, Figure]:
 
 def _numbers(ax: Axes, y: pd.Series, prediction: pd.Series, name: str, error: object) -> None:
     target = plain(name)
-    if y.isna().all():
-        ax.hist(prediction, bins="sturges", color=BLUE)
+    if y.isna().all() and len(y) <= _MOST_BARS:  # Too few for a histogram.
+        ax.scatter(range(1, len(y) + 1), prediction, 12, PREDICTION)
+        ax.set(xlabel="row", ylabel=f"predicted {target}", xlim=(0.5, len(y) + 0.5))
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    elif y.isna().all():
+        ax.hist(prediction, bins="sturges", color=PREDICTION, edgecolor="white")
         ax.set(xlabel=f"predicted {target}", ylabel="rows")
         ax.locator_params(axis="y", integer=True)
     else:
-        ax.scatter(y, prediction, 5, BLUE, linewidth=0, rasterized=True)
+        ax.scatter(y, prediction, 5, PREDICTION, linewidth=0, rasterized=True)
         ax.axline((y.mean(),) * 2, slope=1, **REFERENCE)
         ax.set(xlabel=target, ylabel=f"predicted {target}", title=f"MSE {error:.3g}")
         hold_range(ax, [y], [prediction[y.notna()]])
@@ -73,7 +85,7 @@ def _numbers(ax: Axes, y: pd.Series, prediction: pd.Series, name: str, error: ob
 def _bars(prediction: pd.Series, name: str) -> Figure:
     counts = prediction.value_counts().head(_MOST_BARS)
     figure, (ax,) = panels(height=1.0 + 0.12 * len(counts))
-    ax.barh(range(len(counts)), counts, color=BLUE)
+    ax.barh(range(len(counts)), counts, color=PREDICTION)
     ax.set_yticks(range(len(counts)), map(short_label, counts.index))
     ax.set(xlabel="rows", ylabel=f"predicted {plain(name)}", ylim=(len(counts) - 0.4, -0.6))
     ax.locator_params(axis="x", integer=True)

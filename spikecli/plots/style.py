@@ -20,6 +20,8 @@ from spikecli.core.errors import SettingError
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#7F7F7F", "#000000"
 COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY, BLACK)
+# In every picture of a fit.
+PREDICTION, SIGNAL = ORANGE, BLUE
 BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
 REFERENCE: dict[str, Any] = {"color": BLACK, "linestyle": "--", "linewidth": 0.7}
 

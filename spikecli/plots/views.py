@@ -19,12 +19,12 @@ from spikecli.plots.deviation import draw_band
 from spikecli.plots.marks import add_note
 from spikecli.plots.style import (
     BLACK,
-    BLUE,
     GREY,
-    ORANGE,
     PAGE_WIDTH,
+    PREDICTION,
     RED,
     REFERENCE,
+    SIGNAL,
     colours_for,
     plain,
     short_label,
@@ -86,7 +86,7 @@ def hold_range(ax: Axes, known: list[pd.Series], fitted: list[pd.Series]) -> Non
         add_note(cast(Figure, ax.figure), f"the fit runs off the plot, to {' and '.join(beyond)}")
 
 
-def draw_fitted_curve(ax: Axes, view: View, has_spike: bool) -> None:
+def draw_fitted_curve(ax: Axes, view: View) -> None:
     """The function over one input or, for a series with more inputs, its values at the rows."""
     table, test, labels = view
     if labels["view"] == "series":
@@ -94,11 +94,13 @@ def draw_fitted_curve(ax: Axes, view: View, has_spike: bool) -> None:
     # Where rows share a time, as those of several shops do, a line would zigzag between them.
     is_panel = labels["view"] == "series" and table["u"].duplicated().mean() > 0.5
     line: dict[str, Any] = {"linestyle": "", "marker": ".", "markersize": 1.5} if is_panel else {}
+    width, has_spike = 0.6 if "series" in labels else 1.1, table["spike"].any()
+    whole = {"color": PREDICTION, "lw": 0.5 if has_spike else width, "label": "prediction"}
+    ax.plot(table["u"], table["prediction"], **whole | line)
     if has_spike:
-        ax.plot(table["u"], table["prediction"], color=ORANGE, lw=0.5, label="prediction", **line)
-    name, label = ("signal", "its signal part") if has_spike else ("prediction", "prediction")
-    width = 0.6 if "series" in labels else 1.1
-    ax.plot(table["u"], table[name], color=BLUE, lw=width, label=label, **line)
+        ax.plot(
+            table["u"], table["signal"], color=SIGNAL, lw=width, label="its signal part", **line
+        )
     if "truth" in table:
         ax.plot(table["u"], table["truth"], **REFERENCE, label="true function", zorder=2.5)
     if "std" in table and table["std"].notna().any():
@@ -186,6 +188,8 @@ def add_legend(figure: Figure) -> None:
         for ax in figure.axes
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
+    names = sorted(entries, key=lambda name: name not in ("prediction", "its signal part"))
+    entries = {name: entries[name] for name in names}
     across = min(len(entries), 4 if len(entries) > 5 else 5)
     figure.set_figheight(figure.get_figheight() + 0.2)
     figure.legend(

@@ -40,6 +40,15 @@ def test_maps_that_are_compared_share_their_colours():
     assert spike == error == (-error[1], error[1])
 
 
+@pytest.mark.slow
+def test_a_prediction_has_one_colour_with_or_without_a_spike():
+    result = spikecli.run("experiment=compare", "n=20", "n_test=5", "rho=1")
+    figure = CompareExperiment().figures(result)["fit"]
+    lines = [line for ax in figure.axes for line in ax.lines if line.get_label() == "prediction"]
+    assert [line.get_color() for line in lines] == [lines[0].get_color()] * 3
+    assert legend(figure)[:2] == ["prediction", "its signal part"]
+
+
 def drawn(frame, *overrides):
     result = spikecli.run(
         "dataset.target=y", "kernel=spiky_laplace", "rho=0.1", *overrides, data=frame

@@ -28,7 +28,7 @@ def with_rule(rows: Rows, coding: Coding, split: Split, group: str | None) -> Ro
     """The rows with the groups and the times that the split, the tuning and `std` all respect."""
     groups, split = _copies(coding, rows.inputs, np.asarray(rows.y)), "group" if group else split
     if groups is not None and (count := len(groups) - groups.max() - 1) > len(groups) / 50:
-        note(f"{count:,} rows repeat others, and are held out with them.")
+        note(f"{count:,} rows repeat others. No split separates a row from its copies.")
     if split in ("auto", "time") and (found := _times(coding, rows, split == "time")):
         other = " dataset.split=random takes any rows instead." * (split == "auto")
         note(f"Validation and tests are on the latest rows, by {found[0]}.{other}")

@@ -72,6 +72,7 @@ def _require_one_input(coordinates: int) -> None:
     if coordinates != 1:
         raise InputError(
             f"estimator=min_norm_relu is exact on one input only, and these data have "
-            f"{coordinates:,} coordinates. Choose dataset=ball d=1, which is the interval [−1, 1], "
-            "or one numeric column of a file. estimator=network trains a network on any data."
+            f"{coordinates:,} coordinates. The default, dataset=sphere d=1, is the circle in the "
+            "plane. Choose dataset=ball d=1, which is the interval [−1, 1], or one numeric column "
+            "of a file. estimator=network trains a network on any data."
         )

@@ -37,7 +37,7 @@ def test_a_worker_that_is_replaced_between_jobs_raises_no_alarm(capsys):
         ("bandwidth=0.3", "Did you mean kernel.bandwidth?"),
         ("+lr=0.1", "Did you mean estimator.lr or schedule.lr?"),
         ("solver.bandwidth=2", "Did you mean kernel.bandwidth?"),
-        ("'target=sin(3*x)'", "a value is no formula"),
+        ("'target=sin(3*x)'", "as in 'target.expression=sin(3*x1)'"),
         ("-m 'seed=range(a,b)'", "Cannot read 'seed=range(a,b)'"),
     ],
 )

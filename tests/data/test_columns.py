@@ -247,10 +247,10 @@ def test_a_test_file_takes_the_training_file_s_levels_and_means(file):
 
 
 def test_what_cannot_be_imputed(file, noted):
-    with noted("as empty: 'b'"):
+    with noted(r"'b' \(empty\)"):
         assert inputs_of(file({"a": [1, 2], "b": [None, None]})).tolist() == [[1], [2]]
     places = file({"u": [1, None, 3], "v": [4, 5, 6]}, latlon=["u", "v"])
-    with noted("or a place: line 3"):
+    with noted("missing value in '.*': line 3"):
         assert inputs_of(places).tolist() == [[1, 4], [3, 6]]
     units = file({"a": [1, 2]}, missing="refuse").load(Draw()).units
     with pytest.raises(InputError, match="line 3, column 'a': the cell is empty"):

@@ -179,10 +179,10 @@ class Reader:
         if not is_kept.any():
             raise InputError(f"{table.path} has no row with a value in every used column.")
         if lacking.any():
-            what = "a value" if self.missing == "drop" else "a target or a place"
+            names = [columns[at].name for at in needed if np.isnan(values[at]).any()]
             note(
-                f"Left out {lacking.sum():,} of the {len(table):,} rows of {table.path} that "
-                f"lack {what}: {table.lines(lacking)}."
+                f"Left out {lacking.sum():,} of the {len(table):,} rows of {table.path}, for a "
+                f"missing value in {listed(names)}: {table.lines(lacking)}."
             )
         kept = slice(None) if is_kept.all() else np.flatnonzero(is_kept)
         x = np.stack([values[position][kept] for position in inputs], axis=1)

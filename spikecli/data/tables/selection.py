@@ -134,6 +134,8 @@ class Selection:
                 reason = f"over the limit of {MOST_LEVELS:,} levels"
             else:
                 continue
+            if reason != "empty" and media.is_prose(table, at):
+                reason = "free text"
             reasons.setdefault(reason, []).append(at)
             if is_asked:
                 keeping = f", or keep it with {self._as_categories([at])}"
@@ -145,8 +147,9 @@ class Selection:
             self.reader.require_no_obstacles()
         for reason, found in reasons.items():
             keeping = " dataset.features or dataset.categories would keep it." * ("id" in reason)
-            keeping = self._for_prose(found) or keeping
-            note(f"No input, as {reason}: {listed([table.names[at] for at in found])}.{keeping}")
+            names = listed([table.names[at] for at in found])
+            keeping += self._for_prose(found)
+            note(f"Not used as an input: {names} ({reason}).{keeping}")
         return list(chain(*reasons.values()))
 
     def _for_prose(self, positions: list[int]) -> str:
@@ -155,7 +158,7 @@ class Selection:
         if not (prose := [table.names[at] for at in positions if media.is_prose(table, at)]):
             return ""
         return (
-            f" The prose in {listed(prose)} needs an encoder, such as "
+            f" To use the text in {listed(prose)}, add an encoder, such as "
             "dataset.encoder=sentence-transformers/all-MiniLM-L6-v2."
         )
 

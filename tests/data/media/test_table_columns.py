@@ -133,7 +133,7 @@ def test_a_table_of_pictures_names_its_suspects_and_predicts_new_files(cli, stri
 
 @pytest.mark.parametrize("features", [None, ("review",)])
 def test_prose_without_an_encoder_names_the_key(features):
-    with pytest.raises(InputError, match=r"prose in 'review' needs.*dataset\.encoder="):
+    with pytest.raises(InputError, match=r"text in 'review', add.*dataset\.encoder="):
         load(REVIEWS, "liked", features=features)
     with pytest.raises(InputError, match=r"dataset\.encoder="):
         load(REVIEWS.assign(review=[f"这部电影很好看{'啊' * n}" for n in range(32)]), "liked")

@@ -31,6 +31,7 @@ def test_a_page_of_the_guide_can_be_followed(cli, capsys, page):
 def test_the_readme_can_be_followed_to_the_files_that_it_names(cli):
     rows = np.random.default_rng(0).normal(size=(40, 2))
     pd.DataFrame({"x": rows[:, 0], "y": rows.sum(axis=1)}).to_csv("my.csv", index=False)
+    pd.DataFrame({"x": [0, 1]}).to_csv("new.csv", index=False)
     list(follow(ROOT / "README.md"))
     named = re.findall(r"`(\w+/[\w/]+\.(?:png|tex))`", (ROOT / "README.md").read_text("utf-8"))
     assert len(named) == 2

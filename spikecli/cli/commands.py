@@ -114,8 +114,8 @@ def _show(result: Result, directory: Path, is_verbose: bool) -> None:
     if result.metrics.get("substitute") or WITH_SUBSTITUTES in result.metrics:
         terminal.say_wrapped(EXPLANATION)
     terminal.say("")
-    # The plot of the first table is the main one.
-    order = {name: place for place, name in enumerate(result.tables)}
+    # The main plot is that of the fit itself, or else that of the first table.
+    order = {name: place for place, name in enumerate(result.tables)} | {"fit": -1}
     plots = sorted((directory / "plots").glob("*.png"))
     plots.sort(key=lambda path: order.get(path.stem, len(order)))
     tables = [*result.pages, *(f"{name}.csv" for name in result.tables if name not in _OF_PLOTS)]

@@ -22,6 +22,8 @@ from spikecli.runs.sweep import PlannedJob
 # What a launched job is told: its directory, the digest that it was planned with, and whether it
 # is of a stored sweep, whose names may be a stranger's.
 SUBDIR, DIGEST, RESUMED = "hydra.sweep.subdir", "hydra.digest", "hydra.resumed"
+# The keys that tell it from the other jobs.
+SWEPT = "hydra.swept"
 
 
 class Composed(NamedTuple):

@@ -8,7 +8,7 @@ from pathlib import Path
 from omegaconf import DictConfig, OmegaConf
 
 from spikecli.cli.invocation import how_to_run, with_params
-from spikecli.cli.naming import DIGEST, RESUMED, SUBDIR, Composed, canonical, digest, planned
+from spikecli.cli.naming import DIGEST, RESUMED, SUBDIR, SWEPT, Composed, canonical, digest, planned
 from spikecli.cli.stored import StoredJobs, resumed_overrides
 from spikecli.config.compose import compose
 from spikecli.config.grid import first_job, grid, is_setting, swept_keys
@@ -57,7 +57,7 @@ class Plan:
     def overrides_of(self, job: PlannedJob) -> list[str]:
         """The job's settings, and how this sweep runs its jobs."""
         told = [f"{SUBDIR}={quote(job.name)}", f"+{DIGEST}={quote(digest(job.values))}"]
-        told.append(f"+{RESUMED}={self.stored is not None}")
+        told += [f"+{RESUMED}={self.stored is not None}", f"+{SWEPT}={quote(' '.join(self.swept))}"]
         return [*job.overrides.values(), *filterfalse(is_setting, self.overrides), *told]
 
 

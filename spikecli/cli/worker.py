@@ -17,7 +17,7 @@ from spikecli.config.experiment_file import BUILT_IN_NAME, CONFIG_NAME
 from spikecli.config.groups import job_settings
 from spikecli.config.loader import Origin
 from spikecli.config.outside import overrides_in
-from spikecli.config.overrides import spell
+from spikecli.config.overrides import key_of, spell
 from spikecli.config.settings import Settings
 from spikecli.core.checks import flattened
 from spikecli.core.errors import InputError, SpikeError, hearing_notes
@@ -52,7 +52,8 @@ def sweep_job(config: DictConfig) -> dict[str, Scalar]:
     except Exception as error:
         terminal.show_error(f"{name}: {_described(error)}")
         raise SpikeError(_described(error)) from None
-    terminal.show_step(f"ok: {name}")
+    swept = [item for item in overrides_in(hydra) if key_of(item) in hydra.swept.split()]
+    terminal.show_step(f"ok: {' '.join(swept) or name}")
     return result.metrics
 
 

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
 _CAPITALS = {word.lower(): word for word in ("MSE", "RMSE", "MAE", "NLL", "AUC", "RKHS")}
-_CAPITALS |= {"r2": "R²", "h1": "H¹", "brier": "Brier", "bayes": "Bayes", "sobolev": "Sobolev"}
+_CAPITALS |= {"r2": "R²", "h1": "H1", "brier": "Brier", "bayes": "Bayes", "sobolev": "Sobolev"}
 _MOST_DIGITS = 6
 
 
@@ -32,6 +32,7 @@ def in_words(metric: str) -> str:
     prefix, name = split_metric(metric)
     name = re.sub(r"(.+)_median$", r"median_\1", name)
     name = re.sub(r"(^|_)l(?=\d)", r"\1L", name).replace("coverage_95", "95%_coverage")
+    name = name.replace("wrong_labels", "estimated_wrong_labels")
     return f"{prefix}." * bool(prefix) + " ".join(_CAPITALS.get(w, w) for w in name.split("_"))
 
 
@@ -56,6 +57,8 @@ def number(value: Any, digits: int = 3) -> str:
 def with_interval(value: float, low: float = math.nan, high: float = math.nan) -> list[str]:
     """An estimate and its interval's ends, to the digits that the interval's width leaves certain.
 
+    A comma parts the ends, so none marks their thousands.
+
     Example:
         >>> with_interval(0.123456, 0.1112, 0.1358), with_interval(0.5001)
         (['0.123', '0.111', '0.136'], ['0.500'])
@@ -67,7 +70,15 @@ def with_interval(value: float, low: float = math.nan, high: float = math.nan) -
     order, width = _order(value or high - low), high - low if high - low < math.inf else value
     place = max(min(_order(width / 6), order - 1), order - _MOST_DIGITS + 1)
     ends = (round(each, -place) or each for each in (value, low, high))
-    return [_rounded(end, min(max(_order(end) - place + 1, 1), order - place + 3)) for end in ends]
+    shown = (_rounded(end, min(max(_order(end) - place + 1, 1), order - place + 3)) for end in ends)
+    return [each.replace(",", "") for each in shown]
+
+
+def as_shown(row: Mapping[Any, Any], name: str) -> list[str]:
+    """A row's number and the ends of any interval, as both its table and a sentence give them."""
+    value, ends = row[name], (row.get(f"{name}_{end}") for end in ("low", "high"))
+    known = [float(end) for end in ends if isinstance(end, Real) and end == end]
+    return [number(value)] if isinstance(value, int) and not known else with_interval(value, *known)
 
 
 def joined(items: Iterable[object], last_word: str = "and") -> str:

@@ -15,7 +15,7 @@ from spikecli.core.errors import InputError, warn
 from spikecli.core.parts import Part
 from spikecli.core.result import Result, Summary
 from spikecli.data import File
-from spikecli.experiments.summaries.titles import title_of
+from spikecli.experiments.summaries.titles import data_in_words, title_of
 from spikecli.runs.summaries import every_metric
 from spikecli.study import Case, Study
 from spikecli.study.loop import NO_TEST_ROWS
@@ -54,12 +54,15 @@ class Experiment(Part, ABC):
         return every_metric(result)
 
     def summary(self, result: Result) -> Summary:
-        """What `summarise` gives. Its failure is reported, and does not cost the numbers."""
+        """What `summarise` gives, after any words on the data. Its failure costs no numbers."""
         try:
-            return self.summarise(result)
+            summary = self.summarise(result)
         except Exception as error:
             warn(f"The result could not be summed up ({error!r}), so every metric is shown.")
             return every_metric(result)
+        if summary.sentence and (data := result.labels.get("data")):
+            return replace(summary, sentence=f"{data}\n{summary.sentence}")
+        return summary
 
     def draw(self, result: Result) -> Figures:
         """Figures by file name, from the result's tables, metrics and labels alone.
@@ -122,9 +125,13 @@ class StudyExperiment(Experiment):
         return self._titled(self._study(settings))
 
     def _titled(self, study: Study) -> Result:
-        """The analysis, with the label `method` for titles."""
+        """The analysis, with the label `method` for titles, and `data` if the cases share it."""
         result, title = self.analyse(study), title_of(case.method for case in study.cases)
-        return replace(result, labels={"method": title} | result.labels) if title else result
+        data, *others = {data_in_words(case.synthetic) for case in study.cases}
+        words = {"method": title, "data": "" if others else data}
+        return replace(
+            result, labels={key: text for key, text in words.items() if text} | result.labels
+        )
 
     def _study(self, settings: Settings | Study) -> Study:
         """The cases, checked and planned."""

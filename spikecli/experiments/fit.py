@@ -7,6 +7,7 @@ import pandas as pd
 
 from spikecli.core.errors import NumericalError
 from spikecli.core.result import Result, Scalar, Summary
+from spikecli.core.words import counted
 from spikecli.data import Classification, Predictor, Regression
 from spikecli.data.tasks import Uncertainty
 from spikecli.experiments.base import Figures, StudyExperiment
@@ -22,7 +23,7 @@ from spikecli.study import Calibration, Case, Study, Trial, assess
 from spikecli.study.deviation import deviation_at_test, deviation_of
 from spikecli.study.importances import importance_table
 from spikecli.study.pictures import Tested, picture_of
-from spikecli.study.scoring import warn_unless_better
+from spikecli.study.scoring import fits_means, warn_unless_better
 from spikecli.study.summary import medians, over_repeats
 
 
@@ -52,7 +53,11 @@ class FitExperiment(StudyExperiment):
         )
         tables = {"predictions": listed} | column_tables(data.units) | picture.tables
         labels = {"target": data.units.target_name, "measured": "\n".join(records.measured)}
-        labels |= {"shifted": "true"} if case.synthetic and case.synthetic.is_shifted else {}
+        # Another split of a file's groups may have a few more or fewer.
+        about = "about " * (len(records.rows) > 1 and not case.synthetic)
+        labels["test_rows"] = about + counted(len(data.test), "row")
+        if not first.metrics["interpolates"] and fits_means(first.fit.fitted, data):
+            labels["fits_means"] = "true"
         labels, pages = labels | picture.labels, dict[str, str]()
         if isinstance(task, Classification):
             tables |= class_tables(listed, task)

@@ -15,7 +15,7 @@ from spikecli.config.settings import Settings
 from spikecli.core.errors import InputError, NumericalError, SettingError, note, warn
 from spikecli.core.result import Result, Scalar, Summary
 from spikecli.core.seeds import Draw
-from spikecli.core.words import counted, in_words, number
+from spikecli.core.words import as_shown, counted, in_words
 from spikecli.data import Classification, Task
 from spikecli.data.measured import Measured
 from spikecli.data.tasks import Uncertainty
@@ -35,6 +35,7 @@ _OF_TRAINING = (
     "n_train",
     "categories",
 )
+_MOST_SHOWN = 10
 _NEEDS_ROWS = "experiment=predict needs dataset.path=<the file to predict for>."
 
 
@@ -95,10 +96,20 @@ class PredictExperiment(Experiment):
     def summarise(self, result: Result) -> Summary:
         metrics, measure = result.metrics, result.labels.get("measure", "test_mse")
         sentence = f"Predicted {result.labels['target']} for {counted(metrics['rows'], 'row')}."
-        if not pd.isna(error := metrics.get(measure)):
-            sentence += f" On those with a label, the {in_words(measure)} is {number(error)}."
-        names = [measure, "test_r2", "log_loss", "coverage", "interval_width"]
         marks = {"draws": 1, "substitutes": int(bool(metrics.get("substitute")))}
+        if pd.isna(metrics.get(measure)):
+            table = result.tables["predictions"]
+            first = table.head(_MOST_SHOWN)
+            sentence += f" These are the first {len(first)}." * (len(first) < len(table))
+            several = result.tables.get("targets")
+            ends = [""] if several is None else [f"_{name}" for name in several["target"]]
+            roles = ["prediction", *["lower", "upper"] * bool(metrics.get("std_method"))]
+            names = [role + end for end in ends for role in roles]
+            first = first.filter(names).assign(row=range(1, len(first) + 1), **marks)
+            return summary_of(sentence, first, names, ["row"], [measure])
+        error = as_shown(metrics, measure)[0]
+        sentence += f" On those with a label, the {in_words(measure)} is {error}."
+        names = [measure, "test_r2", "log_loss", "coverage", "interval_width"]
         targets = by_prefix(metrics, measure, "target")
         rows = targets.assign(**marks) if len(targets) else metrics | marks
         return summary_of(sentence, rows, names, ["target"], [measure])

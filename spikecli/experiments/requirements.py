@@ -6,7 +6,8 @@ from itertools import combinations
 from spikecli.activations import Activation
 from spikecli.core.errors import InputError, SettingError
 from spikecli.data import Classification, File, Images
-from spikecli.methods import KernelEstimator, Method, NetworkMethod
+from spikecli.experiments.summaries.titles import name_of
+from spikecli.methods import KernelEstimator, Method, MinNormRelu, Nearest, NetworkMethod, Singular
 from spikecli.study import Case, Trial
 from spikecli.study.case import is_same
 
@@ -64,6 +65,12 @@ def require_different(cases: Sequence[Case]) -> None:
                 remedy = (
                     "An activation loses its spike at rho=0, so write "
                     "experiment.methods.ridge=null \"experiment.methods.plain='rho=0'\""
+                )
+            elif isinstance(first.method, MinNormRelu | Nearest | Singular):
+                name = name_of(first.method).lower().replace(" ", "_")
+                remedy = (
+                    f"estimator={name} has no spike. To set it beside the kernels, write "
+                    f"""'+experiment.methods={{{name}:"estimator={name}"}}' in its place"""
                 )
             raise InputError(
                 f"The methods {first.name} and {second.name} are the same here. {remedy}; or drop "

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from spikecli.core.result import Result, Scalar, Summary
-from spikecli.core.words import in_words, number, split_metric
+from spikecli.core.words import as_shown, in_words, split_metric
 from spikecli.runs.typeset import as_key
 from spikecli.study.summary import of_one_kind
 
@@ -71,13 +71,13 @@ def extremes(table: pd.DataFrame, name: str, keys: Sequence[str], subject: str =
 
     def place(row: Mapping[Any, Any]) -> str:
         words = [f"{key}=" * (key != "method") + as_key(row[key]) for key in keys]
-        return number(row[name]) + f" ({', '.join(words)})" * bool(words)
+        return as_shown(row, name)[0] + f" ({', '.join(words)})" * bool(words)
 
     span = f"runs from {place(least)} to {place(most)}"
     if len(rows) == 1:
         span = f"is {place(least)}"
-    elif number(least[name]) == number(most[name]):
-        span = f"is {number(least[name])} throughout"
+    elif (value := as_shown(least, name)[0]) == as_shown(most, name)[0]:
+        span = f"is {value} throughout"
     rest = ", without the rows of the pseudo-inverse" * (len(rows) < len(known))
     return f"{subject} {in_words(name)} {span}{rest}."
 

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
-from numbers import Real
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 
 from spikecli.core.errors import printable
 from spikecli.core.result import Summary
-from spikecli.core.words import in_words, is_number, number, with_interval
+from spikecli.core.words import as_shown, in_words, is_number, number
 from spikecli.study.summary import MARKS, SIGNS, shares
 
 _MEANINGS = {
@@ -29,7 +28,7 @@ _MEANINGS = {
     "test_error": "share of the test labels that are missed",
     "excess_error": "test error above that of the best possible rule",
     "log_loss": "mean of −ln P(label) on the test rows",
-    "wrong_labels": "training labels that look wrong: see suspects.csv",
+    "wrong_labels": "an estimate of how many training labels are wrong: see suspects.csv",
     "coverage": "share of the test labels within their intervals",
     "interval_width": "their mean width",
     "coverage_95": "share of the test labels within 1.96 std of the fit",
@@ -64,6 +63,8 @@ _SPECIAL |= {
     "Λ": r"$\Lambda$",
 }
 _SYMBOLS = {"rho": r"$\rho$", "gamma": r"$\gamma$", "n": "$n$", "d": "$d$"}
+# About so many characters fit across an article's 345 pt.
+_PAGE_WIDTH = 70
 _GREEK = re.compile("[α-ξπρσ-ωΓΔΘΞΠΣΦΨΩ]")
 
 
@@ -77,12 +78,8 @@ def as_text(summary: Summary, width: int, most_rows: int | None = None) -> list[
         values = [cells[0] for cells in columns.values()]
         meanings = [_meaning(name) for name in columns]
         return _aligned([list(map(_one_line, columns)), values, meanings]) + _notes(summary)
-    headed = [[_one_line(name), *cells[:most_rows]] for name, cells in columns.items()]
-    blocks = [headed[: keys + 1]]
-    for column in headed[keys + 1 :]:
-        if max(map(cell_len, _aligned([*blocks[-1], column]))) > width:
-            blocks.append(headed[:keys])
-        blocks[-1].append(column)
+    headed = {name: [_one_line(name), *cells[:most_rows]] for name, cells in columns.items()}
+    blocks = ([headed[name] for name in names] for names in _blocks(headed, keys, width))
     lines = [line for block in blocks for line in ("", *_aligned(block))][1:]
     if most_rows and count > most_rows:
         lines.append(f"  … and {count - most_rows:,} more rows, which verbose=true prints")
@@ -90,23 +87,35 @@ def as_text(summary: Summary, width: int, most_rows: int | None = None) -> list[
 
 
 def as_latex(summary: Summary) -> str:
-    """A `tabular` with the rules of booktabs, for `\\input`."""
+    """A `tabular` with the rules of booktabs, for `\\input`, or several if a page is too narrow."""
     columns = _cells(summary, _escaped, _mathematics)
-    names = [_escaped(name if name in summary.keys else in_words(name)) for name in columns]
-    names = [_SYMBOLS.get(name, name) for name in names]
+    names = {name: _escaped(name if name in summary.keys else in_words(name)) for name in columns}
+    headed = {name: [_SYMBOLS.get(words, words), *columns[name]] for name, words in names.items()}
+    tables: list[list[Sequence[str]]] = [[["quantity", "value"], *headed.values()]]
     if summary.keys:
-        rows = [names, *zip(*columns.values(), strict=True)]
-    else:
-        values = (cells[0] for cells in columns.values())
-        rows = [["quantity", "value"], *zip(names, values, strict=True)]
+        plain = {name: [name, *cells] for name, cells in _cells(summary, _one_line, str).items()}
+        blocks = _blocks(plain, len(summary.keys), _PAGE_WIDTH)
+        tables = [list(zip(*(headed[name] for name in block), strict=True)) for block in blocks]
+    parts = [*(_tabular(rows, []) for rows in tables[:-1]), _tabular(tables[-1], _notes(summary))]
+    return "% Needs \\usepackage{booktabs}.\n" + "\\par\\medskip\n".join(parts)
+
+
+def _tabular(rows: list[Sequence[str]], notes: list[str]) -> str:
     (head, *body), count = (" & ".join(row) + r" \\" for row in rows), len(rows[0])
-    below = [
-        rf"\multicolumn{{{count}}}{{l}}{{\footnotesize {_escaped(note)}}} \\"
-        for note in _notes(summary)
-    ]
-    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{'l' * count}}}", r"\toprule"]
-    lines += [head, r"\midrule", *body, r"\bottomrule", *below, r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
+    below = [rf"\multicolumn{{{count}}}{{l}}{{\footnotesize {_escaped(n)}}} \\" for n in notes]
+    lines = [rf"\begin{{tabular}}{{{'l' * count}}}", r"\toprule", head, r"\midrule", *body]
+    return "\n".join([*lines, r"\bottomrule", *below, r"\end{tabular}"]) + "\n"
+
+
+def _blocks(columns: dict[str, list[str]], keys: int, width: int) -> list[list[str]]:
+    """The columns' names, in blocks of at most `width` characters that each start with the keys."""
+    names = list(columns)
+    blocks = [names[: keys + 1]]
+    for name in names[keys + 1 :]:
+        if max(map(cell_len, _aligned([columns[each] for each in (*blocks[-1], name)]))) > width:
+            blocks.append(names[:keys])
+        blocks[-1].append(name)
+    return blocks
 
 
 def _notes(summary: Summary) -> list[str]:
@@ -144,11 +153,7 @@ def _cells(
             elif not is_number(value):
                 yield text(as_key(value))
             else:
-                ends = (row.get(f"{name}_{end}") for end in ("low", "high"))
-                known = [float(end) for end in ends if isinstance(end, Real) and end == end]
-                is_count = isinstance(value, int) and not known
-                shown = [number(value)] if is_count else with_interval(value, *known)
-                estimate, *interval = map(numeral, shown)
+                estimate, *interval = map(numeral, as_shown(row, name))
                 yield estimate + text(mark) + f" [{', '.join(interval)}]" * bool(interval)
 
     names = [str(name) for name in table if name in summary.keys or name not in hidden]

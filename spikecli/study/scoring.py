@@ -116,11 +116,19 @@ def interpolates(fitted: Tensor, data: Dataset) -> bool:
         errors, spreads = errors.mean(), spreads.mean()
     if (errors <= INTERPOLATION_TOLERANCE**2 * spreads).all():
         return True
-    system = System.merge(data.x_train, y, data.train.weights)
-    least = float((system.y[system.rows] - y).square().mean())
-    if math.isclose(float(errors.mean()), least, rel_tol=INTERPOLATION_TOLERANCE):
+    if fits_means(fitted, data):
         note(
             "The fit does not interpolate, because equal inputs have different targets and no "
             "spike separates them. It fits their means, which gives the least possible train MSE."
         )
     return False
+
+
+def fits_means(fitted: Tensor, data: Dataset) -> bool:
+    """Whether the train error is just what equal inputs with different targets force on any fit."""
+    units = units_of(data.train.y)
+    y = as_columns(data.train.y / units)
+    system = System.merge(data.x_train, y, data.train.weights)
+    fits = as_columns(fitted / units), system.y[system.rows]
+    error, least = (float((values - y).square().mean()) for values in fits)
+    return math.isclose(error, least, rel_tol=INTERPOLATION_TOLERANCE)

@@ -255,6 +255,7 @@ def test_a_program_that_has_loaded_triton_exits_quietly():
         ("dataset.path=a.csv dataset.test_path=b.csv dataset.test_fraction=0.5", "left out"),
         ("dataset.path=a.csv dataset.test_skip_lines=[2]", "empty without dataset.test_path"),
         ("experiment=compare kernel=laplace", "spiky and plain are the same"),
+        ("experiment=compare estimator=min_norm_relu", '{min_norm_relu:"estimator=min_norm_relu"}'),
         ("experiment=compare activation=spiky_relu", "plain='rho=0'"),
     ],
 )

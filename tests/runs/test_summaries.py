@@ -18,7 +18,8 @@ ODD_NAMES = ["a_b & c%", r"\input{x}$^#~", "[1]", "*", "ρ≤λ, Matérn", '<|>-
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
-        ("rho=1e-3", "the spike is too low to take up the noise"),
+        ("rho=1e-3", "of the noise. A larger rho takes up more, and rho=auto chooses it"),
+        ("n=50", "of the noise. Validation chose their height"),
         ("rho=2", "the spikes take up most of the noise"),
         ("rho=1e4", "the spikes take up part of the true function"),
         ("rho=1 gamma=0.5", "the spikes are wide enough to reach the test points"),
@@ -28,10 +29,10 @@ ODD_NAMES = ["a_b & c%", r"\input{x}$^#~", "[1]", "*", "ρ≤λ, Matérn", '<|>-
     ],
 )
 def test_the_sentence_follows_the_regime(overrides, words):
-    result = spikecli.run("n=100", "n_test=300", *overrides.split())
+    result = spikecli.run(*["n=100"] * (overrides != "n=50"), "n_test=300", *overrides.split())
     sentence = result.summary.sentence
     assert words in sentence
-    assert ("spike" in sentence) == ("spike" in words)
+    assert ("spike" in sentence) == ("spike" in words or "of the noise" in words)
     risk = float(re.search(r"Excess risk ([\d.e-]*\d)", sentence)[1])
     assert risk == pytest.approx(result.metrics["excess_risk"], rel=0.05)
 
@@ -90,9 +91,9 @@ def test_a_summary_that_fails_costs_no_result(cli, monkeypatch):
     ("numbers", "shown"),
     [
         ((0.0148, 0.0098, 0.0198), "0.015 0.010 0.020"),
-        ((1234.5678, 1234.51, 1234.63), "1,234.57 1,234.51 1,234.63"),
+        ((1234.5678, 1234.51, 1234.63), "1234.57 1234.51 1234.63"),
         ((3.21e-9, 0.0, 8.4e-9), "3.2e-9 0 8.4e-9"),
-        ((0.2, 1e-7, 4e5), "0.20 1e-7 400,000"),
+        ((0.2, 1e-7, 4e5), "0.20 1e-7 400000"),
         ((-0.0004, -0.31, 0.3), "-0.00040 -0.3100 0.3000"),
         ((1.0, 1.0, 1.0), "1"),
     ],
@@ -120,23 +121,69 @@ def test_a_wide_table_goes_on_in_a_second_block():
 def test_the_tables_compile_and_names_stay_text(cli, tmp_path):
     sweep = cli(f"-m {SMALL} rho=1e-7,1 kernel=spiky_laplace,spiky_ntk repeats=2")
     (tmp_path / "odd.tex").write_text(as_latex(odd_summary()), "utf-8")
-    tables = ["odd.tex", f"{sweep.path.name}/summary.tex", f"{cli(SMALL).path.name}/summary.tex"]
+    wide = cli(f"-m {SMALL} rho=0.01,1 measures=[l1,sup,h1,membership] repeats=3")
+    tables = ["odd.tex", *(f"{run.path.name}/summary.tex" for run in (sweep, wide, cli(SMALL)))]
     body = "\n\n".join(rf"\input{{{table}}}" for table in tables)
     preamble = r"\documentclass{article}\usepackage{booktabs}"
     (tmp_path / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout
+    assert "Overfull" not in done.stdout.partition("odd.tex")[2].partition("summary.tex")[2]
     assert r"a\_b \& c\%" in (tmp_path / "odd.tex").read_text("utf-8")
 
 
 def test_without_the_true_function_a_constant_is_the_yardstick():
     frame = pd.DataFrame({"x": range(40), "y": [float(x % 20) for x in range(40)]})
     result = spikecli.run("dataset.target=y", "estimator=nearest", data=frame)
-    test, constant = (f"{result.metrics[name]:.3g}" for name in ("test_mse", "baseline_mse"))
-    expected = f"Test MSE {test}, where always predicting the training mean has {constant}."
-    assert result.summary.sentence == f"Fits all 32 labels. {expected}"
+    (test,), constant = with_interval(result.metrics["test_mse"]), result.metrics["baseline_mse"]
+    expected = f"Test MSE {test} on 8 rows, where always predicting the training mean has"
+    assert result.summary.sentence == f"Fits all 32 labels. {expected} {constant:.3g}."
     untested = spikecli.run(
         "dataset.target=y", "estimator=nearest", "dataset.test_fraction=0", data=frame
     )
     assert "not known" in untested.summary.sentence
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("target=formula", "The true function is sin(3*x1)."),
+        ("dataset.ambient=10", "embedded in 10 coordinates"),
+        ("shift=cap experiment=compare", "whose last coordinate is below 0."),
+        ("shift=tilt", "tilted along x1"),
+        ("shift=variances", "variances times 2"),
+        ("task=classify", "the commonest class errs on"),
+    ],
+)
+def test_the_sentence_says_what_the_data_are(overrides, words):
+    assert words in spikecli.run(*f"{SMALL} rho=1 {overrides}".split()).summary.sentence
+
+
+@pytest.mark.parametrize("job", ["", "repeats=3", "experiment=compare repeats=3"])
+def test_the_sentence_rounds_as_the_table_does(job):
+    summary = spikecli.run(*f"{SMALL} rho=1 {job}".split()).summary
+    risk = re.search(r"risk (?:runs from )?([\d.]*\d)", summary.sentence)[1]
+    assert risk in " ".join(as_text(summary, 200)).split()
+
+
+def test_equal_inputs_are_blamed_only_where_they_are_the_cause():
+    frame = pd.DataFrame({"x": [x // 2 for x in range(40)], "y": [x + 0.5 for x in range(40)]})
+    for estimator, is_cause in [("ridgeless", True), ("ridge", False)]:
+        keys = f"dataset.target=y kernel=laplace estimator={estimator}".split()
+        sentence = spikecli.run(*keys, *["rho=1"] * (not is_cause), data=frame).summary.sentence
+        assert ("because equal inputs have different targets" in sentence) == is_cause
+
+
+def test_rows_without_labels_have_their_predictions_shown(cli):
+    pd.DataFrame({"x": range(20), "y": [x + 0.5 for x in range(20)]}).to_csv("a.csv", index=False)
+    pd.DataFrame({"x": [3, 7]}).to_csv("b.csv", index=False)
+    fitted = cli("dataset.path=a.csv dataset.target=y estimator=nearest dataset.test_fraction=0")
+    run = cli(f"experiment=predict source={fitted.path} dataset.path=b.csv")
+    assert re.search(r"1 +3\.5\d*\n +2 +7\.5", run.out)
+    assert "$7.5" in (run.path / "summary.tex").read_text()
+
+
+@pytest.mark.slow
+def test_a_finished_job_is_named_by_what_is_swept(cli):
+    assert re.findall("ok: (.*)", cli(f"-m {SMALL} rho=1,2").err) == ["rho=1", "rho=2"]

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from spikecli.core.result import Result, Summary
-from spikecli.core.words import counted, number, split_metric
+from spikecli.core.words import as_shown, counted, number, split_metric
 from spikecli.data import Classification, Regression
 from spikecli.runs.summaries import by_prefix, summary_of
 from spikecli.study.summary import summarise
@@ -19,9 +19,6 @@ def summarise_fit(result: Result) -> Summary:
     metrics: dict[str, Any] = {name: v for name, v in result.metrics.items() if pd.notna(v)}
     has_classes = Classification.measures.train in result.metrics
     errors = (Classification if has_classes else Regression).measures
-    sentences = [_SUBSTITUTE] * bool(metrics.get("substitute")) + [_training(result, metrics)]
-    sentences += ["The test inputs follow another law."] * ("shifted" in result.labels)
-    sentences += [_of_classes(metrics) if has_classes else _of_numbers(result, metrics)]
     headline = errors.headline(errors.excess in metrics)
     names = [errors.train] * (not metrics["interpolates"]) + [errors.test, errors.excess]
     names += ["log_loss", *["test_r2"] * (headline == errors.test), *result.measured]
@@ -35,6 +32,8 @@ def summarise_fit(result: Result) -> Summary:
     if (repeats := result.tables.get("repeats")) is not None:
         known = [name for name in repeats.dropna(axis=1).columns if split_metric(name)[1] in names]
         row |= summarise(repeats.assign(method=""), ["method"], known).iloc[0].to_dict()
+    sentences = [_SUBSTITUTE] * bool(metrics.get("substitute")) + [_training(result, row)]
+    sentences += [(_of_classes if has_classes else _of_numbers)(result, row)]
     sentence, headlines = " ".join(sentences), [headline, *result.measured, "interpolates"]
     if errors.test in metrics and len(targets := by_prefix(row, errors.train, "target")):
         rows = [*targets.to_dict("records"), row | {"target": "(mean)"}]
@@ -53,35 +52,42 @@ def _training(result: Result, metrics: dict[str, Any]) -> str:
     missed = metrics.get(Classification.measures.train)
     if metrics["interpolates"] or missed == 0:
         return f"Fits all {labels}." if metrics["n_train"] > 1 else f"Fits its {labels}."
+    reason = ", because equal inputs have different targets" * ("fits_means" in result.labels)
     if missed:
-        return f"Misses {_share(missed)} of its {labels}."
+        return f"Misses {_share(metrics, Classification.measures.train)} of its {labels}{reason}."
     if (repeats := result.tables.get("repeats")) is not None and repeats["interpolates"].any():
         return f"Fits all {labels} in {repeats['interpolates'].sum()} of {len(repeats)} draws."
-    return f"Does not interpolate its {labels}."
+    return f"Does not interpolate its {labels}{reason}."
 
 
-def _of_classes(metrics: dict[str, Any]) -> str:
+def _of_classes(result: Result, metrics: dict[str, Any]) -> str:
     if "test_error" not in metrics:
         return _UNTESTED
-    yardsticks = {"bayes_error": "the best possible rule", "baseline_error": "the commonest class"}
-    others = [f"{who} has {_share(metrics[n])}" for n, who in yardsticks.items() if n in metrics]
-    return f"Test error {_share(metrics['test_error'])}, where {' and '.join(others)}."
+    rules = {
+        "bayes_error": "the best possible rule",
+        "baseline_error": "always predicting the commonest class",
+    }
+    others = [f"{who} errs on {_share(metrics, n)}" for n, who in rules.items() if n in metrics]
+    error = _share(metrics, "test_error") + _test_rows(result)
+    return f"Test error {error}, where {' and '.join(others)}."
 
 
 def _of_numbers(result: Result, metrics: dict[str, Any]) -> str:
     if "excess_risk" in metrics:
-        risk, noise = (
-            f"Excess risk {number(metrics['excess_risk'], 2)}",
-            metrics.get("noise_variance"),
-        )
-        if not noise:
+        risk = f"Excess risk {as_shown(metrics, 'excess_risk')[0]}"
+        if not (noise := metrics.get("noise_variance")):
             return f"{risk}, without noise." if noise == 0 else f"{risk}."
         cause = _role_of_spike(result) if metrics["interpolates"] else ""
-        return f"{risk}, where the noise variance is {number(noise, 2)}{cause}."
+        return f"{risk}, where the noise variance is {number(noise)}{cause}."
     if "test_mse" not in metrics:
         return _UNTESTED if "train_mse" in metrics else "float64 cannot hold its squared errors."
-    ours, constant = (number(metrics.get(n, float("inf"))) for n in ("test_mse", "baseline_mse"))
+    ours = as_shown(metrics, "test_mse")[0] + _test_rows(result)
+    constant = number(metrics.get("baseline_mse", math.inf))
     return f"Test MSE {ours}, where always predicting the training mean has {constant}."
+
+
+def _test_rows(result: Result) -> str:
+    return f" on {rows}" if (rows := result.labels.get("test_rows")) else ""
 
 
 def _role_of_spike(result: Result) -> str:
@@ -104,10 +110,15 @@ def _role_of_spike(result: Result) -> str:
         return ": the spikes are wide enough to reach the test points"
     if spike.pow(2).mean() > 2 * noise.pow(2).mean():
         return ": the spikes take up part of the true function, too"
-    if (spike * noise).mean() < noise.pow(2).mean() / 2:
-        return ": the spike is too low to take up the noise"
-    return ": the spikes take up most of the noise"
+    if (share := (spike * noise).mean() / noise.pow(2).mean()) >= 1 / 2:
+        return ": the spikes take up most of the noise"
+    step = "A larger rho takes up more"
+    if result.metrics.get("tuning"):
+        step = "Validation chose their height, so try a larger n"
+    elif " kernel" in result.labels.get("method", ""):  # A network's height is not tuned.
+        step += ", and rho=auto chooses it by validation"
+    return f": the spikes take up only {max(share, 0):.0%} of the noise. {step}"
 
 
-def _share(value: float) -> str:
-    return f"{number(100.0 * value)}%"
+def _share(metrics: dict[str, Any], name: str) -> str:
+    return f"{number(100 * float(as_shown(metrics, name)[0]), 6)}%"

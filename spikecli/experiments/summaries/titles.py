@@ -1,9 +1,10 @@
-"""A method in a few words, for the terminal and the titles of plots."""
+"""A method and its data in a few words, for the terminal and the titles of plots."""
 
 import re
 from collections.abc import Iterable
 
 from spikecli.core.parts import Part
+from spikecli.data import Formula, Manifold, Synthetic
 from spikecli.methods import Method
 
 _PROPER = {name.lower(): name for name in ("Laplace", "Gaussian", "Hermite", "NTK", "NNGP")}
@@ -14,6 +15,11 @@ _RULES = {
     "MinNormRelu": "ReLU network of least norm",
     "NetworkLimit": "network of infinite width",
     "ModuleMethod": "torch module",
+}
+_SHIFTS = {
+    "Cap": "the part of the sphere whose last coordinate is below {v:g}",
+    "Tilted": "the training law, tilted along x{coordinate} with strength {strength:g}",
+    "Stretched": "the training law, with its variances times {factors}",
 }
 
 
@@ -30,6 +36,22 @@ def title_of(methods: Iterable[Method]) -> str:
     models, details = map(set, zip(*map(_described, methods), strict=True))
     title = "" if len(models) > 1 else min(models) + min(details) * (len(details) == 1)
     return title[:1].upper() + title[1:]
+
+
+def data_in_words(source: Synthetic | None) -> str:
+    """Sentences on a formula, a rotation and a shift, none of which a result's numbers show."""
+    if source is None:
+        return ""
+    said, tested = [], source.tested
+    if isinstance(source.target, Formula):
+        said.append(f"The true function is {source.target.expression}.")
+    if isinstance(source.domain, Manifold):
+        said.append(f"The inputs are embedded in {source.domain.ambient:,} coordinates.")
+    if source.is_shifted:
+        tested = tested.domain if isinstance(tested, Manifold) else tested
+        law = _SHIFTS.get(type(tested).__name__, f"another law ({name_of(tested)})")
+        said.append(f"The test inputs are from {law.format_map(tested.arguments())}.")
+    return " ".join(said)
 
 
 def _described(method: Method) -> tuple[str, str]:

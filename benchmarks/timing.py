@@ -46,10 +46,10 @@ def judge(what: str, value: float, least: float = -math.inf, most: float = math.
 
 
 def parse_cases(parser: argparse.ArgumentParser, names: Iterable[str]) -> argparse.Namespace:
-    """The command line, whose `cases` are among the names, and empty if all are meant."""
+    """The command line, whose `cases` are among the names, and empty for the usual ones."""
     escape_unprintable()
     listed = ", ".join(names)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {listed}; none means all")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {listed}; none means the usual ones")
     flags = parser.parse_args()
     if unknown := [name for name in flags.cases if name not in names]:
         parser.error(f"there is no case {unknown[0]}: choose from {listed}")

@@ -70,8 +70,6 @@ class Family(ABC):
     has_constant: ClassVar[bool] = False
     #: Whether it is too narrow for the likelihood, so that the left-out loss alone judges it.
     is_validated: ClassVar[bool] = False
-    #: Its share of the usual number of steps.
-    effort: ClassVar[float] = 1.0
     blocks: dict[str, Block]
     points: Tensor
     #: The noise's variance, if it is not learned.
@@ -105,7 +103,7 @@ def descend(family: Family, examples: Examples, rng: np.random.Generator) -> Par
     Beyond 10,000 points only the search for neighbours grows with n, and at most linearly.
     """
     n, objective = len(examples.x), Objective(family, examples)
-    size, steps = _effort(n, family.effort)
+    size, steps = _effort(n)
     priors, rates, jitters = (objective.each(name) for name in ("prior", "rate", "jitter"))
     shakes = (jitters * priors).nan_to_num()
     with serial_if(True), torch.enable_grad(), task("Learning the kernel", steps) as advance:
@@ -160,10 +158,10 @@ def _noise(parameters: Parameters) -> Tensor:
     return _FIRST_NOISE * (2 * parameters["noise"]).exp()
 
 
-def _effort(n: int, share: float) -> tuple[int, int]:
+def _effort(n: int) -> tuple[int, int]:
     """The size of a batch and the number of steps."""
     growth = min(max(n / _FEW_POINTS, 1), _MOST_GROWTH)
-    return min(n, round(_BATCH * growth**0.15)), round(share * _STEPS * growth**0.35)
+    return min(n, round(_BATCH * growth**0.15)), round(_STEPS * growth**0.35)
 
 
 def _best_start(objective: "Objective", size: int, rng: np.random.Generator) -> Tensor:

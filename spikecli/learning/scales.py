@@ -91,7 +91,6 @@ class Bandwidth(Family):
     """The kernel halves at 2^−`range` times the typical distance."""
 
     is_validated = True
-    effort = 0.3  # There is one number to find, from a start within an octave of it.
 
     def __init__(self, examples: Examples, kernel: Kernel, ridge: float | None) -> None:
         self.points, self.ridge = examples.x, ridge

@@ -8,6 +8,7 @@ Every figure is a ratio of best times within this run. The exit status is 1 if a
 import argparse
 import math
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -54,7 +55,12 @@ def normal(*shape: int, seed: int = 0) -> torch.Tensor:
 
 def best_times(works: dict[str, Callable[[], object]], turns: int = 8) -> list[float]:
     """The works take turns, so that a slow spell of the machine meets them all."""
-    rounds = [[timed(work, repeats=1).seconds for work in works.values()] for _ in range(turns)]
+
+    def alone(work: Callable[[], object]) -> float:
+        time.sleep(0.2)  # BLAS's threads spin on after their work, and would slow the next.
+        return timed(work, repeats=1).seconds
+
+    rounds = [[alone(work) for work in works.values()] for _ in range(turns)]
     times = np.min(rounds, axis=0).tolist()
     for name, seconds in zip(works, times, strict=True):
         print(f"  {name:<30}{seconds:8.3f} s", flush=True)

@@ -15,7 +15,9 @@ from benchmarks.networks import CASES, Plain, initial_network, paper_data
 from benchmarks.timing import Timing, conclude, judge, show, timed
 from spikecli.paper.report import FACTS
 
-TARGET = 2
+# A guard against a slowdown: it takes 5 or 6, and times vary.
+# Figure I.4 alone takes longer than two plain trainings.
+TARGET = 7
 SHOWN_RUNS = 8
 
 

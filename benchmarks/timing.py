@@ -49,7 +49,9 @@ def parse_cases(parser: argparse.ArgumentParser, names: Iterable[str]) -> argpar
     """The command line, whose `cases` are among the names, and empty for the usual ones."""
     escape_unprintable()
     listed = ", ".join(names)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {listed}; none means the usual ones")
+    parser.add_argument(
+        "cases", nargs="*", metavar="CASE", help=f"of {listed}; none means the usual ones"
+    )
     flags = parser.parse_args()
     if unknown := [name for name in flags.cases if name not in names]:
         parser.error(f"there is no case {unknown[0]}: choose from {listed}")

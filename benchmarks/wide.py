@@ -81,12 +81,7 @@ CASES = {
     "predict": Case("experiment=predict source={run} dataset.path={csv}", 10_000, columns=2),
     "rerun": Case("experiment=rerun source={run}", 5000, columns=2),
     "report": Case("experiment=report source={run}", 5000, columns=2),
-    "plot": Case(
-        "experiment=plot source={run} experiment.table=predictions experiment.x=x1 "
-        "experiment.y=prediction",
-        1000,
-        columns=2,
-    ),
+    "plot": Case("experiment=plot source=repeated experiment.x=n", 20),
 }
 
 
@@ -104,6 +99,8 @@ def seconds_of(case: Case, size: int, interface: str) -> float:
         if "{run}" in case.line:
             keys = _TABLE.format(csv="table.csv") + " kernel=spiky_laplace plots=false"
             spikecli.run(*keys.split(), directory=Path("fitted"))
+        if "source=repeated" in case.line:
+            spikecli.run("n=20", "n_test=20", f"repeats={size}", directory=Path("repeated"))
         words = case.line.format(n=size, csv="table.csv", run="fitted").split()
         if interface == "sklearn":
             kept = [word for word in words if not word.startswith(("d=", "n=", "dataset"))]

@@ -48,7 +48,7 @@ def run(
     Example:
         >>> result = run("n=20", "n_test=50", "rho=1")
         >>> result.metrics["interpolates"], result.tables["predictions"].shape
-        (True, (50, 6))
+        (True, (50, 7))
     """
     if data is not None:
         overrides = _for_frame(data, overrides)

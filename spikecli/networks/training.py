@@ -41,7 +41,7 @@ def train(
         >>> from spikecli.networks import GD, Scaling
         >>> x, y = torch.eye(70)[:2], torch.tensor([1.0, 2.0])
         >>> network = Network.initial(ReLU(), Scaling.of(ReLU(), x), [70, 100], Draw())
-        >>> (outcome,) = train([Job(network, x, y, 0.2, Draw())], GD(epochs=100))
+        >>> (outcome,) = train([Job(network, x, y, 0.2, Draw())], GD(epochs=200))
         >>> outcome.network.predict(x).round(decimals=2).tolist()
         [1.0, 2.0]
     """

@@ -149,7 +149,7 @@ def test_least_squares_under_other_variances_has_its_exact_variance():
     line = "experiment=scaling experiment.sizes=[30,60] dataset=gaussian d=3 kernel=linear"
     line += " shift=variances shift.factors=[9,1] repeats=40 n_test=500"
     result = spikecli.run(*line.split())
-    assert result.metrics["variance"] == pytest.approx(0.25 * 11 / 56, rel=0.1)
+    assert result.metrics["variance"] == pytest.approx(0.25 * 11 / 56, rel=0.1, abs=0)
     with pytest.raises(InputError, match="predict"):
         spikecli.run(*line.split(), "experiment.predict=true")
 
@@ -158,7 +158,7 @@ def test_a_rotation_changes_no_risk_of_a_radial_kernel():
     line = ["d=2", "n=40", "n_test=200", "rho=theory", "gamma=theory", "target=smooth_mix"]
     plain, rotated = (spikecli.run(*line, *more) for more in ([], ["dataset.ambient=30"]))
     for name in ("excess_risk", "rho", "gamma"):
-        assert rotated.metrics[name] == pytest.approx(plain.metrics[name], rel=1e-9)
+        assert rotated.metrics[name] == pytest.approx(plain.metrics[name], rel=1e-9, abs=0)
     assert "x30" in rotated.tables["predictions"]
 
 
@@ -177,9 +177,9 @@ def test_curvature_and_noise_have_their_sizes_and_leave_the_labels_alone():
         torch.testing.assert_close(rows.y, plain.y)
     ranks = [int(torch.linalg.matrix_rank(rows.inputs)) for rows in (flat, curved, noisy)]
     assert ranks[0] == 2 < ranks[1] < ranks[2] == 200
-    assert (curved.inputs - flat.inputs).norm(dim=1).mean() == pytest.approx(0.5, rel=0.1)
+    assert (curved.inputs - flat.inputs).norm(dim=1).mean() == pytest.approx(0.5, rel=0.1, abs=0)
     spread = (noisy.inputs - flat.inputs).norm(dim=1).mean()
-    assert spread == pytest.approx(0.1 * math.sqrt(198), rel=0.01)
+    assert spread == pytest.approx(0.1 * math.sqrt(198), rel=0.01, abs=0)
 
 
 def test_the_ambient_dimension_may_follow_n():

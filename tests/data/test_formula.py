@@ -24,7 +24,9 @@ X = torch.tensor([[0.3, -0.4], [1.5, 2.0]], dtype=torch.float64)
 )
 def test_values_and_gradients(expression, function):
     formula = Formula(expression)
-    assert formula(X).tolist() == pytest.approx([function(*row) for row in X.tolist()], rel=1e-14)
+    assert formula(X).tolist() == pytest.approx(
+        [function(*row) for row in X.tolist()], rel=1e-14, abs=0
+    )
     assert torch.autograd.gradcheck(formula, X.clone().requires_grad_())
 
 

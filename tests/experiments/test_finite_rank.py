@@ -88,7 +88,7 @@ def test_a_solver_that_can_only_interpolate_is_refused_early_beyond_the_rank(lin
 def test_gradient_flow_by_cg_needs_no_full_rank():
     line = "kernel=linear n=30 n_test=20 estimator=gradient_flow"
     dense, cg = (spikecli.run(*line.split(), f"solver={s}").metrics for s in ("dense", "cg"))
-    assert cg["test_mse"] == pytest.approx(dense["test_mse"], rel=1e-5)
+    assert cg["test_mse"] == pytest.approx(dense["test_mse"], rel=1e-5, abs=0)
 
 
 def test_corners_that_repeat_count_once_against_the_rank():

@@ -117,7 +117,7 @@ def test_risks_on_the_circle_match_a_fine_grid(name):
         assert_near(trial, f"{part}l30_risk", mean(30))
         slopes = (np.diff(e) ** 2 / np.diff(angles)).sum() / math.tau
         assert_near(trial, f"{part}h1_risk", mean(2) + slopes)
-        assert trial.metrics[f"{part}sup_risk"] == pytest.approx(abs(e).max(), rel=1e-3)
+        assert trial.metrics[f"{part}sup_risk"] == pytest.approx(abs(e).max(), rel=1e-3, abs=0)
 
 
 @pytest.mark.slow
@@ -140,7 +140,7 @@ def test_h1_of_an_interpolant_matches_product_rules(d):
     assert_near(trial, "signal_h1_risk", signal)
     assert_near(trial, "h1_risk", signal + spikes)
     difference = trial.metrics["h1_risk"] - trial.metrics["signal_h1_risk"]
-    assert difference == pytest.approx(spikes, rel=0.15)
+    assert difference == pytest.approx(spikes, rel=0.15, abs=0)
     assert trial.metrics["sup_risk"] >= (trial.data.train.y - trial.data.train.truth).abs().max()
 
 
@@ -296,7 +296,7 @@ def test_a_rough_target_that_can_be_resolved_has_its_true_norm():
     amplitudes, frequencies, _, _ = Sobolev(1.0).waves(1)
     trial = measured(Ball(1), Spikes(1e-8), H1Risk(), target=Sobolev(1.0), n=200)
     slopes = ((amplitudes * frequencies) ** 2).sum() / 2
-    assert trial.metrics["signal_h1_risk"] == pytest.approx(slopes + 1, rel=0.1)
+    assert trial.metrics["signal_h1_risk"] == pytest.approx(slopes + 1, rel=0.1, abs=0)
 
 
 class Cube(Domain):

@@ -93,7 +93,7 @@ def test_labels_survive_saving_and_predicting(cli, labels):
     result = run(*CLASSES, "rho=1", "noise=flip", "dataset.missing=refuse", directory="fit")
     saved = spikecli.load("fit")
     for name, own in result.tables.items():
-        assert saved.tables[name].to_dict("list") == own.to_dict("list"), name
+        np.testing.assert_equal(saved.tables[name].to_dict("list"), own.to_dict("list"), name)
     tested = result.tables["predictions"]
     assert list(saved.model.classify(tested[["a", "b"]])) == list(tested["prediction"])
     table.loc[tested["line"], ["kind", "b", "a"]].to_csv("new.csv", index=False)

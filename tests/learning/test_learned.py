@@ -332,8 +332,8 @@ def test_noise_on_a_grid_is_not_spread_between_its_points(side, d, seed):
 @pytest.mark.parametrize(("free", "is_kept"), [(2e9, False), (2e10, True)])
 def test_several_terms_share_the_memory_for_kept_tiles(monkeypatch, free, is_kept):
     monkeypatch.setattr("spikecli.operators.stored.free_bytes", lambda _: free)
-    points = Points(torch.tensor(np.random.default_rng(0).normal(size=(20_000, 10))))
-    views = [Transformed(Laplace(), Standardize((0,) * 10, (s,) * 10)) for s in (1, 2, 3)]
+    points = Points(torch.tensor(np.random.default_rng(0).normal(size=(20_000, 200))))
+    views = [Transformed(Laplace(), Standardize((0,) * 200, (s,) * 200)) for s in (1, 2, 3)]
     request = Request(points, points, products=20, single=True, accuracy=np.inf)
     offer = offer_for(views[0] + views[1] + views[2], request)
     assert ("stored" in offer.name) == is_kept

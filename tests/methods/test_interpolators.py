@@ -20,7 +20,7 @@ def test_a_fit_lists_its_parts_and_its_saved_model_predicts_alike(cli, method, t
     rows, model = run.table("predictions"), spikecli.load(run.path).model
     ours = model.predict(rows[list(model.units.input_names)]).numpy()
     stored = rows.filter(regex="^score_" if method == MARGIN else "^prediction$")
-    np.testing.assert_allclose(ours.reshape(stored.shape), stored, atol=1e-9)
+    np.testing.assert_allclose(ours.reshape(stored.shape), stored, atol=1e-9, rtol=0)
 
 
 @pytest.mark.slow

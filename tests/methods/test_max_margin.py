@@ -59,7 +59,7 @@ def test_the_margin_is_that_of_a_quadratic_programme(monkeypatch, kernel, n, d, 
     x, signs = points(n, d, flips)
     solver = ConjugateGradients() if is_large else AutoSolver()
     found = MarginProblem(System.merge(x, signs), kernel, solver).solve(signs)
-    np.testing.assert_allclose(found.fitted, least_distance(kernel, x, signs), atol=1e-4)
+    np.testing.assert_allclose(found.fitted, least_distance(kernel, x, signs), atol=1e-4, rtol=0)
     # The gap again, from nothing but the coefficients.
     alpha, f = signs * found.coefficients, kernel(x, x) @ found.coefficients
     primal = found.coefficients @ f / 2
@@ -80,7 +80,7 @@ def test_a_thin_spike_gives_the_soft_margin_with_squared_slacks():
 
     best = minimize(loss, np.zeros(3), jac="3-point", tol=1e-12)
     scores = fit.model.split(x).signal
-    np.testing.assert_allclose(scores[:, 1] - scores[:, 0], x.numpy() @ best.x, atol=1e-6)
+    np.testing.assert_allclose(scores[:, 1] - scores[:, 0], x.numpy() @ best.x, atol=1e-6, rtol=0)
     assert fit.details["margin"] == pytest.approx(best.fun**-0.5)
     assert fit.details["support_vectors"] == (signs.numpy() * (x.numpy() @ best.x) < 1).sum() < 60
 
@@ -106,9 +106,9 @@ def test_each_class_stands_against_the_rest_and_the_table_rebuilds_it():
     for label in range(3):
         signs = 2.0 * (labels == label).double() - 1
         f = least_distance(kernel, x, signs)
-        np.testing.assert_allclose(2 * fit.model.predict(x)[:, label] - 1, f, atol=1e-4)
+        np.testing.assert_allclose(2 * fit.model.predict(x)[:, label] - 1, f, atol=1e-4, rtol=0)
         c = signs[rows] * torch.tensor(table[f"alpha_{label}"].to_numpy())
-        np.testing.assert_allclose(kernel(x, x[rows]) @ c, f, atol=1e-4)
+        np.testing.assert_allclose(kernel(x, x[rows]) @ c, f, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(

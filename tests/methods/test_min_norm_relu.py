@@ -57,13 +57,13 @@ def test_the_network_is_that_of_a_linear_programme(x, y):
     cost, f = programme(x, y, t)
     # The grid's kinks are a little off, so it costs a little more, and never less.
     assert cost * (1 - 1e-4) < fit.details["weight_norm"] ** 2 / 2 < cost * (1 + 1e-9)
-    np.testing.assert_allclose(predicted(fit, x), y, atol=1e-12)
+    np.testing.assert_allclose(predicted(fit, x), y, atol=1e-12, rtol=0)
     chords = np.interp(t, x, y)
     assert np.abs(predicted(fit, t) - f).mean() <= 0.05 * np.abs(f - chords).mean()
     # The table's network differs from the model by a linear term alone.
     a, w, b = fit.tables["neurons"][["a", "w", "b"]].to_numpy().T
     rest = predicted(fit, t) - (t[:, None] * w + b).clip(0) @ a
-    np.testing.assert_allclose(np.diff(rest, 2), 0, atol=1e-9)
+    np.testing.assert_allclose(np.diff(rest, 2), 0, atol=1e-9, rtol=0)
 
 
 def test_two_concave_points_between_convex_ones_make_a_spike():

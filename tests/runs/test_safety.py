@@ -172,6 +172,7 @@ def test_a_killed_runs_files_do_not_pass_for_the_next_ones(cli):
 @posix_only
 def test_a_read_only_directory_gets_one_message(unprivileged, capsys):
     assert command(f"-m {SMALL} hydra.sweep.dir=sweep") == 0
+    capsys.readouterr()
     Path("empty").mkdir()
     Path("failed").mkdir()
     Path("failed/spikecli.log").touch()

@@ -34,7 +34,7 @@ def test_the_sentence_follows_the_regime(overrides, words):
     assert words in sentence
     assert ("spike" in sentence) == ("spike" in words or "of the noise" in words)
     risk = float(re.search(r"Excess risk ([\d.e-]*\d)", sentence)[1])
-    assert risk == pytest.approx(result.metrics["excess_risk"], rel=0.05)
+    assert risk == pytest.approx(result.metrics["excess_risk"], rel=0.05, abs=0)
 
 
 def test_a_run_is_a_dozen_lines_that_end_with_its_directory(cli):
@@ -75,7 +75,9 @@ def test_a_sweep_has_a_row_for_each_setting_and_method_with_its_verdict(cli):
     assert len(rows) == 4
     for d, method, risk, _, _, verdict, *_ in rows:
         assert verdict == jobs.loc[int(d), f"{method}.verdict"]
-        assert float(risk) == pytest.approx(jobs.loc[int(d), f"{method}.excess_risk"], rel=0.05)
+        assert float(risk) == pytest.approx(
+            jobs.loc[int(d), f"{method}.excess_risk"], rel=0.05, abs=0
+        )
     assert (run.path / "summary.tex").read_text().count("plain") == 2
 
 

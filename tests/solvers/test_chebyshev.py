@@ -55,7 +55,7 @@ def test_descent_is_that_of_the_plain_loop(lr, steps, ridge):
     for _ in range(steps):
         c += 2 * rate / 60 * (y - matrix @ c - ridge * c)
     solution, fitted = solved(ConjugateGradients(), x, y, GradientDescent(ridge, lr, steps))
-    assert solution.details["lr"] == pytest.approx(rate, rel=1e-9)
+    assert solution.details["lr"] == pytest.approx(rate, rel=1e-9, abs=0)
     assert relative_errors(fitted, matrix @ c, y).max() <= 1e-6
 
 

@@ -194,7 +194,7 @@ class IterativeFactor(Factor):
         if (exact := solve.rough_forms()) is None:
             exact = self.quadratic(units)
         yield solve.preconditioner.inverse.diagonal(), exact
-        if solve.preconditioner.patience < math.inf:
+        while solve.preconditioner.patience < math.inf:
             solve.strengthen()
             yield solve.preconditioner.inverse.diagonal(), exact
 

@@ -11,8 +11,9 @@ from spikecli.operators.tiled import Tiled
 _SHARE_OF_MEMORY = 0.5
 # A larger matrix is kept in float32 alone.
 _MOST_FLOAT64_BYTES = 2**31
-# Memory in n² is not spent on a smaller gain in the time of a product.
-_LEAST_GAIN = 6
+# Memory in n² is not spent on a smaller gain in the time of a product. Small tiles, as of fused
+# code, are also read more slowly than their nominal time says.
+_LEAST_GAIN = 12
 
 
 def allowance(request: Request) -> float:

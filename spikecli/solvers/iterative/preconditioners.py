@@ -195,13 +195,13 @@ class Sketch:
         added, floor = self._added(ridges)
         return likely_iterations(self._nystrom(added, 1).excess(added + floor))
 
-    def preconditioners(self, ridges: Tensor) -> Iterator[Preconditioner]:
+    def preconditioners(self, ridges: Tensor, is_rough: bool = False) -> Iterator[Preconditioner]:
         """For ridges (n,): the one that should be quickest, and then ever stronger ones.
 
         The last has no end to its patience. Drop each before asking for the next: it needs the
-        memory.
+        memory. A solve that `is_rough` wants half the digits, which repays less set-up.
         """
-        for found in self._without_features(ridges):
+        for found in self._without_features(ridges, is_rough):
             if self._features is not None:
                 found = replace(found, inverse=_WithFeatures.of(found.inverse, self._features))
             handed = [found]
@@ -214,10 +214,10 @@ class Sketch:
         floor = NOISE * (added + self.wide_diagonal.clamp(min=0))
         return added, floor.where(floor > 0, 1.0)  # A ReLU kernel's row at the origin is all 0.
 
-    def _without_features(self, ridges: Tensor) -> Iterator[Preconditioner]:
+    def _without_features(self, ridges: Tensor, is_rough: bool) -> Iterator[Preconditioner]:
         added, floor = self._added(ridges)
         if self.is_spatial:
-            if self._suits_landmarks(added, floor):
+            if self._suits_landmarks(added, floor, is_rough):
                 yield self._by_landmarks(added + floor)
             elif not self._needs_nystrom(added, floor):
                 yield self._by_vecchia(ridges, floor, self._x.values[:, :0])
@@ -254,7 +254,7 @@ class Sketch:
         """Vecchia's factor has a fixed cost for each row, which slow products repay sooner."""
         return min(max(_VECCHIA[self._device.type] / self._step, 0.5), 8)
 
-    def _suits_landmarks(self, added: Tensor, floor: Tensor) -> bool:
+    def _suits_landmarks(self, added: Tensor, floor: Tensor, is_rough: bool) -> bool:
         """Judged on a sample with random landmarks, which miss a little more than the real ones."""
         if not (self._is_diagonal(added) and added.all()):
             return False
@@ -264,7 +264,8 @@ class Sketch:
         near = distances(seen[probes], seen[landmarks]).topk(SUPPORT, largest=False).indices
         missed = self._variances(torch.column_stack([landmarks[near], probes]), floor)
         excess = float((missed / added[probes]).mean()) * n / count
-        return excess <= 1.3 * self._tolerable_excess
+        # The iterations grow like the digits times the root of the excess.
+        return excess <= 1.3 * self._tolerable_excess * (4 if is_rough else 1)
 
     @property
     def _levels(self) -> int:

@@ -173,7 +173,7 @@ class _Search:
         is_astray = float(ends.max() / ends.min()) > 1.01 * (10 if is_near else math.sqrt(10))
         if is_astray and self.spent >= _PATIENCE:
             self._prepare()
-        elif self.spent >= _LONG and not self.is_strongest:
+        elif self.spent >= self.patience and not self.is_strongest:
             self.validation.is_dense = self._suits_dense
             self._strengthen()
 
@@ -183,11 +183,11 @@ class _Search:
         for fold in self.validation.folds:
             ridges = torch.full_like(counts, _DROWNING * (self.peak + ridge))
             ridges[fold.kept_index] = ridge / fold.kept.counts
-            self.stronger.append(self.gram.sketch.preconditioners(ridges))
+            self.stronger.append(self.gram.sketch.preconditioners(ridges, is_rough=True))
         self._strengthen()
 
     def _strengthen(self) -> None:
-        self.spent, self.is_strongest = 0, False
+        self.spent, self.patience, self.is_strongest = 0, float(_LONG), False
         self.inverses: list[Inverse] = []  # The old ones' memory is needed.
         self.inverses += map(self._inverse, self.validation.folds, self.stronger)
 
@@ -201,6 +201,7 @@ class _Search:
             return dense.inverse
         preconditioner, roots = next(stronger), part.root_counts[:, None]
         self.is_strongest |= math.isinf(preconditioner.patience)
+        self.patience = max(self.patience, preconditioner.patience / 2)
         points = len(self.gram.system.x)
 
         def inverse(columns: Tensor) -> Tensor:

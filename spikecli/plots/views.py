@@ -95,7 +95,11 @@ def draw_fitted_curve(ax: Axes, view: View) -> None:
     is_panel = labels["view"] == "series" and table["u"].duplicated().mean() > 0.5
     line: dict[str, Any] = {"linestyle": "", "marker": ".", "markersize": 1.5} if is_panel else {}
     width, has_spike = 0.6 if "series" in labels else 1.1, table["spike"].any()
-    whole = {"color": PREDICTION, "lw": 0.5 if has_spike else width, "label": "prediction"}
+    whole: dict[str, Any] = {
+        "color": PREDICTION,
+        "lw": 0.5 if has_spike else width,
+        "label": "prediction",
+    }
     ax.plot(table["u"], table["prediction"], **whole | line)
     if has_spike:
         ax.plot(

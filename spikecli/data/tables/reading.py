@@ -211,10 +211,10 @@ class Reader:
             for at, c in inputs.items()
             if c.is_embedded
         }
-        names, contents = (
+        known_by, contents = (
             pd.DataFrame(each, copy=False) if each else None for each in (carried, embedded)
         )
-        return Rows(torch.from_numpy(x), y, table.origins[kept], cells, names, contents=contents)
+        return Rows(torch.from_numpy(x), y, table.origins[kept], cells, known_by, contents=contents)
 
     def new_rows(
         self,

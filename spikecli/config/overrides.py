@@ -118,9 +118,9 @@ def parse(override: str) -> Override:
     except HydraException as error:
         if unknown := re.search(r"Unknown function '(\w+)'", str(error)):
             raise InputError(
-                f"Cannot read {override!r}. Give a formula for the true function as in "
-                "'target.expression=sin(3*x1)'. Other text with brackets needs inner quotes, or "
-                f"{unknown[1]} is taken for a sweep's function, like range."
+                f"Cannot read {override!r}: {unknown[1]} is none of a sweep's functions, such as "
+                "range. Give a formula for the true function as in 'target.expression=sin(3*x1)'. "
+                "Other text with brackets needs inner quotes."
             ) from error
         if "while evaluating" in str(error):
             reason = " ".join(str(error).rpartition("': ")[2].split())
